@@ -1,0 +1,86 @@
+"""Column types. Each has one canonical name, which DuckDB understands and the catalog stores."""
+
+import re
+
+from tablewright.errors import DefinitionError
+
+INTEGER_DIGITS = {"tinyint": 3, "smallint": 5, "integer": 10, "bigint": 19, "hugeint": 38}
+FLOATS = ("real", "double")
+_OTHERS = (
+    "boolean",
+    "text",
+    "blob",
+    "date",
+    "time",
+    "timestamp",
+    "timestamptz",
+    "interval",
+    "uuid",
+)
+_SPELLINGS = {
+    "boolean": "bool,logical",
+    "tinyint": "int1",
+    "smallint": "int2,short,utinyint",
+    "integer": "int,int4,usmallint",
+    "bigint": "int8,long,uinteger",
+    "hugeint": "int128,ubigint",
+    "real": "float4",
+    # Standard SQL's FLOAT. DuckDB's has single precision, which would drop digits silently.
+    "double": "float,float8,double precision",
+    "text": "varchar,string,char,character,character varying,bpchar",
+    "blob": "bytea,binary,varbinary",
+    "time": "time without time zone",
+    "timestamp": "datetime,timestamp without time zone",
+    "timestamptz": "timestamp with time zone",
+}
+_CANONICAL = {name: name for name in (*INTEGER_DIGITS, *FLOATS, *_OTHERS)} | {
+    spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings.split(",")
+}
+_DECIMAL = re.compile(r"(?:decimal|numeric) ?\( ?(\d{1,3}) ?(?:, ?(\d{1,3}) ?)?\)")
+_LENGTH = re.compile(r" ?\( ?\d+ ?\)$")
+
+
+def canonical_type(name: str) -> str:
+    """The canonical spelling of a SQL type name, such as `decimal(9,2)` or `text[]`."""
+    spelled = " ".join(str(name).lower().split())
+    if spelled.endswith("[]") and not spelled.endswith("[][]"):
+        return canonical_type(spelled[:-2]) + "[]"
+    if match := _DECIMAL.fullmatch(spelled):
+        precision, scale = int(match[1]), int(match[2] or 0)
+        if not (1 <= precision <= 38 and scale <= precision):
+            raise DefinitionError(f"{name!r}: a decimal has 1 to 38 digits, its scale included.")
+        return f"decimal({precision},{scale})"
+    if spelled in ("decimal", "numeric"):
+        raise DefinitionError(f"{name!r} needs its digits and scale, as in decimal(18,2).")
+    if _CANONICAL.get(_LENGTH.sub("", spelled)) == "text":
+        return "text"
+    if spelled not in _CANONICAL:
+        known = ", ".join((*INTEGER_DIGITS, *FLOATS, "decimal(p,s)", *_OTHERS))
+        raise DefinitionError(
+            f"{name!r} is not a column type. Use {known}, or a list of one, such as text[]."
+        )
+    return _CANONICAL[spelled]
+
+
+def decimal_digits(type_name: str) -> tuple[int, int] | None:
+    """Precision and scale of an integer or decimal type; None for any other."""
+    if type_name in INTEGER_DIGITS:
+        return INTEGER_DIGITS[type_name], 0
+    match = _DECIMAL.fullmatch(type_name)
+    return (int(match[1]), int(match[2] or 0)) if match else None
+
+
+def widens(narrow: str, wide: str) -> bool:
+    """Whether every value of `narrow` is also, exactly, a value of `wide`."""
+    if narrow == wide or (narrow, wide) in (("real", "double"), ("date", "timestamp")):
+        return True
+    if narrow.endswith("[]") and wide.endswith("[]"):
+        return widens(narrow[:-2], wide[:-2])
+    source, target = decimal_digits(narrow), decimal_digits(wide)
+    if source is None:
+        return False
+    if target is None:
+        return source[1] == 0 and source[0] <= {"real": 7, "double": 15}.get(wide, 0)
+    if wide in INTEGER_DIGITS and narrow not in INTEGER_DIGITS:
+        return source[1] == 0 and (source[0] < target[0] or wide == "hugeint")
+    return source[1] <= target[1] and source[0] - source[1] <= target[0] - target[1]
