@@ -1,0 +1,319 @@
+"""Conditions on rows and tables: one vocabulary for `checks`, `requires` and `ensures`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from datetime import timedelta
+from typing import Any, Literal, TypeAlias
+
+from tablewright.declarations.names import fold, table_name
+
+from tablewright.errors import DefinitionError
+
+_SECONDS = {"week": 604_800, "day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
+_DURATION = re.compile(rf"(\d{{1,9}}) *({'|'.join(_SECONDS)})s?")
+_PERCENT = re.compile(r"(\d+(?:\.\d+)?) *%")
+_LONGEST_DELAY = timedelta(days=36_500)
+
+
+@dataclass(frozen=True)
+class Predicate:
+    """A SQL expression that is true for every row. NULL fails."""
+
+    sql: str
+
+    def __str__(self) -> str:
+        return self.sql
+
+
+@dataclass(frozen=True)
+class Unique:
+    columns: tuple[str, ...]
+    keep_last: str | None = None
+
+    def __str__(self) -> str:
+        latest = f", keep_last={self.keep_last}" if self.keep_last else ""
+        return f"unique({', '.join(self.columns)}{latest})"
+
+
+@dataclass(frozen=True)
+class References:
+    columns: tuple[str, ...]
+    table: str
+    to: tuple[str, ...] | None = None
+
+    def __str__(self) -> str:
+        parent = f"{self.table}({', '.join(self.to)})" if self.to else self.table
+        return f"references({', '.join(self.columns)} → {parent})"
+
+
+@dataclass(frozen=True)
+class Overall:
+    sql: str
+
+    def __str__(self) -> str:
+        return f"overall({self.sql})"
+
+
+@dataclass(frozen=True)
+class Conserves:
+    sql: str
+    source: str
+    source_sql: str | None = None
+
+    def __str__(self) -> str:
+        return f"conserves({self.sql} = {self.source_sql or self.sql} of {self.source})"
+
+
+@dataclass(frozen=True)
+class NoDrop:
+    share: float
+
+    def __str__(self) -> str:
+        return f"no_drop({self.share * 100:g}%)"
+
+
+@dataclass(frozen=True)
+class ArrivesWithin:
+    column: str
+    seconds: int
+
+    def __str__(self) -> str:
+        unit = next(name for name, size in _SECONDS.items() if self.seconds % size == 0)
+        count = self.seconds // _SECONDS[unit]
+        return f"arrives_within({self.column}, {count} {unit}{'' if count == 1 else 's'})"
+
+
+Condition: TypeAlias = (
+    Predicate | Unique | References | Overall | Conserves | NoDrop | ArrivesWithin
+)
+Conditions: TypeAlias = Condition | str | Iterable[Condition | str] | None
+Place: TypeAlias = Literal["checks", "requires", "ensures"]
+
+_KINDS: dict[str, type[Condition]] = {
+    "predicate": Predicate,
+    "unique": Unique,
+    "references": References,
+    "overall": Overall,
+    "conserves": Conserves,
+    "no_drop": NoDrop,
+    "arrives_within": ArrivesWithin,
+}
+_KIND_NAMES = {kind: name for name, kind in _KINDS.items()}
+_ONLY_IN: dict[type[Condition], tuple[Place, ...]] = {
+    NoDrop: ("checks",),
+    Conserves: ("checks", "ensures"),
+    ArrivesWithin: ("checks", "requires"),
+}
+
+
+def unique(*columns: str | Iterable[str], keep_last: str | None = None) -> Unique:
+    """No two rows share these columns; NULLs count as equal.
+
+    Under quarantine, `keep_last` keeps the row that is latest by that column.
+    """
+    names = _columns([name for group in columns for name in _columns(group, "unique")], "unique")
+    if keep_last is not None and fold(_text(keep_last, "keep_last")) in map(fold, names):
+        raise DefinitionError(
+            f"unique: keep_last={keep_last!r} is one of the unique columns, so it orders nothing."
+        )
+    return Unique(names, keep_last)
+
+
+def references(
+    columns: str | Iterable[str], table: Any, to: str | Iterable[str] | None = None
+) -> References:
+    """Each row with no NULL in `columns` has a parent in `table`, matched on `to` or its key."""
+    names = _columns(columns, "references")
+    targets = None if to is None else _columns(to, "references")
+    condition = References(names, table_name(table), targets)
+    if targets and len(targets) != len(names):
+        raise DefinitionError(f"{condition}: both sides need the same number of columns.")
+    return condition
+
+
+def overall(sql: str) -> Overall:
+    """An aggregate expression, such as `count(*) > 0`, is true of the table as a whole."""
+    return Overall(_text(sql, "overall"))
+
+
+def conserves(sql: str, source: Any, equals: str | None = None) -> Conserves:
+    """An aggregate is equal on this table and on the kept rows of `source`.
+
+    `equals` is the aggregate of the source, where it reads differently there.
+    """
+    other = None if equals is None else _text(equals, "conserves")
+    return Conserves(_text(sql, "conserves"), table_name(source), other)
+
+
+def no_drop(share: str | float = "0%") -> NoDrop:
+    """A write removes at most this share of the table's keys, as `"5%"` or `0.05`."""
+    return NoDrop(_share(share, "no_drop"))
+
+
+def arrives_within(column: str, delay: str | timedelta) -> ArrivesWithin:
+    """A key first arrives at most `delay` behind the latest `column` of earlier commits."""
+    if isinstance(delay, str) and (match := _DURATION.fullmatch(delay.strip().lower())):
+        seconds = int(match[1]) * _SECONDS[match[2]]
+    else:
+        seconds = int(delay.total_seconds()) if isinstance(delay, timedelta) else 0
+    if not 0 < seconds <= _LONGEST_DELAY.total_seconds():
+        raise DefinitionError(
+            f"arrives_within: {delay!r} is not a delay. Write it as in '3 days', in seconds, "
+            "minutes, hours, days or weeks, from one second to 100 years."
+        )
+    return ArrivesWithin(_text(column, "arrives_within"), seconds)
+
+
+def as_conditions(values: Conditions, place: Place) -> tuple[Condition, ...]:
+    """Conditions as a user wrote them, each once, refusing those that make no sense in `place`."""
+    if values is None:
+        return ()
+    several = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
+    listed: list[Any] = list(values) if several else [values]  # type: ignore[arg-type]
+    conditions: list[Condition] = []
+    for value in listed:
+        condition = Predicate(_text(value, place)) if isinstance(value, str) else value
+        if not isinstance(condition, Condition):
+            raise DefinitionError(
+                f"{place}: {value!r} is not a condition. "
+                "Give SQL such as 'cases >= 0', or tw.unique(...) and its like."
+            )
+        places = _ONLY_IN.get(type(condition), (place,))
+        if place not in places:
+            raise DefinitionError(f"{condition} belongs in {' or '.join(places)}, not in {place}.")
+        if isinstance(condition, Unique) and condition.keep_last and place != "requires":
+            raise DefinitionError(
+                f"{condition}: keep_last sets rows aside, which only requires can."
+            )
+        conditions.append(condition)
+    return tuple(dict.fromkeys(conditions))
+
+
+def to_json(conditions: Iterable[Condition]) -> list[dict[str, Any]]:
+    """Conditions as JSON values, which is how a store keeps them."""
+    return [
+        {"kind": _KIND_NAMES[type(condition)]}
+        | {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(condition).items()}
+        for condition in conditions
+    ]
+
+
+def from_json(documents: Iterable[Mapping[str, Any]] | None) -> tuple[Condition, ...]:
+    """The inverse of `to_json`."""
+    return tuple(_from_document(dict(document)) for document in documents or ())
+
+
+@dataclass(frozen=True)
+class Contract:
+    """What a derived table requires of each input and ensures of its rows. False when empty.
+
+    `max_quarantined` is a number of rows (an int) or a share of the source (a float).
+    """
+
+    requires: Mapping[str, tuple[Condition, ...]] = field(default_factory=dict)
+    ensures: tuple[Condition, ...] = ()
+    on_violation: str = "error"
+    on_unproved: str = "check"
+    max_quarantined: int | float | None = None
+
+    @classmethod
+    def declare(
+        cls,
+        requires: Mapping[Any, Conditions] | None = None,
+        ensures: Conditions = None,
+        on_violation: str = "error",
+        on_unproved: str = "check",
+        max_quarantined: int | float | str | None = None,
+    ) -> Contract:
+        """A contract from the keywords of `tw.derived`."""
+        if requires is not None and not isinstance(requires, Mapping):
+            raise DefinitionError(
+                "requires maps each input to its conditions, as in {'orders': ['amount >= 0']}."
+            )
+        _choice("on_violation", on_violation, ("error", "hold", "quarantine"))
+        _choice("on_unproved", on_unproved, ("check", "error"))
+        if max_quarantined is not None:
+            if on_violation != "quarantine":
+                raise DefinitionError("max_quarantined needs on_violation='quarantine'.")
+            if type(max_quarantined) is not int or max_quarantined < 0:
+                max_quarantined = _share(max_quarantined, "max_quarantined")
+        by_source: dict[str, tuple[Condition, ...]] = {}
+        for source, values in (requires or {}).items():
+            name = table_name(source)
+            if fold(name) in map(fold, by_source):
+                raise DefinitionError(f"requires names {name!r} twice.")
+            if conditions := as_conditions(values, "requires"):
+                by_source[name] = conditions
+        promised = as_conditions(ensures, "ensures")
+        return cls(by_source, promised, on_violation, on_unproved, max_quarantined)
+
+    def __bool__(self) -> bool:
+        return bool(self.requires or self.ensures)
+
+    def __hash__(self) -> int:
+        return hash((tuple(sorted(self.requires)), self.ensures, self.on_violation))
+
+    @property
+    def tables(self) -> tuple[str, ...]:
+        """The tables that its conditions read besides the one they are about."""
+        every = [*(c for group in self.requires.values() for c in group), *self.ensures]
+        names = [c.table for c in every if isinstance(c, References)]
+        names += [c.source for c in every if isinstance(c, Conserves)]
+        return tuple({fold(name): name for name in names}.values())
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "requires": {source: to_json(group) for source, group in self.requires.items()},
+            "ensures": to_json(self.ensures),
+            "on_violation": self.on_violation,
+            "on_unproved": self.on_unproved,
+            "max_quarantined": self.max_quarantined,
+        }
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any] | None) -> Contract:
+        if not document:
+            return cls()
+        requires = {source: from_json(group) for source, group in document["requires"].items()}
+        return cls(**{**document, "requires": requires, "ensures": from_json(document["ensures"])})
+
+
+def _from_document(document: dict[str, Any]) -> Condition:
+    kind = _KINDS[document.pop("kind")]
+    fields: dict[str, Any] = {
+        k: tuple(v) if isinstance(v, list) else v for k, v in document.items()
+    }
+    return kind(**fields)
+
+
+def _text(value: object, owner: str) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise DefinitionError(f"{owner}: expected a column name or SQL, but got {value!r}.")
+    return value
+
+
+def _columns(value: str | Iterable[str], owner: str) -> tuple[str, ...]:
+    listed = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    names = tuple(_text(name, owner) for name in listed)
+    if not names or len(set(map(fold, names))) < len(names):
+        raise DefinitionError(f"{owner} needs one or more columns, each once; got {list(names)}.")
+    return names
+
+
+def _share(value: object, owner: str) -> float:
+    share = None
+    if isinstance(value, str) and (match := _PERCENT.fullmatch(value.strip())):
+        share = float(match[1]) / 100
+    elif isinstance(value, float) or (type(value) is int and value == 0):
+        share = float(value)
+    if share is None or not 0 <= share <= 1:
+        raise DefinitionError(f"{owner}: {value!r} is not a share. Write it as '5%' or 0.05.")
+    return share
+
+
+def _choice(keyword: str, value: str, allowed: tuple[str, ...]) -> None:
+    if value not in allowed:
+        raise DefinitionError(f"{keyword}={value!r}: use one of {', '.join(allowed)}.")
