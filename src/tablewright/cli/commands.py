@@ -1,0 +1,84 @@
+"""Every command, imported only when it is called."""
+
+from __future__ import annotations
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+COMMANDS = {
+    "Start": {
+        "init": ("scaffold:init", "Create a project."),
+        "new": ("scaffold:new", "Add a pipeline to the project."),
+        "demo": ("demo:demo", "Create an example project and play some weeks of it."),
+    },
+    "Run": {
+        "run": ("run:run", "Run whatever is due, then exit."),
+        "invoke": ("run:invoke", "Run one pipeline now, whatever its schedule."),
+        "retry": ("run:retry", "Run the last failed slot again."),
+        "backfill": ("run:backfill", "Run a pipeline's past slots in order."),
+    },
+    "Look": {
+        "status": ("look:status", "Show how each pipeline and table stands."),
+        "logs": ("look:logs", "Show past runs and what they logged."),
+        "schedule": ("look:schedule", "List the pipelines and their keywords."),
+        "next": ("look:next_runs", "List the coming runs."),
+        "slots": ("look:slots", "Show how busy each time slot is."),
+        "graph": ("look:graph", "Show what depends on what."),
+        "check": ("contracts:check", "Load, validate and prove, without touching data."),
+        "explain": ("derived:explain", "Show how a derived table is kept current."),
+        "report": ("report:report", "Write a one-page HTML report."),
+    },
+    "Tables": {
+        "load": ("tables:load", "Load a file into a table."),
+        "export": ("tables:export", "Write a table to a file."),
+        "sql": ("tables:sql", "Run a query, on any version."),
+        "refresh": ("derived:refresh", "Bring derived tables up to date."),
+        "log": ("tables:log", "List the store's commits."),
+        "diff": ("tables:diff", "Show what changed in a table."),
+        "release": ("tables:release", "Name the store's present state for good."),
+        "restore": ("tables:restore", "Put a table back as it was."),
+        "prune": ("tables:prune", "Drop history that is no longer needed."),
+        "purge": ("tables:purge", "Erase rows from every version."),
+        "backup": ("tables:backup", "Copy a DuckDB store and its ledger."),
+        "copy": ("tables:copy", "Move a store between DuckDB and PostgreSQL."),
+        "quarantine": ("contracts:quarantine", "Show the rows that were set aside."),
+    },
+    "Master datasets": {
+        "master": ("master:app", "Snapshot, lift and backfill a SAS master dataset."),
+        "correct": ("correct:app", "Propose and decide corrections of single cells."),
+    },
+}
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("tablewright")
+
+
+def build_app() -> App:
+    """The parser of the whole command line."""
+    app = App(
+        name="tablewright",
+        help="Keeps tables current, correct and accountable, from one cron line and no server.",
+        version=_version,
+        default_parameter=Parameter(negative=()),
+    )
+    for position, (title, commands) in enumerate(COMMANDS.items()):
+        group = Group(title, sort_key=position)
+        for order, (name, (target, summary)) in enumerate(commands.items()):
+            path = f"tablewright.cli.{target}"
+            app.command(path, name=name, help=summary, group=group, sort_key=order)
+    return app
+
+
+def dispatch(arguments: list[str]) -> int:
+    """Parse and run. A command returns its exit code, or None for 0."""
+    app = build_app()
+    # After a command's name, --version is that command's: a table's version.
+    if arguments != ["--version"]:
+        app.version_flags = ()
+    try:
+        code = app(arguments, exit_on_error=False, result_action="return_value")
+    except CycloptsError:
+        return 2
+    return code if type(code) is int else 0

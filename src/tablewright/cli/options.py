@@ -1,0 +1,49 @@
+"""The options by which every command finds its project and its store."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cyclopts import Parameter
+
+from tablewright.pipelines.settings import Settings, read_settings
+
+if TYPE_CHECKING:
+    from tablewright.pipelines.project import Project
+    from tablewright.store.store import Store
+
+
+@Parameter(name="*", group="Where")
+@dataclass(frozen=True, kw_only=True)
+class Where:
+    """Where to work.
+
+    Parameters
+    ----------
+    project
+        The project's folder. By default the nearest one with a tablewright.toml, or this one.
+    store
+        A DuckDB file or a postgresql:// address. By default TABLEWRIGHT_STORE, or the project's.
+    """
+
+    project: Path | None = None
+    store: str | None = None
+
+    def settings(self) -> Settings:
+        """The project's settings, without importing its files."""
+        return read_settings(self.project, store=self.store)
+
+    def open_store(self) -> Store:
+        """Open the store, without importing the project's files."""
+        return self.settings().open_store()
+
+    def load(self) -> Project:
+        """Import the project's files."""
+        from tablewright.pipelines.project import load
+
+        return load(self.project, store=self.store)
+
+
+HERE = Where()
