@@ -1,0 +1,136 @@
+"""The differences between the two engines in the SQL that Tablewright itself writes."""
+
+import datetime as dt
+import decimal
+import hashlib
+import uuid
+from collections.abc import Iterable
+
+from tablewright.errors import DataError
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def quote_all(names: Iterable[str], prefix: str = "") -> str:
+    return ", ".join(prefix + quote(name) for name in names)
+
+
+class Dialect:
+    """DuckDB's spelling, from which PostgreSQL's departs."""
+
+    name = "duckdb"
+    row_id = "rowid"
+    default_schema = "main"
+
+    quote = staticmethod(quote)
+
+    def identifier(self, name: str) -> str:
+        """The unquoted name under which the database knows a user's table or column."""
+        return name
+
+    def column(self, name: str) -> str:
+        """A user's column name, ready for SQL."""
+        return quote(self.identifier(name))
+
+    def type(self, type_name: str) -> str:
+        return type_name
+
+    def cast(self, expression: str, type_name: str) -> str:
+        return f"cast({expression} as {self.type(type_name)})"
+
+    def same(self, left: str, right: str, type_name: str = "") -> str:
+        """Equality under which NULL equals NULL, in a form that the engine can hash-join."""
+        return f"{left} is not distinct from {right}"
+
+    def among_rows(self, alias: str, row_ids: str) -> str:
+        """A predicate for the rows of `alias` whose row ids the query `row_ids` lists."""
+        return f"{alias}.rowid in ({row_ids})"
+
+    def text(self, value: str) -> str:
+        return "'" + value.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+    def blob(self, value: bytes) -> str:
+        return f"unhex('{value.hex()}')"
+
+    def literal(self, value: object) -> str:
+        match value:
+            case None:
+                return "null"
+            case bool():
+                return "true" if value else "false"
+            case int():
+                return f"({value:d})" if value < 0 else f"{value:d}"
+            case float():
+                return self.cast(f"'{float(value)!r}'", "double")
+            case decimal.Decimal() if value.is_finite():
+                return f"({value:f})"
+            case str():
+                return f"({self.text(value)})" if "\0" in value else self.text(value)
+            case bytes():
+                return self.blob(value)
+            case dt.datetime():
+                kind = "timestamp" if value.tzinfo is None else "timestamptz"
+                return self.cast(f"'{value.isoformat(' ')}'", kind)
+            case dt.date():
+                return self.cast(f"'{value.isoformat()}'", "date")
+            case dt.time():
+                return self.cast(f"'{value.isoformat()}'", "time")
+            case dt.timedelta():
+                spelled = f"{value.days} days {value.seconds}.{value.microseconds:06d} seconds"
+                return self.cast(f"'{spelled}'", "interval")
+            case uuid.UUID():
+                return self.cast(f"'{value}'", "uuid")
+            case list() | tuple():
+                return f"array[{', '.join(map(self.literal, value))}]"
+        raise DataError(f"A value of the type {type(value).__name__} cannot be used in SQL.")
+
+
+class PostgresDialect(Dialect):
+    name = "postgres"
+    row_id = "ctid"
+    default_schema = "public"
+
+    def identifier(self, name: str) -> str:
+        # PostgreSQL cuts names at 63 bytes, which would make long ones collide.
+        encoded = name.encode()
+        if len(encoded) <= 63:
+            return name
+        return f"{encoded[:54].decode(errors='ignore')}~{hashlib.sha256(encoded).hexdigest()[:8]}"
+
+    def type(self, type_name: str) -> str:
+        if type_name.endswith("[]"):
+            return self.type(type_name[:-2]) + "[]"
+        return _POSTGRES_TYPES.get(type_name, type_name)
+
+    def same(self, left: str, right: str, type_name: str = "") -> str:
+        # Arrays compare NULL elements as equal, and unlike IS NOT DISTINCT FROM they hash.
+        if type_name.endswith("[]"):
+            return f"array[{left}] = array[{right}] and ({left} is null) = ({right} is null)"
+        if type_name:
+            left, right = self.cast(left, type_name), self.cast(right, type_name)
+        return f"array[{left}] = array[{right}]"
+
+    def among_rows(self, alias: str, row_ids: str) -> str:
+        return f"{alias}.ctid = any(array({row_ids}))"
+
+    def text(self, value: str) -> str:
+        if "\0" in value:
+            raise DataError("PostgreSQL cannot hold text with a NUL character.")
+        # Safe because every connection sets standard_conforming_strings.
+        return super().text(value)
+
+    def blob(self, value: bytes) -> str:
+        return f"decode('{value.hex()}', 'hex')"
+
+
+_POSTGRES_TYPES = {
+    "tinyint": "smallint",
+    "hugeint": "numeric(38,0)",
+    "double": "double precision",
+    "blob": "bytea",
+}
+
+DUCKDB = Dialect()
+POSTGRES = PostgresDialect()

@@ -1,0 +1,73 @@
+"""Where a store is. Imports nothing heavy, so an idle tick can use it."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from tablewright.declarations.names import fold
+from tablewright.errors import DefinitionError
+
+CATALOG_SCHEMA = "_tablewright"
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
+
+
+class Location(NamedTuple):
+    """A PostgreSQL URL, or the absolute path of a DuckDB file."""
+
+    url: str
+    is_postgres: bool
+
+    @classmethod
+    def parse(cls, url: "str | os.PathLike[str] | Location") -> "Location":
+        if isinstance(url, Location):
+            return url
+        text = os.fspath(url)
+        scheme = _SCHEME.match(text)
+        if scheme and scheme[1] in ("postgresql", "postgres"):
+            return cls(text, True)
+        if scheme or not text or text.startswith(":memory:") or "password=" in text:
+            raise DefinitionError(
+                "A store is the path of a DuckDB file, or a URL that starts with postgresql://."
+            )
+        return cls(os.path.realpath(os.path.expanduser(text)), False)
+
+    @property
+    def path(self) -> Path:
+        return Path(self.url)
+
+    @property
+    def display(self) -> str:
+        """The address without its password."""
+        if not self.is_postgres:
+            return self.url
+        shown = re.sub(r"(?i)([?&](?:ssl)?password=)[^&]*", r"\1***", self.url)
+        return re.sub(r"(://[^:/@]*):.*@", r"\1:***@", shown)
+
+    @property
+    def side_folder(self) -> Path:
+        """This machine's files for the store: beside a DuckDB file, else in the user's home.
+
+        The folder is created by whoever first writes to it.
+        """
+        if not self.is_postgres:
+            return Path(self.url + ".tw")
+        home = os.environ.get("TABLEWRIGHT_HOME") or Path.home() / ".tablewright"
+        return Path(home) / _digest(self.display)[:16]
+
+    @property
+    def staging_folder(self) -> Path:
+        return self.side_folder / "staging"
+
+    def staging_for(self, table: str) -> Path:
+        """All staged rows of one table are below this folder, so that a purge can reach them."""
+        return self.staging_folder / _digest(fold(table))[:32]
+
+    def __repr__(self) -> str:
+        return f"Location({self.display!r})"
+
+
+def _digest(text: str) -> str:
+    import hashlib
+
+    return hashlib.sha256(text.encode()).hexdigest()
