@@ -1,0 +1,219 @@
+"""Derived tables: a name, and the query or function that gives its rows."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from types import CodeType
+from typing import Any, overload
+
+from tablewright.declarations.conditions import Conditions, Contract
+from tablewright.declarations.limits import MAX_SQL_LENGTH
+from tablewright.declarations.names import fold, name_list, table_name
+from tablewright.declarations.registry import announce
+from tablewright.declarations.types import canonical_type
+from tablewright.errors import DefinitionError, LimitError
+
+
+@dataclass(frozen=True, eq=False)
+class Derived:
+    """A table that `refresh` keeps equal to a query, or to a function of other tables.
+
+    `inputs` are a function's; a query's are read from its text. One made from a function can
+    still be called like that function.
+    """
+
+    name: str
+    query: str | None = None
+    dialect: str = "duckdb"
+    function: Callable[..., Any] | None = None
+    inputs: tuple[str, ...] = ()
+    partition_by: tuple[str, ...] = ()
+    columns: Mapping[str, str] | None = None
+    contract: Contract = field(default_factory=Contract)
+    description: str | None = None
+    sink: Any = None
+    transform: str | None = None
+    code: str | None = None
+    upstream: tuple[Derived, ...] = field(default=(), repr=False)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.function is None:
+            raise DefinitionError(f"{self.name!r} has no function to call; refresh it instead.")
+        return self.function(*args, **kwargs)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # The decorator took the function's place in its module, so pickle cannot find the function.
+        module = getattr(self.function, "__module__", "")
+        name = getattr(self.function, "__qualname__", "")
+        if getattr(sys.modules.get(module), name, None) is self:
+            return _imported, (module, name)
+        return super().__reduce_ex__(protocol)
+
+    def to_json(self) -> dict[str, Any]:
+        """What decides the table's rows, as a store keeps it."""
+        return {
+            "name": self.name,
+            "query": self.query,
+            "dialect": self.dialect,
+            "inputs": list(self.inputs),
+            "partition_by": list(self.partition_by),
+            "columns": dict(self.columns) if self.columns else None,
+            "contract": self.contract.to_json() if self.contract else None,
+            "code": self.code,
+        }
+
+    @classmethod
+    def from_json(cls, document: Mapping[str, Any]) -> Derived:
+        """A stored definition. A function is not stored, so such a node cannot be computed."""
+        converted = {
+            "inputs": tuple(document["inputs"]),
+            "partition_by": tuple(document["partition_by"]),
+            "contract": Contract.from_json(document["contract"]),
+        }
+        return cls(**{**document, **converted})
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same in every process for as long as the definition is."""
+        return _digest(json.dumps(self.to_json() | {"name": fold(self.name)}))
+
+
+@overload
+def derived(name: Any, query: None = None, **options: Any) -> Callable[[Any], Derived]: ...
+@overload
+def derived(name: Any, query: object, **options: Any) -> Derived: ...
+def derived(  # type: ignore[misc]
+    name: Any,
+    query: object = None,
+    *,
+    dialect: str = "duckdb",
+    inputs: Iterable[Any] = (),
+    partition_by: str | Iterable[str] = (),
+    columns: Mapping[str, str] | None = None,
+    version: str | int | None = None,
+    requires: Mapping[Any, Conditions] | None = None,
+    ensures: Conditions = None,
+    on_violation: str = "error",
+    on_unproved: str = "check",
+    max_quarantined: int | float | str | None = None,
+    description: str | None = None,
+    sink: Any = None,
+) -> Derived | Callable[[Any], Derived]:
+    """Declare a derived table from SQL, a `.sql` path or an Ibis expression, or decorate a function.
+
+    A function is called with one `pyarrow.Table` for each of `inputs`, once for each changed
+    value of `partition_by`. Editing it recomputes the table; so does a new `version`, for edits
+    to code that it calls.
+    """
+    name = table_name(name)
+    contract = Contract.declare(requires, ensures, on_violation, on_unproved, max_quarantined)
+    listed = [inputs] if isinstance(inputs, str) or hasattr(inputs, "name") else list(inputs)
+    partition = name_list(partition_by, "partition_by")
+    node = Derived(
+        name,
+        contract=contract,
+        description=description,
+        sink=sink,
+        upstream=tuple(source for source in listed if isinstance(source, Derived)),
+    )
+
+    def decorate(function: Callable[..., Any]) -> Derived:
+        if not listed:
+            raise DefinitionError(f"{name!r}: give it a query, or a function and its inputs=[...].")
+        declared = replace(
+            node,
+            function=function,
+            inputs=tuple(map(table_name, listed)),
+            partition_by=partition,
+            columns=columns and {name: canonical_type(kind) for name, kind in columns.items()},
+            transform=getattr(function, "__name__", None),
+            code=_digest(f"{version}:{_behaviour(function)}"),
+        )
+        announce(declared)
+        return declared
+
+    if query is None:
+        return decorate
+    if callable(query):
+        return decorate(query)
+    if partition or columns or version is not None:
+        raise DefinitionError(
+            f"{name!r}: partition_by, columns and version are for functions; a query needs none."
+        )
+    node = replace(node, query=_query_text(name, query), dialect=dialect.lower())
+    announce(node)
+    return node
+
+
+def derived_from_file(path: Path) -> Derived:
+    """The table that `NAME.sql` declares. A first line `-- dialect: postgres` names a dialect."""
+    text = _query_text(path.stem, path)
+    label, _, dialect = text.partition("\n")[0].partition(":")
+    named = label.replace(" ", "").lower() == "--dialect"
+    return derived(path.stem, text, dialect=dialect.strip() if named else "duckdb")
+
+
+def _query_text(name: str, query: object) -> str:
+    if isinstance(query, Path):
+        try:
+            query = query.read_text(encoding="utf-8-sig")
+        except (OSError, UnicodeDecodeError) as error:
+            raise DefinitionError(f"{name!r}: cannot read {query} as UTF-8: {error}") from None
+    elif type(query).__module__.partition(".")[0] == "ibis":
+        query = str(sys.modules["ibis"].to_sql(query, dialect="duckdb"))
+    if not isinstance(query, str) or not query.strip():
+        raise DefinitionError(f"{name!r}: a query is SQL text, a .sql path or an Ibis expression.")
+    if len(query) > MAX_SQL_LENGTH:
+        raise LimitError(
+            f"{name!r}: the query has over {MAX_SQL_LENGTH:,} characters. "
+            "Load long lists of values into a table and join to it."
+        )
+    return query.strip()
+
+
+def _behaviour(value: Any, depth: int = 0) -> str:
+    """A function's code and the plain values it uses, free of line numbers and addresses."""
+    if isinstance(value, CodeType):
+        return repr((value.co_code, value.co_names, _behaviour(value.co_consts, depth)))
+    if isinstance(value, tuple | list):
+        return repr([_behaviour(item, depth) for item in value])
+    if isinstance(value, frozenset):
+        return repr(sorted(_behaviour(item, depth) for item in value))
+    if value is None or isinstance(value, str | bytes | int | float):
+        return repr(value)
+    if hasattr(value, "keywords") and hasattr(value, "func"):
+        return _behaviour((value.func, value.args, sorted(value.keywords.items())), depth)
+    if not hasattr(value, "__code__") or depth > 3:
+        return type(value).__qualname__
+    # Lists are left out: one that a function appends to says nothing about what it computes.
+    used = [value.__globals__.get(name) for name in _names(value.__code__)]
+    used += [cell.cell_contents for cell in value.__closure__ or () if "empty" not in repr(cell)]
+    local = [
+        item
+        for item in used
+        if isinstance(item, str | int | float | tuple | frozenset)
+        or (hasattr(item, "__code__") and item.__module__ == value.__module__)
+    ]
+    defaults = (value.__defaults__, sorted((value.__kwdefaults__ or {}).items()))
+    return _behaviour((value.__code__, defaults, local), depth + 1)
+
+
+def _names(code: CodeType) -> list[str]:
+    nested = [_names(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
+    return [*code.co_names, *(name for names in nested for name in names)]
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:32]
+
+
+def _imported(module: str, name: str) -> Any:
+    from importlib import import_module
+
+    return getattr(import_module(module), name)

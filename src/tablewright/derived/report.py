@@ -1,0 +1,217 @@
+"""What a refresh did, node by node. No report shows a row."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, is_dataclass
+from typing import Any
+
+from tablewright.declarations.names import fold, table_name
+from tablewright.errors import Error, NotFoundError, PreconditionError
+
+
+@dataclass(frozen=True)
+class Discharged:
+    """How a condition was established: `schema`, `upstream`, `proof`, or `data` on `rows` rows."""
+
+    table: str
+    condition: str
+    how: str
+    rows: int = 0
+
+    def __str__(self) -> str:
+        how = f"checked on {self.rows:,} rows" if self.how == "data" else f"by {self.how}"
+        return f"{self.table}: {self.condition}, {how}"
+
+
+@dataclass(frozen=True)
+class SourceChange:
+    """What one source did between the version a node had read and the one it reads now."""
+
+    table: str
+    from_version: int | None
+    to_version: int
+    rows_in: int
+    rows_out: int
+
+    def __str__(self) -> str:
+        if self.from_version is None:
+            return f"{self.table} v{self.to_version}"
+        versions = f"v{self.from_version}→v{self.to_version}"
+        return f"{self.table} {versions} (+{self.rows_in} −{self.rows_out})"
+
+
+@dataclass
+class RefreshReport:
+    """One batch of changes: `strategy` is `incremental`, `full` or `unchanged`."""
+
+    sources: list[SourceChange]
+    strategy: str
+    reason: str
+    preconditions: list[Discharged] = field(default_factory=list)
+    postconditions: list[Discharged] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        parts = [str(s) for s in self.sources if s.from_version != s.to_version]
+        for label, done in (("requires", self.preconditions), ("ensures", self.postconditions)):
+            checked = {d.table: 0 for d in done if d.how == "data"}
+            for discharged in done:
+                if discharged.how == "data":
+                    checked[discharged.table] = max(checked[discharged.table], discharged.rows)
+            if checked:
+                parts.append(f"{label} checked on {sum(checked.values())} rows")
+        if self.strategy == "full":
+            parts.append(f"recomputed ({self.reason})")
+        return ", ".join(parts) or "unchanged"
+
+
+@dataclass(frozen=True)
+class SinkWrite:
+    """The write to the node's table: `created`, `merge`, `overwrite` or `skipped`."""
+
+    mode: str
+    version: int | None
+    inserted: int = 0
+    deleted: int = 0
+
+    def __str__(self) -> str:
+        if self.mode == "skipped":
+            return "nothing to write"
+        return f"{self.mode} v{self.version}: +{self.inserted} −{self.deleted}"
+
+
+@dataclass
+class StageRefresh:
+    """One node's part in a refresh.
+
+    `strategy` and `reason` are set even where `report` is None. `waiting_for` names the failed or
+    held node that kept this one from running.
+    """
+
+    node: str
+    transform: str | None = None
+    started: str | None = None
+    strategy: str = "unchanged"
+    reason: str = ""
+    report: RefreshReport | None = None
+    write: SinkWrite | None = None
+    preconditions: list[Discharged] = field(default_factory=list)
+    postconditions: list[Discharged] = field(default_factory=list)
+    retention: list[Any] = field(default_factory=list)
+    route: Any = None
+    quarantine: list[Any] = field(default_factory=list)
+    quarantined: int = 0
+    quarantine_table: str | None = None
+    held: str | None = None
+    held_error: PreconditionError | None = None
+    error: Error | None = None
+    waiting_for: str | None = None
+    schema_changed: bool = False
+
+    @property
+    def heading(self) -> str:
+        return f"{self.transform} → {self.node}" if self.transform else self.node
+
+    @property
+    def outcome(self) -> str:
+        """`failed`, `held`, `quarantined` or `ok`."""
+        if self.error is not None:
+            return "failed"
+        if self.held is not None:
+            return "held"
+        return "quarantined" if self.quarantined else "ok"
+
+    @property
+    def notable(self) -> list[str]:
+        """Why one line is not enough."""
+        mode = self.write.mode if self.write else None
+        reasons = {
+            "failure": self.error is not None,
+            "first computation": mode == "created",
+            "recompute": self.strategy == "full" and mode not in ("created", None),
+            "schema change": self.schema_changed,
+            "overwrite": mode == "overwrite",
+            "hold": self.held is not None,
+            "quarantine movement": any(
+                moved.quarantined or moved.released or moved.deleted for moved in self.quarantine
+            ),
+        }
+        return [reason for reason, applies in reasons.items() if applies]
+
+    def summary(self) -> str:
+        """One line, unless something is notable."""
+        if self.notable:
+            return str(self)
+        parts = [str(self.report) if self.report else self.started or "unchanged"]
+        if self.strategy != "unchanged":
+            parts.append(str(self.write))
+        if self.quarantined:
+            parts.append(f"{self.quarantined} quarantined")
+        return f"{self.heading}: {', '.join(parts)}"
+
+    def __str__(self) -> str:
+        standing = self.quarantined and f"{self.quarantined} rows in {self.quarantine_table}"
+        lines: list[tuple[str, object]] = [
+            ("start", self.started),
+            ("route", self.route),
+            *(("requires", discharged) for discharged in self.preconditions),
+            *(("ensures", discharged) for discharged in self.postconditions),
+            ("batch", self.report),
+            *(("quarantine", moved) for moved in self.quarantine),
+            ("quarantined", standing),
+            ("held", self.held),
+            ("failed", self.error),
+            ("write", self.write),
+            *(("retention", kept) for kept in self.retention),
+        ]
+        return "\n".join([self.heading, *(f"  {label}: {text}" for label, text in lines if text)])
+
+    def to_dict(self) -> dict[str, Any]:
+        derived = {"heading": self.heading, "outcome": self.outcome, "notable": self.notable}
+        document: dict[str, Any] = json.loads(json.dumps(vars(self) | derived, default=_plain))
+        return document
+
+
+@dataclass
+class Refresh:
+    """The reports of one refresh, upstream first. Index it by name or declaration."""
+
+    stages: list[StageRefresh] = field(default_factory=list)
+
+    def __getitem__(self, node: Any) -> StageRefresh:
+        name = table_name(node)
+        for stage in self.stages:
+            if fold(stage.node) == fold(name):
+                return stage
+        raise NotFoundError(f"{name!r} was not part of this refresh.")
+
+    def __contains__(self, node: Any) -> bool:
+        return any(fold(stage.node) == fold(table_name(node)) for stage in self.stages)
+
+    def __iter__(self) -> Iterator[StageRefresh]:
+        return iter(self.stages)
+
+    def __len__(self) -> int:
+        return len(self.stages)
+
+    @property
+    def ok(self) -> bool:
+        """Whether no node failed or was held."""
+        return all(stage.outcome in ("ok", "quarantined") for stage in self.stages)
+
+    def summary(self) -> str:
+        return "\n".join(stage.summary() for stage in self.stages)
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {stage.node: stage.to_dict() for stage in self.stages}
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), ensure_ascii=False, indent=2)
+
+
+def _plain(value: Any) -> Any:
+    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else str(value)

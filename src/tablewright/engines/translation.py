@@ -1,0 +1,109 @@
+"""Users' SQL: parsed once, and written for either engine with DuckDB's meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
+
+from tablewright.declarations.limits import MAX_SQL_DEPTH, MAX_SQL_LENGTH
+from tablewright.engines.dialect import Dialect
+from tablewright.engines.translation_types import Types
+from tablewright.errors import DefinitionError, LimitError
+
+_TOO_DEEP = f"The SQL is nested over {MAX_SQL_DEPTH} levels deep. Split it into several steps."
+
+
+def parse(sql: str, dialect: str = "duckdb") -> exp.Expr:
+    """The tree of one query or expression, in DuckDB's terms whatever `dialect` it is in."""
+    if len(sql) > MAX_SQL_LENGTH:
+        raise LimitError(f"SQL may have at most {MAX_SQL_LENGTH:,} characters.")
+    if "\0" in sql:
+        raise DefinitionError("SQL cannot contain a NUL character.")
+    try:
+        reader = sqlglot.Dialect.get_or_raise(dialect)
+    except ValueError as error:
+        raise DefinitionError(str(error)) from None
+    with _as_definition_errors():
+        trees = [t for t in reader.parse(sql) if t and not isinstance(t, exp.Semicolon)]
+        if len(trees) != 1:
+            raise DefinitionError(f"Expected one SQL statement, but found {len(trees)}.")
+        tree = _balanced(trees[0])
+        if dialect != "duckdb":
+            return parse(duckdb_sql(tree))
+    _check_depth(tree)
+    for node in list(tree.find_all(exp.Not)):
+        # `a is not null` is kept as NOT (a is null), which binds more loosely than it was written.
+        operand = isinstance(node.parent, exp.Binary | exp.In | exp.Between)
+        if operand and not isinstance(node.parent, exp.Connector):
+            node.replace(exp.Paren(this=node.copy()))
+    return tree
+
+
+def render(
+    tree: exp.Expr,
+    dialect: Dialect | str,
+    *,
+    columns: Mapping[str, str] | None = None,
+    tables: Mapping[str, Mapping[str, str]] | None = None,
+) -> str:
+    """SQL for an engine. What PostgreSQL cannot do the way DuckDB does is refused by name.
+
+    The translation depends on types. `columns` gives those of an expression's columns, by `name`
+    or `alias.name`; `tables` gives a query's, by table name as the query writes it.
+    """
+    if (dialect if isinstance(dialect, str) else dialect.name) == "duckdb":
+        return duckdb_sql(tree)
+    from tablewright.engines.translation_postgres import PostgresWriter
+    from tablewright.engines.translation_queries import prepared
+
+    with _as_definition_errors():
+        tree = prepared(tree, tables) if tables is not None else tree.copy()
+        return PostgresWriter(Types(columns or {}, tables or {})).write(tree)
+
+
+def duckdb_sql(tree: exp.Expr) -> str:
+    with _as_definition_errors():
+        return tree.sql("duckdb", comments=False, unsupported_level=ErrorLevel.RAISE)
+
+
+@contextmanager
+def _as_definition_errors() -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise LimitError(_TOO_DEEP) from None
+    except SqlglotError as error:
+        if isinstance(error, ParseError) and error.errors:
+            first = error.errors[0]
+            cause = str(first["description"]).partition(" <")[0].removesuffix(" but got")
+            place = f"line {first['line']}, near {first['highlight']!r}"
+            raise DefinitionError(f"The SQL cannot be read at {place}: {cause}.") from None
+        raise DefinitionError(f"The SQL is not supported: {error}") from None
+
+
+def _balanced(tree: exp.Expr) -> exp.Expr:
+    """Long chains of AND or OR as shallow trees, since their length is not nesting."""
+    for chain in [node for node in tree.find_all(exp.Connector) if not node.same_parent][::-1]:
+        terms = list(chain.flatten(unnest=False))  # type: ignore[no-untyped-call]
+        if len(terms) > 16:
+            while len(terms) > 1:
+                pairs = zip(terms[::2], terms[1::2], strict=False)
+                joined = [exp.Paren(this=type(chain)(this=a, expression=b)) for a, b in pairs]
+                terms = [*joined, *terms[2 * len(joined) :]]
+            tree = terms[0] if chain is tree else tree
+            chain.replace(terms[0])
+    return tree
+
+
+def _check_depth(tree: exp.Expr) -> None:
+    level, depth = [tree], 0
+    while level:
+        level = [child for node in level for child in node.iter_expressions()]
+        depth += 1
+        # A subquery takes three levels of the tree.
+        if depth > 3 * MAX_SQL_DEPTH:
+            raise LimitError(_TOO_DEEP)

@@ -1,0 +1,81 @@
+"""Whole queries in the plain form that PostgreSQL reads: no DuckDB shorthand, every name resolved."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from sqlglot import exp, transforms
+from sqlglot.optimizer.qualify import qualify
+from sqlglot.schema import MappingSchema
+
+from tablewright.declarations.names import fold
+from tablewright.errors import DefinitionError
+
+
+def prepared(query: exp.Expr, tables: Mapping[str, Mapping[str, str]]) -> exp.Expr:
+    """A copy with stars, aliases and QUALIFY spelled out. Tables keep the caller's spelling."""
+    query = query.copy()
+    known = {fold(name): columns for name, columns in tables.items()}
+    schema: dict[str, object] = {}
+    originals: dict[str, exp.Table] = {}
+    local = {fold(cte.alias) for cte in query.find_all(exp.CTE)}
+    for table in list(query.find_all(exp.Table)):
+        written = fold(".".join(part.name for part in table.parts))
+        if written in known and written not in local:
+            # One flat namespace, because the resolver cannot mix names of different depths.
+            flat = f"tw_table_{len(schema)}"
+            schema[flat] = dict.fromkeys(known[written], "unknown")
+            originals[flat] = table.copy()
+            if not table.alias:
+                table.set("alias", exp.TableAlias(this=table.this.copy()))
+            table.set("this", exp.to_identifier(flat))
+            table.set("db", None)
+    for column in query.find_all(exp.Column):
+        column.set("db", None)
+    query = qualify(query, dialect="duckdb", schema=MappingSchema(schema, dialect="duckdb"))
+    for select in reversed(list(query.find_all(exp.Select))):
+        _spell_out_grouping(select)
+        rewritten = transforms.eliminate_semi_and_anti_joins(select.copy())
+        if rewritten.args.get("qualify"):
+            if any(rewritten.args.get(clause) for clause in ("order", "limit", "distinct")):
+                raise refusal("QUALIFY beside ORDER BY, LIMIT or DISTINCT")
+            rewritten = transforms.eliminate_qualify(rewritten)
+            for column in (*rewritten.expressions, *rewritten.args["where"].find_all(exp.Column)):
+                column.set("table", exp.to_identifier(rewritten.args["from_"].this.alias))
+        query = rewritten if select is query else query
+        select.replace(rewritten)
+    _restore_spelling(query, originals, known)
+    return query
+
+
+def refusal(what: str) -> DefinitionError:
+    return DefinitionError(
+        f"{what} cannot be given DuckDB's meaning on PostgreSQL. Write it another way."
+    )
+
+
+def _spell_out_grouping(select: exp.Select) -> None:
+    group, order = select.args.get("group"), select.args.get("order")
+    if group and group.args.get("all") and not group.expressions:
+        plain = [e.unalias() for e in select.expressions if not e.find(exp.AggFunc, exp.Window)]
+        keys = [key.copy() for key in plain if key.find(exp.Column)]
+        select.set("group", exp.Group(expressions=keys) if keys else None)
+    if order and order.expressions[0].this == exp.var("ALL"):
+        every = [order.expressions[0].copy() for _ in select.expressions]
+        for position, ordered in enumerate(every, 1):
+            ordered.set("this", exp.Literal.number(position))
+        order.set("expressions", every)
+
+
+def _restore_spelling(
+    query: exp.Expr, originals: Mapping[str, exp.Table], known: Mapping[str, Mapping[str, str]]
+) -> None:
+    """Resolving lowered all names, so each table is given lowered names for its columns."""
+    for table in query.find_all(exp.Table):
+        if original := originals.get(table.name):
+            names = list(known[fold(".".join(part.name for part in original.parts))])
+            given = table.alias_column_names
+            lowered = [*given, *(fold(name) for name in names[len(given) :])]
+            table.args["alias"].set("columns", [exp.to_identifier(n, True) for n in lowered])
+            table.set("this", original.this)
+            table.set("db", original.args.get("db"))
