@@ -1,0 +1,87 @@
+"""One pipeline at one slot: what is needed to run it, and what came of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from tablewright.pipelines.parameters import Resources
+    from tablewright.store import Store
+
+    from tablewright.declarations.pipeline import Pipeline
+    from tablewright.engines.location import Location
+    from tablewright.pipelines.executors import Executor
+
+Action = Literal["clear", "write", "swap", "fail", "not run", "skip"]
+
+
+@dataclass
+class Job:
+    """A request to run one pipeline once.
+
+    `token` is the same when a crashed run is taken up, and differs whenever publishing anew is
+    meant. `results` and `tables` (name and pinned version) are keyed by parameter name.
+    """
+
+    pipeline: Pipeline
+    slot: datetime
+    run_id: str
+    token: str
+    root: Path
+    location: Location
+    store: Callable[[], Store]
+    resources: Resources
+    results: dict[str, Any] = field(default_factory=dict)
+    tables: dict[str, tuple[str, int]] = field(default_factory=dict)
+    executor: Executor | None = None
+    send: bool = True
+    restart: bool = False
+    progress: bool = False
+    on_records: Callable[[list[Any]], None] | None = None
+
+
+class Failure(NamedTuple):
+    """An exception, in a form that can always be stored. `plan` is the plan's label, if any."""
+
+    type: str
+    message: str
+    traceback: str
+    plan: str = ""
+    exception: BaseException | None = None
+
+    @classmethod
+    def of(cls, error: BaseException, plan: str = "") -> Failure:
+        import traceback
+
+        trace = "".join(traceback.format_exception(error))
+        # A failure is kept to the end of the run; the frames' data need not be.
+        traceback.clear_frames(error.__traceback__)
+        return cls(type(error).__name__, str(error), trace, plan, error)
+
+
+class PlanEvent(NamedTuple):
+    """What one plan did to one table. `table` is empty where a plan has none."""
+
+    plan: int
+    label: str
+    table: str
+    action: Action
+    rows: int | None = None
+
+
+@dataclass
+class Outcome:
+    """What came of a job. `wrote` has each table published, with its new version if it changed."""
+
+    state: Literal["succeeded", "failed", "skipped"] = "succeeded"
+    artifact: Any = None
+    reason: str = ""
+    errors: list[Failure] = field(default_factory=list)
+    records: list[Any] = field(default_factory=list)
+    metrics: list[tuple[str, Any]] = field(default_factory=list)
+    events: list[PlanEvent] = field(default_factory=list)
+    wrote: dict[str, int | None] = field(default_factory=dict)
