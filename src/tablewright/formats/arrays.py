@@ -1,0 +1,63 @@
+"""Arrow arrays from plain Python values.
+
+`pyarrow.array` and `pyarrow.scalar` import pandas where it is installed, which takes longer than a
+small write. The common types are therefore laid out here, straight into buffers.
+"""
+
+from array import array
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import accumulate
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def texts(values: Sequence[str | None]) -> pa.Array:
+    encoded = [value.encode() if value else b"" for value in values]
+    offsets = array("q", accumulate(map(len, encoded), initial=0))
+    return _array(pa.large_string(), values, offsets, b"".join(encoded)).cast(pa.string())
+
+
+def integers(values: Sequence[int | None]) -> pa.Array:
+    return _array(pa.int64(), values, array("q", [value or 0 for value in values]))
+
+
+def floats(values: Sequence[float | None]) -> pa.Array:
+    return _array(pa.float64(), values, array("d", [0 if v is None else v for v in values]))
+
+
+@cache
+def constant(text: str | None, arrow_type: pa.DataType | None = None) -> pa.Scalar:
+    """A scalar for a compute function, given as text."""
+    return texts([text]).cast(arrow_type or pa.string())[0]
+
+
+def any_true(mask: pa.Array) -> bool:
+    return bool(pc.any(mask).as_py())
+
+
+def null_where(mask: pa.Array, values: pa.Array) -> pa.Array:
+    return pc.if_else(mask, pa.nulls(1, values.type)[0], values) if any_true(mask) else values
+
+
+def map_distinct(
+    values: pa.Array,
+    function: Callable[[Any], Any],
+    build: Callable[[list[Any]], pa.Array] = texts,
+) -> pa.Array:
+    """Apply a Python function once per distinct value, for spellings that no kernel reads."""
+    encoded = values.dictionary_encode()
+    return build([function(value) for value in encoded.dictionary.to_pylist()]).take(
+        encoded.indices
+    )
+
+
+def _array(arrow_type: pa.DataType, values: Sequence[object], *buffers: object) -> pa.Array:
+    validity = None
+    if None in values:
+        present = pa.py_buffer(bytes([value is not None for value in values]))
+        flags = pa.Array.from_buffers(pa.uint8(), len(values), [None, present])
+        validity = flags.cast(pa.bool_()).buffers()[1]
+    return pa.Array.from_buffers(arrow_type, len(values), [validity, *map(pa.py_buffer, buffers)])

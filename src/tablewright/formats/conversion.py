@@ -1,0 +1,185 @@
+"""Values to a column's type, exactly or not at all."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from uuid import UUID
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tablewright.declarations.types import FLOATS, canonical_type, decimal_digits
+from tablewright.engines.types import arrow_type
+from tablewright.errors import DataError
+from tablewright.formats import dates
+from tablewright.formats.arrays import any_true, map_distinct, null_where, texts
+from tablewright.formats.notation import MISSING, PLAIN, Notation, Unfit
+from tablewright.formats.numbers import convert_numbers, parse_numbers
+from tablewright.formats.objects import from_objects, is_mixed
+
+SHOWN = 5
+"""How many bad cells an error lists."""
+
+_MISSING = texts(MISSING)
+_TRUE, _FALSE = texts(["true", "t", "yes", "y", "1"]), texts(["false", "f", "no", "n", "0"])
+_TEXT = (pa.string(), pa.large_string(), pa.string_view())
+_BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
+_DATES = ("date", "timestamp", "timestamptz")
+
+
+def to_type(
+    values: Iterable[object] | pa.Array | pa.ChunkedArray,
+    type_name: str,
+    *,
+    what: str = "The value",
+    private: bool = False,
+) -> pa.Array:
+    """Python values or an Arrow array in a column's type; `DataError` if any would change.
+
+    `what` opens the message, as in "The scope's 'week'". With `private`, no value is shown.
+    """
+    type_name = canonical_type(type_name)
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    if not isinstance(values, pa.Array):
+        field, values = from_objects(what, list(values))
+        if is_mixed(field) and type_name == "text":
+            raise DataError(f"{what} is not text. Give it as a string.")
+    array: pa.Array = values
+    try:
+        return convert(array, type_name)
+    except Unfit:
+        index, problem = first_unfit(array, lambda part: convert(part, type_name))[0]
+        raise DataError(f"{what} {'' if private else show(array, index) + ' '}{problem}.") from None
+
+
+def convert(values: pa.Array, type_name: str, notation: Notation = PLAIN) -> pa.Array:
+    """`values` in the Arrow type of `type_name`. Raises `Unfit` if any would change."""
+    target = arrow_type(type_name)
+    if values.type == target and type_name != "uuid" and type_name != "uuid[]":
+        return values
+    values = _unwrapped(values)
+    if values.null_count == len(values):
+        return pa.nulls(len(values), target)
+    source = values.type
+    if source in _TEXT:
+        text = values.cast(pa.string())
+        return text if type_name == "text" else _parse(text, type_name, notation)
+    if source == target and type_name != "uuid[]":
+        return values
+    numeric = pa.types.is_integer(source) or pa.types.is_floating(source)
+    if (numeric or pa.types.is_decimal(source)) and _is_number(type_name):
+        return convert_numbers(values, type_name)
+    if numeric and type_name == "boolean":
+        return _booleans(values.cast(pa.string()))
+    if (pa.types.is_timestamp(source) or pa.types.is_date(source)) and type_name in _DATES:
+        return dates.convert_dates(values, type_name)
+    if pa.types.is_time(source) and type_name == "time":
+        return dates.convert_times(values)
+    if pa.types.is_duration(source) and type_name == "interval":
+        return dates.convert_durations(values)
+    if (source in _BYTES or pa.types.is_fixed_size_binary(source)) and type_name == "blob":
+        return values.cast(target)
+    if hasattr(source, "value_field") and type_name.endswith("[]"):
+        return _lists(values, type_name[:-2], notation)
+    raise Unfit(f"is of type {source}, not {type_name}. Convert it, or declare another type")
+
+
+def first_unfit(
+    values: pa.Array, attempt: Callable[[pa.Array], object], limit: int = SHOWN
+) -> list[tuple[int, str]]:
+    """The position and the problem of the first values that `attempt` refuses, by halving."""
+
+    def search(start: int, length: int) -> Iterator[tuple[int, str]]:
+        try:
+            attempt(values.slice(start, length))
+        except Unfit as problem:
+            if length == 1:
+                yield start, str(problem)
+            else:
+                yield from search(start, length // 2)
+                yield from search(start + length // 2, length - length // 2)
+
+    return list(islice(search(0, len(values)), limit))
+
+
+def show(values: pa.Array, index: int) -> str:
+    """One value, shortened for a message."""
+    try:
+        text = values.slice(index, 1).cast(pa.string())[0].as_py()
+    except pa.ArrowException:
+        text = str(values[index])
+    return repr(text if len(text) <= 40 else text[:40] + "…")
+
+
+def without_missing(text: pa.Array) -> pa.Array:
+    """Trimmed text, with NULL for each spelling of a missing value."""
+    text = pc.utf8_trim_whitespace(text)
+    return null_where(pc.is_in(text, value_set=_MISSING), text)
+
+
+def _parse(text: pa.Array, type_name: str, notation: Notation) -> pa.Array:
+    text = without_missing(text)
+    if _is_number(type_name):
+        return parse_numbers(text, type_name, notation)
+    if type_name in (*_DATES, "time"):
+        return dates.parse_dates(text, type_name, notation)
+    if type_name == "boolean":
+        return _booleans(text)
+    if type_name == "interval":
+        return dates.parse_intervals(text)
+    if type_name == "uuid":
+        return map_distinct(text, _uuid)
+    if type_name == "blob":
+        return map_distinct(text, _blob, lambda blobs: pa.array(blobs, pa.binary()))
+    from tablewright.formats.json_lines import parse_lists
+
+    return _lists(parse_lists(text), type_name[:-2], PLAIN)
+
+
+def _is_number(type_name: str) -> bool:
+    return type_name in FLOATS or decimal_digits(type_name) is not None
+
+
+def _unwrapped(values: pa.Array) -> pa.Array:
+    """The plain values behind an encoding or an extension type."""
+    if isinstance(values.type, pa.BaseExtensionType):
+        if values.type.extension_name == "arrow.uuid":
+            return map_distinct(values.storage, lambda raw: str(UUID(bytes=raw)))
+        return _unwrapped(values.storage)
+    if pa.types.is_dictionary(values.type):
+        distinct = values.dictionary
+        distinct = distinct.cast(pa.string()) if distinct.type in _TEXT else distinct
+        return _unwrapped(distinct.take(values.indices))
+    return pc.run_end_decode(values) if pa.types.is_run_end_encoded(values.type) else values
+
+
+def _booleans(text: pa.Array) -> pa.Array:
+    text = pc.ascii_lower(text)
+    true = pc.is_in(text, value_set=_TRUE)
+    if any_true(pc.xor(pc.or_(true, pc.is_in(text, value_set=_FALSE)), text.is_valid())):
+        raise Unfit("is not true or false")
+    return null_where(text.is_null(), true)
+
+
+def _lists(values: pa.Array, item_type: str, notation: Notation) -> pa.Array:
+    lengths = pc.list_value_length(values).cast(pa.int32())
+    zero = texts(["0"]).cast(pa.int32())
+    offsets = pa.concat_arrays([zero, pc.cumulative_sum(lengths.fill_null(zero[0]))])
+    items = convert(values.flatten(), item_type, notation)
+    return pa.ListArray.from_arrays(offsets, items, mask=values.is_null())
+
+
+def _uuid(cell: str) -> str:
+    try:
+        return str(UUID(cell))
+    except ValueError:
+        raise Unfit("is not a UUID") from None
+
+
+def _blob(cell: str) -> bytes:
+    try:
+        if cell.startswith("\\x"):
+            return bytes.fromhex(cell[2:])
+    except ValueError:
+        pass
+    raise Unfit("is not bytes, which text spells as \\x and hexadecimal digits")

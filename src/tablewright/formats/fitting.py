@@ -1,0 +1,108 @@
+"""A source's pieces as batches of the table's columns, or an error that points at the bad cells."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tablewright.declarations.limits import MAX_CELL_BYTES
+from tablewright.engines.types import arrow_schema
+from tablewright.errors import DataError, LimitError
+from tablewright.formats.conversion import SHOWN, convert, first_unfit, show
+from tablewright.formats.matching import Matcher
+from tablewright.formats.notation import Notation, Unfit
+from tablewright.formats.objects import is_mixed
+from tablewright.formats.pieces import Piece, Source
+from tablewright.formats.survey import Survey
+
+
+def fit(
+    source: Source, types: Mapping[str, str], matcher: Matcher, survey: Survey | None
+) -> Iterator[pa.RecordBatch]:
+    """A file in plain notation is read once. Any other is surveyed when that shows."""
+    schema = arrow_schema(types)
+    if survey is None and source.delimiter == ";":
+        survey = Survey(source, matcher)
+    seen: set[str] = set()
+    for piece in source.pieces():
+        if not piece.batch.num_columns:
+            continue
+        positions = matcher.match(
+            piece.batch.schema.names, source.label, complete=not source.sparse
+        )
+        seen.update(positions)
+        arrays = []
+        for field in schema:
+            name = field.name
+            if name not in positions:
+                arrays.append(pa.nulls(piece.batch.num_rows, field.type))
+                continue
+            array = _attempt(source, piece, positions[name], name, types[name], survey)
+            if array is None and survey is None and source.file:
+                survey = Survey(source, matcher)
+                array = _attempt(source, piece, positions[name], name, types[name], survey)
+            if array is None:
+                raise _bad_cells(source, piece, positions, types, survey, matcher.private)
+            _check_size(array, source, piece, name)
+            arrays.append(array)
+        if piece.batch.num_rows and arrays:
+            yield pa.RecordBatch.from_arrays(arrays, schema=schema)
+    if source.sparse:
+        matcher.require(seen, source.label)
+
+
+def _notation(source: Source, survey: Survey | None, name: str) -> Notation:
+    return survey.notation(name) if survey else Notation.of(source.file)
+
+
+def _attempt(
+    source: Source, piece: Piece, position: int, name: str, type_name: str, survey: Survey | None
+) -> pa.Array | None:
+    if type_name == "text" and is_mixed(piece.batch.schema.field(position)):
+        raise DataError(
+            f"{source.label}: column {name!r} holds values that are not text, or of several "
+            "types. Convert them to one type, or declare the column's."
+        )
+    try:
+        return convert(piece.batch.column(position), type_name, _notation(source, survey, name))
+    except Unfit:
+        return None
+
+
+def _bad_cells(
+    source: Source,
+    piece: Piece,
+    positions: Mapping[str, int],
+    types: Mapping[str, str],
+    survey: Survey | None,
+    private: bool,
+) -> DataError:
+    found = []
+    for name, position in positions.items():
+        attempt = partial(convert, type_name=types[name], notation=_notation(source, survey, name))
+        bad = first_unfit(piece.batch.column(position), attempt)
+        found += [(index, position, name, problem) for index, problem in bad]
+        if len(found) > 10 * SHOWN:
+            break
+    found = sorted(found)[:SHOWN]
+    lines = [
+        f"  {piece.place(index)}, column {name!r} ({types[name]}): "
+        f"{'the value' if private else show(piece.batch.column(position), index)} {problem}."
+        for index, position, name, problem in found
+    ]
+    rows = [piece.batch.slice(index, 1) for index in sorted({index for index, *_ in found})]
+    return DataError(
+        f"{source.label}: some values do not fit their columns. The first:\n" + "\n".join(lines),
+        rows=pa.Table.from_batches(rows, piece.batch.schema),
+    )
+
+
+def _check_size(array: pa.Array, source: Source, piece: Piece, name: str) -> None:
+    if array.type in (pa.string(), pa.binary()) and array.nbytes > MAX_CELL_BYTES:
+        lengths = pc.binary_length(array)
+        if (longest := pc.max(lengths)).as_py() > MAX_CELL_BYTES:
+            raise LimitError(
+                f"{source.label}, {piece.place(pc.index(lengths, longest).as_py())}, column "
+                f"{name!r}: a cell holds at most {MAX_CELL_BYTES // 2**20} MiB."
+            )

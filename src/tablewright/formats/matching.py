@@ -1,0 +1,79 @@
+"""Which of a source's columns is which of the table's."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from tablewright.declarations.limits import MAX_COLUMNS
+from tablewright.declarations.names import fold, suggestion
+from tablewright.errors import LimitError, SchemaError
+
+
+class Matcher:
+    """Matches names whatever their case and padding, and remembers the columns to add."""
+
+    def __init__(self, columns: Mapping[str, str], extra: str, table: str, private: bool) -> None:
+        self.known = columns
+        self.extra = extra
+        self.private = private
+        self._table = table
+        self._names = {fold(name.strip()): name for name in columns}
+        self._matched: dict[tuple[str, ...], dict[str, int]] = {}
+
+    def match(self, names: Sequence[str], label: str, *, complete: bool = True) -> dict[str, int]:
+        """The position of each column to load, by its name in the table."""
+        if (header := tuple(names)) not in self._matched:
+            self._matched[header] = self._positions(header, label, complete)
+        if complete:
+            self.require(self._matched[header], label)
+        return self._matched[header]
+
+    def require(self, found: Collection[str], label: str, others: Sequence[str] = ()) -> None:
+        """Refuse a source that lacks a column. `others` are the names it has instead."""
+        missing = [name for name in self.known if name not in found]
+        if not missing:
+            return
+        # Without a single match, what was taken for a header may be a row of values.
+        hidden = self.private and len(missing) == len(self.known)
+        instead = f" Found instead: {_listed(others)}." if others and not hidden else ""
+        raise SchemaError(
+            f"{label}: missing {_columns(missing)} of table {self._table!r}.{instead}"
+        )
+
+    def _positions(self, names: Sequence[str], label: str, complete: bool) -> dict[str, int]:
+        positions: dict[str, int] = {}
+        others, repeated = [], []
+        for position, written in enumerate(names):
+            if written.startswith("__index_level_"):  # An unnamed index that pandas saved.
+                continue
+            written = written.strip() or f"column{position + 1}"
+            if self.extra == "add":
+                self._names.setdefault(fold(written), written)
+            name = self._names.get(fold(written))
+            if name not in self.known:
+                others.append(written)
+            if name in positions:
+                repeated.append(name)
+            elif name is not None:
+                positions[name] = position
+        if len(self._names) > MAX_COLUMNS:
+            raise LimitError(f"{label}: more than {MAX_COLUMNS:,} columns, the most in a table.")
+        if complete:
+            self.require(positions, label, others)
+        if repeated:
+            which = "a column" if self.private and not self.known else _columns(repeated)
+            raise SchemaError(f"{label}: {which} more than once. Rename or remove one of them.")
+        if others and self.extra == "error":
+            raise SchemaError(
+                f"{label}: table {self._table!r} has no {_columns(others)}."
+                + suggestion(others[0], self.known.keys() - positions.keys())
+                + ' Set extra to "ignore" to leave such columns out, or to "add" to keep them.'
+            )
+        return positions
+
+
+def _columns(names: Sequence[str]) -> str:
+    return f"column{'s' if len(names) > 1 else ''} {_listed(names)}"
+
+
+def _listed(names: Iterable[str]) -> str:
+    shown = [repr(name[:80]) for name in names]
+    return ", ".join(shown[:10]) + (f" and {len(shown) - 10} more" if len(shown) > 10 else "")

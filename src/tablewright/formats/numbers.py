@@ -1,0 +1,174 @@
+"""Numbers from text, and from numbers of another type, never rounded on the way."""
+
+import re
+from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tablewright.declarations.types import FLOATS, decimal_digits
+from tablewright.engines.types import arrow_type
+from tablewright.formats.arrays import any_true, constant, map_distinct
+from tablewright.formats.notation import Notation, Unfit
+
+SPACES = " \u00a0\u202f\u2009'’"
+"""What may stand between thousands whichever the decimal mark is."""
+
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_EXACT = Context(prec=80, traps=[Inexact, InvalidOperation])
+_WHOLE_IN_FLOAT = {pa.float64(): 2**53, pa.float32(): 2**24}
+
+
+def parse_numbers(text: pa.Array, type_name: str, notation: Notation) -> pa.Array:
+    """Trimmed text as numbers of a type."""
+    text = _plain_spelling(text, notation)
+    try:
+        return _parse(text, type_name, notation)
+    except Unfit:
+        if not any_true(pc.match_substring(text, "−")):
+            raise
+        return _parse(pc.replace_substring(text, "−", "-"), type_name, notation)
+
+
+def convert_numbers(values: pa.Array, type_name: str) -> pa.Array:
+    """Numbers as another type. A float counts as the shortest decimal that prints it."""
+    target = arrow_type(type_name)
+    if values.type == pa.float16():
+        values = values.cast(pa.float32())
+    floating = pa.types.is_floating(values.type)
+    if type_name in FLOATS:
+        if floating:
+            return values.cast(target) if type_name == "double" else _single(values)
+        if pa.types.is_integer(values.type) and _largest(values) <= _WHOLE_IN_FLOAT[target]:
+            return values.cast(target)
+        text = values.cast(pa.string())
+        result = _floats(text, type_name)
+        if pa.types.is_decimal(values.type) and values.type.precision > 15:
+            map_distinct(text.filter(_longer(text, 15)), _keeps_digits)
+        return result
+    if floating and _largest(values) >= _WHOLE_IN_FLOAT[values.type]:
+        raise Unfit(f"is a float too large to be exact, so it may not be the {type_name} meant")
+    if pa.types.is_integer(target) and not pa.types.is_decimal(values.type):
+        try:
+            return values.cast(target)
+        except pa.ArrowInvalid:
+            raise Unfit(f"is not a whole number in the range of {type_name}") from None
+    return _exact(values.cast(pa.string()), type_name)
+
+
+def _parse(text: pa.Array, type_name: str, notation: Notation) -> pa.Array:
+    # Arrow's own casts would read 007 as 7, and 0x23 as 35.
+    zeros = text.filter(pc.or_(pc.starts_with(text, "0"), pc.starts_with(text, "-0")))
+    if _any_match(zeros, "^-?0[xX]"):
+        raise Unfit("is not a decimal number")
+    if not notation.zero_padded and _any_match(zeros, "^-?0[0-9]"):
+        raise Unfit(
+            "has leading zeros, which a number would lose. "
+            "Declare the column as text, or set the option zero_padded"
+        )
+    return _floats(text, type_name) if type_name in FLOATS else _exact(text, type_name)
+
+
+def _plain_spelling(text: pa.Array, notation: Notation) -> pa.Array:
+    """The same numbers with a decimal point, and nothing between thousands."""
+    mark = notation.decimal
+    if mark is None and _any_match(text, "^[-−+]?[0-9][0-9.,]*[.,][0-9]+$"):
+        raise Unfit(
+            "has a mark that may stand for decimals or for thousands. "
+            'Set the option decimal to "." or ","'
+        )
+    if notation.grouped:
+        between = f"[{SPACES}{',' if mark == '.' else '.'}]"
+        pattern = f"^[-−+]?[1-9][0-9]{{0,2}}({between}[0-9]{{3}})+([{mark or '.'}][0-9]*)?$"
+        grouped = pc.match_substring_regex(text, pattern)
+        if any_true(grouped):
+            text = pc.if_else(grouped, pc.replace_substring_regex(text, between, ""), text)
+    if mark == ",":
+        if _any_match(text, r"^[-−+]?[0-9]*\.[0-9]"):
+            raise Unfit("has a decimal point, where the file has decimal commas")
+        text = pc.replace_substring(text, ",", ".")
+    return text
+
+
+def _floats(text: pa.Array, type_name: str) -> pa.Array:
+    try:
+        values = text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        raise Unfit("is not a number") from None
+    if _largest(values) >= 2**53:
+        large = pc.greater_equal(pc.abs(values), constant(str(2**53), pa.float64()))
+        map_distinct(text.filter(large), _keeps_whole)
+    return values if type_name == "double" else _single(values)
+
+
+def _single(values: pa.Array) -> pa.Array:
+    """Doubles as reals, where the real is the same number or prints as it."""
+    single = values.cast(pa.float32())
+    differs = pc.and_(pc.not_equal(single.cast(pa.float64()), values), pc.invert(pc.is_nan(values)))
+    printed = single.filter(differs).cast(pa.string()).cast(pa.float64())
+    if any_true(pc.not_equal(printed, values.filter(differs))):
+        raise Unfit("has more digits than a real holds. Declare the column as double")
+    return single
+
+
+def _exact(text: pa.Array, type_name: str) -> pa.Array:
+    """Text as an integer or decimal type."""
+    target = arrow_type(type_name)
+    precision, scale = decimal_digits(type_name) or (0, 0)
+    if pa.types.is_integer(target):
+        try:
+            return text.cast(target)
+        except pa.ArrowInvalid:
+            text = pc.replace_substring_regex(text, r"^(-?[0-9]+)\.0*$", r"\1")
+    whole = f"[0-9]{{1,{precision - scale}}}" if precision > scale else "0"
+    fraction = rf"(\.[0-9]{{1,{scale}}})?" if scale else ""
+    odd = pc.invert(pc.match_substring_regex(text, f"^-?{whole}{fraction}$"))
+    if any_true(odd):
+        respelled = map_distinct(text.filter(odd), lambda cell: _respell(cell, type_name))
+        text = pc.replace_with_mask(text, odd, respelled)
+    try:
+        return text.cast(target)
+    except pa.ArrowInvalid:
+        raise Unfit(f"is out of the range of {type_name}") from None
+
+
+def _respell(cell: str, type_name: str) -> str:
+    """A number such as 1e+05 or +1.50 in plain digits, at the type's scale."""
+    precision, scale = decimal_digits(type_name) or (0, 0)
+    if not _NUMBER.fullmatch(cell):
+        raise Unfit("is not a number")
+    try:
+        number = Decimal(cell)
+        if number.copy_abs() >= 10 ** (precision - scale):
+            raise Unfit(f"is out of the range of {type_name}")
+        return f"{number.quantize(Decimal(1).scaleb(-scale), context=_EXACT):f}"
+    except DecimalException:
+        raise Unfit(
+            f"has more decimals than {type_name} holds" if scale else "is not a whole number"
+        ) from None
+
+
+def _keeps_whole(cell: str) -> None:
+    """Past 2^53 a double skips whole numbers; past 1e308 it holds none."""
+    if _NUMBER.fullmatch(cell) and ("e" not in cell.lower() or abs(float(cell)) == float("inf")):
+        _keeps_digits(cell)
+
+
+def _keeps_digits(cell: str) -> None:
+    if abs(number := float(cell)) == float("inf"):
+        raise Unfit("is out of the range of a float")
+    if Decimal(cell) not in (Decimal(number), Decimal(repr(number))):
+        raise Unfit("has more digits than a float holds. Declare the column as bigint or decimal")
+
+
+def _largest(values: pa.Array) -> float:
+    extremes = pc.min_max(values).as_py()
+    return max(abs(extremes["min"] or 0), abs(extremes["max"] or 0))  # type: ignore[no-any-return]
+
+
+def _longer(text: pa.Array, size: int) -> pa.Array:
+    return pc.greater(pc.binary_length(text), constant(str(size), pa.int32()))
+
+
+def _any_match(text: pa.Array, pattern: str) -> bool:
+    return len(text) > 0 and any_true(pc.match_substring_regex(text, pattern))

@@ -1,0 +1,73 @@
+"""Parquet files: handed to the engine as they are where they fit, and read in pieces otherwise."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tablewright.declarations.files import File
+from tablewright.declarations.types import widens
+from tablewright.engines.rows import Rows
+from tablewright.engines.types import column_type
+from tablewright.errors import DataError, SchemaError
+from tablewright.formats.matching import Matcher
+from tablewright.formats.pieces import Source, batch_of, numbered, piece_rows
+
+
+def parquet_source(file: File) -> Source:
+    def batches() -> Iterator[pa.RecordBatch]:
+        with _opened(file.path) as parquet:
+            schema = parquet.schema_arrow
+            yield batch_of([(field, pa.nulls(0, field.type)) for field in schema])
+            yield from parquet.iter_batches(piece_rows(len(schema)))
+
+    return Source(str(file.path), lambda: numbered(batches()))
+
+
+def as_they_are(paths: Sequence[Path], matcher: Matcher) -> Rows | None:
+    """The files as rows, from their footers alone. None if a name or a value must be converted."""
+    schema, count = None, 0
+    for path in paths:
+        with _opened(path) as parquet:
+            if schema is None:
+                schema = parquet.schema_arrow
+            elif parquet.schema_arrow != schema:
+                return None
+            count += parquet.metadata.num_rows
+    if not schema:
+        return None
+    columns = dict(matcher.known)
+    for name, position in matcher.match(schema.names, str(paths[0])).items():
+        field = schema.field(position)
+        if field.name != name or not _is_ready(field.type):
+            return None
+        try:
+            found = column_type(field)
+        except SchemaError:
+            return None
+        if not widens(found, columns.setdefault(name, found)):
+            return None
+    return Rows(columns, count, tuple(path.absolute() for path in paths))
+
+
+def _is_ready(arrow: pa.DataType) -> bool:
+    """Whether Arrow and the engines all read this type alike, and drop nothing."""
+    if hasattr(arrow, "value_type"):
+        return _is_ready(arrow.value_type)
+    return not (
+        getattr(arrow, "unit", None) == "ns"
+        or pa.types.is_duration(arrow)
+        or isinstance(arrow, pa.BaseExtensionType)
+        or arrow in (pa.float16(), pa.date64())
+    )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**16) as parquet:
+            yield parquet
+    except (pa.ArrowException, OSError):
+        raise DataError(f"{path} is not a Parquet file, or is damaged or cut short.") from None

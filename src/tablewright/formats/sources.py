@@ -1,0 +1,108 @@
+"""Anything that holds rows, as checked rows of a table's columns."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from typing import Any
+
+from tablewright.declarations.files import File, file
+from tablewright.engines.rows import Rows
+from tablewright.errors import DataError
+from tablewright.formats.fitting import fit
+from tablewright.formats.frames import frame_source
+from tablewright.formats.matching import Matcher
+from tablewright.formats.pieces import Source, numbered
+from tablewright.formats.spool import Spool
+from tablewright.formats.survey import Survey, infer_types
+
+
+@contextmanager
+def read_rows(
+    source: Any,
+    *,
+    columns: Mapping[str, str],
+    extra: str = "error",
+    table: str,
+    private: bool = False,
+) -> Iterator[Rows]:
+    """Read `source` to its end, match its columns by name, and convert its values exactly.
+
+    All of `columns` are required. Others are refused, ignored or added with an inferred type, as
+    `extra` says. With `private`, no message holds a value. Temporary files last until the exit.
+    """
+    matcher = Matcher(columns, extra, table, private)
+    if isinstance(source, Rows) and _fits(source, matcher):
+        yield source
+        return
+    files = _files(source)
+    if files and all(each.format == "parquet" for each in files):
+        from tablewright.formats.parquet import as_they_are
+
+        if rows := as_they_are([each.path for each in files], matcher):
+            yield rows
+            return
+    if files:
+        sources = [_file_source(each, matcher) for each in files]
+    elif isinstance(source, Rows):
+        sources = [Source("The rows", lambda: numbered(source.batches()))]
+    else:
+        sources = [frame_source(source, columns, skip_others=extra == "ignore")]
+    with closing(Spool()) as spool:
+        types = dict(columns)
+        surveys: list[Survey] = []
+        if extra == "add":
+            sources = [spool.repeatable(each) if each.once else each for each in sources]
+            surveys = [Survey(each, matcher) for each in sources]
+            types |= infer_types(surveys, columns)
+        for index, each in enumerate(sources):
+            for batch in fit(each, types, matcher, surveys[index] if surveys else None):
+                spool.add(batch, resident=each.resident)
+        yield spool.rows(types)
+
+
+def _fits(rows: Rows, matcher: Matcher) -> bool:
+    if matcher.extra == "add":
+        ordered = list(rows.columns)[: len(matcher.known)] == list(matcher.known)
+        return ordered and rows.columns.items() >= matcher.known.items()
+    return list(rows.columns.items()) == list(matcher.known.items())
+
+
+def _files(source: Any) -> list[File]:
+    """The files that `source` names, if it is a path or a list of them."""
+    items = source if isinstance(source, list | tuple) else [source]
+    if not all(isinstance(item, str | os.PathLike | File) for item in items):
+        return []
+    for item in items:
+        path = item.path if isinstance(item, File) else os.path.expanduser(item)
+        if not os.path.isfile(path):
+            problem = "is not a regular file" if os.path.exists(path) else "does not exist"
+            raise DataError(f"The file {str(path)[:500]} {problem}.")
+        if not os.access(path, os.R_OK):
+            raise DataError(f"There is no permission to read {path}.")
+        if not os.path.getsize(path):
+            raise DataError(f"{path} is empty, without even column names. Did its export fail?")
+    return [item if isinstance(item, File) else file(item) for item in items]
+
+
+def _file_source(file: File, matcher: Matcher) -> Source:
+    if file.format == "parquet":
+        from tablewright.formats.parquet import parquet_source
+
+        return parquet_source(file)
+    if file.format == "sas":
+        from tablewright.formats.sas import read_sas
+
+        source = frame_source(read_sas(file.path, encoding=file.encoding), (), skip_others=False)
+        return replace(source, label=str(file.path))
+    if file.format == "xlsx":
+        from tablewright.formats.excel import excel_source
+
+        return excel_source(file, matcher.known)
+    if file.format == "jsonl":
+        from tablewright.formats.json_lines import json_lines_source
+
+        return json_lines_source(file)
+    from tablewright.formats.delimited import delimited_source
+
+    return delimited_source(file, matcher.known)

@@ -1,0 +1,129 @@
+"""What a whole source says about its columns: their types, decimal marks and order of dates."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tablewright.declarations.types import decimal_digits, widens
+from tablewright.engines.types import column_type
+from tablewright.errors import SchemaError
+from tablewright.formats.conversion import without_missing
+from tablewright.formats.matching import Matcher
+from tablewright.formats.notation import Notation
+from tablewright.formats.objects import cell_role
+from tablewright.formats.pieces import Source
+from tablewright.formats.shapes import COMMA, NUMBERS, POINT, shapes_of, type_of
+
+
+class Survey:
+    """One pass over every cell of a source, never a sample."""
+
+    def __init__(self, source: Source, matcher: Matcher) -> None:
+        self._source = source
+        self._given = Notation.of(source.file)
+        self.shapes: dict[str, set[str]] = defaultdict(set)
+        self.types: dict[str, set[str]] = {}
+        self.types_without_values: dict[str, str] = {}
+        for piece in source.pieces():
+            schema = piece.batch.schema
+            if not schema.names:
+                continue
+            positions = matcher.match(schema.names, source.label, complete=not source.sparse)
+            for name, position in positions.items():
+                field, declared = schema.field(position), matcher.known.get(name)
+                if declared is None or (declared != "text" and source.file and cell_role(field)):
+                    self._note(name, field, piece.batch.column(position), declared is not None)
+        self._all_shapes = set().union(*(s for s in self.shapes.values() if "text" not in s))
+
+    def notation(self, name: str) -> Notation:
+        own = self.shapes[name]
+        if self._source.file is None:
+            return self._given
+        order = own & {"day first", "month first"} or self._all_shapes & {
+            "day first",
+            "month first",
+        }
+        if not order and "dotted date" in own:
+            order = {"day first"}
+        return replace(
+            self._given,
+            decimal=self._source.file.decimal or self._decimal_mark(own),
+            grouped=bool(own & {"1,234", "1.234", "1 234", "1,234.5", "1.234,5"}),
+            day_first="day first" in order if len(order) == 1 else None,
+        )
+
+    def cell_types(self, name: str) -> set[str]:
+        shapes = self.shapes[name]
+        if "1,5" in shapes and self._source.delimiter == "," and self._given.decimal != ",":
+            return {"text"}  # Among commas, "1,5" is as likely to be a list.
+        found = type_of(shapes, self.notation(name))
+        return {found} if found else set()
+
+    def _note(self, name: str, field: pa.Field, values: pa.Array, declared: bool) -> None:
+        types = self.types.setdefault(name, set())
+        if role := cell_role(field):
+            shapes = self.shapes[name]
+            if declared or "text" not in shapes:
+                distinct = without_missing(pc.unique(values)).drop_null()
+                found = shapes_of(distinct, self._given)
+                if role == "quoted" and not declared and found & {*NUMBERS, "boolean"}:
+                    found = {"text"}
+                # A bad cell in a typed column is reported later, and takes no evidence away.
+                shapes |= found - {"text"} if declared else found
+        elif field.type != pa.null():
+            if getattr(field.type, "value_type", None) == pa.null():
+                self.types_without_values[name] = "text[]"
+            elif values.null_count < len(values):
+                types.add(column_type(field))
+            else:
+                self.types_without_values[name] = column_type(field)
+
+    def _decimal_mark(self, own: set[str]) -> str | None:
+        if own & POINT:
+            return "."
+        point, comma = bool(self._all_shapes & POINT), bool(self._all_shapes & COMMA)
+        if self._source.delimiter == ";":
+            if own & COMMA or comma != point:
+                return "," if own & COMMA or comma else "."
+            return None
+        # Here 1.234 is read as a fraction until some cell casts doubt on it.
+        if "1.234" in own:
+            return None if comma or ("1,234" in own and not point) else "."
+        if own & COMMA or (comma and not point):
+            return ","
+        # A workbook's own numbers say nothing about those that were typed as text.
+        return "." if point and not comma and self._source.delimiter else None
+
+
+def infer_types(surveys: Sequence[Survey], known: Iterable[str]) -> dict[str, str]:
+    """The type of each undeclared column, in order of appearance. Text where nothing tells."""
+    names = dict.fromkeys(name for survey in surveys for name in survey.types)
+    inferred = {}
+    for name in names.keys() - set(known):
+        types: set[str] = set()
+        fallback = "text"
+        for survey in surveys:
+            types |= survey.types.get(name, set()) | survey.cell_types(name)
+            fallback = survey.types_without_values.get(name, fallback)
+        inferred[name] = reduce(lambda a, b: _common(name, a, b), sorted(types or {fallback}))
+    return {name: inferred[name] for name in names if name in inferred}
+
+
+def _common(name: str, first: str, second: str) -> str:
+    """A type for both. Whether each value fits is for conversion to find."""
+    if first.endswith("[]") and second.endswith("[]"):
+        return _common(name, first[:-2], second[:-2]) + "[]"
+    if widens(first, second) or widens(second, first):
+        return second if widens(first, second) else first
+    if "text" in (first, second):
+        return "text"
+    digits = [decimal_digits(first), decimal_digits(second)]
+    if all(digits):
+        return f"decimal(38,{max(found[1] for found in digits if found)})"
+    if any(digits) and {first, second} & {"real", "double"}:
+        return "double"
+    raise SchemaError(f"Column {name!r} holds both {first} and {second}. Declare its type.")
