@@ -1,0 +1,92 @@
+"""Streams one build into a Parquet file."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tablewright.engines.types import arrow_schema
+from tablewright.masters.config import MasterConfig
+from tablewright.masters.progress import Progress
+
+ROW_GROUP_BYTES = 128 * 2**20
+"""The unit in which a lift loads and resumes. Smaller groups bloat a wide file's footer."""
+
+Columns = list[dict[str, Any]]
+
+
+def convert(
+    config: MasterConfig, build: Path, parquet: Path, missing: Path, progress: Progress
+) -> tuple[int, Columns]:
+    """Write the rows and the special missing values; give the row count and the columns."""
+    if build.suffix.lower() in (".sas7bdat", ".xpt"):
+        return _convert_sas(config, build, parquet, missing, progress)
+    from tablewright.declarations.files import file
+    from tablewright.formats.sources import read_rows
+
+    is_text = config.encoding and build.suffix.lower() != ".parquet"
+    source = file(build, encoding=config.encoding) if is_text else build
+    with read_rows(source, columns={}, extra="add", table=config.name, private=True) as rows:
+        _write(parquet, arrow_schema(rows.columns), rows.batches(), rows.count, build, progress)
+        return rows.count, [
+            {"name": name, "type": type_name, "label": None, "format": None}
+            for name, type_name in rows.columns.items()
+        ]
+
+
+def _convert_sas(
+    config: MasterConfig, build: Path, parquet: Path, missing: Path, progress: Progress
+) -> tuple[int, Columns]:
+    from tablewright.formats.sas import SPECIAL_MISSING, SasFile
+
+    sas = SasFile(build, config.encoding)
+    labels = sas.value_labels(config.catalog) if config.catalog else {}
+    codes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+    def batches(writer: pq.ParquetWriter) -> Iterator[pa.RecordBatch]:
+        for batch, special in sas.read():
+            if special.num_rows:
+                writer.write_table(special)
+                counts = special.group_by(["variable", "code"]).aggregate([([], "count_all")])
+                for count in counts.to_pylist():
+                    codes[count["variable"]][count["code"]] += count["count_all"]
+            yield batch
+
+    with pq.ParquetWriter(missing, SPECIAL_MISSING) as writer:
+        _write(parquet, sas.schema, batches(writer), sas.rows, build, progress)
+    columns = [asdict(column) for column in sas.columns]
+    for column in columns:
+        if values := labels.get(column["name"]):
+            column["value_labels"] = {
+                str(value).removesuffix(".0") if isinstance(value, float) else value: label
+                for value, label in values.items()
+            }
+        if column["name"] in codes:
+            column["special_missing"] = dict(sorted(codes[column["name"]].items()))
+    return sas.rows, columns
+
+
+def _write(
+    parquet: Path,
+    schema: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    total: int,
+    build: Path,
+    progress: Progress,
+) -> None:
+    group: list[pa.RecordBatch] = []
+    done = size = 0
+    with pq.ParquetWriter(parquet, schema, compression="zstd") as writer:
+        for batch in batches:
+            group.append(batch)
+            done, size = done + batch.num_rows, size + batch.get_total_buffer_size()
+            if size >= ROW_GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(group))
+                group, size = [], 0
+            progress(f"Reading {build.name}", done, total)
+        if group:
+            writer.write_table(pa.Table.from_batches(group))

@@ -1,0 +1,41 @@
+"""Whether a snapshot's key and alternate keys identify its rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from tablewright.declarations.names import fold
+from tablewright.masters.config import MasterConfig
+
+
+@dataclass(frozen=True)
+class KeyVerdict:
+    """`verdict` is `unique`, `not unique` or `absent`. Columns are spelled as in the snapshot."""
+
+    columns: Sequence[str]
+    verdict: str
+    duplicate_rows: int = 0
+    incomplete_rows: int = 0
+
+
+def key_verdicts(config: MasterConfig, parquet: Path) -> tuple[KeyVerdict, dict[str, KeyVerdict]]:
+    """The verdict on the key, and on each alternate key."""
+    with pq.ParquetFile(parquet) as file:
+        return _judge(file, config.key, may_be_null=False), {
+            name: _judge(file, columns, may_be_null=True)
+            for name, columns in config.alt_keys.items()
+        }
+
+
+def _judge(file: pq.ParquetFile, columns: Sequence[str], *, may_be_null: bool) -> KeyVerdict:
+    spelled = {fold(name): name for name in file.schema_arrow.names}
+    if any(fold(name) not in spelled for name in columns):
+        return KeyVerdict(list(columns), "absent")
+    names = [spelled[fold(name)] for name in columns]
+    complete = file.read(names).drop_null()
+    duplicates = complete.num_rows - complete.group_by(names).aggregate([]).num_rows
+    incomplete = file.metadata.num_rows - complete.num_rows
+    is_unique = not duplicates and (may_be_null or not incomplete)
+    return KeyVerdict(names, "unique" if is_unique else "not unique", duplicates, incomplete)

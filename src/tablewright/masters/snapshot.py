@@ -1,0 +1,177 @@
+"""Freezes a master's builds as Parquet."""
+
+import datetime as dt
+import itertools
+import json
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from tablewright.errors import DefinitionError, Error, MasterError
+from tablewright.masters.config import MasterConfig
+from tablewright.masters.conversion import convert
+from tablewright.masters.frozen import META_FORMAT, Frozen, meta_path, sha256
+from tablewright.masters.keys import key_verdicts
+from tablewright.masters.lineage import trace
+from tablewright.masters.progress import Progress
+
+_BUILD_SUFFIXES = (".sas7bdat", ".xpt", ".parquet", ".csv")
+_MISSING_SUFFIX = ".missing.parquet"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """What became of one build. `status` is `written`, `skipped` or `failed`."""
+
+    file: str
+    status: str
+    parquet: Path | None = None
+    n_rows: int | None = None
+    key_verdict: str | None = None
+    parent_release: str | None = None
+    parent_source: str | None = None
+    error: str | None = None
+
+
+def snapshot(config: MasterConfig, out: Path, which: str, progress: Progress) -> list[Snapshot]:
+    if which not in ("current", "history", "all"):
+        raise DefinitionError(f"which must be 'current', 'history' or 'all', not {which!r}.")
+    if which == "history" and config.history is None:
+        raise MasterError(f"{config.path} has no history pattern, so no older builds are known.")
+    if not config.snapshots.is_dir():
+        raise MasterError(f"The folder {config.snapshots} does not exist. Check snapshots.")
+    results = []
+    if which != "history":
+        results.append(_freeze(config, config.current, out, progress))
+    for file in _history(config) if which != "current" else ():
+        try:
+            results.append(_freeze(config, file, out, progress))
+        except Error as error:
+            results.append(Snapshot(file, "failed", error=str(error)))
+    return results
+
+
+def _history(config: MasterConfig) -> list[str]:
+    """Older builds at any depth, matched by their name or their path below the folder."""
+    pattern = config.history
+    if pattern is None:
+        return []
+    builds = []
+    for path in sorted(config.snapshots.rglob("*")):
+        file = path.relative_to(config.snapshots).as_posix()
+        is_ours = path.name.endswith(_MISSING_SUFFIX) or (
+            path.suffix == ".parquet" and meta_path(path).exists()
+        )
+        if (
+            path.suffix.lower() in _BUILD_SUFFIXES
+            and (pattern.search(file) or pattern.search(path.name))
+            and path != config.snapshots / config.current
+            and path.is_file()
+            and not is_ours
+        ):
+            builds.append(file)
+    return builds
+
+
+def _freeze(config: MasterConfig, file: str, out: Path, progress: Progress) -> Snapshot:
+    build = config.snapshots / file
+    try:
+        state = build.stat()
+        source = {
+            "file": file,
+            "sha256": sha256(build, progress),
+            "bytes": state.st_size,
+            "modified": dt.datetime.fromtimestamp(state.st_mtime, dt.UTC).isoformat(),
+            "encoding": config.encoding,
+        }
+        frozen, status = _find_or_write(config, source, state, out, progress)
+    except OSError as error:
+        raise MasterError(
+            f"No snapshot of {file} was taken: {error.strerror} ({error.filename or out})."
+        ) from None
+    meta, lineage = frozen.meta, frozen.meta["lineage"]
+    verdict = key_verdicts(config, frozen.parquet)[0].verdict
+    return Snapshot(
+        file, status, frozen.parquet, meta["n_rows"], verdict, lineage["release"], lineage["source"]
+    )
+
+
+def _find_or_write(
+    config: MasterConfig,
+    source: dict[str, Any],
+    state: os.stat_result,
+    out: Path,
+    progress: Progress,
+) -> tuple[Frozen, str]:
+    for parquet in _names(out, Path(source["file"]), source["sha256"]):
+        if not parquet.exists() and not meta_path(parquet).exists():
+            break
+        try:
+            frozen = Frozen.open(parquet)
+        except MasterError:
+            continue
+        same = all(frozen.meta["source"][f] == source[f] for f in ("file", "sha256", "encoding"))
+        if same and frozen.meta["master"] == config.name and frozen.is_intact(progress):
+            return frozen, "skipped"
+    return _write(config, source, state, parquet, progress), "written"
+
+
+def _names(out: Path, file: Path, digest: str) -> Iterator[Path]:
+    """The build's own name, then names that a rebuild can take without overwriting it."""
+    folder = out if file.is_absolute() or ".." in file.parts else out / file.parent
+    yield folder / f"{file.stem}.parquet"
+    yield folder / f"{file.stem}-{digest[:12]}.parquet"
+    for number in itertools.count(2):
+        yield folder / f"{file.stem}-{digest[:12]}-{number}.parquet"
+
+
+def _write(
+    config: MasterConfig,
+    source: dict[str, Any],
+    state: os.stat_result,
+    parquet: Path,
+    progress: Progress,
+) -> Frozen:
+    build = config.snapshots / source["file"]
+    lineage = trace(config, build, is_current=source["file"] == config.current)
+    parquet.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=parquet.parent) as folder:
+        rows, missing, described = (Path(folder, name) for name in ("rows", "missing", "meta"))
+        n_rows, columns = convert(config, build, rows, missing, progress)
+        after = build.stat()
+        if (after.st_size, after.st_mtime_ns) != (state.st_size, state.st_mtime_ns):
+            raise MasterError(f"{build.name} changed while it was read. Let its build finish.")
+        special: Counter[str] = Counter()
+        for column in columns:
+            special.update(column.get("special_missing"))
+        missing_file = parquet.with_suffix(_MISSING_SUFFIX)
+        key, alt_keys = key_verdicts(config, rows)
+        meta = {
+            "format": META_FORMAT,
+            "master": config.name,
+            "taken": dt.datetime.now(dt.UTC).isoformat(),
+            "source": source,
+            "parquet_sha256": sha256(rows, lambda _, *n: progress(f"Hashing {parquet.name}", *n)),
+            "n_rows": n_rows,
+            "n_columns": len(columns),
+            "key": asdict(key),
+            "alt_keys": {name: asdict(verdict) for name, verdict in alt_keys.items()},
+            "lineage": {"parent": config.parent and config.parent.master, **asdict(lineage)},
+            "special_missing": {
+                "count": special.total(),
+                "file": missing_file.name if special else None,
+            },
+            "columns": columns,
+        }
+        described.write_text(json.dumps(meta, indent=2, ensure_ascii=False) + "\n", "utf-8")
+        # Creating the name exclusively settles a race between two snapshots.
+        parquet.touch(exist_ok=False)
+        rows.replace(parquet)
+        if special:
+            missing.replace(missing_file)
+        described.replace(meta_path(parquet))
+    return Frozen(parquet, meta)
