@@ -4,17 +4,12 @@ import datetime as dt
 import decimal
 import hashlib
 import uuid
-from collections.abc import Iterable
 
 from tablewright.errors import DataError
 
 
 def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
-
-
-def quote_all(names: Iterable[str], prefix: str = "") -> str:
-    return ", ".join(prefix + quote(name) for name in names)
 
 
 class Dialect:
@@ -24,14 +19,15 @@ class Dialect:
     row_id = "rowid"
     default_schema = "main"
 
-    quote = staticmethod(quote)
-
-    def identifier(self, name: str) -> str:
-        """The unquoted name under which the database knows a user's table or column."""
+    def public_name(self, name: str) -> str:
+        """The unquoted name under which SQL clients see a user's schema, table or column."""
         return name
 
-    def column(self, name: str) -> str:
-        """A user's column name, ready for SQL."""
+    def identifier(self, name: str) -> str:
+        """The unquoted name that stands for a user's column inside Tablewright's queries."""
+        return name
+
+    def quote(self, name: str) -> str:
         return quote(self.identifier(name))
 
     def type(self, type_name: str) -> str:
@@ -47,6 +43,12 @@ class Dialect:
     def among_rows(self, alias: str, row_ids: str) -> str:
         """A predicate for the rows of `alias` whose row ids the query `row_ids` lists."""
         return f"{alias}.rowid in ({row_ids})"
+
+    def repeat(self, times: str) -> str:
+        """What follows a relation in FROM to repeat each of its rows `times` times."""
+        return (
+            f"cross join lateral generate_series(1, cast({times} as bigint)) _tw_copies(_tw_copy)"
+        )
 
     def text(self, value: str) -> str:
         return "'" + value.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
@@ -93,6 +95,10 @@ class PostgresDialect(Dialect):
     default_schema = "public"
 
     def identifier(self, name: str) -> str:
+        # A view may have a column called xmin, but a temporary table may not.
+        return f"{name}~" if name in _SYSTEM_COLUMNS else self.public_name(name)
+
+    def public_name(self, name: str) -> str:
         # PostgreSQL cuts names at 63 bytes, which would make long ones collide.
         encoded = name.encode()
         if len(encoded) <= 63:
@@ -125,6 +131,7 @@ class PostgresDialect(Dialect):
         return f"decode('{value.hex()}', 'hex')"
 
 
+_SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 _POSTGRES_TYPES = {
     "tinyint": "smallint",
     "hugeint": "numeric(38,0)",

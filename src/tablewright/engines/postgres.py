@@ -156,7 +156,7 @@ class PostgresSession(Session):
 
         name = self._temp_name()
         columns = ", ".join(
-            f"{POSTGRES.column(column)} {POSTGRES.type(type_name)}"
+            f"{POSTGRES.quote(column)} {POSTGRES.type(type_name)}"
             for column, type_name in rows.columns.items()
         )
         self._run(f"create temp table {name} ({columns}) on commit drop", ())

@@ -1,0 +1,101 @@
+"""The store's own tables: the commit log, small JSON entries, and bulk notes."""
+
+import json
+from collections.abc import Mapping
+
+from tablewright.engines.location import CATALOG_SCHEMA
+from tablewright.engines.session import Session
+from tablewright.errors import StoreError
+
+FORMAT = 1
+COMMITS = f"{CATALOG_SCHEMA}.commits"
+ENTRIES = f"{CATALOG_SCHEMA}.entries"
+NOTES = f"{CATALOG_SCHEMA}.notes"
+COLUMNS = {
+    COMMITS: {"version": "bigint", "time": "timestamptz"}
+    | dict.fromkeys(("author", "message", "run", "token", "detail"), "text"),
+    ENTRIES: {"key": "text", "value": "text"},
+    NOTES: {"space": "text", "key": "text", "value": "text"},
+}
+# Entries under this prefix describe one database's physical state, and are not copied.
+LOCAL = "local/"
+# Serialises the first use of a PostgreSQL database; the ledger takes the same lock.
+CREATION_LOCK = 0x7461626C65777269
+
+
+def exists(session: Session) -> bool:
+    if session.dialect.name == "postgres":
+        query = "select count(*) from pg_catalog.pg_tables where schemaname = $1 and tablename = $2"
+    else:
+        query = "select count(*) from duckdb_tables() where schema_name = $1 and table_name = $2"
+    return bool(session.value(query, [CATALOG_SCHEMA, "entries"]))
+
+
+def create(session: Session) -> None:
+    postgres = session.dialect.name == "postgres"
+    if postgres:
+        session.execute(f"select pg_advisory_xact_lock({CREATION_LOCK})")
+    if exists(session):
+        return
+    session.execute(f"create schema if not exists {CATALOG_SCHEMA}")
+    for name, columns in COLUMNS.items():
+        create_relation(session, name, columns)
+    if postgres:
+        session.execute(
+            f"alter table {COMMITS} add primary key (version);"
+            f"create unique index on {COMMITS} (token); create index on {COMMITS} (time);"
+            f"alter table {ENTRIES} add primary key (key); create index on {NOTES} (space)"
+        )
+    state = {"format": FORMAT, "version": 0, "time": None, "next_table": 1, "stamp": ""}
+    write_entries(session, {"store": json.dumps(state)})
+
+
+def create_relation(session: Session, relation: str, columns: Mapping[str, str]) -> None:
+    dialect = session.dialect
+    listed = ", ".join(f"{dialect.quote(n)} {dialect.type(t)}" for n, t in columns.items())
+    session.execute(f"create table {relation} ({listed})")
+
+
+def read_entries(session: Session, known: Mapping[str, str], where: str) -> Mapping[str, str]:
+    """All entries. Every write stamps the `store` entry, so an equal one vouches for `known`."""
+    if (
+        known
+        and session.value(f"select value from {ENTRIES} where key = 'store'") == known["store"]
+    ):
+        return known
+    entries: dict[str, str] = dict(session.fetch(f"select key, value from {ENTRIES}"))
+    found = json.loads(entries["store"])["format"]
+    if found > FORMAT:
+        raise StoreError(
+            f"{where} has store format {found}, and this Tablewright knows formats up to "
+            f"{FORMAT}. Upgrade Tablewright; the store was not changed."
+        )
+    return entries
+
+
+def write_entries(session: Session, entries: Mapping[str, str | None]) -> None:
+    _upsert(session, ENTRIES, "", "", entries)
+
+
+def write_notes(session: Session, space: str, notes: Mapping[str, str | None]) -> None:
+    literal = session.dialect.literal(space)
+    _upsert(session, NOTES, f"space = {literal} and ", f"{literal}, ", notes)
+
+
+def _upsert(
+    session: Session, table: str, within: str, leading: str, values: Mapping[str, str | None]
+) -> None:
+    if not values:
+        return
+    kept = {key: value for key, value in values.items() if value is not None}
+    texts = session.dialect.type("text[]")
+    session.execute(
+        f"delete from {table} where {within}key in (select unnest(cast($1 as {texts})))",
+        [list(values)],
+    )
+    if kept:
+        session.execute(
+            f"insert into {table} "
+            f"select {leading}unnest(cast($1 as {texts})), unnest(cast($2 as {texts}))",
+            [list(kept), list(kept.values())],
+        )

@@ -1,0 +1,160 @@
+"""Turning a transaction into a commit, and reading the log of commits."""
+
+import getpass
+import json
+import os
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from tablewright.engines.session import Session
+from tablewright.errors import StoreError
+from tablewright.storage import catalog
+from tablewright.storage.indexes import keep_indexes
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Tally, Transaction
+
+
+class Counts(NamedTuple):
+    added: int
+    changed: int
+    removed: int
+
+    def __str__(self) -> str:
+        return f"+{self.added} ~{self.changed} −{self.removed}"
+
+
+@dataclass(frozen=True)
+class Commit:
+    """One version of the store, with what it did to each table."""
+
+    version: int
+    time: datetime
+    author: str
+    message: str | None
+    run: str | None
+    tables: dict[str, Counts]
+    remarks: tuple[str, ...]
+
+
+def current_user(session: Session) -> str:
+    """Who is connected: the database role on PostgreSQL, else the OS account."""
+    if session.dialect.name == "postgres":
+        return str(session.value("select session_user"))
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
+
+
+def seal(tx: Transaction) -> None:
+    """Check what was written, and record it. The database commit comes next."""
+    written = [(tx.table(t.name), t) for t in list(tx.tallies.values()) if t.moved]
+    for table, tally in written:
+        if tally.writes > 1 and tally.rows_in and tally.rows_out and not tally.altered:
+            _cancel_returned_rows(tx, table, tally)
+    written = [(table, tally) for table, tally in written if tally.moved]
+    _enforce_checks(tx, written)
+    state = tx.entry("store")
+    if written:
+        state |= {"version": tx.next_version, "time": _log(tx, written, state["time"])}
+    for table, _ in written:
+        keep_indexes(tx, table)
+        head = tx.head(table.id)
+        del tx.tallies[table.id]
+        tx.set_entry(f"head/{table.id}", head)
+    if tx.unsaved:
+        tx.set_entry("store", state | {"stamp": os.urandom(8).hex()})
+        catalog.write_entries(tx.session, tx.unsaved)
+
+
+def _enforce_checks(tx: Transaction, written: list[tuple[StoredTable, Tally]]) -> None:
+    # Any table may be the parent in another's check. Checking imports sqlglot, so look first.
+    if not written or not any('"checks":[{' in text for text in tx.raw_entries.values()):
+        return
+    from tablewright.storage.checks import enforce
+
+    for table, tally in written:
+        for condition in enforce(tx, table, tally.forced) or ():
+            tx.remarks.append(f"{table.name}: forced past {condition}")
+
+
+def _log(tx: Transaction, written: list[tuple[StoredTable, Tally]], previous: str | None) -> str:
+    if tx.token is not None and (version := tx.committed(tx.token)) is not None:
+        raise StoreError(f"This work was already committed, as version {version}.")
+    # Times never run backwards, whatever the clocks do, so that `at=` finds one version.
+    time = datetime.now(UTC)
+    time = time if previous is None else max(time, datetime.fromisoformat(previous))
+    detail: dict[str, Any] = {
+        "tables": {str(table.id): _counts(tx, table, tally) for table, tally in written}
+    }
+    if tx.remarks:
+        detail["remarks"] = tx.remarks
+    row = [tx.next_version, time, current_user(tx.session), tx.message, tx.run, tx.token]
+    tx.session.execute(
+        f"insert into {catalog.COMMITS} values ($1, $2, $3, $4, $5, $6, $7)",
+        [*row, json.dumps(detail)],
+    )
+    return time.isoformat()
+
+
+def _counts(tx: Transaction, table: StoredTable, tally: Tally) -> Counts:
+    changed = tally.changed if tally.writes <= 1 else None
+    if not (table.key and tally.rows_in and tally.rows_out):
+        changed = 0
+    elif changed is None:
+        keys = ", ".join(column.physical for column in table.key_columns)
+        changed = tx.session.value(
+            f"select count(*) from (select {keys} from {table.past} "
+            f"where valid_to = {tx.next_version} intersect select {keys} from {table.current} "
+            f"where valid_from = {tx.next_version}) q"
+        )
+    return Counts(tally.rows_in - changed, changed, tally.rows_out - changed)
+
+
+def _cancel_returned_rows(tx: Transaction, table: StoredTable, tally: Tally) -> None:
+    """A row that one write removed and a later one put back has not changed."""
+    session, dialect = tx.session, tx.dialect
+    names = ", ".join(column.physical for column in table.columns)
+    copy = "1" if table.key else f"row_number() over (partition by {names})"
+    numbered = f"select {dialect.row_id} as rid, {copy} as nth, {names} from"
+    equal = " and ".join(
+        dialect.same(f"p.{c.physical}", f"t.{c.physical}", c.type) for c in table.columns
+    )
+    pairs = session.temp(
+        f"select p.rid as gone, t.rid as back "
+        f"from ({numbered} {table.past} where valid_to = {tx.next_version}) p "
+        f"join ({numbered} {table.current} where valid_from = {tx.next_version}) t "
+        f"on p.nth = t.nth and {equal}"
+    )
+    if not pairs.count:
+        return
+    stored = ", ".join([*table.physical_types, "valid_from"])
+    back, gone = (dialect.among_rows("t", f"select {c} from {pairs.sql}") for c in ("back", "gone"))
+    session.execute(f"delete from {table.current} t where {back}")
+    session.execute(
+        f"with kept as (delete from {table.past} t where {gone} returning {stored}) "
+        f"insert into {table.current} ({stored}) select {stored} from kept order by valid_from"
+    )
+    tally.rows_in -= pairs.count
+    tally.rows_out -= pairs.count
+
+
+def read_log(snap: Snapshot, table: StoredTable | None, limit: int | None) -> list[Commit]:
+    """Commits, newest first."""
+    names = {str(t.id): t.name for t in snap.tables() if not t.hidden}
+    names |= {key.split("/")[1]: name for key, name in snap.entries("dropped/").items()}
+    # Inside JSON text a quote is escaped, so only a table's own counts can match.
+    where = "true" if table is None else f"""detail like '%"{table.id}": [%'"""
+    rows = snap.session.fetch(
+        f"select version, time, author, message, run, detail from {catalog.COMMITS} where {where} "
+        f"order by version desc{'' if limit is None else f' limit {int(limit)}'}"
+    )
+    commits = []
+    for version, time, author, message, run, text in rows:
+        detail = json.loads(text)
+        tables = {names[i]: Counts(*counts) for i, counts in detail["tables"].items() if i in names}
+        remarks = tuple(detail.get("remarks", ()))
+        commits.append(Commit(version, time.astimezone(UTC), author, message, run, tables, remarks))
+    return commits

@@ -1,0 +1,152 @@
+"""Opens snapshots and transactions on a store."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from tablewright.engines.location import Location
+from tablewright.engines.session import Session, open_engine
+from tablewright.errors import NotFoundError, StoreError
+from tablewright.storage import catalog
+from tablewright.storage.commits import seal
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.transaction import Transaction
+
+if TYPE_CHECKING:
+    from tablewright.engines.rows import Rows
+
+LOCK_TIMEOUT_SECONDS = 600.0
+LINGER_SECONDS = 0.5
+
+
+class Database:
+    """Threads may share one; each has its own transaction."""
+
+    def __init__(
+        self,
+        url: str | os.PathLike[str] | Location,
+        *,
+        lock_timeout: float = LOCK_TIMEOUT_SECONDS,
+        linger: float = LINGER_SECONDS,
+        memory_limit: str | None = None,
+        create: bool = True,
+    ) -> None:
+        self.location = Location.parse(url)
+        self.engine = open_engine(
+            self.location, lock_timeout=lock_timeout, linger=linger, memory_limit=memory_limit
+        )
+        self.dialect = self.engine.dialect
+        self._may_create = create
+        self._entries: Mapping[str, str] = {}
+        self._thread = threading.local()
+
+    @property
+    def in_transaction(self) -> bool:
+        return getattr(self._thread, "transaction", None) is not None
+
+    @contextmanager
+    def read(self, *, before_write: bool = False) -> Iterator[Snapshot]:
+        """One consistent view; inside a transaction, that transaction's.
+
+        `before_write` saves reopening a DuckDB file for a write that is about to follow.
+        """
+        if self.in_transaction:
+            yield self._usable(self._thread.transaction)
+            return
+        self._find_catalog(before_write)
+        with self.engine.hold(write=before_write) as session:
+            try:
+                session.begin(write=False)
+                snap = Snapshot(session, self._read_entries(session))
+                self.engine.note_heads(snap.heads)
+                yield snap
+            finally:
+                session.finish(commit=False)
+
+    @contextmanager
+    def write(
+        self,
+        *,
+        message: str | None = None,
+        run: str | None = None,
+        token: str | None = None,
+        rows: Sequence[Rows] = (),
+    ) -> Iterator[Transaction]:
+        """A transaction that commits on leaving the block, or joins the one that is open.
+
+        `rows` are staged before the commit lock is taken, so that other writers need not wait.
+        """
+        if self.in_transaction:
+            with self._joined(message) as tx:
+                yield tx
+            return
+        self._find_catalog(True)
+        with self.engine.hold(write=True) as session:
+            try:
+                session.begin(write=True)
+                for staged in rows:
+                    session.stage(staged)
+                self.engine.lock_commits(session)
+                tx = Transaction(session, self._read_entries(session), message, run, token)
+                self._thread.transaction = tx
+                yield tx
+                seal(self._usable(tx))
+            except BaseException:
+                session.finish(commit=False)
+                raise
+            finally:
+                self._thread.transaction = None
+            self.engine.note_heads(None)
+            session.finish(commit=True)
+            self._entries = tx.raw_entries
+            self.engine.note_heads(tx.heads)
+
+    def close(self) -> None:
+        self.engine.close()
+
+    @contextmanager
+    def _joined(self, message: str | None) -> Iterator[Transaction]:
+        tx = self._usable(self._thread.transaction)
+        steps = tx.steps
+        try:
+            yield tx
+        except BaseException:
+            # There are no savepoints, so a step that failed halfway takes the whole with it.
+            tx.spoiled |= tx.steps != steps
+            raise
+        tx.message = tx.message or message
+
+    def _usable(self, tx: Transaction) -> Transaction:
+        if tx.spoiled or tx.session.failed:
+            raise StoreError(
+                "An earlier step of this transaction failed, so none of it can be committed."
+            )
+        return tx
+
+    def _read_entries(self, session: Session) -> Mapping[str, str]:
+        self._entries = entries = catalog.read_entries(
+            session, self._entries, self.location.display
+        )
+        return entries
+
+    def _find_catalog(self, write: bool) -> None:
+        if self._entries:
+            return
+        if self.location.is_postgres or self.location.path.exists():
+            with self.engine.hold(write=write) as session:
+                if catalog.exists(session):
+                    return
+        if not self._may_create:
+            raise NotFoundError(f"There is no Tablewright store at {self.location.display}.")
+        with self.engine.hold(write=True) as session:
+            try:
+                session.begin(write=True)
+                catalog.create(session)
+            except BaseException:
+                session.finish(commit=False)
+                raise
+            session.finish(commit=True)

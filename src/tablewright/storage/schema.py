@@ -1,0 +1,180 @@
+"""Creating tables, and giving them new columns while old versions keep theirs."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from tablewright.declarations.limits import MAX_COLUMNS
+from tablewright.declarations.names import fold, suggestion
+from tablewright.declarations.table import Table, checked_columns
+from tablewright.declarations.types import widens
+from tablewright.errors import DefinitionError, LimitError, SchemaError
+from tablewright.storage import views
+from tablewright.storage.catalog import LOCAL, create_relation
+from tablewright.storage.indexes import keep_indexes
+from tablewright.storage.tables import Column, Layout, StoredTable
+from tablewright.storage.transaction import Transaction
+
+
+def create_table(
+    tx: Transaction,
+    declaration: Table,
+    *,
+    kind: str = "table",
+    hidden: bool = False,
+    columns: Mapping[str, str] | None = None,
+) -> StoredTable:
+    """A new, empty table; `columns` stand in for undeclared ones. Uses no version by itself."""
+    name = declaration.name
+    if tx.find(name) is not None:
+        raise DefinitionError(f"There is already a table {name!r}.")
+    types = checked_columns(columns or declaration.columns or {}, name)
+    numbered = [Column(number, *column) for number, column in enumerate(types.items(), 1)]
+    state = tx.entry("store")
+    tx.set_entry("store", state | {"next_table": state["next_table"] + 1})
+    layout = _layout(name, 0, numbered, declaration.key or ())
+    options = declaration.options()
+    table = StoredTable(
+        state["next_table"], name, kind, hidden, (layout,), options, {}, 0, (), 0, tx
+    )
+    create_physically(tx, table)
+    return tx.save(table)
+
+
+def create_physically(tx: Transaction, table: StoredTable) -> None:
+    views.ensure_schema(tx, table.private_schema)
+    for relation, columns in table.relations().items():
+        create_relation(tx.session, relation, columns)
+    views.create_view(tx, table)
+
+
+def drop_table(tx: Transaction, table: StoredTable) -> None:
+    """Remove a table with all its history."""
+    table = tx.table(table.name)
+    views.drop_view(tx, table)
+    for relation in table.relations():
+        tx.session.execute(f"drop table {relation}")
+    tx.tallies.pop(table.id, None)
+    for key in (f"table/{fold(table.name)}", f"head/{table.id}", f"{LOCAL}indexes/{table.id}"):
+        tx.set_entry(key, None)
+    if not table.hidden:
+        tx.set_entry(f"dropped/{table.id}", table.name)
+
+
+def reshape(
+    tx: Transaction, table: StoredTable, columns: Mapping[str, str], key: Iterable[str] = ()
+) -> StoredTable:
+    """Give a table these columns, for a caller that is about to replace its rows.
+
+    A column of the same name and a type at least as wide keeps its values; others start as NULL.
+    If the key changes, all rows are retired, since they need not satisfy the new one.
+    """
+    table = tx.table(table.name)
+    wanted = numbered_columns(table, checked_columns(columns, table.name))
+    layout = _layout(table.name, tx.next_version, wanted, key)
+    new_key = {layout.by_name[fold(name)].id for name in layout.key}
+    if new_key and new_key != {column.id for column in table.key_columns}:
+        tx.retire(table)
+    return set_layout(tx, table, wanted, layout.key)
+
+
+def numbered_columns(table: StoredTable, types: Mapping[str, str]) -> list[Column]:
+    """Columns that keep their ids where name and values carry over, and get new ones elsewhere."""
+    last, columns = len(table.physical_types), []
+    for name, type_name in types.items():
+        old = table.layout.by_name.get(fold(name))
+        if old is not None and widens(old.type, type_name):
+            columns.append(Column(old.id, name, type_name))
+        else:
+            last += 1
+            columns.append(Column(last, name, type_name))
+    return columns
+
+
+def set_layout(
+    tx: Transaction, table: StoredTable, columns: Sequence[Column], key: Iterable[str]
+) -> StoredTable:
+    """Make these the table's columns from this commit on. A dropped column stays stored."""
+    table = tx.table(table.name)
+    before, layout = table.layout, _layout(table.name, tx.next_version, columns, key)
+    if (layout.columns, layout.key) == (before.columns, before.key):
+        return table
+    changed = dataclasses.replace(table, layouts=(*table.layouts, layout))
+    if len(changed.physical_types) > MAX_COLUMNS:
+        raise LimitError(
+            f"{table.name} would have had more than {MAX_COLUMNS} columns over its history. "
+            "Continue in a new table."
+        )
+    tx.tally(table).altered = True
+    tx.steps += 1
+    in_place = [(c.id, c.type) for c in before.columns] == [
+        (c.id, c.type) for c in layout.columns[: len(before.columns)]
+    ]
+    grants = [] if in_place else views.grants_on_view(tx, changed)
+    if not in_place:
+        views.drop_view(tx, table)
+    _alter_physically(tx, table, layout)
+    if in_place:
+        views.update_view(tx, changed, before)
+    else:
+        views.create_view(tx, changed)
+    for grant in grants:
+        tx.session.execute(grant)
+    return tx.save(changed)
+
+
+def set_options(tx: Transaction, table: StoredTable, options: Mapping[str, Any]) -> StoredTable:
+    table = tx.table(table.name)
+    merged = table.options | dict(options)
+    if merged == table.options:
+        return table
+    table = tx.save(dataclasses.replace(table, options=merged))
+    views.comment(tx, table)
+    if table.head.rows_in:
+        keep_indexes(tx, table)
+    return table
+
+
+def create_state(
+    tx: Transaction, owner: StoredTable, suffix: str, columns: Mapping[str, str]
+) -> str:
+    """A private, unversioned table that lives and dies with `owner`.
+
+    One that exists with these columns is kept, rows and all; one with others is made anew.
+    """
+    owner = tx.table(owner.name)
+    if list(owner.states.get(suffix, {}).items()) != list(columns.items()):
+        drop_state(tx, owner, suffix)
+        create_relation(tx.session, owner.state(suffix), columns)
+        tx.save(dataclasses.replace(owner, states=owner.states | {suffix: dict(columns)}))
+    return owner.state(suffix)
+
+
+def drop_state(tx: Transaction, owner: StoredTable, suffix: str) -> None:
+    owner = tx.table(owner.name)
+    if suffix in owner.states:
+        tx.session.execute(f"drop table {owner.state(suffix)}")
+        states = {name: columns for name, columns in owner.states.items() if name != suffix}
+        tx.save(dataclasses.replace(owner, states=states))
+
+
+def _alter_physically(tx: Transaction, table: StoredTable, layout: Layout) -> None:
+    for column in layout.columns:
+        stored, spelled = table.physical_types.get(column.physical), tx.dialect.type(column.type)
+        if stored == column.type:
+            continue
+        change = "add column {} {}" if stored is None else "alter column {} type {}"
+        for relation in (table.current, table.past):
+            tx.session.execute(f"alter table {relation} {change.format(column.physical, spelled)}")
+
+
+def _layout(table: str, since: int, columns: Sequence[Column], key: Iterable[str]) -> Layout:
+    spelled = {fold(column.name): column.name for column in columns}
+    key = tuple(key)
+    for name in key:
+        if fold(name) not in spelled:
+            raise SchemaError(
+                f"{table}: the key names {name!r}, which is not one of its columns."
+                + suggestion(name, spelled.values())
+            )
+    return Layout(since, tuple(columns), tuple(spelled[fold(name)] for name in key))

@@ -1,0 +1,65 @@
+"""One consistent view of the store."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from tablewright.declarations.names import fold, suggestion, table_name
+from tablewright.engines.session import Session
+from tablewright.errors import NotFoundError
+from tablewright.storage.catalog import COMMITS, NOTES
+from tablewright.storage.tables import Head, StoredTable, parse_table
+
+
+class Snapshot:
+    def __init__(self, session: Session, entries: Mapping[str, str]) -> None:
+        self.session = session
+        self.dialect = session.dialect
+        self.raw_entries = entries
+        self.version: int = self.entry("store")["version"]
+
+    @property
+    def latest(self) -> int:
+        """The newest version visible here, which in a transaction may be its own."""
+        return self.version
+
+    def entry(self, key: str) -> Any:
+        """A small JSON document, or None. Costs no statement."""
+        text = self.raw_entries.get(key)
+        return None if text is None else json.loads(text)
+
+    def entries(self, prefix: str) -> dict[str, Any]:
+        """The documents whose keys start with `prefix`, by their whole keys."""
+        return {k: json.loads(v) for k, v in self.raw_entries.items() if k.startswith(prefix)}
+
+    def notes(self, space: str) -> dict[str, str]:
+        """Texts too many to be entries. Read from the database on every call."""
+        return dict(self.session.fetch(f"select key, value from {NOTES} where space = $1", [space]))
+
+    def committed(self, token: str) -> int | None:
+        """The version of the commit that carries `token`."""
+        found = self.session.fetch(f"select version from {COMMITS} where token = $1", [token])
+        return found[0][0] if found else None
+
+    def head(self, table_id: int) -> Head:
+        return Head(*self.entry(f"head/{table_id}") or ())
+
+    def heads(self) -> dict[str, int]:
+        return {table.name: table.head.version for table in self.tables() if not table.hidden}
+
+    def find(self, name: object) -> StoredTable | None:
+        text = self.raw_entries.get(f"table/{fold(table_name(name))}")
+        return None if text is None else StoredTable(**parse_table(text), snapshot=self)
+
+    def table(self, name: object) -> StoredTable:
+        found = self.find(name)
+        if found is None:
+            hint = suggestion(table_name(name), self.heads())
+            raise NotFoundError(f"There is no table {table_name(name)!r} in this store.{hint}")
+        return found
+
+    def tables(self) -> list[StoredTable]:
+        """Every table, hidden ones too, oldest first."""
+        texts = [text for key, text in self.raw_entries.items() if key.startswith("table/")]
+        tables = [StoredTable(**parse_table(text), snapshot=self) for text in texts]
+        return sorted(tables, key=lambda table: table.id)

@@ -1,0 +1,175 @@
+"""A table as the catalog describes it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tablewright.declarations.names import fold, split_name, suggestion
+from tablewright.engines.dialect import POSTGRES, quote
+from tablewright.errors import NotFoundError, SchemaError
+
+if TYPE_CHECKING:
+    from tablewright.storage.snapshot import Snapshot
+
+
+class Column(NamedTuple):
+    """A column keeps its id through renames and widenings, and no id is ever reused."""
+
+    id: int
+    name: str
+    type: str
+
+    @property
+    def physical(self) -> str:
+        return f"c{self.id}"
+
+
+class Head(NamedTuple):
+    """The table's latest version and size, and all the rows that ever went in and out."""
+
+    version: int = 0
+    rows: int = 0
+    rows_in: int = 0
+    rows_out: int = 0
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns and key that a table has from version `since` on."""
+
+    since: int
+    columns: tuple[Column, ...]
+    key: tuple[str, ...]
+
+    @cached_property
+    def types(self) -> dict[str, str]:
+        return {column.name: column.type for column in self.columns}
+
+    @cached_property
+    def by_name(self) -> dict[str, Column]:
+        return {fold(column.name): column for column in self.columns}
+
+
+@dataclass(frozen=True)
+class StoredTable:
+    """One table within one snapshot. A schema change gives a new object; `head` is live.
+
+    `oldest` is the first version from which all are readable, and `kept` lists earlier ones
+    that survived a prune. `epoch` moves when a purge rewrites history.
+    """
+
+    id: int
+    name: str
+    kind: str
+    hidden: bool
+    layouts: tuple[Layout, ...]
+    options: dict[str, Any]
+    states: dict[str, dict[str, str]]
+    oldest: int
+    kept: tuple[int, ...]
+    epoch: int
+    snapshot: Snapshot = field(repr=False, compare=False)
+
+    @property
+    def layout(self) -> Layout:
+        return self.layouts[-1]
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.layout.columns
+
+    @property
+    def types(self) -> dict[str, str]:
+        return self.layout.types
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.layout.key
+
+    @property
+    def key_columns(self) -> tuple[Column, ...]:
+        return self.select(self.key)
+
+    @property
+    def head(self) -> Head:
+        return self.snapshot.head(self.id)
+
+    @cached_property
+    def physical_types(self) -> dict[str, str]:
+        """Every column that any version has, in the type it is stored in: its widest."""
+        return {c.physical: c.type for layout in self.layouts for c in layout.columns}
+
+    @property
+    def private_schema(self) -> str:
+        schema = fold(split_name(self.name)[0] or "main")
+        return quote(POSTGRES.public_name(f"_tw_{schema}"))
+
+    @property
+    def current(self) -> str:
+        return f"{self.private_schema}.t{self.id}"
+
+    @property
+    def past(self) -> str:
+        return f"{self.private_schema}.t{self.id}_past"
+
+    def state(self, suffix: str) -> str:
+        return f"{self.private_schema}.{quote(POSTGRES.public_name(f't{self.id}_state_{suffix}'))}"
+
+    def relations(self) -> dict[str, dict[str, str]]:
+        """Each physical table that holds rows of this one, with its columns."""
+        current = self.physical_types | {"valid_from": "bigint"}
+        states = {self.state(suffix): columns for suffix, columns in self.states.items()}
+        return {self.current: current, self.past: current | {"valid_to": "bigint"}} | states
+
+    def layout_at(self, version: int | None) -> Layout:
+        if version is None:
+            return self.layout
+        return next((x for x in reversed(self.layouts) if x.since <= version), self.layouts[0])
+
+    def column(self, name: str) -> Column:
+        return self.select([name])[0]
+
+    def select(self, names: Iterable[str] | None, version: int | None = None) -> tuple[Column, ...]:
+        """The named columns, or all, as they were at a version."""
+        layout = self.layout_at(version)
+        if names is None:
+            return layout.columns
+        chosen = []
+        for name in names:
+            if fold(name) not in layout.by_name:
+                when = "" if layout is self.layout else f" at version {version}"
+                raise SchemaError(
+                    f"{self.name} has no column {name!r}{when}.{suggestion(name, layout.types)}"
+                )
+            chosen.append(layout.by_name[fold(name)])
+        return tuple(chosen)
+
+    def readable(self, version: int) -> bool:
+        return version >= self.oldest or version in self.kept or version == 0
+
+    def require_readable(self, version: int) -> None:
+        if not self.readable(version):
+            raise NotFoundError(
+                f"Version {version} of {self.name} has been pruned. Its releases, and versions "
+                f"from {self.oldest} on, can still be read."
+            )
+
+    def document(self) -> dict[str, Any]:
+        layouts = [{"since": x.since, "columns": x.columns, "key": x.key} for x in self.layouts]
+        plain = ("id", "name", "kind", "hidden", "options", "states", "oldest", "kept", "epoch")
+        return {name: getattr(self, name) for name in plain} | {"layouts": layouts}
+
+
+@lru_cache(maxsize=4_096)
+def parse_table(text: str) -> dict[str, Any]:
+    """The fields of a `StoredTable` from its entry. They are shared: do not modify them."""
+    document: dict[str, Any] = json.loads(text)
+    layouts = tuple(
+        Layout(x["since"], tuple(Column(*column) for column in x["columns"]), tuple(x["key"]))
+        for x in document["layouts"]
+    )
+    return document | {"layouts": layouts, "kept": tuple(document["kept"])}

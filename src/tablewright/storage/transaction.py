@@ -1,0 +1,130 @@
+"""A commit in the making. Rows enter a table by `append` and leave it by `retire`, only."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tablewright.declarations.names import fold
+from tablewright.engines.session import Session
+from tablewright.storage import catalog
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.tables import Head, StoredTable
+
+
+@dataclass
+class Tally:
+    """What this transaction has done to one table so far."""
+
+    name: str
+    rows_in: int = 0
+    rows_out: int = 0
+    # Keys that were both retired and appended, where the writer has counted them.
+    changed: int | None = None
+    writes: int = 0
+    # The table gets a new version although no row may have changed.
+    altered: bool = False
+    forced: bool = False
+
+    @property
+    def moved(self) -> bool:
+        return bool(self.rows_in or self.rows_out or self.altered)
+
+
+class Transaction(Snapshot):
+    def __init__(
+        self,
+        session: Session,
+        entries: Mapping[str, str],
+        message: str | None = None,
+        run: str | None = None,
+        token: str | None = None,
+    ) -> None:
+        self._entries = dict(entries)
+        super().__init__(session, self._entries)
+        self.next_version = self.version + 1
+        self.message = message
+        self.run = run
+        self.token = token
+        self.tallies: dict[int, Tally] = {}
+        self.unsaved: dict[str, str | None] = {}
+        # Remarks for the commit log, such as a forced write.
+        self.remarks: list[str] = []
+        # Counts the changes made, to tell whether a failed step left any behind.
+        self.steps = 0
+        self.spoiled = False
+
+    @property
+    def latest(self) -> int:
+        moved = any(tally.moved for tally in self.tallies.values())
+        return self.next_version if moved else self.version
+
+    def head(self, table_id: int) -> Head:
+        head, tally = super().head(table_id), self.tallies.get(table_id)
+        if tally is None or not tally.moved:
+            return head
+        return Head(
+            self.next_version,
+            head.rows + tally.rows_in - tally.rows_out,
+            head.rows_in + tally.rows_in,
+            head.rows_out + tally.rows_out,
+        )
+
+    def tally(self, table: StoredTable) -> Tally:
+        return self.tallies.setdefault(table.id, Tally(table.name))
+
+    def set_entry(self, key: str, value: Any) -> None:
+        """Keep a JSON document with this commit; None removes it."""
+        text = None if value is None else json.dumps(value, separators=(",", ":"))
+        if text == self._entries.get(key):
+            return
+        self.steps += 1
+        self.unsaved[key] = text
+        if text is None:
+            del self._entries[key]
+        else:
+            self._entries[key] = text
+
+    def set_notes(self, space: str, notes: Mapping[str, str | None]) -> None:
+        self.steps += 1
+        catalog.write_notes(self.session, space, notes)
+
+    def save(self, table: StoredTable) -> StoredTable:
+        """Put a table's changed definition in the catalog."""
+        self.set_entry(f"table/{fold(table.name)}", table.document())
+        return self.table(table.name)
+
+    def append(self, table: StoredTable, select: str) -> int:
+        """Add the rows of a query whose columns are the table's, in the table's order."""
+        columns = ", ".join(column.physical for column in table.columns)
+        count = self.session.execute(
+            f"insert into {table.current} ({columns}, valid_from) "
+            f"select q.*, {self.next_version} from ({select}) q"
+        )
+        self._count(table, count, 0)
+        return count
+
+    def retire(self, table: StoredTable, where: str = "true") -> int:
+        """Move rows to the past. `where` reads the physical columns under the alias `t`."""
+        columns = ", ".join([*table.physical_types, "valid_from"])
+        count = self.session.execute(
+            f"with gone as (delete from {table.current} t where {where} returning {columns}) "
+            f"insert into {table.past} ({columns}, valid_to) "
+            f"select {columns}, {self.next_version} from gone"
+        )
+        never_seen = 0
+        if count and self.tally(table).rows_in:
+            never_seen = self.session.execute(
+                f"delete from {table.past} "
+                f"where valid_to = {self.next_version} and valid_from = {self.next_version}"
+            )
+        self._count(table, -never_seen, count - never_seen)
+        return count
+
+    def _count(self, table: StoredTable, rows_in: int, rows_out: int) -> None:
+        if rows_in or rows_out:
+            tally = self.tally(table)
+            tally.rows_in += rows_in
+            tally.rows_out += rows_out
+            tally.changed = None
+            self.steps += 1

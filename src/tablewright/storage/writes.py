@@ -1,0 +1,94 @@
+"""The writes. Each takes a relation that has the table's columns under their names."""
+
+from dataclasses import dataclass
+
+from tablewright.declarations.names import unused_name
+from tablewright.engines.dialect import Dialect
+from tablewright.engines.session import Relation
+from tablewright.errors import StoreError
+from tablewright.storage import deltas
+from tablewright.storage.commits import Counts
+from tablewright.storage.reads import select_list
+from tablewright.storage.scopes import ScopeLike
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
+
+
+@dataclass(frozen=True)
+class Write:
+    """What a write did, counted in keys (in rows without a key). False if it changed nothing.
+
+    `version` is the table's version after it: the same as before, if nothing changed.
+    """
+
+    version: int
+    added: int
+    changed: int
+    removed: int
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.changed or self.removed)
+
+    def __str__(self) -> str:
+        counts = Counts(self.added, self.changed, self.removed)
+        return f"v{self.version}: {counts}" if self else f"unchanged at v{self.version}"
+
+
+def replace(
+    tx: Transaction, table: StoredTable, relation: Relation, scope: ScopeLike = None
+) -> Write:
+    return apply(tx, table, deltas.replacing(tx.session, table, relation, scope))
+
+
+def upsert(tx: Transaction, table: StoredTable, relation: Relation) -> Write:
+    return apply(tx, table, deltas.upserting(tx.session, table, relation))
+
+
+def insert(tx: Transaction, table: StoredTable, relation: Relation) -> Write:
+    return apply(tx, table, deltas.inserting(tx.session, table, relation))
+
+
+def delete(tx: Transaction, table: StoredTable, where: str) -> Write:
+    """Remove the rows for which `where`, the engine's SQL over the column names, is true."""
+    removed = tx.retire(table, matching(table, tx.dialect, table.current, where))
+    return _recorded(tx, table, Counts(0, 0, removed))
+
+
+def apply_signed(
+    tx: Transaction, table: StoredTable, relation: Relation, weight_column: str
+) -> Write:
+    """Add and remove copies of rows by their weights. The caller vouches for the key."""
+    quote = tx.dialect.quote
+    named = ", ".join(
+        f"{tx.dialect.cast(f'q.{quote(c.name)}', c.type)} as {c.physical}" for c in table.columns
+    )
+    signed = f"select {named}, q.{quote(weight_column)} as weight from {relation.sql} q"
+    return apply(tx, table, deltas.netting(tx.session, table, signed))
+
+
+def apply(tx: Transaction, table: StoredTable, delta: deltas.Delta) -> Write:
+    added, changed, removed = delta.counts
+    left = arrived = 0
+    if changed + removed:
+        left = tx.retire(table, tx.dialect.among_rows("t", delta.leaving))
+    if changed + added:
+        arrived = tx.append(table, delta.arriving)
+    if left != changed + removed:
+        raise StoreError(f"{table.name} lacks {changed + removed - left} of the rows to remove.")
+    return _recorded(tx, table, Counts(arrived - changed, changed, removed))
+
+
+def matching(table: StoredTable, dialect: Dialect, relation: str, where: str) -> str:
+    """`where`, which reads column names, as a predicate on the alias `t` of a physical table."""
+    row_id = dialect.quote(unused_name("_tw_row", table.types))
+    named = select_list(table, dialect, table.columns)
+    rows = f"select t.{dialect.row_id} as {row_id}, {named} from {relation} t"
+    return dialect.among_rows("t", f"select {row_id} from ({rows}) t where {where}")
+
+
+def _recorded(tx: Transaction, table: StoredTable, counts: Counts) -> Write:
+    if any(counts):
+        tally = tx.tally(table)
+        tally.writes += 1
+        tally.changed = counts.changed
+    return Write(tx.head(table.id).version, *counts)
