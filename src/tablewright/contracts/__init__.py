@@ -1,0 +1,1 @@
+"""What conditions mean in SQL, and which of them can be proved without data."""

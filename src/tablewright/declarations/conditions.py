@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
-from datetime import timedelta
 from typing import Any, Literal, TypeAlias
 
-from tablewright.declarations.names import fold, table_name
-
+from tablewright.declarations.durations import UNIT_SECONDS, Duration, positive_seconds
+from tablewright.declarations.names import fold, name_list, table_name
 from tablewright.errors import DefinitionError
 
-_SECONDS = {"week": 604_800, "day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
-_DURATION = re.compile(rf"(\d{{1,9}}) *({'|'.join(_SECONDS)})s?")
 _PERCENT = re.compile(r"(\d+(?:\.\d+)?) *%")
-_LONGEST_DELAY = timedelta(days=36_500)
 
 
 @dataclass(frozen=True)
@@ -81,8 +78,10 @@ class ArrivesWithin:
     seconds: int
 
     def __str__(self) -> str:
-        unit = next(name for name, size in _SECONDS.items() if self.seconds % size == 0)
-        count = self.seconds // _SECONDS[unit]
+        unit = next(
+            name for name, size in reversed(UNIT_SECONDS.items()) if self.seconds % size == 0
+        )
+        count = self.seconds // UNIT_SECONDS[unit]
         return f"arrives_within({self.column}, {count} {unit}{'' if count == 1 else 's'})"
 
 
@@ -153,17 +152,9 @@ def no_drop(share: str | float = "0%") -> NoDrop:
     return NoDrop(_share(share, "no_drop"))
 
 
-def arrives_within(column: str, delay: str | timedelta) -> ArrivesWithin:
+def arrives_within(column: str, delay: Duration) -> ArrivesWithin:
     """A key first arrives at most `delay` behind the latest `column` of earlier commits."""
-    if isinstance(delay, str) and (match := _DURATION.fullmatch(delay.strip().lower())):
-        seconds = int(match[1]) * _SECONDS[match[2]]
-    else:
-        seconds = int(delay.total_seconds()) if isinstance(delay, timedelta) else 0
-    if not 0 < seconds <= _LONGEST_DELAY.total_seconds():
-        raise DefinitionError(
-            f"arrives_within: {delay!r} is not a delay. Write it as in '3 days', in seconds, "
-            "minutes, hours, days or weeks, from one second to 100 years."
-        )
+    seconds = math.ceil(positive_seconds(delay, "arrives_within: delay"))
     return ArrivesWithin(_text(column, "arrives_within"), seconds)
 
 
@@ -190,6 +181,13 @@ def as_conditions(values: Conditions, place: Place) -> tuple[Condition, ...]:
             )
         conditions.append(condition)
     return tuple(dict.fromkeys(conditions))
+
+
+def other_table(condition: Condition) -> str | None:
+    """The table that a condition reads besides the one it is about."""
+    if isinstance(condition, References):
+        return condition.table
+    return condition.source if isinstance(condition, Conserves) else None
 
 
 def to_json(conditions: Iterable[Condition]) -> list[dict[str, Any]]:
@@ -260,8 +258,7 @@ class Contract:
     def tables(self) -> tuple[str, ...]:
         """The tables that its conditions read besides the one they are about."""
         every = [*(c for group in self.requires.values() for c in group), *self.ensures]
-        names = [c.table for c in every if isinstance(c, References)]
-        names += [c.source for c in every if isinstance(c, Conserves)]
+        names = filter(None, map(other_table, every))
         return tuple({fold(name): name for name in names}.values())
 
     def to_json(self) -> dict[str, Any]:
@@ -296,10 +293,9 @@ def _text(value: object, owner: str) -> str:
 
 
 def _columns(value: str | Iterable[str], owner: str) -> tuple[str, ...]:
-    listed = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-    names = tuple(_text(name, owner) for name in listed)
-    if not names or len(set(map(fold, names))) < len(names):
-        raise DefinitionError(f"{owner} needs one or more columns, each once; got {list(names)}.")
+    names = name_list(value, owner)
+    if not names:
+        raise DefinitionError(f"{owner} needs at least one column.")
     return names
 
 

@@ -1,0 +1,228 @@
+"""Checks conditions on a table's rows: all of them, or only where they changed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from tablewright.contracts.expressions import aliases, columns_in, parse_expression, translated
+from tablewright.contracts.subject import Subject
+from tablewright.contracts.totals import Totals, agree
+from tablewright.declarations.conditions import (
+    Condition,
+    Conserves,
+    NoDrop,
+    Overall,
+    Predicate,
+    References,
+    Unique,
+)
+from tablewright.engines.session import Session
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# An error holds at most this many offenders; its message counts them all.
+MOST_OFFENDERS = 100_000
+
+
+@dataclass(frozen=True)
+class Breach:
+    """A broken condition. `blames` gives a query for the rows at fault, where any are."""
+
+    condition: Condition
+    detail: str
+    blames: str | None = None
+
+    def __str__(self) -> str:
+        return f"`{self.condition}` {self.detail}"
+
+
+class Checker:
+    """Checks one table. `other` gives the tables that its conditions name.
+
+    `totals` holds running sums and counts as JSON values, and is updated in place.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        subject: Subject,
+        other: Callable[[str], Subject],
+        totals: Totals | None = None,
+    ) -> None:
+        self._session, self._subject, self._other = session, subject, other
+        self._totals = totals or Totals({})
+        self._columns = subject.facts.columns
+        self._short = aliases(self._columns)
+        self._everything = subject.rows(self._columns)
+        self.rows_checked = 0
+
+    def check(self, conditions: Sequence[Condition]) -> list[Breach]:
+        """The broken ones among bound `conditions`. Lateness is not judged here."""
+        found = self._scan(conditions)
+        for condition in conditions:
+            if isinstance(condition, Overall):
+                value = self._totals.value(self._session, self._subject, condition.sql)
+                if not value:
+                    found[condition] = Breach(condition, "is NULL" if value is None else "is false")
+            elif isinstance(condition, Conserves):
+                source = self._other(condition.source)
+                if not agree(self._session, self._totals, condition, self._subject, source):
+                    found[condition] = Breach(condition, "fails: the two differ")
+            elif isinstance(condition, NoDrop) and (breach := self._dropped(condition)):
+                found[condition] = breach
+        return [found[condition] for condition in conditions if condition in found]
+
+    def offenders(self, breaches: Iterable[Breach]) -> pa.Table | None:
+        """The rows at fault, each once however many conditions it breaks."""
+        queries = [f"({breach.blames})" for breach in breaches if breach.blames]
+        if not queries:
+            return None
+        select = f"select * from ({' union '.join(queries)}) o limit {MOST_OFFENDERS}"
+        return self._session.arrow(select, columns=self._columns)
+
+    def _scan(self, conditions: Sequence[Condition]) -> dict[Condition, Breach]:
+        """Predicates, keys and references, in two statements however many there are."""
+        predicates = [c for c in conditions if isinstance(c, Predicate)]
+        keys = [c for c in conditions if isinstance(c, Unique)]
+        found: dict[Condition, Breach] = {}
+        null_keys: set[Unique] = set()
+        if conditions and not self._subject.is_unchanged:
+            found, null_keys = self._scan_new_rows(predicates, keys)
+        queries: dict[Condition, Callable[[Iterable[str]], str]] = {}
+        for condition in conditions:
+            if isinstance(condition, Unique) and self.rows_checked:
+                queries[condition] = self._sharing(condition, condition in null_keys)
+            elif isinstance(condition, References) and (orphans := self._orphans(condition)):
+                queries[condition] = orphans
+        if queries:
+            counts = ", ".join(f"(select count(*) from ({q(())}) o)" for q in queries.values())
+            [numbers] = self._session.fetch(f"select {counts}")
+            for (condition, query), count in zip(queries.items(), numbers, strict=True):
+                if count:
+                    detail = f"fails on {counted(count)}"
+                    found[condition] = Breach(condition, detail, query(self._columns))
+        return found
+
+    def _scan_new_rows(
+        self, predicates: list[Predicate], keys: list[Unique]
+    ) -> tuple[dict[Condition, Breach], set[Unique]]:
+        tests = [
+            _test(p.sql, tuple(self._columns.items()), self._session.dialect.name)
+            for p in predicates
+        ]
+        used = [name for p in predicates for name in columns_in(p.sql, self._columns)]
+        used += [name for key in keys for name in key.columns]
+        tallies = ["count(*)"]
+        tallies += [f"count(*) filter (where ({test}) is not true)" for test in tests]
+        tallies += [f"count(*) filter (where not ({self._filled(key.columns)}))" for key in keys]
+        new_rows = f"{self._subject.signed(used)} s where w > 0"
+        [(self.rows_checked, *counts)] = self._session.fetch(
+            f"select {', '.join(tallies)} from {new_rows}"
+        )
+        found: dict[Condition, Breach] = {}
+        for predicate, test, count in zip(predicates, tests, counts, strict=False):
+            if count:
+                detail = f"fails on {counted(count)}"
+                if nulls := self._session.value(f"select count(*) - count({test}) from {new_rows}"):
+                    detail += f" (it is NULL on {nulls:,}; to allow that, add `or ... is null`)"
+                blames = f"select * from {self._everything} t where ({test}) is not true"
+                found[predicate] = Breach(predicate, detail, blames)
+        return found, {key for key, nulls in zip(keys, counts[len(tests) :], strict=True) if nulls}
+
+    def _sharing(self, key: Unique, with_nulls: bool) -> Callable[[Iterable[str]], str]:
+        subject, names = self._subject, key.columns
+        listed = self._listed(names, "t")
+
+        def matching(columns: Iterable[str], keys: str) -> str:
+            # Plain equality lets the engine skip all but the matching parts of the table.
+            same = self._session.dialect.same if with_nulls else lambda a, b, _: f"{a} = {b}"
+            on = " and ".join(
+                same(f"t.{self._short[n]}", f"k.{self._short[n]}", self._columns[n]) for n in names
+            )
+            return f"{subject.rows([*columns, *names])} t join ({keys}) k on {on}"
+
+        candidates = f"{subject.rows(names)} t"
+        if subject.incremental:
+            candidates = matching(
+                (), f"select distinct {listed} from {subject.signed(names)} t where w > 0"
+            )
+        repeated = f"select {listed} from {candidates} group by {listed} having count(*) > 1"
+        return lambda columns: f"select t.* from {matching(columns, repeated)}"
+
+    def _orphans(self, link: References) -> Callable[[Iterable[str]], str] | None:
+        subject, parent = self._subject, self._other(link.table)
+        if not parent.incremental:
+            subject = replace(subject, incremental=False)
+        names, to = link.columns, link.to or ()
+        own, theirs = self._listed(names, "t"), ", ".join(f"p.{a}" for a in parent.named(to))
+        parents = f"{parent.rows(to)} p"
+
+        def on(alias: str, columns: Iterable[str]) -> str:
+            pairs = zip(columns, names, strict=True)
+            return " and ".join(f"{alias}.{a} = k.{self._short[name]}" for a, name in pairs)
+
+        def missing(keys: str) -> str:
+            if not subject.incremental:
+                return f"({keys}) except (select {theirs} from {parents})"
+            found = f"select {theirs} from {parents} join ({keys}) k on {on('p', parent.named(to))}"
+            return f"({keys}) except ({found})"
+
+        def children(columns: Iterable[str], keys: str) -> str:
+            rows = subject.rows([*columns, *names])
+            return f"{rows} t join ({keys}) k on {on('t', subject.named(names))}"
+
+        # New rows and lost parents are looked up apart: each set tends to span few keys.
+        suspects = []
+        if self.rows_checked or not subject.incremental:
+            new = f"{subject.signed(names)} t where w > 0 and {self._filled(names)}"
+            suspects.append(f"select distinct {own} from {new}")
+        if subject.incremental and not parent.is_unchanged:
+            renamed = ", ".join(
+                f"p.{a} as {self._short[n]}" for a, n in zip(parent.named(to), names, strict=True)
+            )
+            lost = (
+                f"select {renamed} from {parent.signed(to)} p group by {theirs} having sum(w) < 0"
+            )
+            suspects.append(f"select distinct {own} from {children((), lost)}")
+        if not suspects:
+            return None
+        keys = " union ".join(f"({missing(keys)})" for keys in suspects)
+        return lambda columns: f"select t.* from {children(columns, keys)}"
+
+    def _dropped(self, limit: NoDrop) -> Breach | None:
+        subject = self._subject
+        if not subject.incremental or subject.is_unchanged:
+            return None
+        identity = subject.facts.key or tuple(self._columns)
+        listed = self._listed(identity, "t")
+        net = f"select sum(w) as w from {subject.signed(identity)} t group by {listed}"
+        [(gone, growth)] = self._session.fetch(
+            f"select coalesce(-sum(least(w, 0)), 0), coalesce(sum(w), 0) from ({net}) n"
+        )
+        before = subject.source.size - int(growth)
+        if not gone or int(gone) / before <= limit.share:
+            return None
+        return Breach(limit, f"fails: the write removes {int(gone):,} of {counted(before)}")
+
+    def _listed(self, names: Iterable[str], alias: str) -> str:
+        return ", ".join(f"{alias}.{self._short[name]}" for name in names)
+
+    def _filled(self, names: Iterable[str]) -> str:
+        return " and ".join(f"{self._short[name]} is not null" for name in names)
+
+
+def described(table: str, breaches: Sequence[Breach]) -> str:
+    return f"On {table!r}, {'; '.join(map(str, breaches))}."
+
+
+def counted(count: int) -> str:
+    return f"{count:,} row{'' if count == 1 else 's'}"
+
+
+@lru_cache(maxsize=1024)
+def _test(sql: str, columns: tuple[tuple[str, str], ...], engine: str) -> str:
+    return translated(parse_expression(sql), dict(columns), engine)

@@ -1,0 +1,268 @@
+"""Explains an unproved claim: made-up rows that break it, and the precondition that would prove it.
+
+A counterexample is found by running the query, so one that is shown is always real. No stored row
+is read.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import datetime as dt
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from tablewright.contracts.checking import Checker
+from tablewright.contracts.expressions import columns_in, parse_expression
+from tablewright.contracts.facts import Facts, Query, column_sql, not_null
+from tablewright.contracts.prover import Prover
+from tablewright.contracts.subject import Subject
+from tablewright.declarations.conditions import (
+    ArrivesWithin,
+    Condition,
+    Conserves,
+    NoDrop,
+    Predicate,
+    Unique,
+    other_table,
+)
+from tablewright.declarations.names import fold, split_name
+from tablewright.declarations.types import FLOATS, decimal_digits
+from tablewright.engines.dialect import DUCKDB, quote
+from tablewright.engines.duckdb import scratch
+from tablewright.engines.translation import parse
+from tablewright.errors import Error
+
+Cells = tuple[object, ...]
+Tables = dict[str, list[Cells]]
+
+_SIZES = (0, *[1] * 12, *[2] * 6, *[4] * 6, *[12] * 4, *[40] * 4)
+_MOST_CANDIDATES = 40
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`rows` holds each input's rows, over the columns that matter; `missing` is by input too."""
+
+    rows: dict[str, list[dict[str, object]]] | None
+    missing: dict[str, list[Condition]]
+
+    def lines(self) -> list[str]:
+        lines = ["no counterexample was found, so it may well be true"] if self.rows is None else []
+        for name, rows in (self.rows or {}).items():
+            shown = "; ".join(_shown(row) for row in rows) or "no rows"
+            lines.append(f"counterexample: {name} has {shown}")
+        for name, conditions in self.missing.items():
+            lines.append(f"it is proved if {name} requires: {', '.join(map(str, conditions))}")
+        return lines
+
+
+def explain(query: Query, claim: Condition, prover: Prover) -> Explanation:
+    return Explanation(_Search(query, claim).run(), _missing_preconditions(query, claim, prover))
+
+
+def _missing_preconditions(
+    query: Query, claim: Condition, prover: Prover
+) -> dict[str, list[Condition]]:
+    """Assume many plausible preconditions, then drop each that the proof can do without."""
+
+    def proves(assumed: Sequence[tuple[str, Condition]]) -> bool:
+        inputs = (t.given(c for name, c in assumed if name == t.name) for t in query.inputs)
+        return prover.proves(replace(query, inputs=tuple(inputs)), claim)
+
+    for strict in (False, True):
+        needed = list(_candidates(query, claim, prover, strict))[:_MOST_CANDIDATES]
+        if needed and proves(needed):
+            for candidate in needed[::-1]:
+                fewer = [other for other in needed if other != candidate]
+                needed = fewer if proves(fewer) else needed
+            return {name: [c for other, c in needed if other == name] for name, _ in needed}
+    return {}
+
+
+def _candidates(
+    query: Query, claim: Condition, prover: Prover, strict: bool
+) -> Iterator[tuple[str, Condition]]:
+    """The weakest first, since later ones are dropped first."""
+    for table in query.inputs:
+        used = _used_columns(query, table)
+        guesses: list[Condition] = [not_null(name) for name in used]
+        if isinstance(claim, Unique | Conserves):
+            guesses += [Unique((name,)) for name in used]
+            if isinstance(claim, Unique) and set(claim.columns) <= set(table.columns):
+                guesses.append(claim)
+        elif isinstance(claim, Predicate):
+            bound = "> 0" if strict else ">= 0"
+            numbers = (
+                n for n in used if table.columns[n] in FLOATS or decimal_digits(table.columns[n])
+            )
+            guesses += [Predicate(f"{column_sql(name)} {bound}") for name in numbers]
+            if all(
+                query.columns[n] == table.columns.get(n)
+                for n in columns_in(claim.sql, query.columns)
+            ):
+                guesses.append(claim)
+        for guess in dict.fromkeys(guesses):
+            # Preconditions that no row can meet would prove anything.
+            if isinstance(guess, Unique) or not prover.implies(
+                table.given([guess]), Predicate("false")
+            ):
+                table = table.given([guess])
+                yield table.name, guess
+
+
+class _Search:
+    """Tries small random inputs until one breaks the claim, then drops the rows it can."""
+
+    def __init__(self, query: Query, claim: Condition) -> None:
+        self._query, self._claim, self._session = query, claim, scratch()
+        self._random = random.Random(0)
+        self._inputs = {fold(table.name): table for table in query.inputs}
+        trees = [parse(query.sql)]
+        trees += [
+            parse_expression(c.sql) for c in (claim, *self._given()) if isinstance(c, Predicate)
+        ]
+        self._literals = [literal for tree in trees for literal in tree.find_all(exp.Literal)]
+
+    def run(self) -> dict[str, list[dict[str, object]]] | None:
+        for size in _SIZES:
+            tables = {name: self._rows(table, size) for name, table in self._inputs.items()}
+            if self._refutes(tables):
+                smallest = self._shrunk(tables)
+                return {self._inputs[n].name: self._named(n, rows) for n, rows in smallest.items()}
+        return None
+
+    def _given(self) -> list[Condition]:
+        return [condition for table in self._inputs.values() for condition in table.conditions]
+
+    def _named(self, name: str, rows: list[Cells]) -> list[dict[str, object]]:
+        table = self._inputs[name]
+        used = _used_columns(self._query, table)
+        return [
+            {c: v for c, v in zip(table.columns, row, strict=True) if c in used} for row in rows
+        ]
+
+    def _rows(self, table: Facts, size: int) -> list[Cells]:
+        """Rows that meet the table's predicates and keys."""
+        pools = [self._pool(type_name) for type_name in table.columns.values()]
+        rows = [tuple(map(self._random.choice, pools)) for _ in range(8 * size)]
+        tests = [
+            parse_expression(c.sql).sql("duckdb")
+            for c in table.conditions
+            if isinstance(c, Predicate)
+        ]
+        passes = " and ".join(f"({test})" for test in tests) or "true"
+        verdicts = f"select {passes} from {_values(table, rows)}"
+        try:
+            rows = [
+                row for row, (ok,) in zip(rows, self._session.fetch(verdicts), strict=True) if ok
+            ]
+        except Error:
+            return []
+        for key in table.conditions:
+            if isinstance(key, Unique):
+                positions = [list(table.columns).index(name) for name in key.columns]
+                rows = list({repr([row[n] for n in positions]): row for row in rows}.values())
+        return rows[:size]
+
+    def _pool(self, type_name: str) -> list[object]:
+        texts = [literal.name for literal in self._literals if literal.is_string]
+        pool: list[object] = [None, None]
+        if type_name in FLOATS or decimal_digits(type_name):
+            precision, scale = decimal_digits(type_name) or (20, 0)
+            whole = [int(literal.name) for literal in self._literals if literal.is_int]
+            near = {0, 1, 2, -1, *(number + step for number in whole for step in (-1, 0, 1))}
+            pool += sorted(n for n in near if abs(n) <= 10 ** (precision - scale - 1))
+            pool += [0.5, float("nan")] if type_name in FLOATS else []
+        elif type_name in ("date", "timestamp", "timestamptz"):
+            days = [dt.date(2000, 1, 1), dt.date(2030, 1, 1)]
+            for text in texts:
+                with contextlib.suppress(ValueError, OverflowError):
+                    day = dt.date.fromisoformat(text[:10])
+                    days += [day, day - dt.timedelta(1), day + dt.timedelta(1)]
+            pool += days
+        elif type_name in ("text", "boolean"):
+            pool += ["a", "b", *texts] if type_name == "text" else [True, False]
+        return pool
+
+    def _shrunk(self, tables: Tables) -> Tables:
+        for name in tables:
+            step = len(tables[name])
+            while step:
+                for start in reversed(range(0, len(tables[name]), step)):
+                    fewer = tables | {name: tables[name][:start] + tables[name][start + step :]}
+                    tables = fewer if self._refutes(fewer) else tables
+                step //= 2
+        return tables
+
+    def _refutes(self, tables: Tables) -> bool:
+        session = self._session
+        session.begin(write=True)
+        try:
+            subjects = {}
+            for name, table in self._inputs.items():
+                schema, own = split_name(table.name)
+                session.execute(f"create schema if not exists {quote(schema or 'main')}")
+                relation = f"{quote(schema or 'main')}.{quote(own)}"
+                session.execute(f"create view {relation} as from {_values(table, tables[name])}")
+                subjects[name] = Subject(table, _Whole(relation), incremental=False)
+            result = _Whole(session.temp(self._query.sql).sql)
+            output = Subject(Facts("result", self._query.columns), result, incremental=False)
+
+            def breaks(subject: Subject, conditions: Sequence[Condition]) -> bool:
+                checker = Checker(session, subject, lambda name: subjects[fold(name)])
+                return bool(checker.check([c for c in conditions if self._can_check(c)]))
+
+            return breaks(output, [self._claim]) and not any(
+                breaks(subject, subject.facts.conditions) for subject in subjects.values()
+            )
+        except Error:
+            return False
+        finally:
+            session.finish(commit=False)
+
+    def _can_check(self, condition: Condition) -> bool:
+        if other := other_table(condition):
+            return fold(other) in self._inputs
+        return not isinstance(condition, NoDrop | ArrivesWithin)
+
+
+@dataclass(frozen=True)
+class _Whole:
+    """A relation with no history."""
+
+    relation: str
+    size: int = 0
+    changed: int = 0
+
+    def rows(self, columns: Mapping[str, str]) -> str:
+        listed = ", ".join(f"{quote(name)} as {alias}" for alias, name in columns.items())
+        return f"select {listed} from {self.relation}"
+
+    def changes(self, columns: Mapping[str, str]) -> str:
+        return f"select *, 1 as w from ({self.rows(columns)})"
+
+
+def _used_columns(query: Query, table: Facts) -> list[str]:
+    tree = parse(query.sql)
+    if any(not isinstance(star.parent, exp.Count) for star in tree.find_all(exp.Star)):
+        return list(table.columns)
+    named = {fold(identifier.name) for identifier in tree.find_all(exp.Identifier)}
+    return [name for name in table.columns if fold(name) in named]
+
+
+def _values(table: Facts, rows: list[Cells]) -> str:
+    listed = ", ".join(
+        f"({', '.join(map(DUCKDB.cast, map(DUCKDB.literal, row), table.columns.values()))})"
+        for row in rows or [(None,) * len(table.columns)]
+    )
+    return f"(from (values {listed}) v({', '.join(map(quote, table.columns))}) limit {len(rows)})"
+
+
+def _shown(row: Mapping[str, object]) -> str:
+    def cell(value: object) -> object:
+        return "NULL" if value is None else DUCKDB.text(value) if isinstance(value, str) else value
+
+    return f"({', '.join(f'{name} = {cell(value)}' for name, value in row.items())})"

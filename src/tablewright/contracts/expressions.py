@@ -1,0 +1,186 @@
+"""The SQL inside conditions: parsed, and bound to the columns of a table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
+
+from sqlglot import exp
+
+from tablewright.contracts.facts import Facts
+from tablewright.contracts.syntax import aggregate_calls, is_chance, is_repeatable
+from tablewright.declarations.conditions import (
+    ArrivesWithin,
+    Condition,
+    Conserves,
+    Overall,
+    Predicate,
+    References,
+    Unique,
+)
+from tablewright.declarations.names import fold, suggestion
+from tablewright.declarations.types import decimal_digits
+from tablewright.engines.dialect import quote
+from tablewright.engines.duckdb import scratch
+from tablewright.engines.translation import parse, render
+from tablewright.errors import DefinitionError, Error, LimitError
+
+Lookup = Callable[[str], Facts | None]
+
+
+@lru_cache(maxsize=1024)
+def parse_expression(sql: str) -> exp.Expr:
+    """The tree of one expression. It is shared: copy it before changing it."""
+    select = parse(f"select {sql}\n")
+    clauses = [key for key, given in select.args.items() if given]
+    if not isinstance(select, exp.Select) or clauses != ["expressions"] or len(select.selects) > 1:
+        raise DefinitionError("write one expression, such as cases >= 0.")
+    [tree] = select.selects
+    if isinstance(tree, exp.Alias):
+        raise DefinitionError(f"{tree.alias!r} is not understood there.")
+    return tree.pop()
+
+
+def bind(condition: Condition, table: Facts, lookup: Lookup, engine: str = "duckdb") -> Condition:
+    """The condition with its columns and tables spelled as they are stored.
+
+    Raises DefinitionError, naming the condition, if it cannot be checked on `engine`.
+    """
+    with _naming(condition, table):
+        match condition:
+            case Predicate(sql) | Overall(sql):
+                kind = _typed(sql, _frozen(table), isinstance(condition, Overall), engine)
+                if kind != "boolean":
+                    raise DefinitionError(f"it must be true or false, but its type is {kind}.")
+            case Unique(columns, keep_last):
+                latest = keep_last and _column(keep_last, table.columns)
+                return Unique(_columns(columns, table), latest)
+            case References():
+                return _bind_reference(condition, table, _found(condition.table, lookup))
+            case Conserves(sql, name, source_sql):
+                source = _found(name, lookup)
+                _typed(sql, _frozen(table), True, engine)
+                try:
+                    _typed(source_sql or sql, _frozen(source), True, engine)
+                except DefinitionError as error:
+                    raise DefinitionError(
+                        f"on {source.name!r}, {error} Give equals= if the aggregate differs there."
+                    ) from None
+                return replace(condition, source=source.name)
+            case ArrivesWithin(column):
+                column = _column(column, table.columns)
+                if table.columns[column] not in ("date", "timestamp", "timestamptz"):
+                    raise DefinitionError(f"{column!r} is {table.columns[column]}, not a time.")
+                return replace(condition, column=column)
+    return condition
+
+
+def columns_in(sql: str, columns: Mapping[str, str]) -> list[str]:
+    """The columns that an expression reads, as the table spells them."""
+    used = (_column(column.name, columns) for column in parse_expression(sql).find_all(exp.Column))
+    return list(dict.fromkeys(used))
+
+
+def depends_on_clock(condition: Condition) -> bool:
+    return isinstance(condition, Predicate | Overall) and not is_repeatable(
+        parse_expression(condition.sql)
+    )
+
+
+def aliases(columns: Mapping[str, str]) -> dict[str, str]:
+    """A short name for each column, so that no user's name can collide with one of ours."""
+    return {name: f"x{position}" for position, name in enumerate(columns)}
+
+
+def translated(tree: exp.Expr, columns: Mapping[str, str], engine: str) -> str:
+    """An expression for an engine, with each column under its name in `aliases`."""
+    short = aliases(columns)
+
+    def shorten(node: exp.Expr) -> exp.Expr:
+        is_column = isinstance(node, exp.Column)
+        return exp.column(short[_column(node.name, columns)]) if is_column else node
+
+    types = {short[name]: type_name for name, type_name in columns.items()}
+    return render(tree.transform(shorten), engine, columns=types)
+
+
+def type_of(tree: exp.Expr, columns: Mapping[str, str]) -> str:
+    """The type that DuckDB gives an expression over these columns."""
+    used = {_column(column.name, columns) for column in tree.find_all(exp.Column)}
+    nulls = ", ".join(f"cast(null as {columns[name]}) as {quote(name)}" for name in used)
+    return scratch().describe(f"select {tree.sql('duckdb')} as v from (select {nulls or 1})")["v"]
+
+
+@contextmanager
+def _naming(condition: Condition, table: Facts) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        kind = LimitError if isinstance(error, LimitError) else DefinitionError
+        raise kind(f"The condition `{str(condition)[:500]}` on {table.name!r}: {error}") from None
+
+
+def _frozen(table: Facts) -> tuple[tuple[str, str], ...]:
+    return tuple(table.columns.items())
+
+
+@lru_cache(maxsize=1024)
+def _typed(sql: str, items: tuple[tuple[str, str], ...], aggregates: bool, engine: str) -> str:
+    tree, columns = parse_expression(sql), dict(items)
+    for node in tree.walk():
+        if isinstance(node, exp.Query | exp.Window):
+            raise DefinitionError(
+                "it can look at one table and no window. "
+                "Use tw.references, tw.unique or tw.conserves to compare rows."
+            )
+        if isinstance(node, exp.Columns | exp.Placeholder | exp.Parameter | exp.Explode) or (
+            isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count)
+        ):
+            raise DefinitionError(f"{node.sql('duckdb')} cannot be used in a condition.")
+        if isinstance(node, exp.Column) and node.table:
+            raise DefinitionError(f"write {node.name!r} without a table's name before it.")
+        if is_chance(node):
+            raise DefinitionError(f"{node.sql('duckdb')} differs from one call to the next.")
+    if aggregates and not aggregate_calls(tree):
+        raise DefinitionError("it needs an aggregate, such as count(*) or sum(cases).")
+    if not aggregates and aggregate_calls(tree):
+        raise DefinitionError("it is about each row. Put an aggregate in tw.overall(...).")
+    result = type_of(tree, columns)
+    translated(tree, columns, engine)
+    return result
+
+
+def _bind_reference(condition: References, table: Facts, parent: Facts) -> References:
+    columns, to = _columns(condition.columns, table), condition.to or parent.key
+    if not to or len(to) != len(columns):
+        raise DefinitionError(
+            f"{parent.name!r} has no key of {len(columns)} column(s). Name its columns with to=."
+        )
+    to = _columns(to, parent)
+    for own, other in zip(columns, to, strict=True):
+        a, b = table.columns[own], parent.columns[other]
+        if a != b and not (decimal_digits(a) and decimal_digits(b)):
+            raise DefinitionError(f"{own!r} is {a}, but {other!r} of {parent.name!r} is {b}.")
+    return References(columns, parent.name, to)
+
+
+def _found(name: str, lookup: Lookup) -> Facts:
+    facts = lookup(name)
+    if facts is None:
+        raise DefinitionError(f"there is no table {name!r}. Create it first.")
+    return facts
+
+
+def _columns(names: Sequence[str], table: Facts) -> tuple[str, ...]:
+    return tuple(_column(name, table.columns) for name in names)
+
+
+def _column(name: str, columns: Mapping[str, str]) -> str:
+    if name in columns:
+        return name
+    for known in columns:
+        if fold(known) == fold(name):
+            return known
+    raise DefinitionError(f"there is no column {name!r}.{suggestion(name, columns)}")

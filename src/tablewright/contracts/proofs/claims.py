@@ -1,0 +1,113 @@
+"""Proves each kind of condition of a query's rows."""
+
+from __future__ import annotations
+
+import threading
+
+import z3
+from sqlglot import exp
+
+from tablewright.contracts.expressions import parse_expression
+from tablewright.contracts.facts import Query
+from tablewright.contracts.proofs.groups import Group, Member
+from tablewright.contracts.proofs.keys import is_unique
+from tablewright.contracts.proofs.outline import Outline
+from tablewright.contracts.proofs.rows import Relations, Row, Scope
+from tablewright.contracts.proofs.terms import Model, Term, Unmodelled, is_exact
+from tablewright.contracts.proofs.totals import Total, traced
+from tablewright.contracts.syntax import bare
+from tablewright.declarations.conditions import (
+    Condition,
+    Conserves,
+    Overall,
+    Predicate,
+    References,
+    Unique,
+)
+from tablewright.declarations.names import fold
+
+_z3 = threading.Lock()  # Its context is not safe to share between threads.
+
+
+def proves(query: Query, claim: Condition, portable: bool) -> bool:
+    """Whether `claim` holds of the query's rows on all inputs of which the facts hold."""
+    with _z3:
+        try:
+            return _Claim(query, portable).holds(claim)
+        except (Unmodelled, RecursionError):
+            return False
+
+
+class _Claim:
+    def __init__(self, query: Query, portable: bool) -> None:
+        self.query, self.model = query, Model(portable)
+        self.relations = Relations(self.model, Outline(query))
+        self.root = self.relations.outline.root
+
+    def holds(self, claim: Condition) -> bool:
+        if isinstance(claim, Predicate):
+            member = self._member()
+            true = member.row.truth(parse_expression(claim.sql)).true
+            return self.model.follows(z3.Implies(member.holds, true))
+        if isinstance(claim, Overall):
+            scope = Scope(self.relations, {})
+            scope.group = Group(self.model, self._member)
+            return self.model.follows(scope.truth(parse_expression(claim.sql)).true)
+        if isinstance(claim, Unique):
+            names = list(self.query.columns)
+            return is_unique(self.relations, self.root, set(map(names.index, claim.columns)))
+        if isinstance(claim, References):
+            return self.model.follows(self._has_parent(claim))
+        return isinstance(claim, Conserves) and self._conserves(claim)
+
+    def _row(self) -> Row:
+        row, types = self.relations.row(self.root), list(self.query.columns.values())
+
+        def cell(position: int) -> Term:
+            if row.cell(position).type != types[position]:
+                raise Unmodelled("the model and DuckDB disagree on a type")
+            return row.cell(position)
+
+        return Row(row.holds, list(self.query.columns), cell)
+
+    def _member(self) -> Member:
+        row = self._row()
+        return Member(row.holds, Scope(self.relations, {"": row}))
+
+    def _has_parent(self, claim: References) -> Term:
+        """The values are those of a parent's row, or of a row that is known to have a parent."""
+        row = self._row()
+        values = [row[name] for name in claim.columns]
+        origins = []
+        for facts, base in self.relations.base_rows:
+            carriers = [claim.to or ()] if fold(facts.name) == fold(claim.table) else []
+            carriers += [
+                link.columns
+                for link in facts.conditions
+                if isinstance(link, References) and (link.table, link.to) == (claim.table, claim.to)
+            ]
+            for columns in carriers:
+                pairs = list(zip(values, (base[name] for name in columns), strict=True))
+                if all(
+                    a.type == b.type or (is_exact(a.type) and is_exact(b.type)) for a, b in pairs
+                ):
+                    equal = (z3.And(b.present, a.term == b.term) for a, b in pairs)
+                    origins.append(z3.And(base.holds, *equal))
+        return z3.Implies(z3.And(row.holds, *(value.present for value in values)), z3.Or(origins))
+
+    def _conserves(self, claim: Conserves) -> bool:
+        facts, total = traced(
+            self.relations, self.root, _total(claim.sql, list(self.query.columns))
+        )
+        if fold(facts.name) != fold(claim.source):
+            return False
+        return total == _total(claim.source_sql or claim.sql, list(facts.columns))
+
+
+def _total(sql: str, columns: list[str]) -> Total:
+    call = bare(parse_expression(sql))
+    if isinstance(call, exp.Count) and isinstance(call.this, exp.Star):
+        return Total(None)
+    if isinstance(call, exp.Sum) and isinstance(call.this, exp.Column):
+        return Total([fold(name) for name in columns].index(fold(call.this.name)))
+    raise Unmodelled("neither a sum of a column nor count(*)")

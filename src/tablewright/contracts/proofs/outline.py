@@ -1,0 +1,205 @@
+"""A query with every name resolved, refused unless the prover understands all of its clauses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
+from sqlglot.optimizer.qualify import qualify
+from sqlglot.optimizer.scope import Scope, traverse_scope
+
+from tablewright.contracts.facts import Facts, Query
+from tablewright.contracts.proofs.terms import Unmodelled
+from tablewright.contracts.syntax import aggregate_calls, bare, function_kind, own_nodes
+from tablewright.declarations.names import fold, table_name
+
+_ORDERING = "with_ order limit offset"
+_UNDERSTOOD: dict[type[exp.Expr], str] = {
+    exp.Select: f"expressions from_ joins where group having qualify windows distinct {_ORDERING}",
+    exp.SetOperation: f"this expression distinct {_ORDERING}",
+    exp.Subquery: f"this alias {_ORDERING}",
+    exp.Table: "this db alias",
+    exp.Join: "this on side kind",
+    exp.Group: "expressions all",
+    exp.With: "expressions",
+}
+_REFUSED = (exp.Explode, exp.Unnest, exp.Columns, exp.Lateral, exp.Values, exp.Collate, exp.Lambda)
+
+
+class Outline:
+    """The resolved tree of a query. Each column in it names its source, and no star is left."""
+
+    def __init__(self, query: Query) -> None:
+        self._inputs = {f"input {n}": facts for n, facts in enumerate(query.inputs)}
+        self._sources: dict[int, exp.Expr] = {}
+        try:
+            self.root = self._resolve(query.sql)
+        except SqlglotError as error:
+            raise Unmodelled(str(error)) from None
+        for node in self.root.walk():
+            self._vet(node)
+        mine = [_spelling(name) for name in self.names(self.root)]
+        theirs = [_spelling(name) for name in query.columns]
+        if len(mine) != len(theirs) or any(
+            name != other and name in theirs and other in mine
+            for name, other in zip(mine, theirs, strict=True)
+        ):
+            raise Unmodelled("the columns are in another order than DuckDB's")
+
+    def relation(self, node: exp.Expr) -> Facts | exp.Select | exp.SetOperation:
+        """What a query, or an item of FROM, stands for."""
+        while isinstance(node, exp.Subquery) or id(node) in self._sources:
+            node = self._sources.get(id(node), node.this)
+        if isinstance(node, exp.Select | exp.SetOperation):
+            return node
+        if isinstance(node, exp.Table) and node.name in self._inputs:
+            return self._inputs[node.name]
+        raise Unmodelled(node.key)
+
+    def names(self, node: exp.Expr) -> list[str]:
+        relation = self.relation(node)
+        if isinstance(relation, Facts):
+            return [_spelling(name) for name in relation.columns]
+        if isinstance(relation, exp.SetOperation):
+            return self.names(relation.this)
+        return [projection.alias_or_name for projection in relation.expressions]
+
+    def _resolve(self, sql: str) -> exp.Expr:
+        tree = normalize_identifiers(sqlglot.parse_one(sql, read="duckdb"), dialect="duckdb")
+        private = {fold(facts.name): name for name, facts in self._inputs.items()}
+        for table, source in list(_tables(tree)):
+            if not isinstance(source, Scope):
+                if not isinstance(table.this, exp.Identifier) or table.alias_column_names:
+                    raise Unmodelled("a table function, or a table with renamed columns")
+                written = table_name(".".join(part.name for part in table.parts))
+                table.set("alias", exp.TableAlias(this=exp.to_identifier(table.alias_or_name)))
+                table.set("this", exp.to_identifier(private.get(fold(written), ""), quoted=True))
+                table.set("db", None)
+        for column in tree.find_all(exp.Column):
+            column.set("db", None)
+        for select in tree.find_all(exp.Select):
+            _vet_having(select)
+        schema: dict[str, object] = {
+            name: dict.fromkeys(map(_spelling, facts.columns), "unknown")
+            for name, facts in self._inputs.items()
+        }
+        for coalesce in tree.find_all(exp.Coalesce):
+            coalesce.meta["written"] = True
+        tree = qualify(tree, schema=schema, dialect="duckdb", quote_identifiers=False)
+        _resolve_using(tree)
+        for table, source in _tables(tree):
+            if isinstance(source, Scope):
+                self._sources[id(table)] = source.expression
+        for scope in traverse_scope(tree):
+            outer = [column for column in scope.external_columns if column.table]
+            if scope.is_derived_table and outer:
+                raise Unmodelled("a lateral subquery")
+        return tree
+
+    def _vet(self, node: exp.Expr) -> None:
+        for kind, understood in _UNDERSTOOD.items():
+            if isinstance(node, kind):
+                for key, given in node.args.items():
+                    if given and key not in understood.split():
+                        raise Unmodelled(f"{key} in {node.key}")
+        if isinstance(node, _REFUSED) or function_kind(node) == "other":
+            raise Unmodelled(node.key)
+        if isinstance(node, exp.Select):
+            for item in sources(node):
+                names = self.names(item)
+                if len(set(names)) < len(names):
+                    raise Unmodelled("a subquery with two columns of one name")
+            if any(projection.is_star for projection in node.expressions):
+                raise Unmodelled("a star")
+            _vet_grouping(node)
+
+
+def sources(select: exp.Select) -> list[exp.Expr]:
+    """The items of FROM and of its joins."""
+    first = select.args.get("from_")
+    return [first.this, *(join.this for join in select.args.get("joins") or ())] if first else []
+
+
+def group_keys(select: exp.Select) -> list[exp.Expr] | None:
+    """The GROUP BY expressions: none for an aggregate of all rows, None without any."""
+    group = select.args.get("group")
+    if group is None:
+        return [] if select.args.get("having") or aggregate_calls(select) else None
+    if not group.args.get("all"):
+        return list(group.expressions)
+    plain = [bare(p) for p in select.expressions if not aggregate_calls(p)]
+    keys = [key for key in plain if key.find(exp.Column)]
+    if not keys or any(key.find(exp.Window, exp.Subquery) for key in plain):
+        raise Unmodelled("GROUP BY ALL without plain keys")
+    return keys
+
+
+def is_cut(node: exp.Expr) -> bool:
+    """Whether LIMIT or OFFSET drops rows of a query, directly or around its parentheses."""
+    return any(node.args.get(key) for key in ("limit", "offset")) or (
+        isinstance(node, exp.Subquery) and is_cut(node.this)
+    )
+
+
+def _vet_grouping(select: exp.Select) -> None:
+    keys = group_keys(select)
+    if keys is None:
+        return
+    local = {item.alias_or_name for item in sources(select)}
+    if any(isinstance(key, exp.Tuple | exp.Rollup | exp.Cube | exp.GroupingSets) for key in keys):
+        raise Unmodelled("grouping sets")
+    aggregated = set()
+    for call in aggregate_calls(select):
+        columns = list(call.find_all(exp.Column))
+        if columns and not any(column.table in local for column in columns):
+            raise Unmodelled("an aggregate of an outer query's columns")
+        aggregated |= set(map(id, columns))
+    grouped = {column for key in keys for column in key.find_all(exp.Column)}
+    for clause in filter(None, (*select.expressions, *map(select.args.get, ("having", "qualify")))):
+        for node in own_nodes(clause):
+            loose = isinstance(node, exp.Column) and id(node) not in aggregated
+            if loose and node.text("table") in local and node not in grouped:
+                raise Unmodelled("a column that is neither grouped nor aggregated")
+
+
+def _vet_having(select: exp.Select) -> None:
+    """In HAVING, DuckDB takes a name for a grouped column first, and sqlglot for an alias."""
+    having, group = select.args.get("having"), select.args.get("group")
+    if not having or not group:
+        return
+    plain = [projection for projection in select.expressions if not aggregate_calls(projection)]
+    grouped = {column.name for node in (group, *plain) for column in node.find_all(exp.Column)}
+    used = {column.name for column in having.find_all(exp.Column) if not column.table}
+    for projection in select.expressions:
+        if isinstance(projection, exp.Alias) and projection.alias in grouped & used:
+            value = bare(projection)
+            if not (isinstance(value, exp.Column) and value.name == projection.alias):
+                raise Unmodelled("an alias that hides a grouped column")
+
+
+def _resolve_using(tree: exp.Expr) -> None:
+    """sqlglot reads a column of USING as a COALESCE. Only in a FULL JOIN is it one."""
+    for merged in list(tree.find_all(exp.Coalesce)):
+        select = merged.parent_select
+        if select and not merged.meta.get("written"):
+            sides = [join.side for join in select.args.get("joins") or ()]
+            if sides == ["RIGHT"]:
+                merged.replace(merged.expressions[0])
+            elif sides and not {"RIGHT", "FULL"} & set(sides):
+                merged.replace(merged.this)
+
+
+def _tables(tree: exp.Expr) -> Iterator[tuple[exp.Table, object]]:
+    """Each table node, with the scope of the CTE that it names, if it names one."""
+    if any(clause.args.get("recursive") for clause in tree.find_all(exp.With)):
+        raise Unmodelled("recursion")
+    for scope in traverse_scope(tree):
+        for table in scope.tables:
+            yield table, None if table.db else scope.cte_sources.get(table.name)
+
+
+def _spelling(name: str) -> str:
+    return normalize_identifiers(exp.to_identifier(name, quoted=True), dialect="duckdb").name

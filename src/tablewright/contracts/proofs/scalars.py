@@ -1,0 +1,332 @@
+"""Scalar expressions under SQL's three-valued logic."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from fractions import Fraction
+from functools import reduce
+from typing import Any
+
+import z3
+from sqlglot import exp
+
+from tablewright.contracts.proofs import functions, probes
+from tablewright.contracts.proofs.numbers import arithmetic, convert
+from tablewright.contracts.proofs.terms import (
+    FALSE,
+    NAN,
+    NULL_TYPE,
+    TRUE,
+    Model,
+    Term,
+    Unmodelled,
+    Value,
+    choose,
+    either,
+    is_exact,
+    is_number,
+    null_of,
+    real,
+    same,
+)
+from tablewright.contracts.syntax import conjuncts, is_repeatable
+from tablewright.declarations.types import FLOATS
+
+_COMPARISONS: dict[type[exp.Expr], Callable[[Term, Term], Term]] = {
+    exp.EQ: operator.eq,
+    exp.NEQ: operator.ne,
+    exp.LT: operator.lt,
+    exp.LTE: operator.le,
+    exp.GT: operator.gt,
+    exp.GTE: operator.ge,
+}
+_OPERATORS: dict[type[exp.Expr], str] = {
+    exp.Add: "+",
+    exp.Sub: "-",
+    exp.Mul: "*",
+    exp.Div: "/",
+    exp.IntDiv: "//",
+    exp.Mod: "%",
+}
+_TIMES = ("date", "timestamp", "timestamptz")
+# Nodes whose value depends on the row at hand, and not only on their operands.
+ROW_NODES = (
+    exp.Column,
+    exp.AggFunc,
+    exp.Window,
+    exp.Filter,
+    exp.WithinGroup,
+    exp.IgnoreNulls,
+    exp.RespectNulls,
+    exp.Subquery,
+    exp.Exists,
+)
+
+
+class Scalars:
+    """Evaluates expressions on one symbolic row. A subclass says what the row holds."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._values: dict[int, tuple[exp.Expr, Value]] = {}
+
+    def of_row(self, node: exp.Expr) -> Value:
+        """The value of one of ROW_NODES, or of IN with a subquery."""
+        raise NotImplementedError
+
+    def value(self, node: exp.Expr) -> Value:
+        if id(node) not in self._values:
+            self.model.step()
+            self._values[id(node)] = node, self._evaluate(node)
+        return self._values[id(node)][1]
+
+    def truth(self, node: exp.Expr) -> Value:
+        return convert(self.model, self.value(node), "boolean")
+
+    def passes(self, condition: exp.Expr | None) -> Term:
+        """Something that is true whenever `condition` is: the parts of it that can be modelled."""
+        parts = []
+        for part in conjuncts(condition):
+            try:
+                parts.append(self.truth(part).true)
+            except Unmodelled:
+                continue
+        return z3.And(parts)
+
+    def compare(self, test: Callable[[Term, Term], Term], left: Value, right: Value) -> Value:
+        left, right = self.comparable(left, right)
+        return Value("boolean", either(left.null, right.null), test(left.number, right.number))
+
+    def comparable(self, left: Value, right: Value) -> tuple[Value, Value]:
+        types = {left.type, right.type}
+        if len(types) == 1 or all(map(is_exact, types)):
+            return left, right
+        if left.literal or left.type == NULL_TYPE:
+            target = right.type
+        elif right.literal or right.type == NULL_TYPE:
+            target = left.type
+        elif all(map(is_number, types)):
+            target = "double" if "double" in types else "real"
+        elif types == {"date", "timestamp"}:
+            target = "timestamp"
+        else:
+            raise Unmodelled(f"comparing {left.type} with {right.type}")
+        return self._as(left, target, "compare"), self._as(right, target, "compare")
+
+    def type_of(self, node: exp.Expr) -> str:
+        operands: list[Value] = []
+        sql = self._template(node, _is_of_row, operands)
+        return probes.type_of(sql, operands)
+
+    def _evaluate(self, node: exp.Expr) -> Value:
+        if _is_of_row(node):
+            return self.of_row(node)
+        if type(node) in _COMPARISONS:
+            return self.compare(_COMPARISONS[type(node)], *self._sides(node))
+        if type(node) in _OPERATORS and all(is_number(v.type) for v in self._sides(node)):
+            left, right = self._sides(node)
+            return arithmetic(self.model, _OPERATORS[type(node)], left, right, self.type_of(node))
+        method, understood = _HANDLERS.get(type(node), (None, ""))
+        if method and all(key in understood.split() for key, given in node.args.items() if given):
+            result: Value | None = method(self, node)
+            if result:
+                return result
+        return self._call(node)
+
+    def _call(self, node: exp.Expr) -> Value:
+        if not isinstance(node, exp.Func | exp.Binary | exp.Unary | exp.Interval | exp.Bracket):
+            raise Unmodelled(node.key)
+        result_type = self.type_of(node)
+        if not is_repeatable(node):
+            return self.model.unknown(result_type)
+        operands: list[Value] = []
+        name = self._template(node, lambda n: n is not node and not _is_fixed(n), operands)
+        result = self.model.function(
+            name, result_type, operands, functions.null_of_call(node, operands)
+        )
+        return functions.refined(self.model, node, result, self.value)
+
+    def _template(
+        self, node: exp.Expr, is_hole: Callable[[exp.Expr], bool], found: list[Value]
+    ) -> str:
+        """The SQL of `node`, with a0, a1, ... for its holes, whose values go in `found`."""
+        copy = node.copy()
+        pending = [(node, copy)]
+        while pending:
+            original, copied = pending.pop()
+            if original is not node and is_hole(original):
+                copied.replace(exp.column(f"a{len(found)}"))
+                found.append(self.value(original))
+            else:
+                pending += zip(original.iter_expressions(), copied.iter_expressions(), strict=True)
+        return copy.sql("duckdb", copy=False, comments=False)
+
+    def _sides(self, node: exp.Expr) -> tuple[Value, Value]:
+        return self.value(node.this), self.value(node.expression)
+
+    def _as(self, value: Value, target: str, purpose: str = "implicit") -> Value:
+        if not value.literal or target == "text":
+            return convert(self.model, value, target, purpose)
+        cast = f"cast({value.literal} as {target})"
+        if target in _TIMES and (micros := probes.constant(f"epoch_us({cast})")) is not None:
+            return Value(target, FALSE, real(Fraction(micros, 1_000_000)))
+        if target == "double":
+            return self._number(probes.constant(cast), target)
+        return self.model.function(f"{cast} {purpose}", target, [], FALSE)
+
+    def _number(self, number: Any, type_name: str) -> Value:
+        if not math.isfinite(number):
+            return Value(type_name, FALSE, functions.non_finite(number))
+        self.model.note_landmark(Fraction(number))
+        return Value(type_name, FALSE, real(Fraction(number)))
+
+    def _literal(self, node: exp.Expr) -> Value:
+        sql = node.sql("duckdb", comments=False)
+        if node.is_string:
+            return Value("text", FALSE, self.model.text(node.name), literal=sql)
+        if sql.isdigit() and len(sql) < 10:
+            return self._number(int(sql), "integer")
+        return self._number(probes.constant(sql), probes.type_of(sql))
+
+    def _negation(self, node: exp.Expr) -> Value | None:
+        if isinstance(node.this, exp.Literal) and not node.this.is_string:
+            return self._literal(node)
+        x = self.value(node.this)
+        if x.type in FLOATS:
+            return Value(x.type, x.null, z3.If(x.term == NAN, NAN, -x.term))
+        return Value(x.type, x.null, -x.term) if is_exact(x.type) else None
+
+    def _not(self, node: exp.Expr) -> Value:
+        return _negated(self.truth(node.this))
+
+    def _connective(self, node: exp.Expr) -> Value:
+        parts = [self.truth(part) for part in node.flatten()]
+        return _all(parts) if isinstance(node, exp.And) else _any(parts)
+
+    def _is(self, node: exp.Expr) -> Value | None:
+        if isinstance(node.expression, exp.Null):
+            return Value("boolean", FALSE, self.value(node.this).null)
+        if isinstance(node.expression, exp.Boolean):
+            tested = self.truth(node.this)
+            return Value("boolean", FALSE, tested.true if node.expression.this else tested.false)
+        return None
+
+    def _distinctness(self, node: exp.Expr) -> Value:
+        equal = Value("boolean", FALSE, same(*self.comparable(*self._sides(node))))
+        return equal if isinstance(node, exp.NullSafeEQ) else _negated(equal)
+
+    def _against(self, node: exp.Expr, others: list[exp.Expr]) -> tuple[Value, list[Value]]:
+        """A value and those it is compared with, where each pair decides its own type."""
+        tested, values = self.value(node), [self.value(other) for other in others]
+        types = {value.type for value in values if not value.literal} - {NULL_TYPE, tested.type}
+        if tested.literal or types & {*FLOATS, "timestamp", "timestamptz"}:
+            raise Unmodelled("a list of mixed types")
+        return tested, values
+
+    def _in(self, node: exp.Expr) -> Value:
+        tested, choices = self._against(node.this, node.expressions)
+        return _any([self.compare(operator.eq, tested, choice) for choice in choices])
+
+    def _between(self, node: exp.Expr) -> Value:
+        tested, (low, high) = self._against(node.this, [node.args["low"], node.args["high"]])
+        return _all(
+            [self.compare(operator.ge, tested, low), self.compare(operator.le, tested, high)]
+        )
+
+    def _case(self, node: exp.Expr) -> Value:
+        branches = node.args["ifs"] if isinstance(node, exp.Case) else [node]
+        if isinstance(node, exp.Case) and node.this:
+            tested, choices = self._against(node.this, [branch.this for branch in branches])
+            tests = [self.compare(operator.eq, tested, choice) for choice in choices]
+        else:
+            tests = [self.truth(branch.this) for branch in branches]
+        default = node.args.get("default") or node.args.get("false") or exp.Null()
+        *results, result = self._alike(node, [*(b.args["true"] for b in branches), default])
+        for test, value in zip(reversed(tests), reversed(results), strict=True):
+            result = choose(test.true, value, result)
+        return result
+
+    def _alike(self, node: exp.Expr, alternatives: list[exp.Expr]) -> list[Value]:
+        values = [self.value(alternative) for alternative in alternatives]
+        types = {value.type for value in values}
+        target = types.pop() if len(types) == 1 else self.type_of(node)
+        return [self._as(value, target) for value in values]
+
+    def _first_or_extreme(self, node: exp.Expr) -> Value:
+        """COALESCE, GREATEST and LEAST, which all pass over NULLs."""
+
+        def pick(best: Value, other: Value) -> Value:
+            if isinstance(node, exp.Coalesce):
+                return choose(best.null, other, best)
+            a, b = best.number, other.number
+            beats = b > a if isinstance(node, exp.Greatest) else b < a
+            return choose(z3.Or(best.null, z3.And(other.present, beats)), other, best)
+
+        result = reduce(pick, self._alike(node, [node.this, *node.expressions]))
+        return Value(result.type, result.null, result.term)
+
+    def _null_if(self, node: exp.Expr) -> Value | None:
+        left, right = self._sides(node)
+        if left.literal or self.type_of(node) != left.type:
+            return None
+        return left.or_null(self.compare(operator.eq, left, right).true)
+
+    def _cast(self, node: exp.Expr) -> Value:
+        result = self._as(self.value(node.this), self.type_of(node), "cast")
+        return Value(result.type, result.null, result.term)
+
+
+def _is_of_row(node: exp.Expr) -> bool:
+    return isinstance(node, ROW_NODES) or (
+        isinstance(node, exp.In) and bool(node.args.get("query"))
+    )
+
+
+def _is_fixed(node: exp.Expr) -> bool:
+    """Whether a node is a constant that is not NULL, or no value at all but part of the syntax."""
+    if isinstance(node, exp.Interval):
+        return isinstance(node.this, exp.Literal)
+    return isinstance(node, exp.Literal | exp.Boolean | exp.Var | exp.Identifier) or bool(
+        isinstance(node, exp.DataType) or node.find_ancestor(exp.DataType)
+    )
+
+
+def _negated(value: Value) -> Value:
+    return Value("boolean", value.null, z3.Not(value.term))
+
+
+def _any(parts: list[Value]) -> Value:
+    true, null = either(*(part.true for part in parts)), either(*(part.null for part in parts))
+    return Value("boolean", FALSE if null is FALSE else z3.And(null, z3.Not(true)), true)
+
+
+def _all(parts: list[Value]) -> Value:
+    return _negated(_any([_negated(part) for part in parts]))
+
+
+# Each node type with the arguments its handler understands; any other makes it an unknown function.
+_HANDLERS: dict[type[exp.Expr], tuple[Callable[[Scalars, exp.Expr], Value | None], str]] = {
+    exp.Alias: (lambda self, node: self.value(node.this), "this alias"),
+    exp.Paren: (lambda self, node: self.value(node.this), "this"),
+    exp.Null: (lambda self, node: null_of(NULL_TYPE), ""),
+    exp.Boolean: (lambda self, node: Value("boolean", FALSE, TRUE if node.this else FALSE), "this"),
+    exp.Literal: (Scalars._literal, "this is_string"),
+    exp.Neg: (Scalars._negation, "this"),
+    exp.Not: (Scalars._not, "this"),
+    exp.And: (Scalars._connective, "this expression"),
+    exp.Or: (Scalars._connective, "this expression"),
+    exp.Is: (Scalars._is, "this expression"),
+    exp.NullSafeEQ: (Scalars._distinctness, "this expression"),
+    exp.NullSafeNEQ: (Scalars._distinctness, "this expression"),
+    exp.In: (Scalars._in, "this expressions"),
+    exp.Between: (Scalars._between, "this low high"),
+    exp.Case: (Scalars._case, "this ifs default"),
+    exp.If: (Scalars._case, "this true false"),
+    exp.Coalesce: (Scalars._first_or_extreme, "this expressions"),
+    exp.Greatest: (Scalars._first_or_extreme, "this expressions ignore_nulls"),
+    exp.Least: (Scalars._first_or_extreme, "this expressions ignore_nulls"),
+    exp.Nullif: (Scalars._null_if, "this expression"),
+    exp.Cast: (Scalars._cast, "this to"),
+}

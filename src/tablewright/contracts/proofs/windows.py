@@ -1,0 +1,71 @@
+"""Window functions. A frame is a group of the window's input rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from sqlglot import exp
+
+from tablewright.contracts.proofs.groups import Group, Member
+from tablewright.contracts.proofs.terms import FALSE, Model, Unmodelled, Value, choose, null_of
+
+_RANKS = (exp.RowNumber, exp.Rank, exp.DenseRank)
+_NEIGHBOURS = (exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue)
+
+
+class Frames:
+    """The windows around one row."""
+
+    def __init__(self, model: Model, current: Member, any_row: Callable[[], Member]) -> None:
+        self._model, self._current, self._any_row = model, current, any_row
+        self._groups: dict[exp.Expr, Group] = {}
+
+    def value(self, window: exp.Window) -> Value:
+        model, function = self._model, window.this
+        if isinstance(function, _RANKS):
+            rank = model.unknown("bigint", FALSE)
+            model.assume(rank.term >= 1)
+            return rank
+        if isinstance(function, exp.Ntile) and function.this.is_int:
+            tile = model.unknown("bigint", FALSE)
+            model.assume(tile.term >= 1, tile.term <= max(int(function.this.name), 1))
+            return tile
+        if isinstance(function, exp.PercentRank | exp.CumeDist):
+            share = model.unknown("double", FALSE)
+            model.assume(share.term >= 0, share.term <= 1)
+            return share
+        if isinstance(function, _NEIGHBOURS):
+            return self._neighbour(function)
+        frame = window.copy()
+        frame.set("this", None)
+        if frame not in self._groups:
+            known = [self._current] if _includes_current_row(window) else []
+            self._groups[frame] = Group(model, self._any_row, *known)
+        return self._groups[frame].aggregate(function)
+
+    def _neighbour(self, function: exp.Expr) -> Value:
+        other = self._any_row()
+        value = other.row.value(function.this)
+        if function.args.get("default"):
+            raise Unmodelled("a default for LAG or LEAD")
+        return choose(other.holds, value, null_of(value.type))
+
+
+def _includes_current_row(window: exp.Window) -> bool:
+    if window.args.get("alias"):  # A named window, whose frame is written elsewhere.
+        return False
+    spec = window.args.get("spec")
+    if spec is None:
+        return True
+
+    def reaches(bound: str, side: str) -> bool:
+        offset = spec.args.get(bound)
+        if isinstance(offset, exp.Expr) and not isinstance(offset, exp.Literal):
+            return False
+        return str(spec.args.get(f"{bound}_side") or side).lower() == side
+
+    return (
+        not spec.args.get("exclude")
+        and reaches("start", "preceding")
+        and reaches("end", "following")
+    )

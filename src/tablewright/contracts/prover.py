@@ -1,0 +1,49 @@
+"""Asks the prover, and remembers its answers, so that z3 is loaded only for a new question."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+
+from tablewright.contracts.facts import Facts, Query
+from tablewright.declarations.conditions import Condition, Predicate, Unique
+
+# Raise this with any change to what the prover concludes: stored answers are then asked again.
+_EDITION = 1
+
+
+class Prover:
+    """`answers` holds those given so far, as JSON values, to be passed to a later prover."""
+
+    def __init__(self, earlier: Mapping[str, bool] | None = None) -> None:
+        self._earlier = earlier or {}
+        self.answers: dict[str, bool] = {}
+
+    def proves(self, query: Query, claim: Condition, *, portable: bool = False) -> bool:
+        """Whether `claim` is certain to hold of the query's rows. False means only unproved.
+
+        A `portable` proof uses nothing that another engine may do differently from DuckDB.
+        """
+        question = repr((_EDITION, query, claim, portable))
+        digest = hashlib.sha256(question.encode(errors="backslashreplace")).hexdigest()[:32]
+        if digest not in self.answers and digest in self._earlier:
+            self.answers[digest] = self._earlier[digest]
+        if digest not in self.answers:
+            from tablewright.contracts.proofs.claims import proves
+
+            self.answers[digest] = proves(query, claim, portable)
+        return self.answers[digest]
+
+    def implies(self, table: Facts, claim: Condition, *, portable: bool = False) -> bool:
+        """Whether what is known of a table makes `claim` true of it."""
+        if claim in table.conditions:
+            return True
+        if isinstance(claim, Unique):
+            keys = (known.columns for known in table.conditions if isinstance(known, Unique))
+            return any(set(key) <= set(claim.columns) for key in keys)
+        if not isinstance(claim, Predicate):
+            return False
+        alone = Facts("t", table.columns, table.conditions)
+        return self.proves(
+            Query("select * from t", (alone,), table.columns), claim, portable=portable
+        )

@@ -1,0 +1,172 @@
+"""A table's checks: in full when they are declared, then on each commit's changes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tablewright.contracts.checking import Breach, Checker, counted, described
+from tablewright.contracts.expressions import bind
+from tablewright.contracts.facts import Facts, key_conditions
+from tablewright.contracts.subject import Subject
+from tablewright.contracts.totals import Totals
+from tablewright.contracts.watermark import Watermark
+from tablewright.declarations.conditions import (
+    ArrivesWithin,
+    Condition,
+    NoDrop,
+    Overall,
+    from_json,
+    other_table,
+)
+from tablewright.declarations.names import fold, unused_name
+from tablewright.errors import ContractError, DefinitionError
+from tablewright.storage.arrivals import Arrivals
+from tablewright.storage.reads import changes_sql
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A stored table's rows and its changes after the version `since`, for a `Subject`."""
+
+    table: StoredTable
+    since: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.table.head.rows
+
+    @property
+    def changed(self) -> int:
+        return int(self.table.head.version > self.since)
+
+    def rows(self, columns: Mapping[str, str]) -> str:
+        listed = ", ".join(f"{self.table.column(n).physical} as {a}" for a, n in columns.items())
+        return f"select {listed} from {self.table.current}"
+
+    def changes(self, columns: Mapping[str, str]) -> str:
+        dialect = self.table.snapshot.dialect
+        sign = unused_name("w", columns.values())
+        signed = changes_sql(self.table, dialect, self.since, columns=columns.values(), sign=sign)
+        return f"select * from ({signed}) c({', '.join(columns)}, w)"
+
+
+def subject(table: StoredTable, since: int | None) -> Subject:
+    """A table to check where it changed after `since`, or with None in full."""
+    return Subject(shape_of(table), Stored(table, since or 0), since is not None)
+
+
+def shape_of(table: StoredTable) -> Facts:
+    """What its columns and key say of a table."""
+    return Facts(table.name, table.types, key_conditions(table.key), table.key)
+
+
+def facts_of(table: StoredTable) -> Facts:
+    """What its columns, key and checks say of a table."""
+    # Checks start with the first rows, so until then nothing is known of the table as a whole.
+    unproven = () if table.head.rows_in else Overall
+    return shape_of(table).given(c for c in checks_of(table) if not isinstance(c, unproven))
+
+
+def checks_of(table: StoredTable) -> list[Condition]:
+    snap = table.snapshot
+
+    def lookup(name: str) -> Facts | None:
+        found = snap.find(name)
+        return shape_of(found) if found else None
+
+    shape, declared = shape_of(table), from_json(table.options.get("checks"))
+    return [bind(condition, shape, lookup, snap.dialect.name) for condition in declared]
+
+
+def dependants(snap: Snapshot, table: StoredTable) -> list[StoredTable]:
+    """The other tables whose checks read this one."""
+    return [
+        other
+        for other in snap.tables()
+        if other.id != table.id
+        and any(
+            fold(other_table(check) or "") == fold(table.name)
+            for check in from_json(other.options.get("checks"))
+        )
+    ]
+
+
+def validate(tx: Transaction, table: StoredTable) -> None:
+    """Check every row against the table's checks, after they or its columns have changed."""
+    table = tx.table(table.name)
+    checks = checks_of(table)
+    for check in checks:
+        if (name := other_table(check)) and tx.table(name).kind != "table":
+            raise DefinitionError(
+                f"The check `{check}` on {table.name!r} reads a derived table, whose refresh it "
+                "would block. Put it in the requires of a derived table instead."
+            )
+    earlier = tx.entry(_key(table)) or {}
+    marks = earlier.get("watermarks", {}) if earlier.get("epoch") == table.epoch else {}
+    marks = {
+        str(c): marks.get(str(c)) or Arrivals(table, c).present_watermark().to_json()
+        for c in checks
+        if isinstance(c, ArrivesWithin)
+    }
+    if checks and table.head.rows_in:
+        checker = Checker(tx.session, subject(table, None), lambda n: subject(tx.table(n), None))
+        if breaches := checker.check(checks):
+            raise ContractError(
+                f"{described(table.name, breaches)} Fix those rows first, or change the checks.",
+                rows=checker.offenders(breaches),
+            )
+    tx.set_entry(_key(table), {"epoch": table.epoch, "watermarks": marks} if checks else None)
+
+
+def enforce(tx: Transaction, table: StoredTable, force: bool) -> list[Condition]:
+    """Refuse a commit whose changes to `table` break a check. Gives those that `force` overrode."""
+    overridden = _enforce_own(tx, table, force, checks_of(table))
+    for dependant in dependants(tx, table):
+        if dependant.head.version <= tx.version:  # One that was written has its own turn.
+            _enforce_own(tx, dependant, False, checks_of(dependant))
+    return overridden
+
+
+def _enforce_own(
+    tx: Transaction, table: StoredTable, force: bool, checks: list[Condition]
+) -> list[Condition]:
+    state: dict[str, Any] = tx.entry(_key(table)) or {}
+    if not checks or not table.head.rows_in or state.get("version") == tx.next_version:
+        return []
+    totals = Totals(state.get("totals", {}))
+    checker = Checker(
+        tx.session,
+        subject(table, tx.version),
+        lambda name: subject(tx.table(name), tx.version),
+        totals,
+    )
+    given = key_conditions(table.key)
+    breaches = checker.check([check for check in checks if check not in given])
+    marks = dict(state.get("watermarks", {}))
+    for check in checks:
+        if isinstance(check, ArrivesWithin):
+            arrivals = Arrivals(table, check)
+            late, mark = arrivals.judge(tx.version, Watermark.from_json(marks.get(str(check), {})))
+            marks[str(check)] = (arrivals.present_watermark() if force else mark).to_json()
+            if late:
+                blames = arrivals.rows_of(late.sql, subject(table, None).named(table.types))
+                breaches.append(Breach(check, f"fails on {counted(late.count)}", blames))
+    forcible = [b for b in breaches if isinstance(b.condition, NoDrop | ArrivesWithin)]
+    if refused := [b for b in breaches if not (force and b in forcible)]:
+        remedy = " If that is intended, write again with force=True." if refused == forcible else ""
+        raise ContractError(
+            f"{described(table.name, refused)} Nothing was written.{remedy}",
+            rows=checker.offenders(refused),
+        )
+    state |= {"version": tx.next_version, "totals": totals.kept, "watermarks": marks}
+    tx.set_entry(_key(table), state)
+    return [breach.condition for breach in forcible]
+
+
+def _key(table: StoredTable) -> str:
+    return f"checks/{table.id}"
