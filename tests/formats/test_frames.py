@@ -202,7 +202,7 @@ def test_every_frame_has_a_say_in_an_undeclared_type():
 def test_too_many_columns_and_too_large_a_cell_are_refused():
     with pytest.raises(tw.LimitError, match="1,500 columns"):
         read({f"c{n}": [1] for n in range(1501)})
-    with pytest.raises(tw.LimitError, match="row 2.*16 MiB"):
+    with pytest.raises(tw.LimitError, match=r"row 2.*16 MiB"):
         values({"a": ["", "x" * (2**24 + 1)]}, "text")
 
 

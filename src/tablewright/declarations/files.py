@@ -32,6 +32,7 @@ class File:
     date_format: str | None = None
     tz: str | None = None
     header: int | None = None
+    first_row: int | None = None
     skip_footer: int | None = None
     nulls: tuple[str, ...] = ()
     zero_padded: bool = False
@@ -49,6 +50,7 @@ def file(
     date_format: str | None = None,
     tz: str | None = None,
     header: int | None = None,
+    first_row: int | None = None,
     skip_footer: int | None = None,
     nulls: str | Iterable[str] = (),
     zero_padded: bool = False,
@@ -66,6 +68,7 @@ def file(
         date_format: A `strptime` pattern, such as "%d/%m/%Y".
         tz: The time zone of times written without one, for `timestamptz` columns.
         header: The line, from 1, that holds the column names.
+        first_row: The line on which the data start, if not right below the header.
         skip_footer: How many rows at the end are not data.
         nulls: Further texts that mean NULL, in columns of any type.
         zero_padded: Read 007 as 7 in a column declared as a number.
@@ -77,8 +80,10 @@ def file(
         raise DefinitionError(f"delimiter is one ASCII character, not {delimiter!r}.")
     if date_format is not None and "%y" not in date_format.lower() and "%G" not in date_format:
         raise DefinitionError(f'date_format is a pattern like "%d/%m/%Y", not {date_format!r}.')
-    if header is not None and header < 1:
-        raise DefinitionError("header is a line number, counted from 1.")
+    if (header is not None and header < 1) or (
+        first_row is not None and first_row <= (header or 1)
+    ):
+        raise DefinitionError("header and first_row are lines counted from 1, in that order.")
     if skip_footer is not None and skip_footer < 0:
         raise DefinitionError("skip_footer is a number of rows, 0 or more.")
     try:
@@ -100,6 +105,7 @@ def file(
         date_format=date_format,
         tz=tz,
         header=header,
+        first_row=first_row,
         skip_footer=skip_footer,
         nulls=(nulls,) if isinstance(nulls, str) else tuple(map(str, nulls)),
         zero_padded=zero_padded,

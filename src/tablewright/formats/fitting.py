@@ -1,5 +1,6 @@
 """A source's pieces as batches of the table's columns, or an error that points at the bad cells."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from functools import partial
 
@@ -41,6 +42,9 @@ def fit(
             array = _attempt(source, piece, positions[name], name, types[name], survey)
             if array is None and survey is None and source.file:
                 survey = Survey(source, matcher)
+                if any(map(survey.is_ambiguous, types)):
+                    # Cells that were read already are in doubt now. This finds and reports them.
+                    deque(fit(source, types, matcher, survey), 0)
                 array = _attempt(source, piece, positions[name], name, types[name], survey)
             if array is None:
                 raise _bad_cells(source, piece, positions, types, survey, matcher.private)

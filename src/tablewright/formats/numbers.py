@@ -6,7 +6,7 @@ from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperatio
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tablewright.declarations.types import FLOATS, decimal_digits
+from tablewright.declarations.types import FLOATS, INTEGER_DIGITS, decimal_digits
 from tablewright.engines.types import arrow_type
 from tablewright.formats.arrays import any_true, constant, map_distinct
 from tablewright.formats.notation import Notation, Unfit
@@ -15,12 +15,19 @@ SPACES = " \u00a0\u202f\u2009'’"
 """What may stand between thousands whichever the decimal mark is."""
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_AMBIGUOUS = (
+    'has a mark that may stand for decimals or for thousands. Set the option decimal to "." or ","'
+)
 _EXACT = Context(prec=80, traps=[Inexact, InvalidOperation])
 _WHOLE_IN_FLOAT = {pa.float64(): 2**53, pa.float32(): 2**24}
 
 
 def parse_numbers(text: pa.Array, type_name: str, notation: Notation) -> pa.Array:
     """Trimmed text as numbers of a type."""
+    # Read as it stands, the 25.000 of a German count would become 25.
+    doubtful = type_name in INTEGER_DIGITS and not notation.grouped
+    if doubtful and _any_match(text.filter(pc.ends_with(text, ".000")), r"^-?[1-9]\d?\d?\.000$"):
+        raise Unfit(_AMBIGUOUS)
     text = _plain_spelling(text, notation)
     try:
         return _parse(text, type_name, notation)
@@ -73,10 +80,7 @@ def _plain_spelling(text: pa.Array, notation: Notation) -> pa.Array:
     """The same numbers with a decimal point, and nothing between thousands."""
     mark = notation.decimal
     if mark is None and _any_match(text, "^[-−+]?[0-9][0-9.,]*[.,][0-9]+$"):
-        raise Unfit(
-            "has a mark that may stand for decimals or for thousands. "
-            'Set the option decimal to "." or ","'
-        )
+        raise Unfit(_AMBIGUOUS)
     if notation.grouped:
         between = f"[{SPACES}{',' if mark == '.' else '.'}]"
         pattern = f"^[-−+]?[1-9][0-9]{{0,2}}({between}[0-9]{{3}})+([{mark or '.'}][0-9]*)?$"

@@ -38,6 +38,7 @@ _SHAPES = {shape: f"[-−]?({pattern})" for shape, pattern in _NUMBERS.items()} 
     "timestamptz": _STAMP + dates.ZONE,
     "time": r"([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?",
     "boolean": "true|false",
+    "broken": r"#(div/0!|n/a|name\?|null!|num!|ref!|value!|#+)|\(\d[\d.,]*\)|\d[\d.,]*-|[０-９．]+",
 }
 _OVER_12 = r"(1[3-9]|2\d|3[01])"
 _DATE_HINTS = {
@@ -70,6 +71,8 @@ def type_of(shapes: set[str], notation: Notation) -> str | None:
     shapes = shapes - _DATE_HINTS.keys()
     if not shapes:
         return None
+    # A spreadsheet error or a number like (12) is to be reported, not to make its column text.
+    shapes = shapes - {"broken"} or {"text"}
     if shapes <= NUMBERS | {"fraction"}:
         thousands = {".": "1,234", ",": "1.234", None: ""}[notation.decimal]
         if shapes <= {"12", "long", "1 234", thousands, "1,234.5", "1.234,5"}:
@@ -91,11 +94,8 @@ def _particulars(shape: str, cells: pa.Array) -> set[str]:
             return {"text"}
     elif shape in POINT | COMMA:
         # A double holds 17 digits at best. A longer number stays as it was written.
-        long = pc.max(pc.binary_length(cells)).as_py() > 18
-        if long and _any(cells, r"^[^1-9]*[1-9](\D?\d){16,}\D?[1-9]0*$"):
-            plain = cells.filter(pc.invert(pc.match_substring(cells, "e", ignore_case=True)))
-            if _any(plain, r"^[^1-9]*[1-9](\D?\d){16,}\D?[1-9]0*$"):
-                return {"text"}
+        if _any(cells, r"^[^1-9]*[1-9]([.,]?\d){16,}[.,]?[1-9]0*$|^-?\d{16}"):
+            return {"text"}
         if _any(cells, r"\.\d+$" if shape in POINT else r",\d+$"):
             return {"fraction"}
     return set()

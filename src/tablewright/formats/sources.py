@@ -1,8 +1,9 @@
 """Anything that holds rows, as checked rows of a table's columns."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +16,9 @@ from tablewright.formats.matching import Matcher
 from tablewright.formats.pieces import Source, numbered
 from tablewright.formats.spool import Spool
 from tablewright.formats.survey import Survey, infer_types
+
+on_progress: ContextVar[Callable[[int], object] | None] = ContextVar("on_progress", default=None)
+"""Told, again and again, how many rows have been read."""
 
 
 @contextmanager
@@ -43,7 +47,7 @@ def read_rows(
             yield rows
             return
     if files:
-        sources = [_file_source(each, matcher) for each in files]
+        sources = [file_source(each, matcher) for each in files]
     elif isinstance(source, Rows):
         sources = [Source("The rows", lambda: numbered(source.batches()))]
     else:
@@ -58,6 +62,8 @@ def read_rows(
         for index, each in enumerate(sources):
             for batch in fit(each, types, matcher, surveys[index] if surveys else None):
                 spool.add(batch, resident=each.resident)
+                if report := on_progress.get():
+                    report(spool.count)
         yield spool.rows(types)
 
 
@@ -85,7 +91,8 @@ def _files(source: Any) -> list[File]:
     return [item if isinstance(item, File) else file(item) for item in items]
 
 
-def _file_source(file: File, matcher: Matcher) -> Source:
+def file_source(file: File, matcher: Matcher) -> Source:
+    """The pieces of one file, by the reader for its format."""
     if file.format == "parquet":
         from tablewright.formats.parquet import parquet_source
 

@@ -25,12 +25,12 @@ class Spool:
         self._files = 0
         self._batches: list[pa.RecordBatch] = []
         self._bytes = 0
-        self._count = 0
+        self.count = 0
         self._writer: Any = None
 
     def add(self, batch: pa.RecordBatch, *, resident: bool) -> None:
         self._batches.append(batch)
-        self._count += batch.num_rows
+        self.count += batch.num_rows
         if resident or pa.month_day_nano_interval() in batch.schema.types:  # Not in Parquet.
             return
         self._bytes += batch.nbytes
@@ -40,10 +40,10 @@ class Spool:
     def rows(self, columns: dict[str, str]) -> Rows:
         if self._writer is None:
             table = pa.Table.from_batches(self._batches, arrow_schema(columns))
-            return Rows(columns, self._count, table)
+            return Rows(columns, self.count, table)
         self._flush()
         self._writer.close()
-        return Rows(columns, self._count, (Path(self._writer.where),))
+        return Rows(columns, self.count, (Path(self._writer.where),))
 
     def repeatable(self, source: Source) -> Source:
         """Read a one-time source to its end, and return one that gives its pieces again."""

@@ -8,7 +8,7 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tablewright.declarations.types import decimal_digits, widens
+from tablewright.declarations.types import INTEGER_DIGITS, decimal_digits, widens
 from tablewright.engines.types import column_type
 from tablewright.errors import SchemaError
 from tablewright.formats.conversion import without_missing
@@ -25,6 +25,7 @@ class Survey:
     def __init__(self, source: Source, matcher: Matcher) -> None:
         self._source = source
         self._given = Notation.of(source.file)
+        self._declared = matcher.known
         self.shapes: dict[str, set[str]] = defaultdict(set)
         self.types: dict[str, set[str]] = {}
         self.types_without_values: dict[str, str] = {}
@@ -51,7 +52,7 @@ class Survey:
             order = {"day first"}
         return replace(
             self._given,
-            decimal=self._source.file.decimal or self._decimal_mark(own),
+            decimal=self._source.file.decimal or self._decimal_mark(name),
             grouped=bool(own & {"1,234", "1.234", "1 234", "1,234.5", "1.234,5"}),
             day_first="day first" in order if len(order) == 1 else None,
         )
@@ -82,7 +83,12 @@ class Survey:
             else:
                 self.types_without_values[name] = column_type(field)
 
-    def _decimal_mark(self, own: set[str]) -> str | None:
+    def is_ambiguous(self, name: str) -> bool:
+        """Whether the column has cells like 1.234 that the file does not settle."""
+        return "1.234" in self.shapes[name] and self.notation(name).decimal is None
+
+    def _decimal_mark(self, name: str) -> str | None:
+        own = self.shapes[name]
         if own & POINT:
             return "."
         point, comma = bool(self._all_shapes & POINT), bool(self._all_shapes & COMMA)
@@ -92,7 +98,8 @@ class Survey:
             return None
         # Here 1.234 is read as a fraction until some cell casts doubt on it.
         if "1.234" in own:
-            return None if comma or ("1,234" in own and not point) else "."
+            doubt = "1,234" in own or self._declared.get(name) in INTEGER_DIGITS
+            return None if comma or (doubt and not point) else "."
         if own & COMMA or (comma and not point):
             return ","
         # A workbook's own numbers say nothing about those that were typed as text.
@@ -109,14 +116,14 @@ def infer_types(surveys: Sequence[Survey], known: Iterable[str]) -> dict[str, st
         for survey in surveys:
             types |= survey.types.get(name, set()) | survey.cell_types(name)
             fallback = survey.types_without_values.get(name, fallback)
-        inferred[name] = reduce(lambda a, b: _common(name, a, b), sorted(types or {fallback}))
+        inferred[name] = reduce(lambda a, b: common_type(name, a, b), sorted(types or {fallback}))
     return {name: inferred[name] for name in names if name in inferred}
 
 
-def _common(name: str, first: str, second: str) -> str:
+def common_type(name: str, first: str, second: str) -> str:
     """A type for both. Whether each value fits is for conversion to find."""
     if first.endswith("[]") and second.endswith("[]"):
-        return _common(name, first[:-2], second[:-2]) + "[]"
+        return common_type(name, first[:-2], second[:-2]) + "[]"
     if widens(first, second) or widens(second, first):
         return second if widens(first, second) else first
     if "text" in (first, second):

@@ -1,0 +1,148 @@
+"""What commands print: tables for people, JSON for programs, and progress on a terminal."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+import re
+import sys
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import date, datetime, time
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def say(text: str, *, aside: bool = False) -> None:
+    """Print a line, whatever the terminal's encoding. An `aside` goes to standard error."""
+    stream = sys.stderr if aside else sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def print_json(value: object) -> None:
+    """Print dataclasses, Arrow tables, dates and plain values as one valid JSON document."""
+    print(json.dumps(_plain(value), indent=2))
+
+
+def print_rows(
+    rows: Any, *, json: bool = False, columns: Sequence[str] | None = None, empty: str = "No rows."
+) -> None:
+    """Print an Arrow table, or a list of dicts or dataclasses. JSON has all of their columns."""
+    if json:
+        print_json(rows)
+        return
+    if hasattr(rows, "column_names"):
+        rows = rows.select(columns) if columns else rows
+        names = rows.column_names
+        cells = list(zip(*map(_values, rows.columns), strict=True))
+    else:
+        records = [row if isinstance(row, Mapping) else _fields(row) for row in rows]
+        names = list(columns or dict.fromkeys(name for record in records for name in record))
+        cells = [tuple(record.get(name) for name in names) for record in records]
+    say("\n".join(_aligned(names, cells)) if cells else empty)
+
+
+@contextmanager
+def progress(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
+    """Show that work goes on, on a terminal only. Yields `update(done=None, description=None)`."""
+    if not sys.stderr.isatty():
+        yield lambda done=None, description=None: None
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    parts: list[bars.ProgressColumn] = [
+        bars.SpinnerColumn(),
+        bars.TextColumn("{task.description}", markup=False),
+        *([bars.BarColumn(), bars.MofNCompleteColumn()] if total else []),
+        bars.TimeElapsedColumn(),
+    ]
+    console = Console(stderr=True)
+    with bars.Progress(*parts, console=console, transient=True, redirect_stdout=False) as display:
+        task = display.add_task(description, total=total)
+        yield lambda done=None, description=None: display.update(
+            task, completed=done, description=description
+        )
+
+
+def _aligned(names: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[str]:
+    columns = []
+    for name, values in zip(names, zip(*rows, strict=True), strict=True):
+        numeric = all(type(value) in (int, float, Decimal, type(None)) for value in values)
+        cells = [_cell(value) for value in (name, *values)]
+        width = max(map(_width, cells))
+        cells.insert(1, "-" * width)
+        pads = [" " * (width - _width(cell)) for cell in cells]
+        columns.append([p + c if numeric else c + p for c, p in zip(cells, pads, strict=True)])
+    return ("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def _cell(value: object) -> str:
+    """One line of text in which no control character can act on the terminal."""
+    if isinstance(value, datetime):
+        text = value.isoformat(" ")
+    elif isinstance(value, list | tuple) and not hasattr(value, "n_fields"):
+        text = ", ".join(map(_cell, value))
+    else:
+        text = "" if value is None else str(_plain(value))
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    visible = (char for char in text if not unicodedata.combining(char))
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in visible)
+
+
+def _values(column: Any) -> list[Any]:
+    """An Arrow column's values; as text where Python has no such value, or prints it badly."""
+    from tablewright.formats.spelling import as_text
+
+    if str(column.type) not in ("month_day_nano_interval", "float"):
+        try:
+            return list(column.to_pylist())
+        except (OverflowError, ValueError):
+            pass
+    spelled = as_text(column.combine_chunks()).to_pylist()
+    return [cell and float(cell) for cell in spelled] if str(column.type) == "float" else [*spelled]
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Enum):
+        return _plain(value.value)
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else json.dumps(value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    if isinstance(value, bytes):
+        return "\\x" + value.hex()
+    if hasattr(value, "column_names"):
+        rows = zip(*map(_values, value.columns), strict=True)
+        return [_plain(dict(zip(value.column_names, row, strict=True))) for row in rows]
+    if hasattr(value, "to_dict"):
+        return _plain(value.to_dict())
+    if dataclasses.is_dataclass(value):
+        return _plain(_fields(value))
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, Iterable) else str(value)

@@ -1,0 +1,82 @@
+"""The cells below a header as pieces of rows: without padding, empty rows or empty columns."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tablewright.declarations.files import File
+from tablewright.errors import DataError
+from tablewright.formats.arrays import any_true, constant, null_where, texts
+from tablewright.formats.objects import cell_field
+from tablewright.formats.pieces import Piece, batch_of
+
+Block = tuple[Sequence[pa.Array], Sequence[int]]
+"""Columns of text, and the line number of each of their rows."""
+
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
+
+
+def cell_pieces(
+    blocks: Iterable[Block], names: Sequence[str], file: File, label: str, unit: str
+) -> Iterator[Piece]:
+    """Starts with a piece of no rows, so that a header alone is matched too."""
+    yield Piece(batch_of([(cell_field(name), texts([])) for name in names if name]), str)
+    last = None
+    for columns, numbers in blocks:
+        arrays = [tidy(column, file) for column in columns]
+        kept = _filled_rows(arrays)
+        if kept is not None:
+            arrays = [array.take(kept) for array in arrays]
+            numbers = [numbers[index] for index in kept.to_pylist()]
+        if not numbers:
+            continue
+        named = [
+            (cell_field(name or f"column{position}"), array)
+            for position, (name, array) in enumerate(zip(names, arrays, strict=True), 1)
+            if name or array.null_count < len(array)
+        ]
+        last = Piece(batch_of(named), placing(unit, numbers))
+        yield last
+    if last and file.skip_footer is None and _ends_in_total(last.batch):
+        raise DataError(
+            f"{label}: {last.place(last.batch.num_rows - 1)} looks like a row of totals. "
+            "Set the option skip_footer to 1 to leave it out, or to 0 to read it as data."
+        )
+
+
+def tidy(text: pa.Array, file: File, *, padded: bool = True) -> pa.Array:
+    """Text as it looks on screen. `padded` cells lose the spaces around them; empty is NULL."""
+    if not file.verbatim:
+        if not bytes(text.buffers()[2] or b"").isascii():
+            distinct = text.dictionary_encode()
+            text = pc.utf8_normalize(distinct.dictionary, "NFC").take(distinct.indices)
+        if padded:
+            text = pc.utf8_trim_whitespace(text)
+    if padded:
+        text = null_where(pc.equal(text, constant("")), text)
+    return null_where(pc.is_in(text, value_set=texts(file.nulls)), text) if file.nulls else text
+
+
+def placing(unit: str, numbers: Sequence[int]) -> Callable[[int], str]:
+    return lambda index: f"{unit} {numbers[index]}"
+
+
+def _filled_rows(arrays: Sequence[pa.Array]) -> pa.Array | None:
+    """The positions of the rows that hold anything; None if all do."""
+    if not all(array.null_count for array in arrays):
+        return None
+    blank = arrays[0].is_null()
+    for array in arrays[1:]:
+        blank = pc.and_(blank, array.is_null())
+    return pc.indices_nonzero(pc.invert(blank)) if any_true(blank) else None
+
+
+def _ends_in_total(batch: pa.RecordBatch) -> bool:
+    """Whether the last row starts with a word like Total, which no other row has there."""
+    for column in batch.columns:
+        if (cell := column[-1]).is_valid:
+            alone = pc.sum(pc.equal(column, cell)).as_py() == 1
+            return alone and batch.num_rows > 1 and bool(_TOTAL.fullmatch(cell.as_py()))
+    return False

@@ -1,0 +1,125 @@
+"""JSON Lines files. Numbers keep the digits they were written with until their type is known."""
+
+import io
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tablewright.declarations.files import File
+from tablewright.errors import DataError, LimitError
+from tablewright.formats.arrays import map_distinct, texts
+from tablewright.formats.cells import placing, tidy
+from tablewright.formats.notation import Unfit
+from tablewright.formats.objects import cell_field, from_objects
+from tablewright.formats.pieces import Piece, Source, batch_of
+from tablewright.formats.text_files import open_text, read_chunk
+
+CHUNK = 2 * 2**20
+MAX_DEPTH = 100
+MAX_KEYS = 15_000
+
+
+class _Number(str):
+    """A number as it was written."""
+
+    __slots__ = ()
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members := dict(pairs)) < len(pairs):
+        raise ValueError("has a key twice")
+    return members
+
+
+_decode = json.JSONDecoder(
+    object_pairs_hook=_object, parse_int=_Number, parse_float=_Number, parse_constant=_Number
+).decode
+
+
+def json_lines_source(file: File) -> Source:
+    return Source(str(file.path), lambda: _pieces(file), file, sparse=True)
+
+
+def parse_lists(text: pa.Array) -> pa.Array:
+    """Cells such as [1, 2] as lists of text."""
+
+    def items(cell: str) -> list[str | None]:
+        try:
+            if isinstance(parsed := _decode(cell), list):
+                return [_spell(item) for item in parsed]
+        except (ValueError, RecursionError):
+            pass
+        raise Unfit("is not a list such as [1, 2]")
+
+    return map_distinct(text, items, lambda lists: from_objects("list", lists)[1])
+
+
+def _pieces(file: File) -> Iterator[Piece]:
+    first = 1
+    with open_text(file) as stream:
+        while chunk := read_chunk(stream, file, CHUNK):
+            lines = io.StringIO(chunk, newline="").readlines()
+            numbers = [n for n, line in enumerate(lines, first) if line.strip() not in ("", "{}")]
+            try:
+                records = [_record(lines[number - first], number, file) for number in numbers]
+                batch = _batch(records, file)
+            except RecursionError:
+                raise LimitError(f"{file.path}: values nest over {MAX_DEPTH} deep.") from None
+            except UnicodeEncodeError:
+                raise DataError(f"{file.path}: a \\u escape is half of a character.") from None
+            yield Piece(batch, placing("line", numbers))
+            first += len(lines)
+
+
+def _record(line: str, number: int, file: File) -> dict[str, Any]:
+    try:
+        if isinstance(record := _decode(line), dict):
+            return record
+        problem = "is not an object"
+    except json.JSONDecodeError as error:
+        problem = f"is not valid JSON ({error.msg} at character {error.colno})"
+    except ValueError as error:
+        problem = str(error)
+    if line.lstrip().startswith("["):
+        problem = "starts a JSON array"
+    raise DataError(
+        f"{file.path}, line {number} {problem}. JSON Lines has one {{...}} object on each line, "
+        "with no commas between them and no comments."
+    )
+
+
+def _batch(records: Sequence[dict[str, Any]], file: File) -> pa.RecordBatch:
+    names = dict.fromkeys(name for record in records for name in record)
+    if len(names) > MAX_KEYS:
+        raise LimitError(f"{file.path}: the objects have more than {MAX_KEYS:,} different keys.")
+    columns = []
+    for name in names:
+        values = [record.get(name) for record in records]
+        kinds = set(map(type, values)) - {type(None)}
+        text = texts(values if kinds <= {str, _Number} else [_spell(value) for value in values])
+        if kinds == {_Number}:
+            # In JSON, 1e5 is certainly a number, and 1.234 certainly has a decimal point.
+            text = pc.replace_substring_regex(text, r"^(-?\d+)([eE])", r"\1.0\2")
+            if file.decimal == ",":
+                text = pc.replace_substring(text, ".", ",")
+        role = "quoted" if kinds == {str} else "written"
+        columns.append((cell_field(name, role), tidy(text, file, padded=False)))
+    return batch_of(columns)
+
+
+def _spell(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else _json(value, 0)
+
+
+def _json(value: Any, depth: int) -> str:
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    if isinstance(value, dict):
+        pairs = (f"{_json(key, depth)}:{_json(item, depth + 1)}" for key, item in value.items())
+        return "{" + ",".join(pairs) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(_json(item, depth + 1) for item in value) + "]"
+    return value if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,73 @@
+"""Values of any column type as the text that reads back to them."""
+
+import json
+from decimal import Decimal
+from math import isfinite
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tablewright.formats.arrays import any_true, constant, map_distinct, texts
+from tablewright.formats.objects import spell
+
+
+def as_text(values: pa.Array) -> pa.Array:
+    kind = values.type
+    if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
+        return texts([None if value is None else _spell(value) for value in values.to_pylist()])
+    if pa.types.is_dictionary(kind):
+        return as_text(values.dictionary_decode())
+    if kind in (pa.binary(), pa.large_binary(), pa.month_day_nano_interval()):
+        return map_distinct(values, _spell)
+    text = values.cast(pa.string())
+    if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
+        return pc.replace_substring_regex(text, r"\.0+(Z|[+-]\d+)?$", r"\1")
+    if pa.types.is_floating(kind):
+        text = pc.replace_substring_regex(text, r"^(-?\d+)$", r"\1.0")
+        return pc.replace_substring(text, "nan", "NaN")
+    if pa.types.is_decimal(kind) and any_true(pc.match_substring(text, "E")):
+        return map_distinct(values, lambda number: f"{number:f}")
+    return text
+
+
+def as_json(values: pa.Array) -> pa.Array:
+    """JSON has no NaN or infinity, so these are strings, as dates are."""
+    text, kind = as_text(values), values.type
+    if pa.types.is_floating(kind):
+        text = pc.if_else(pc.is_finite(values), text, quoted(text))
+    elif not (is_number(kind) or pa.types.is_boolean(kind) or pa.types.is_nested(kind)):
+        special = pc.match_substring_regex(text, r'["\\\x00-\x1f]')
+        escaped = map_distinct(text.filter(special), lambda s: json.dumps(s, ensure_ascii=False))
+        text = pc.replace_with_mask(quoted(text), special, escaped)
+    return text.fill_null(constant("null"))
+
+
+def quoted(text: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(constant('"'), text, constant('"'), constant(""))
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return bool(
+        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    )
+
+
+def _spell(value: Any) -> str | None:
+    if isinstance(value, pa.MonthDayNano):
+        seconds = f"{Decimal(value.nanoseconds).scaleb(-9).normalize():f}"
+        return f"P{value.months}M{value.days}DT{seconds}S"
+    if isinstance(value, list | dict):
+        return json.dumps(_plain(value), ensure_ascii=False, separators=(",", ":"))
+    return spell(value)
+
+
+def _plain(value: Any) -> Any:
+    """A nested value in the types that JSON has."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple) and not isinstance(value, pa.MonthDayNano):
+        return [_plain(item) for item in value]
+    if value is None or isinstance(value, int) or (isinstance(value, float) and isfinite(value)):
+        return value
+    return _spell(value)
