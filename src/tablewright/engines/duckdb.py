@@ -113,7 +113,7 @@ class DuckDBSession(Session):
         described = {}
         for name, spelled, *_ in self.fetch(f"describe select * from ({sql})"):
             try:
-                described[name] = canonical_type(spelled)
+                described[name] = canonical_type(re.sub(r"^FLOAT\b", "real", spelled))
             except DefinitionError:
                 raise SchemaError(
                     f"Column {name!r} has the type {spelled}, which a table cannot hold. "

@@ -56,6 +56,17 @@ def create_relation(session: Session, relation: str, columns: Mapping[str, str])
     session.execute(f"create table {relation} ({listed})")
 
 
+def join_readers(session: Session) -> None:
+    """Come before a snapshot: to an older one, a table that PostgreSQL rewrote looks empty."""
+    if session.dialect.name == "postgres":
+        session.execute(f"lock table {ENTRIES} in access share mode")
+
+
+def exclude_readers(session: Session) -> None:
+    if session.dialect.name == "postgres":
+        session.execute(f"lock table {ENTRIES} in access exclusive mode")
+
+
 def read_entries(session: Session, known: Mapping[str, str], where: str) -> Mapping[str, str]:
     """All entries. Every write stamps the `store` entry, so an equal one vouches for `known`."""
     if (

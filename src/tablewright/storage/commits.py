@@ -71,7 +71,7 @@ def seal(tx: Transaction) -> None:
 
 def _enforce_checks(tx: Transaction, written: list[tuple[StoredTable, Tally]]) -> None:
     # Any table may be the parent in another's check. Checking imports sqlglot, so look first.
-    if not written or not any('"checks":[{' in text for text in tx.raw_entries.values()):
+    if not written or not tx.any_table_has("checks"):
         return
     from tablewright.storage.checks import enforce
 

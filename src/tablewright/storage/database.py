@@ -61,6 +61,7 @@ class Database:
         with self.engine.hold(write=before_write) as session:
             try:
                 session.begin(write=False)
+                catalog.join_readers(session)
                 snap = Snapshot(session, self._read_entries(session))
                 self.engine.note_heads(snap.heads)
                 yield snap

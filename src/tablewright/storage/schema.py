@@ -10,7 +10,7 @@ from tablewright.declarations.table import Table, checked_columns
 from tablewright.declarations.types import widens
 from tablewright.errors import DefinitionError, LimitError, SchemaError
 from tablewright.storage import views
-from tablewright.storage.catalog import LOCAL, create_relation
+from tablewright.storage.catalog import LOCAL, create_relation, exclude_readers
 from tablewright.storage.indexes import keep_indexes
 from tablewright.storage.tables import Column, Layout, StoredTable
 from tablewright.storage.transaction import Transaction
@@ -32,7 +32,7 @@ def create_table(
     numbered = [Column(number, *column) for number, column in enumerate(types.items(), 1)]
     state = tx.entry("store")
     tx.set_entry("store", state | {"next_table": state["next_table"] + 1})
-    layout = _layout(name, 0, numbered, declaration.key or ())
+    layout = _layout(name, tx.next_version, numbered, declaration.key or ())
     options = declaration.options()
     table = StoredTable(
         state["next_table"], name, kind, hidden, (layout,), options, {}, 0, (), 0, tx
@@ -51,6 +51,7 @@ def create_physically(tx: Transaction, table: StoredTable) -> None:
 def drop_table(tx: Transaction, table: StoredTable) -> None:
     """Remove a table with all its history."""
     table = tx.table(table.name)
+    exclude_readers(tx.session)
     views.drop_view(tx, table)
     for relation in table.relations():
         tx.session.execute(f"drop table {relation}")
@@ -107,6 +108,7 @@ def set_layout(
         )
     tx.tally(table).altered = True
     tx.steps += 1
+    exclude_readers(tx.session)
     in_place = [(c.id, c.type) for c in before.columns] == [
         (c.id, c.type) for c in layout.columns[: len(before.columns)]
     ]

@@ -58,8 +58,13 @@ class Snapshot:
             raise NotFoundError(f"There is no table {table_name(name)!r} in this store.{hint}")
         return found
 
+    def any_table_has(self, option: str) -> bool:
+        return any(parse_table(text)["options"].get(option) for text in self._table_entries())
+
+    def _table_entries(self) -> list[str]:
+        return [text for key, text in self.raw_entries.items() if key.startswith("table/")]
+
     def tables(self) -> list[StoredTable]:
         """Every table, hidden ones too, oldest first."""
-        texts = [text for key, text in self.raw_entries.items() if key.startswith("table/")]
-        tables = [StoredTable(**parse_table(text), snapshot=self) for text in texts]
+        tables = [StoredTable(**parse_table(text), snapshot=self) for text in self._table_entries()]
         return sorted(tables, key=lambda table: table.id)

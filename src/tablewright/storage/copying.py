@@ -1,0 +1,93 @@
+"""Whole-store copies: backups, moves between engines, and the rewrite that ends a purge."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+from tablewright.engines.session import Session
+from tablewright.engines.shared_file import DuckDBEngine
+from tablewright.errors import StoreError
+from tablewright.formats.sources import read_rows
+from tablewright.storage import catalog
+from tablewright.storage.database import Database
+from tablewright.storage.indexes import keep_indexes
+from tablewright.storage.schema import create_physically
+
+
+def copy_store(source: Database, target: Database) -> None:
+    """Copy one snapshot of everything into an empty store, in one transaction."""
+    if source.location == target.location:
+        raise StoreError("A store cannot be copied onto itself.")
+    with source.read() as snap, target.write() as tx:
+        if tx.version or tx.tables():
+            raise StoreError(
+                f"{target.location.display} already has tables. Copy to an empty store."
+            )
+        for key, text in snap.raw_entries.items():
+            if not key.startswith(catalog.LOCAL):
+                tx.set_entry(key, json.loads(text))
+        for relation in (catalog.COMMITS, catalog.NOTES):
+            _copy_rows(snap.session, tx.session, relation, catalog.COLUMNS[relation])
+        for table in tx.tables():
+            create_physically(tx, table)
+            for relation, columns in table.relations().items():
+                _copy_rows(snap.session, tx.session, relation, columns)
+            keep_indexes(tx, table)
+
+
+def _copy_rows(source: Session, target: Session, relation: str, columns: dict[str, str]) -> None:
+    select = f"select {', '.join(map(source.dialect.quote, columns))} from {relation}"
+    # DuckDB finds changes by skipping blocks, which needs the rows in the order of their commits.
+    order = next((name for name in ("valid_to", "valid_from") if name in columns), None)
+    if order and source.dialect.name == "postgres":
+        select += f" order by {order}"
+    with read_rows(
+        source.batches(select, (), columns), columns=columns, table=relation, private=True
+    ) as rows:
+        target.execute(f"insert into {relation} select * from {target.stage(rows).sql} q")
+
+
+def copy_file(engine: DuckDBEngine, path: Path) -> None:
+    """A byte copy of a DuckDB store, which appears whole or not at all."""
+    partial = path.with_name(path.name + ".partial")
+    try:
+        with engine.exclusive() as (session, let_go):
+            session.execute("checkpoint")
+            let_go()
+            shutil.copy(engine.location.path, partial)
+        _put_in_place(partial, path)
+    except OSError as error:
+        raise StoreError(f"The backup {path} could not be written: {error.strerror}.") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def wipe_deleted_bytes(db: Database) -> None:
+    """Deleted rows linger in a database's files until those are written anew."""
+    if not isinstance(db.engine, DuckDBEngine):
+        with db.read() as snap:
+            relations = [r for table in snap.tables() if table.epoch for r in table.relations()]
+        with db.engine.hold(write=True) as session:
+            for relation in [*relations, catalog.ENTRIES, catalog.NOTES]:
+                session.execute(f"vacuum (full, analyze) {relation}")
+        return
+    path = db.location.path
+    fresh = db.location.side_folder / "rewrite.duckdb"
+    with db.engine.exclusive() as (session, let_go):
+        for leftover in fresh.parent.glob("rewrite.duckdb*"):
+            leftover.unlink()
+        own = db.dialect.quote(session.value("select current_database()"))
+        try:
+            session.execute(f"checkpoint; attach {db.dialect.literal(str(fresh))} as _tw_rewrite")
+            session.execute(f"copy from database {own} to _tw_rewrite; checkpoint _tw_rewrite")
+        finally:
+            let_go()
+        shutil.copymode(path, fresh)
+        _put_in_place(fresh, path)
+
+
+def _put_in_place(written: Path, path: Path) -> None:
+    with written.open("r+b") as file:
+        os.fsync(file.fileno())
+    written.replace(path)

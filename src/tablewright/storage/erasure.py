@@ -1,0 +1,131 @@
+"""Removing rows from every version: the only thing that rewrites history."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from tablewright.declarations.names import fold
+from tablewright.engines.session import Relation
+from tablewright.storage import writes
+from tablewright.storage.releases import mark_amended, releases
+from tablewright.storage.tables import Column, Head, StoredTable
+from tablewright.storage.transaction import Transaction
+
+# The engine's SQL for a condition, given the types of the columns that it reads by name.
+Where = Callable[[Mapping[str, str]], str]
+_NEVER = 2**62
+
+
+def erase(tx: Transaction, table: StoredTable, where: Where) -> int:
+    """Erase every stored row that matches, and all of a key whose latest row does.
+
+    An earlier row alone does not condemn its key, which may since have been put right.
+    """
+    session, dialect = tx.session, tx.dialect
+    doomed: dict[str, list[str]] = {table.current: [], table.past: []}
+    for columns, key in _readings(table):
+        condition = where({column.name: column.type for column in columns})
+        tests = {r: writes.matching(table, dialect, r, condition, columns) for r in doomed}
+        of_key = "false"
+        if key:
+            names = ", ".join(column.physical for column in key)
+            ends = {table.current: str(_NEVER), table.past: "valid_to"}
+            rows = " union all ".join(
+                f"select {names}, {ends[relation]} as ends, {hit} as hit from {relation} t where {test}"
+                for relation in doomed
+                for hit, test in (("true", tests[relation]), ("false", "true"))
+            )
+            keys = session.temp(
+                f"select {names} from ({rows}) q group by {names} "
+                "having max(ends) filter (where hit) = max(ends)"
+            )
+            of_key = f"({names}) in (select {names} from {keys.sql})"
+        for relation, test in tests.items():
+            found = session.temp(
+                f"select t.{dialect.row_id} as rid from {relation} t where {test} union "
+                f"select t.{dialect.row_id} from {relation} t where {of_key}"
+            )
+            doomed[relation].append(f"select rid from {found.sql}")
+    return erase_rows(
+        tx, table, *(dialect.among_rows("t", " union ".join(ids)) for ids in doomed.values())
+    )
+
+
+def erase_rows(tx: Transaction, table: StoredTable, current: str, past: str) -> int:
+    """Erase by two predicates on the alias `t` of the physical tables."""
+    session = tx.session
+    windows = session.fetch(
+        f"select valid_from, {_NEVER} from {table.current} t where {current} union "
+        f"select valid_from, valid_to from {table.past} t where {past}"
+    )
+    if not windows:
+        return 0
+    for release in releases(tx):
+        if any(start <= release.version < end for start, end in windows):
+            mark_amended(tx, release)
+    live = session.execute(f"delete from {table.current} t where {current}")
+    erased = live + session.execute(f"delete from {table.past} t where {past}")
+    tally = tx.tally(table)
+    tally.rows_out += live
+    tally.changed = 0
+    _rewritten(tx, table)
+    return erased
+
+
+def rebuild_history(
+    tx: Transaction,
+    table: StoredTable,
+    versions: Sequence[int],
+    rows_at: Callable[[int], Relation],
+) -> None:
+    """Erase all of a table's history, and write it anew at just these earlier versions.
+
+    `rows_at` gives the rows in the columns that the table had then. Other versions become
+    unreadable, as if pruned. The caller writes the present rows afterwards, with `replace`.
+    """
+    table, present = tx.table(table.name), tx.next_version
+    before = table.head
+    tx.session.execute(f"delete from {table.current}")
+    tx.session.execute(f"delete from {table.past}")
+    rows = 0
+    try:
+        for version in sorted(set(versions)):
+            tx.tallies.pop(table.id, None)
+            tx.set_entry(f"head/{table.id}", Head(version, rows))
+            tx.next_version = version
+            then = dataclasses.replace(table, layouts=(*table.layouts, table.layout_at(version)))
+            then.__dict__["physical_types"] = table.physical_types
+            if table.layout is not table.layouts[0]:
+                tx.retire(then)  # its columns or key may have been others
+            writes.replace(tx, then, rows_at(version))
+            rows = table.head.rows
+    finally:
+        tx.next_version = present
+    tx.tallies.pop(table.id, None)
+    tx.set_entry(f"head/{table.id}", before._replace(rows=rows))
+    if table.layout is not table.layouts[0]:
+        tx.retire(table)
+    _rewritten(tx, tx.save(dataclasses.replace(table, oldest=present, kept=tuple(versions))))
+
+
+def _rewritten(tx: Transaction, table: StoredTable) -> None:
+    table = tx.table(table.name)
+    tx.tally(table).altered = True
+    tx.save(dataclasses.replace(table, epoch=table.epoch + 1))
+
+
+def _readings(table: StoredTable) -> Iterator[tuple[tuple[Column, ...], tuple[Column, ...]]]:
+    """Today's column names over the stored columns that have borne them, with the key of the time."""
+    seen = set()
+    for layout in reversed(table.layouts):
+        ids = {column.id for column in layout.columns}
+        columns = tuple(
+            column
+            if column.id in ids
+            else layout.by_name.get(fold(column.name), column)._replace(name=column.name)
+            for column in table.columns
+        )
+        key = tuple(layout.by_name[fold(name)] for name in layout.key)
+        identity = (columns, frozenset(column.id for column in key))
+        if identity not in seen:
+            seen.add(identity)
+            yield columns, key

@@ -1,0 +1,108 @@
+"""Releases, and the other ways to name a version."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
+
+from tablewright.declarations.names import checked_name, suggestion
+from tablewright.errors import DefinitionError, NotFoundError
+from tablewright.storage.catalog import COMMITS
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.transaction import Transaction
+
+Moment = datetime | date | str
+
+
+@dataclass(frozen=True)
+class Release:
+    """A lasting name for a version of the whole store. A purge leaves it `amended`."""
+
+    name: str
+    ordinal: int
+    version: int
+    time: datetime
+    amended: bool
+
+
+def releases(snap: Snapshot) -> list[Release]:
+    found = [
+        Release(key.removeprefix("release/"), **e | {"time": datetime.fromisoformat(e["time"])})
+        for key, e in snap.entries("release/").items()
+    ]
+    return sorted(found, key=lambda release: release.ordinal)
+
+
+def create_release(tx: Transaction, name: str, version: int | None) -> Release:
+    checked_name(name, "release")
+    chosen = resolve_version(tx, version=tx.version if version is None else version)
+    assert chosen is not None
+    earlier = releases(tx)
+    for release in earlier:
+        if release.name == name and release.version == chosen:
+            return release
+        if release.name == name:
+            raise DefinitionError(
+                f"The release {name!r} names version {release.version} for good. "
+                "Choose another name."
+            )
+    if earlier and chosen < earlier[-1].version:
+        raise DefinitionError(
+            f"Releases go in order, and {earlier[-1].name!r} already names version "
+            f"{earlier[-1].version}, which is later than {chosen}."
+        )
+    for table in tx.tables():
+        if not table.hidden:
+            table.require_readable(chosen)
+    entry = {"ordinal": len(earlier) + 1, "version": chosen, "amended": False}
+    tx.set_entry(f"release/{name}", entry | {"time": datetime.now(UTC).isoformat()})
+    return releases(tx)[-1]
+
+
+def mark_amended(tx: Transaction, release: Release) -> None:
+    key = f"release/{release.name}"
+    tx.set_entry(key, tx.entry(key) | {"amended": True})
+
+
+def resolve_version(
+    snap: Snapshot, version: int | None = None, release: str | None = None, at: Moment | None = None
+) -> int | None:
+    """The version that at most one of the three names; None stands for the present."""
+    if sum(given is not None for given in (version, release, at)) > 1:
+        raise DefinitionError("Give only one of version, release and at.")
+    if release is not None:
+        entry = snap.entry(f"release/{release}")
+        if entry is None:
+            hint = suggestion(str(release), [known.name for known in releases(snap)])
+            raise NotFoundError(f"There is no release {release!r}.{hint}")
+        return int(entry["version"])
+    if at is not None:
+        found = version_at(snap, _instant(at))
+        if not found:
+            raise NotFoundError(f"The store had no commit yet at {at}.")
+        return found
+    if version is None:
+        return None
+    if isinstance(version, bool) or not hasattr(version, "__index__"):
+        raise DefinitionError(f"A version is a number, not {version!r}. For a name, use release=.")
+    if not 0 <= version <= snap.latest:
+        raise NotFoundError(f"There is no version {version}; the latest is {snap.latest}.")
+    return int(version)
+
+
+def version_at(snap: Snapshot, instant: datetime) -> int:
+    query = f"select coalesce(max(version), 0) from {COMMITS} where time <= $1"
+    return int(snap.session.value(query, [instant]))
+
+
+def _instant(at: Moment) -> datetime:
+    """A time without a zone is UTC, and a date means the end of that day."""
+    if isinstance(at, str):
+        try:
+            at = date.fromisoformat(at) if len(at) <= 10 else datetime.fromisoformat(at)
+        except ValueError:
+            raise DefinitionError(
+                f"at={at!r}: write a time as in 2026-03-31 14:00+02:00."
+            ) from None
+    if not isinstance(at, date):
+        raise DefinitionError(f"at={at!r} is not a date or a time.")
+    moment = at if isinstance(at, datetime) else datetime.combine(at, time.max)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

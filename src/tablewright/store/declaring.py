@@ -1,0 +1,130 @@
+"""Bringing a stored table in line with its declaration, as far as that loses nothing."""
+
+from collections.abc import Mapping
+
+from tablewright.declarations.names import fold
+from tablewright.declarations.table import Table
+from tablewright.declarations.types import widens
+from tablewright.errors import DataError, DefinitionError, SchemaError
+from tablewright.storage import schema
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
+
+
+def is_declared(snap: Snapshot, declaration: Table) -> bool:
+    """Whether `declare` would do nothing."""
+    table = snap.find(declaration.name)
+    if table is None:
+        return declaration.columns is None
+    options = table.options | declaration.options()
+    return _grown(table, declaration) == table.types and options == table.options
+
+
+def declare(
+    tx: Transaction, declaration: Table, columns: Mapping[str, str] | None = None
+) -> StoredTable:
+    """Create or extend the table. `columns` are those of a first write."""
+    table = tx.find(declaration.name)
+    options = declaration.options()
+    if table is None:
+        before: Mapping[str, object] = {}
+        table = schema.create_table(tx, declaration, columns=columns)
+    elif is_declared(tx, declaration):
+        return table
+    else:
+        before = table.options
+        require_plain(table)
+        if before.get("corrections") and options.get("corrections") is False:
+            raise DefinitionError(f"{table.name} has corrections, which cannot be switched off.")
+        extend(tx, table, _grown(table, declaration))
+        if before.get("corrections") and "tolerance" in options:
+            schema.set_options(tx, written_table(tx, table), {"tolerance": options["tolerance"]})
+        table = schema.set_options(tx, table, options)
+    if table.options.get("tolerance") and not table.key:
+        raise DefinitionError(
+            f"{table.name}: tolerance needs a key, to know which rows to compare."
+        )
+    for keyword, groups in (("indexes", list), ("alt_keys", dict.values)):
+        for names in groups(options[keyword]) if keyword in options else ():
+            table.select(names)
+    if table.options.get("corrections") and not before.get("corrections"):
+        from tablewright.corrections.base import enable
+
+        enable(tx, table)
+    if table.options.get("checks") != before.get("checks"):
+        validate_checks(tx, table)
+    return tx.table(table.name)
+
+
+def extend(tx: Transaction, table: StoredTable, types: Mapping[str, str]) -> StoredTable:
+    """Add or widen columns."""
+    if types != table.types:
+        schema.reshape(tx, written_table(tx, table), types, table.key)
+        written(tx, table)
+        validate_checks(tx, table)
+    return tx.table(table.name)
+
+
+def written_table(snap: Snapshot, table: StoredTable) -> StoredTable:
+    """Where writes go: the table itself, or the base beneath its corrections."""
+    if not table.options.get("corrections"):
+        return snap.table(table.name)
+    from tablewright.corrections.base import base_of
+
+    return base_of(snap, table)
+
+
+def written(tx: Transaction, table: StoredTable) -> None:
+    """Carry a change of `written_table` over to what readers see."""
+    if table.options.get("corrections"):
+        from tablewright.corrections.base import base_changed
+
+        base_changed(tx, tx.table(table.name))
+
+
+def validate_checks(tx: Transaction, table: StoredTable) -> None:
+    """Test in full the table's checks, and other tables' checks that read it."""
+    if not tx.any_table_has("checks") and "checks" not in tx.table(table.name).options:
+        return
+    from tablewright.storage.checks import dependants, validate
+
+    table = tx.table(table.name)
+    for checked in (table, *dependants(tx, table)):
+        validate(tx, checked)
+
+
+def require_plain(table: StoredTable) -> None:
+    if table.kind != "table" or table.hidden:
+        raise DataError(
+            f"{table.name} is a {table.kind} table, which only Tablewright writes. "
+            "Change what it is made from."
+        )
+
+
+def _grown(table: StoredTable, declaration: Table) -> dict[str, str]:
+    """The stored columns with the declared additions and widenings; refuses any other change."""
+
+    def refusal(change: str, call: str) -> SchemaError:
+        return SchemaError(
+            f"The declaration of {table.name} {change}. If that is meant, first call "
+            f"store.table({table.name!r}).alter({call})."
+        )
+
+    key = declaration.key
+    if key is not None and set(map(fold, key)) != set(map(fold, table.key)):
+        raise refusal(f"has the key {list(key)}, not {list(table.key)}", f"key={list(key)}")
+    if declaration.columns is None:
+        return table.types
+    declared = set(map(fold, declaration.columns))
+    absent = [name for name in table.types if fold(name) not in declared]
+    if absent and (declaration.extra or table.options.get("extra")) != "add":
+        raise refusal(f"lacks the stored columns {absent}", f"drop={absent}) or .alter(rename=...")
+    types = dict(table.types)
+    for name, wanted in declaration.columns.items():
+        stored = table.layout.by_name.get(fold(name))
+        if stored is not None and not widens(stored.type, wanted):
+            change = f"makes {name!r} {wanted}, which may not hold its stored {stored.type} values"
+            raise refusal(change, f"types={{{name!r}: {wanted!r}}}")
+        types[stored.name if stored else name] = wanted
+    return types

@@ -1,0 +1,72 @@
+"""A legal erasure, from a table and from everything that the store made of it."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tablewright.errors import StoreError
+from tablewright.storage import erasure
+from tablewright.storage.copying import wipe_deleted_bytes
+from tablewright.storage.database import Database
+from tablewright.storage.queries import Parameters, predicate
+from tablewright.storage.releases import releases
+from tablewright.store.declaring import require_plain, validate_checks
+
+_BEYOND_REACH = (
+    "files exported or published from the table or from what derives from it",
+    "tables that pipelines filled from it, and what pipelines logged or returned",
+    "earlier versions of Delta Lake sinks",
+    "source files and master snapshots, from which a later load would bring the rows back",
+    "backups and copies of the store",
+)
+
+
+@dataclass(frozen=True)
+class Purge:
+    """`rows` counts the stored rows erased, past ones included."""
+
+    rows: int
+    version: int
+    amended: tuple[str, ...]
+    beyond_reach: tuple[str, ...]
+
+    def __str__(self) -> str:
+        amended = f" Amended releases: {', '.join(self.amended)}." if self.amended else ""
+        places = "".join(f"\n  - {place}" for place in self.beyond_reach)
+        return f"Erased {self.rows:,} stored rows.{amended} Not reached:{places}"
+
+
+def purge(db: Database, name: str, where: str, params: Parameters, message: str | None) -> Purge:
+    from tablewright.derived.upkeep import after_purge
+
+    if db.in_transaction:
+        raise StoreError(
+            "A purge rewrites the store's files, so it cannot be part of a transaction."
+        )
+    with db.write(message=message) as tx:
+        table = tx.table(name)
+        require_plain(table)
+
+        def condition(columns: Mapping[str, str]) -> str:
+            return predicate(tx, columns, where, params)
+
+        if table.options.get("corrections"):
+            from tablewright.corrections import base
+
+            erased = base.purge(tx, table, condition)
+        else:
+            erased = erasure.erase(tx, table, condition)
+        if erased:
+            tx.tally(table).forced = True
+            # Only the count: the condition would itself identify those erased.
+            tx.remarks.append(f"{table.name}: purged {erased} stored rows")
+            validate_checks(tx, table)
+    # The rest is done even when nothing matched, so that repeating a purge finishes one cut short.
+    after_purge(db, name)
+    if (staged := db.location.staging_for(name)).exists():
+        shutil.rmtree(staged)
+    wipe_deleted_bytes(db)
+    with db.read() as snap:
+        amended = tuple(release.name for release in releases(snap) if release.amended)
+        logs = ("PostgreSQL's write-ahead log and replicas",) if db.location.is_postgres else ()
+        return Purge(erased, snap.version, amended, (*_BEYOND_REACH, *logs))
