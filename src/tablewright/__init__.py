@@ -56,7 +56,8 @@ if TYPE_CHECKING:
     from tablewright.pipelines.outcomes import Run
     from tablewright.pipelines.project import Project, load
     from tablewright.storage.commits import Commit
-    from tablewright.storage.compress import apply_compress, compress
+    from tablewright.storage.compress import compress
+    from tablewright.storage.compress_table import apply_compress
     from tablewright.storage.releases import Release
     from tablewright.storage.writes import Write
     from tablewright.store.handle import Diff, TableHandle
@@ -105,7 +106,8 @@ _NAMES = {
     "pipelines.outcomes": ["Run"],
     "pipelines.project": ["Project", "load"],
     "storage.commits": ["Commit"],
-    "storage.compress": ["apply_compress", "compress"],
+    "storage.compress": ["compress"],
+    "storage.compress_table": ["apply_compress"],
     "storage.releases": ["Release"],
     "storage.writes": ["Write"],
     "store.handle": ["Diff", "TableHandle"],

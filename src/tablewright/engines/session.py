@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from tablewright.engines.dialect import Dialect
@@ -76,6 +76,17 @@ class Session(ABC):
     @abstractmethod
     def _translate(self, error: Exception) -> Error | None:
         """Tablewright's error for one of the driver's, free of cell values."""
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[None]:
+        """Commits a write that ends well, and rolls back anything else."""
+        try:
+            self.begin(write=write)
+            yield
+        except BaseException:
+            self.finish(commit=False)
+            raise
+        self.finish(commit=write)
 
     def value(self, sql: str, params: Params = ()) -> Any:
         return self.fetch(sql, params)[0][0]

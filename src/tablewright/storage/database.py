@@ -40,6 +40,8 @@ class Database:
             self.location, lock_timeout=lock_timeout, linger=linger, memory_limit=memory_limit
         )
         self.dialect = self.engine.dialect
+        # The pipeline run that commits are logged under, unless they name one.
+        self.run: str | None = None
         self._may_create = create
         self._entries: Mapping[str, str] = {}
         self._thread = threading.local()
@@ -58,15 +60,11 @@ class Database:
             yield self._usable(self._thread.transaction)
             return
         self._find_catalog(before_write)
-        with self.engine.hold(write=before_write) as session:
-            try:
-                session.begin(write=False)
-                catalog.join_readers(session)
-                snap = Snapshot(session, self._read_entries(session))
-                self.engine.note_heads(snap.heads)
-                yield snap
-            finally:
-                session.finish(commit=False)
+        with self.engine.hold(write=before_write) as session, session.transaction(write=False):
+            catalog.join_readers(session)
+            snap = Snapshot(session, self._read_entries(session))
+            self.engine.note_heads(snap.heads)
+            yield snap
 
     @contextmanager
     def write(
@@ -87,22 +85,20 @@ class Database:
             return
         self._find_catalog(True)
         with self.engine.hold(write=True) as session:
-            try:
-                session.begin(write=True)
+            with session.transaction(write=True):
                 for staged in rows:
                     session.stage(staged)
                 self.engine.lock_commits(session)
-                tx = Transaction(session, self._read_entries(session), message, run, token)
-                self._thread.transaction = tx
-                yield tx
-                seal(self._usable(tx))
-            except BaseException:
-                session.finish(commit=False)
-                raise
-            finally:
-                self._thread.transaction = None
-            self.engine.note_heads(None)
-            session.finish(commit=True)
+                tx = Transaction(
+                    session, self._read_entries(session), message, run or self.run, token
+                )
+                try:
+                    self._thread.transaction = tx
+                    yield tx
+                    seal(self._usable(tx))
+                finally:
+                    self._thread.transaction = None
+                self.engine.note_heads(None)
             self._entries = tx.raw_entries
             self.engine.note_heads(tx.heads)
 
@@ -143,11 +139,5 @@ class Database:
                     return
         if not self._may_create:
             raise NotFoundError(f"There is no Tablewright store at {self.location.display}.")
-        with self.engine.hold(write=True) as session:
-            try:
-                session.begin(write=True)
-                catalog.create(session)
-            except BaseException:
-                session.finish(commit=False)
-                raise
-            session.finish(commit=True)
+        with self.engine.hold(write=True) as session, session.transaction(write=True):
+            catalog.create(session)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tablewright.engines.session import Relation, Session
 from tablewright.errors import DataError, StoreError
 from tablewright.storage.commits import Counts
-from tablewright.storage.diff import keyed_diff, net_rows, table_slack
+from tablewright.storage.diff import keyed_diff, net_rows, within_tolerance
 from tablewright.storage.refusals import require_new_keys, require_sound_key, require_within
 from tablewright.storage.scopes import Scope, ScopeLike, resolve_scope
 from tablewright.storage.tables import StoredTable
@@ -143,7 +143,7 @@ def _keyed(
             key,
             [column for column in table.columns if column not in key],
             selected="o.rid, n.*",
-            slack=table_slack(table.options.get("tolerance"), dialect),
+            near=within_tolerance(table.options.get("tolerance"), dialect),
             removals=removals,
         )
     )

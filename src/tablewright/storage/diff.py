@@ -6,22 +6,23 @@ from tablewright.declarations.types import FLOATS
 from tablewright.engines.dialect import Dialect
 from tablewright.storage.tables import Column
 
-# From the SQL of a column and its stored value, how far a new value may lie from that one.
-Slack = Callable[[Column, str], str | None]
+# From a column and the SQL of a new and a stored value: the test for their being close enough.
+Near = Callable[[Column, str, str], str | None]
 
 
-def table_slack(tolerance: float | None, dialect: Dialect) -> Slack | None:
+def within_tolerance(tolerance: float | None, dialect: Dialect) -> Near:
     """Relative to the stored float; absolute where that is itself within the tolerance."""
-    if not tolerance:
-        return None
-    share = dialect.literal(float(tolerance))
 
-    def slack(column: Column, old: str) -> str | None:
-        if column.type not in FLOATS:
+    def near(column: Column, new: str, old: str) -> str | None:
+        if not tolerance or column.type not in FLOATS:
             return None
-        return f"{share} * case when abs({old}) <= {share} then 1 else abs({old}) end"
+        share, old = dialect.literal(float(tolerance)), dialect.cast(old, "double")
+        slack = f"{share} * case when abs({old}) <= {share} then 1 else abs({old}) end"
+        # The bound excludes NaN and infinity, and keeps the arithmetic from overflowing.
+        between = f"{new} between {old} - {slack} and {old} + {slack}"
+        return f"case when abs({old}) < 1e307 then {between} end"
 
-    return slack
+    return near
 
 
 def keyed_diff(
@@ -32,7 +33,7 @@ def keyed_diff(
     values: Sequence[Column],
     *,
     selected: str,
-    slack: Slack | None = None,
+    near: Near,
     removals: bool = True,
     null_keys: bool = False,
     unchanged: bool = False,
@@ -48,7 +49,7 @@ def keyed_diff(
         else f"n.{c.physical} = o.{c.physical}"
         for c in key
     )
-    differs = " or ".join(_differs(dialect, column, slack) for column in values) or "false"
+    differs = " or ".join(_differs(column, near) for column in values) or "false"
     where = "true" if unchanged else f"o.rid is null or n.present is null or {differs}"
     return (
         f"select {selected.replace('{differs}', f'({differs})')} "
@@ -66,13 +67,7 @@ def net_rows(signed: str, columns: Sequence[str], weight: str) -> str:
     )
 
 
-def _differs(dialect: Dialect, column: Column, slack: Slack | None) -> str:
+def _differs(column: Column, near: Near) -> str:
     new, old = f"n.{column.physical}", f"o.{column.physical}"
-    exact = f"{new} is distinct from {old}"
-    stored = dialect.cast(old, "double") if column.type in FLOATS else old
-    allowed = slack and slack(column, stored)
-    if not allowed:
-        return exact
-    # The bound excludes NaN and infinity, and keeps the arithmetic from overflowing.
-    near = f"{new} between {stored} - ({allowed}) and {stored} + ({allowed})"
-    return f"({exact} and case when abs({stored}) < 1e307 then {near} end is not true)"
+    exact, close = f"{new} is distinct from {old}", near(column, new, old)
+    return f"({exact} and ({close}) is not true)" if close else exact

@@ -30,7 +30,8 @@ def erase(tx: Transaction, table: StoredTable, where: Where) -> int:
             names = ", ".join(column.physical for column in key)
             ends = {table.current: str(_NEVER), table.past: "valid_to"}
             rows = " union all ".join(
-                f"select {names}, {ends[relation]} as ends, {hit} as hit from {relation} t where {test}"
+                f"select {names}, {ends[relation]} as ends, {hit} as hit "
+                f"from {relation} t where {test}"
                 for relation in doomed
                 for hit, test in (("true", tests[relation]), ("false", "true"))
             )
@@ -114,7 +115,7 @@ def _rewritten(tx: Transaction, table: StoredTable) -> None:
 
 
 def _readings(table: StoredTable) -> Iterator[tuple[tuple[Column, ...], tuple[Column, ...]]]:
-    """Today's column names over the stored columns that have borne them, with the key of the time."""
+    """Today's names over the stored columns that have borne them, with the key of the time."""
     seen = set()
     for layout in reversed(table.layouts):
         ids = {column.id for column in layout.columns}

@@ -53,7 +53,7 @@ def predicate(
     if not isinstance(tree, exp.Condition) or tree.find(exp.DML, exp.DDL):
         raise DefinitionError('A condition is what would follow WHERE, such as "cases > 0".')
     bound = _Bound(snap, tree, version)
-    # Binding it on its own keeps hidden columns out of reach, and a typo from aborting a transaction.
+    # Bound on its own, it cannot reach hidden columns, nor abort a transaction with a typo.
     try:
         types = scratch().describe(f"select {bound.without_rows()} from ({_no_rows(columns)}) t")
     except QueryError as error:

@@ -41,6 +41,10 @@ class Snapshot:
         found = self.session.fetch(f"select version from {COMMITS} where token = $1", [token])
         return found[0][0] if found else None
 
+    def tokens(self, prefix: str) -> set[str]:
+        query = f"select token from {COMMITS} where starts_with(token, $1)"
+        return {token for (token,) in self.session.fetch(query, [prefix])}
+
     def head(self, table_id: int) -> Head:
         return Head(*self.entry(f"head/{table_id}") or ())
 

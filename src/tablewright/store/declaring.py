@@ -18,7 +18,7 @@ def is_declared(snap: Snapshot, declaration: Table) -> bool:
     if table is None:
         return declaration.columns is None
     options = table.options | declaration.options()
-    return _grown(table, declaration) == table.types and options == table.options
+    return grown(table, declaration) == table.types and options == table.options
 
 
 def declare(
@@ -37,7 +37,7 @@ def declare(
         require_plain(table)
         if before.get("corrections") and options.get("corrections") is False:
             raise DefinitionError(f"{table.name} has corrections, which cannot be switched off.")
-        extend(tx, table, _grown(table, declaration))
+        extend(tx, table, grown(table, declaration))
         if before.get("corrections") and "tolerance" in options:
             schema.set_options(tx, written_table(tx, table), {"tolerance": options["tolerance"]})
         table = schema.set_options(tx, table, options)
@@ -102,7 +102,7 @@ def require_plain(table: StoredTable) -> None:
         )
 
 
-def _grown(table: StoredTable, declaration: Table) -> dict[str, str]:
+def grown(table: StoredTable, declaration: Table) -> dict[str, str]:
     """The stored columns with the declared additions and widenings; refuses any other change."""
 
     def refusal(change: str, call: str) -> SchemaError:

@@ -202,7 +202,8 @@ class TableReader:
         types = {column.name: column.type for column in chosen}
         if where is None and not ordered:
             return rows_sql(table, snap.dialect, version, types), types
-        sql = f"select {', '.join(map(quote, types))} from ({rows_sql(table, snap.dialect, version)}) t"
+        rows = rows_sql(table, snap.dialect, version)
+        sql = f"select {', '.join(map(quote, types))} from ({rows}) t"
         sql += filtered(snap, layout.types, where, params, version)
         if ordered and layout.key:
             sql += f" order by {', '.join(f't.{quote(name)}' for name in layout.key)}"

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from tablewright.declarations.durations import seconds
-from tablewright.declarations.names import table_name
+from tablewright.declarations.names import fold, table_name
 from tablewright.declarations.table import Table
 from tablewright.engines.location import Location
 from tablewright.errors import DefinitionError, StoreError
@@ -46,6 +46,8 @@ class Store:
         self.location = self.database.location
         # Told the table, the method and the result of each write through a handle.
         self.on_write: Callable[[str, str, Write], None] | None = None
+        # Tables with an outside source or sink, whose addresses are never stored.
+        self.linked: dict[str, Table] = {}
 
     def table(self, table: Any, **keywords: Any) -> TableHandle:
         """A handle on a table, by name or declaration. Keywords are those of `tw.Table`.
@@ -61,6 +63,8 @@ class Store:
             if not declared:
                 with self.database.write() as tx:
                     declare(tx, declaration)
+        if declaration.source or declaration.sink:
+            self.linked[fold(declaration.name)] = declaration
         return TableHandle(self, declaration)
 
     def tables(self) -> list[str]:
