@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
-    from tablewright.pipelines.parameters import Resources
-    from tablewright.store import Store
-
     from tablewright.declarations.pipeline import Pipeline
     from tablewright.engines.location import Location
     from tablewright.pipelines.executors import Executor
+    from tablewright.pipelines.parameters import Resources
+    from tablewright.store.store import Store
 
 Action = Literal["clear", "write", "swap", "fail", "not run", "skip"]
 
@@ -25,6 +24,7 @@ class Job:
 
     `token` is the same when a crashed run is taken up, and differs whenever publishing anew is
     meant. `results` and `tables` (name and pinned version) are keyed by parameter name.
+    `loaded_at` is when the project's files were read, as `time.time()`.
     """
 
     pipeline: Pipeline
@@ -41,6 +41,7 @@ class Job:
     send: bool = True
     restart: bool = False
     progress: bool = False
+    loaded_at: float = float("inf")
     on_records: Callable[[list[Any]], None] | None = None
 
 

@@ -1,0 +1,111 @@
+"""A Dask cluster as an executor. No disk is shared: code and rows travel through the scheduler."""
+
+from __future__ import annotations
+
+import logging
+import os
+import time
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+from tablewright.declarations.extras import needs_extra
+from tablewright.errors import PipelineError
+from tablewright.pipelines.executors import Executor, Request, Send, timed_out
+from tablewright.pipelines.secrets import redact
+from tablewright.pipelines.worker import handle, release
+
+with needs_extra("dask", "Running on Dask"):
+    import distributed
+
+_MOST_IN_FLIGHT = 512
+_POLL_SECONDS = 5.0
+_SECONDS_WITHOUT_WORKERS = 120.0
+
+
+class DaskExecutor(Executor):
+    """Dask reruns the calls of a worker that dies. Only the coordinator commits, so none doubles."""
+
+    batch = 128
+
+    def __init__(self, spec: Any, root: Path, workers: int) -> None:
+        with ExitStack() as cleanup:
+            self._client = _connect(spec, workers, cleanup) if isinstance(spec, str) else spec
+            threads = self._await_workers()
+            self._cleanup = cleanup.pop_all()
+        super().__init__(root, min(_MOST_IN_FLIGHT, max(threads, workers)), shares_disk=False)
+        self._parcels: set[str] = set()
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        if self.closed.is_set():
+            return
+        super().shutdown()
+        with self._cleanup, suppress(OSError, RuntimeError):
+            if self._parcels and self._client.status == "running":
+                self._client.run(release, list(self._parcels), on_error="ignore")
+
+    def _channel(self) -> AbstractContextManager[Send]:
+        return nullcontext(self._send)
+
+    def _send(self, request: Request, timeout: float | None) -> bytes | None:
+        self._parcels.update(request[0])
+        deadline = time.monotonic() + (timeout or float("inf"))
+        future = self._client.submit(handle, *request, key=f"tablewright-{os.urandom(12).hex()}")
+        try:
+            while (left := deadline - time.monotonic()) > 0:
+                with suppress(TimeoutError):
+                    reply: bytes | None = future.result(min(left, _POLL_SECONDS))
+                    return reply
+                if self.closed.is_set():
+                    raise PipelineError("The run was stopped.")
+                self._await_workers()
+        except distributed.KilledWorker:
+            raise PipelineError(
+                "Each Dask worker that took this on died: it was killed, ran out of memory, or "
+                "crashed in native code."
+            ) from None
+        except ModuleNotFoundError as error:
+            raise PipelineError(
+                f"The Dask workers lack the package {error.name!r}. Install Tablewright there, "
+                "in the same version as here."
+            ) from None
+        finally:
+            future.release()
+        raise timed_out(timeout, "abandoned")
+
+    def _await_workers(self) -> int:
+        """How many calls the cluster can run at once, as soon as that is any."""
+        deadline = time.monotonic() + _SECONDS_WITHOUT_WORKERS
+        while not (threads := sum(self._client.nthreads().values())):
+            if time.monotonic() > deadline:
+                raise PipelineError(
+                    f"The Dask scheduler has had no workers for {_SECONDS_WITHOUT_WORKERS:.0f} "
+                    "seconds. Start some with `dask worker ADDRESS`."
+                )
+            time.sleep(0.2)
+        return int(threads)
+
+
+def _connect(spec: str, workers: int, cleanup: ExitStack) -> Any:
+    address: Any = spec.partition(":")[2]
+    if not address:
+        address = cleanup.enter_context(
+            distributed.LocalCluster(  # type: ignore[no-untyped-call]
+                n_workers=workers if workers > 1 else None,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+                silence_logs=logging.ERROR,
+            )
+        )
+    try:
+        client = distributed.Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise PipelineError(
+            redact(
+                f"The Dask scheduler at {address} cannot be reached ({error}). Check that it "
+                "runs, and that the executor reads like dask:tcp://HOST:8786."
+            )
+        ) from None
+    return cleanup.enter_context(client)

@@ -1,0 +1,167 @@
+"""Publishing a folder: plans' files are gathered beside it, and then take its place."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from tablewright.errors import PipelineError
+from tablewright.pipelines.digests import digest, file_digest
+
+MANIFEST = "manifest.json"
+# Left behind by file browsers and by open spreadsheets; nobody's work.
+_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", "~$", ".~lock.")
+
+
+def files_in(folder: Path) -> Iterator[tuple[str, Path]]:
+    """Each file at any depth, with its name relative to `folder`."""
+    for parent, _, names in os.walk(folder, followlinks=True):
+        for name in sorted(names):
+            path = Path(parent, name)
+            yield path.relative_to(folder).as_posix(), path
+
+
+def read_folder(folder: Path) -> dict[str, bytes]:
+    return {name: path.read_bytes() for name, path in files_in(folder)}
+
+
+def write_folder(folder: Path, contents: Mapping[str, bytes]) -> None:
+    for name, content in contents.items():
+        _place(folder, name).write_bytes(content)
+
+
+def read_manifest(folder: Path) -> dict[str, Any] | None:
+    """The folder's manifest, if Tablewright made the folder."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+    except (OSError, ValueError):
+        return None
+    return manifest if isinstance(manifest, dict) and "tablewright" in manifest else None
+
+
+class Folder:
+    """The next contents of one published folder.
+
+    All work happens in an owner-only sibling, so that publishing is two renames on one file
+    system. Once `ready` exists there, the contents are whole and only await those renames.
+    """
+
+    def __init__(self, path: Path, pipeline: str) -> None:
+        self.path = path.resolve()
+        self._work = self.path.parent / f".tablewright-{digest([self.path.name, pipeline])[:16]}"
+        self.gathered, self._ready = self._work / "gathered", self._work / "ready"
+        self._files: dict[str, dict[str, Any]] = {}
+        self._writers: dict[str, str] = {}
+
+    def published_token(self) -> str | None:
+        return (read_manifest(self.path) or {}).get("token")
+
+    def ready_token(self) -> str | None:
+        """The token of a run that stopped with its files whole but not yet published."""
+        return (read_manifest(self._ready) or {}).get("token")
+
+    def begin(self) -> None:
+        self._check_replaceable()
+        self.discard()
+        self._work.mkdir(mode=0o700, parents=True)
+        self.gathered.mkdir()
+
+    def desk(self, *, last: bool) -> Path:
+        """A new folder for one plan to write in. The last plan's has all the others' files."""
+        desk = Path(tempfile.mkdtemp(dir=self._work))
+        if last:
+            shutil.copytree(self.gathered, desk, dirs_exist_ok=True)
+        return desk
+
+    def gather(self, desk: Path, plan: str, label: str, *, last: bool) -> int:
+        """Take over a finished plan's files, and count them."""
+        written = dict(files_in(desk))
+        if last:
+            for name in self._files.keys() - written.keys():
+                (self.gathered / name).unlink()
+                del self._files[name]
+        count = 0
+        for name, path in written.items():
+            entry = {"sha256": file_digest(path), "bytes": path.stat().st_size, "plan": plan}
+            if last and self._files.get(name, {}).get("sha256") == entry["sha256"]:
+                continue
+            # A link may point at what changes or vanishes later, so its target is copied.
+            linked = path.resolve() != desk / name
+            (shutil.copyfile if linked else os.replace)(path, self._claim(name, entry, label))
+            count += 1
+        shutil.rmtree(desk)
+        return count
+
+    def carry_over(self, plan: str, label: str) -> None:
+        """Keep the files that a skipped plan published last time."""
+        for name, entry in (read_manifest(self.path) or {}).get("files", {}).items():
+            if entry["plan"] == plan and (source := self.path / name).is_file():
+                found = {"sha256": file_digest(source), "bytes": source.stat().st_size}
+                shutil.copy2(source, self._claim(name, entry | found, label))
+
+    def seal(self, **facts: Any) -> None:
+        """Write the manifest. From here on the files survive a crash."""
+        self._check_replaceable()
+        if not self._files and (read_manifest(self.path) or {}).get("files"):
+            raise PipelineError(
+                f"No plan wrote a file into ctx.folder, so {self.path} was left as it is. "
+                "Raise tw.Skip when there is nothing to export."
+            )
+        manifest = {"tablewright": 1, **facts, "files": dict(sorted(self._files.items()))}
+        (self.gathered / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
+        self.gathered.rename(self._ready)
+
+    def publish(self) -> None:
+        self._check_replaceable()
+        if self.path.exists():
+            self.path.rename(self._work / "replaced")
+        self._ready.rename(self.path)
+        self.discard()
+
+    def discard(self) -> None:
+        shutil.rmtree(self._work, ignore_errors=True)
+
+    def _claim(self, name: str, entry: dict[str, Any], label: str) -> Path:
+        if name.casefold() == MANIFEST:
+            raise PipelineError(f"The name {MANIFEST} is taken by the folder's own manifest.")
+        # Names that differ only in case are one name on Windows and macOS.
+        if name.casefold() in self._writers and (name in self._files or self._is_taken(name)):
+            raise PipelineError(
+                f"The file {name!r} was also written by the plan {self._writers[name.casefold()]}. "
+                "Put the plan's arguments in the file's name."
+            )
+        self._files[name], self._writers[name.casefold()] = entry, label
+        return _place(self.gathered, name)
+
+    def _is_taken(self, name: str) -> bool:
+        return any(other.casefold() == name.casefold() for other in self._files)
+
+    def _check_replaceable(self) -> None:
+        if not self.path.exists():
+            return
+        manifest = read_manifest(self.path)
+        if manifest is None and (not self.path.is_dir() or any(self.path.iterdir())):
+            raise PipelineError(
+                f"{self.path} was not made by Tablewright, so it is not replaced. "
+                "Move it away, or publish to another folder."
+            )
+        ours = {MANIFEST, *(manifest or {}).get("files", ())}
+        for name, path in files_in(self.path):
+            if name not in ours and not path.name.startswith(_LITTER):
+                raise PipelineError(
+                    f"{path} was not put there by this pipeline, and replacing the folder would "
+                    "delete it. Move it away."
+                )
+
+
+def _place(folder: Path, name: str) -> Path:
+    path = folder / name
+    if not path.resolve().is_relative_to(folder.resolve()):
+        raise PipelineError(f"The file name {name!r} leads out of its folder.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
