@@ -5,8 +5,13 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
+from typing import TYPE_CHECKING
 
 from tablewright.errors import Error
+
+if TYPE_CHECKING:
+    from tablewright.pipelines.outcomes import Run
 
 # Cron calls these all day, and the parser takes longer to import than an idle tick takes.
 _PLAIN_TICKS = (["run"], ["run", "--quiet"])
@@ -15,11 +20,15 @@ _PLAIN_TICKS = (["run"], ["run", "--quiet"])
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code: 0 fine, 1 failed, 2 misused, 130 interrupted."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, TextIOWrapper):
+        # A console that cannot show an arrow must not fail a run that has already happened.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if arguments in _PLAIN_TICKS:
             from tablewright.pipelines.project import load
 
-            return 0 if load().run(quiet="--quiet" in arguments).announce_failure() else 1
+            quiet = "--quiet" in arguments
+            return exit_code(load().run(quiet=quiet), quiet=quiet)
         from tablewright.cli.commands import dispatch
 
         return dispatch(arguments)
@@ -35,3 +44,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # The reader, such as `head`, has had enough; keep the final flush quiet too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+
+
+def exit_code(run: Run, *, quiet: bool) -> int:
+    """0 if the run is ok. A quiet run still says what went wrong, so that cron mails it."""
+    if quiet and not run.ok:
+        print(run.trouble(), file=sys.stderr)
+    return 0 if run.ok else 1

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
+from tablewright import __version__
+
 COMMANDS = {
     "Start": {
         "init": ("scaffold:init", "Create a project."),
@@ -28,18 +30,18 @@ COMMANDS = {
         "report": ("report:report", "Write a one-page HTML report."),
     },
     "Tables": {
-        "load": ("tables:load", "Load a file into a table."),
+        "load": ("load:load", "Load a file into a table."),
         "export": ("tables:export", "Write a table to a file."),
         "sql": ("tables:sql", "Run a query, on any version."),
         "refresh": ("derived:refresh", "Bring derived tables up to date."),
-        "log": ("tables:log", "List the store's commits."),
-        "diff": ("tables:diff", "Show what changed in a table."),
-        "release": ("tables:release", "Name the store's present state for good."),
-        "restore": ("tables:restore", "Put a table back as it was."),
-        "prune": ("tables:prune", "Drop history that is no longer needed."),
-        "purge": ("tables:purge", "Erase rows from every version."),
-        "backup": ("tables:backup", "Copy a DuckDB store and its ledger."),
-        "copy": ("tables:copy", "Move a store between DuckDB and PostgreSQL."),
+        "log": ("versions:log", "List the store's commits."),
+        "diff": ("versions:diff", "Show what changed in a table."),
+        "release": ("versions:release", "Name the store's present state for good."),
+        "restore": ("versions:restore", "Put a table back as it was."),
+        "prune": ("versions:prune", "Drop history that is no longer needed."),
+        "purge": ("versions:purge", "Erase rows from every version."),
+        "backup": ("versions:backup", "Copy a DuckDB store and its ledger."),
+        "copy": ("versions:copy", "Move a store between DuckDB and PostgreSQL."),
         "quarantine": ("contracts:quarantine", "Show the rows that were set aside."),
     },
     "Master datasets": {
@@ -49,18 +51,12 @@ COMMANDS = {
 }
 
 
-def _version() -> str:
-    from importlib.metadata import version
-
-    return version("tablewright")
-
-
 def build_app() -> App:
     """The parser of the whole command line."""
     app = App(
         name="tablewright",
         help="Keeps tables current, correct and accountable, from one cron line and no server.",
-        version=_version,
+        version=__version__,
         default_parameter=Parameter(negative=()),
     )
     for position, (title, commands) in enumerate(COMMANDS.items()):

@@ -8,6 +8,7 @@ from datetime import date
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack, overload
 
 from tablewright.declarations.durations import Duration, positive_seconds
+from tablewright.declarations.names import suggestion
 from tablewright.declarations.plans import Work
 from tablewright.declarations.registry import announce
 from tablewright.declarations.resources import Function
@@ -15,6 +16,7 @@ from tablewright.errors import DefinitionError
 
 LOG_LEVELS = {"DEBUG": 10, "INFO": 20, "WARNING": 30, "WARN": 30, "ERROR": 40, "CRITICAL": 50}
 CADENCE_KEYWORDS = ("every", "cron", "start", "tz", "hours", "days", "months")
+_GENERATOR_FLAGS = 0x20 | 0x200  # of code objects; `inspect` is slow to import
 _WORK_KEYWORDS = ("for_each", "select", "analyses", "args", "writes", "skip_unchanged")
 
 
@@ -123,13 +125,14 @@ def _declare(
         is_valid, expected = _RULES.get(keyword, (None, ""))
         if is_valid and not is_valid(value):
             raise DefinitionError(f"{keyword}={value!r} must be {expected}.")
+    _refuse_lazy(function, "writes" in given)
     inputs = given.get("inputs", ())
     return Pipeline(
         name=name,
         function=function,
         file=file,
         line=line,
-        cadence={keyword: given[keyword] for keyword in CADENCE_KEYWORDS if keyword in given},
+        cadence={key: _listed(given[key]) for key in CADENCE_KEYWORDS if key in given},
         tz=given.get("tz", "UTC"),
         catch_up=given.get("catch_up", "latest"),
         skip=given.get("skip", False),
@@ -165,11 +168,19 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 def _refuse_unknown(given: dict[str, Any]) -> None:
     known = Keywords.__optional_keys__
     for keyword in given.keys() - known:
-        from difflib import get_close_matches
+        hint = suggestion(keyword, known) or f" It takes {', '.join(sorted(known))}."
+        raise DefinitionError(f"tw.pipeline has no keyword {keyword}.{hint}")
 
-        close = get_close_matches(keyword, known, n=1)
-        hint = f"Did you mean {close[0]}?" if close else f"It takes {', '.join(sorted(known))}."
-        raise DefinitionError(f"tw.pipeline has no keyword {keyword}. {hint}")
+
+def _refuse_lazy(function: Callable[..., Any], writes: bool) -> None:
+    """Calling a generator runs none of its body, which would pass for a success."""
+    flags = getattr(getattr(function, "__code__", None), "co_flags", 0)
+    if flags & _GENERATOR_FLAGS and not writes:
+        raise DefinitionError("A pipeline that yields needs writes=. Otherwise, return a list.")
+
+
+def _listed(value: object) -> object:
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else value
 
 
 def _several(value: object) -> tuple[object, ...]:

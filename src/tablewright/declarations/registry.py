@@ -2,25 +2,40 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import NamedTuple
 
-_collected: ContextVar[list[object] | None] = ContextVar("declarations", default=None)
+
+class Announcement(NamedTuple):
+    """A declaration, and the line of the user's code that made it."""
+
+    declaration: object
+    file: str
+    line: int
+
+
+_collected: ContextVar[list[Announcement] | None] = ContextVar("declarations", default=None)
 
 
 def announce(declaration: object) -> bool:
     """Tell the project that is being loaded of a declaration. False when none is."""
     collected = _collected.get()
-    if collected is not None:
-        collected.append(declaration)
-    return collected is not None
+    if collected is None:
+        return False
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("tablewright."):
+        frame = frame.f_back
+    collected.append(Announcement(declaration, frame.f_code.co_filename, frame.f_lineno))
+    return True
 
 
 @contextmanager
-def collecting() -> Iterator[list[object]]:
+def collecting() -> Iterator[list[Announcement]]:
     """Gather what is announced inside the block."""
-    collected: list[object] = []
+    collected: list[Announcement] = []
     token = _collected.set(collected)
     try:
         yield collected

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 SETTINGS_FILE = "tablewright.toml"
 STORE_VARIABLE = "TABLEWRIGHT_STORE"
+_PER_RUN = ("workers", "show_next", "log_to_console", "log_to_file", "log_file_max_bytes")
 
 
 class Settings(NamedTuple):
@@ -36,6 +37,15 @@ class Settings(NamedTuple):
     heartbeat: str | None = None
     lock_timeout: str | None = None
     memory_limit: str | None = None
+
+    def overridden(self, options: Mapping[str, Any]) -> Settings:
+        """These settings, with those that one run was given in their place."""
+        given = {key: options[key] for key in _PER_RUN if options.get(key) is not None}
+        if isinstance(given.get("log_to_file"), os.PathLike):
+            given["log_to_file"] = os.fspath(given["log_to_file"])
+        for key, value in given.items():
+            _check(key, value, "")
+        return self._replace(**given)
 
     def open_store(self) -> Store:
         """Open the project's store."""
@@ -129,7 +139,11 @@ def _read(path: Path) -> dict[str, Any]:
     for key, value in values.items():
         if key not in _RULES:
             raise DefinitionError(f"{path} has no setting {key!r}. It takes {', '.join(_RULES)}.")
-        is_valid, expected = _RULES[key]
-        if not is_valid(value):
-            raise DefinitionError(f"{key} in {path} must be {expected}.")
+        _check(key, value, f" in {path}")
     return values
+
+
+def _check(key: str, value: object, place: str) -> None:
+    is_valid, expected = _RULES[key]
+    if not is_valid(value):
+        raise DefinitionError(f"{key}{place} must be {expected}.")

@@ -102,10 +102,13 @@ class History:
         )
         return runs[0] if runs else None
 
-    def token_at(self, pipeline: str, slot: int) -> str | None:
-        """The token under which a pipeline last published, or tried to, for a slot."""
-        runs = self._runs("pipeline = ? and slot = ? and token is not null", [pipeline, slot])
-        return max(runs).token if runs else None
+    def last_attempt(self, pipeline: str, slot: int) -> RunRecord | None:
+        """The run that was last started for the latest slot up to `slot`."""
+        runs = self._runs(
+            "pipeline = ? and slot <= ? and token is not null order by slot desc, id desc limit 1",
+            [pipeline, slot],
+        )
+        return runs[0] if runs else None
 
     def states(self, pipelines: Collection[str] | None = None) -> dict[str, PipelineState]:
         """What is remembered of these pipelines, or of all. One never seen is absent."""

@@ -12,8 +12,8 @@ from typing import Any, Self
 
 from tablewright.schedule.catch_up import Missed
 from tablewright.schedule.connection import Address, connect
-from tablewright.schedule.history import History
-from tablewright.schedule.records import RunDetails, Tally
+from tablewright.schedule.history import History, RunRecord
+from tablewright.schedule.records import Counts, RunDetails
 from tablewright.schedule.state import PipelineState
 
 # Quick runs share one sync to disk. A power cut can forget this much, and so repeat it.
@@ -24,8 +24,10 @@ MANUAL_CAUSES = ("invoke", "retry", "backfill", "all", "needed")
 class Ledger(History):
     """A ledger opened for one command. Whatever changes it runs inside `changing()`."""
 
+    is_rehearsal = False
+
     def __init__(self, address: Address, command: str, now: float) -> None:
-        self.connection = connect(address, create=True)
+        self.connection = connect(address, create=not self.is_rehearsal)
         self.tick: int | None = None
         """This command's id, from its first run on. An idle tick leaves no row."""
         self._command = command
@@ -72,7 +74,7 @@ class Ledger(History):
                 "null from ledger_ticks returning id",
                 [self._command, host, os.getpid(), self.clock()],
             )
-            self.connection.hold(self.tick)
+            self._hold(self.tick)
         return self.tick
 
     def start_run(
@@ -88,12 +90,12 @@ class Ledger(History):
         return self._add_run(pipeline, slot, cause, token, "running", pinned, None, None)
 
     def end_run(
-        self, run: int, state: str, reason: str, tally: Tally, details: RunDetails | None = None
+        self, run: int, state: str, reason: str, counts: Counts, details: RunDetails | None = None
     ) -> None:
         self.connection.execute(
             "update ledger_runs set state = ?, reason = ?, ended = ?, errors = ?, warnings = ?, "
             "messages = ? where id = ?",
-            [state, _storable(reason), self.clock(), *tally, run],
+            [state, _storable(reason), self.clock(), *counts, run],
         )
         if details and any(details):
             document = json.dumps(details._asdict(), default=str)
@@ -104,27 +106,31 @@ class Ledger(History):
         first, last, slots = missed
         self._add_run(pipeline, first, "schedule", None, "missed", None, last, slots)
 
-    def recover(self) -> None:
-        """Mark the runs of ticks that died as crashed, and free what those ticks held."""
+    def recover(self) -> list[RunRecord]:
+        """Mark the runs of ticks that died as crashed, and return them. Frees what they held."""
         if not self.dead_ticks():
-            return
+            return []
         with self.changing(durable=True):
             dead = self.dead_ticks()
             for tick in dead:
                 self._end_tick(tick, "crashed")
                 self.connection.forget(tick)
-            self._free(dead)
+            return list(self._free(dead))
 
-    def _free(self, dead: Collection[int]) -> None:
+    def _free(self, dead: Collection[int]) -> Iterator[RunRecord]:
         for name, before in self.states().items():
             state = before._replace(reserved_by=None) if before.reserved_by in dead else before
             if state.running and (run := self.run(state.running)).tick in dead:
-                self.end_run(run.id, "crashed", "its process died", Tally(errors=1))
+                self.end_run(run.id, "crashed", "its process died", Counts(errors=1))
                 state = state._replace(running=None, failure=f"crash in run {run.id}")
                 if run.cause not in MANUAL_CAUSES:
                     state = state._replace(crashed=run.id, crashes=state.crashes + 1)
+                yield run
             if state != before:
                 self.save(name, state)
+
+    def _hold(self, tick: int) -> None:
+        self.connection.hold(tick)
 
     def _end_tick(self, tick: int, state: str) -> None:
         self.connection.execute(
@@ -156,6 +162,27 @@ class Ledger(History):
             f"on conflict ({key}) do update set {column} = excluded.{column}",
             values,
         )
+
+
+class Rehearsal(Ledger):
+    """A ledger for a dry run: all of it happens in one transaction that is never committed."""
+
+    is_rehearsal = True
+
+    def __enter__(self) -> Self:
+        self.connection.begin(write=True, durable=False)
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        self.connection.roll_back()
+        self.connection.close()
+
+    @contextmanager
+    def changing(self, *, durable: bool = False) -> Iterator[None]:
+        yield
+
+    def _hold(self, tick: int) -> None:
+        """Nobody else will ever see this tick."""
 
 
 def _storable(text: str) -> str:

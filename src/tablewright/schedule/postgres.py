@@ -15,6 +15,8 @@ with needs_extra("postgres", "A PostgreSQL store"):
 
 # The first half of an advisory lock's key. The second is a tick's id, or 0 for the write lock.
 _LOCK_SPACE = int.from_bytes(b"TWlg")
+# The store takes this one to create the schema that the ledger shares with it.
+_STORE_LOCK = int.from_bytes(b"tablewri")
 _SETTINGS = {
     "search_path": "_tablewright",
     "client_encoding": "UTF8",
@@ -73,13 +75,10 @@ class PostgresConnection(Connection):
         )
 
     def create_tables(self) -> None:
-        schema = "select 1 from pg_catalog.pg_namespace where nspname = '_tablewright'"
-        try:
-            if not self.execute(schema):
-                self.execute("create schema _tablewright")
-        except StoreError:
-            if not self.execute(schema):  # else another process was first
-                raise
+        with self.transaction(write=False):
+            self.execute(f"select pg_advisory_xact_lock({_STORE_LOCK})")
+            if not self.execute("select 1 where to_regnamespace('_tablewright') is not null"):
+                self.execute("create schema if not exists _tablewright")
         super().create_tables()
 
     def begin(self, *, write: bool, durable: bool) -> None:
@@ -102,8 +101,9 @@ class PostgresConnection(Connection):
         return bool(
             self.execute(
                 "select 1 from pg_catalog.pg_locks join pg_catalog.pg_database d "
-                "on d.oid = database where d.datname = current_database() and granted and "
-                f"locktype = 'advisory' and (classid, objid, objsubid) = ({_LOCK_SPACE}, {tick:d}, 2)"
+                "on d.oid = database where d.datname = current_database() and granted "
+                "and locktype = 'advisory' "
+                f"and (classid, objid, objsubid) = ({_LOCK_SPACE}, {tick:d}, 2)"
             )
         )
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class LogRecord(NamedTuple):
-    """One thing a pipeline logged, warned or printed. `source` is log, warning, stdout or stderr."""
+    """One line of a pipeline's output. `source` is log, warning, stdout or stderr."""
 
     time: float
     pipeline: str
@@ -52,7 +52,7 @@ class RunDetails(NamedTuple):
     events: tuple[TableEvent, ...] = ()
 
 
-class Tally(NamedTuple):
+class Counts(NamedTuple):
     """How many errors, warnings and other messages a run produced."""
 
     errors: int = 0

@@ -23,6 +23,12 @@ class Backoff(NamedTuple):
     failures: int
     until: float
     versions: dict[str, int]
+    token: str
+
+
+def backoff_seconds(failures: int) -> float:
+    """Five minutes after the first failure, doubling up to six hours."""
+    return min(300.0 * 2.0 ** min(failures - 1, 10), 6 * 3600.0)
 
 
 class PipelineState(NamedTuple):

@@ -1,0 +1,184 @@
+"""`run`, `invoke`, `retry` and `backfill`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from tablewright.cli import exit_code
+from tablewright.cli.options import HERE, Where
+from tablewright.cli.output import print_json
+from tablewright.pipelines.outcomes import Run
+from tablewright.pipelines.project import RunOptions
+
+
+@Parameter(name="*", group="How")
+@dataclass(frozen=True, kw_only=True)
+class How:
+    """How to run.
+
+    Parameters
+    ----------
+    now
+        Act as if it were this time, such as 2026-03-01T06:00. UTC unless it has an offset.
+    workers
+        How many pipelines and plans run at once.
+    executor
+        Run plans on `dask`, a local cluster, or on `dask:ADDRESS`.
+    restart
+        Drop the plans that resume=True has staged.
+    log_to_console
+        Show pipelines' logs and prints as they come.
+    log_to_file
+        Add them to this file.
+    quiet
+        Print only what went wrong.
+    json
+        Print the outcome as JSON.
+    """
+
+    now: str | None = None
+    workers: int | None = None
+    executor: str | None = None
+    restart: bool = False
+    log_to_console: bool = False
+    log_to_file: str | None = None
+    quiet: bool = False
+    json: bool = False
+
+    def options(self, *, by_hand: bool) -> RunOptions:
+        is_watched = by_hand and not self.quiet and not self.json
+        return RunOptions(
+            now=self.now,
+            workers=self.workers,
+            executor=self.executor,
+            restart=self.restart,
+            log_to_console=self.log_to_console or is_watched or None,
+            log_to_file=self.log_to_file,
+            quiet=self.quiet or self.json,
+        )
+
+    def conclude(self, outcome: Run) -> int:
+        if self.json:
+            print_json(outcome)
+        return exit_code(outcome, quiet=self.quiet)
+
+
+_PLAINLY = How()
+
+
+def run(
+    *,
+    tick: str | None = None,
+    everything: Annotated[bool, Parameter(name="--all")] = False,
+    flag: list[str] | None = None,
+    dry_run: bool = False,
+    how: How = _PLAINLY,
+    where: Where = HERE,
+) -> int:
+    """Run whatever is due, then exit: with 1 if anything failed, was held or did not build.
+
+    Parameters
+    ----------
+    tick
+        How often this command is called, such as "15 minutes". By default the project's.
+    everything
+        Run every pipeline, whatever its schedule and skip.
+    flag
+        Keep to the pipelines that have this flag. May be repeated.
+    dry_run
+        Only list what would run.
+    """
+    options = how.options(by_hand=False)
+    return how.conclude(
+        where.load().run(
+            tick=tick, run_all=everything, flags=flag or (), dry_run=dry_run, **options
+        )
+    )
+
+
+def invoke(
+    pipeline: str,
+    /,
+    *,
+    only: bool = False,
+    send: bool = False,
+    how: How = _PLAINLY,
+    where: Where = HERE,
+) -> int:
+    """Run one pipeline now, with the results it needs and what follows it.
+
+    Parameters
+    ----------
+    pipeline
+        Its name.
+    only
+        Leave out what follows it.
+    send
+        Let tw.notify send.
+    """
+    options = how.options(by_hand=True)
+    return how.conclude(where.load().invoke(pipeline, only=only, send=send, **options))
+
+
+def retry(
+    pipeline: str | None = None,
+    /,
+    *,
+    only: bool = False,
+    send: bool = False,
+    how: How = _PLAINLY,
+    where: Where = HERE,
+) -> int:
+    """Run the last failed slot again, and what follows it. Ticks never do.
+
+    Parameters
+    ----------
+    pipeline
+        Its name. By default every pipeline that is failing.
+    only
+        Leave out what follows it.
+    send
+        Let tw.notify send even if the failed run came from invoke or backfill.
+    """
+    options = how.options(by_hand=True)
+    return how.conclude(where.load().retry(pipeline, only=only, send=send, **options))
+
+
+def backfill(
+    pipeline: str,
+    /,
+    *,
+    start: Annotated[str, Parameter(name="--from")],
+    end: Annotated[str | None, Parameter(name="--to")] = None,
+    only: bool = False,
+    send: bool = False,
+    dry_run: bool = False,
+    how: How = _PLAINLY,
+    where: Where = HERE,
+) -> int:
+    """Run a pipeline's past slots in order, stopping at the first failure.
+
+    Parameters
+    ----------
+    pipeline
+        Its name.
+    start
+        The first day or time, in the pipeline's zone.
+    end
+        The last day or time, which is included. By default now.
+    only
+        Leave out what follows the pipeline.
+    send
+        Let tw.notify send.
+    dry_run
+        Only list what would run.
+    """
+    options = how.options(by_hand=True)
+    return how.conclude(
+        where.load().backfill(
+            pipeline, start, end, only=only, send=send, dry_run=dry_run, **options
+        )
+    )

@@ -1,0 +1,210 @@
+"""A tick, and the ways to run pipelines by hand, each from opening the ledger to its result."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from tablewright.errors import DefinitionError, Error, LimitError, NotFoundError
+from tablewright.pipelines.board import Board
+from tablewright.pipelines.forecast import next_runs
+from tablewright.pipelines.graph import Graph
+from tablewright.pipelines.health import problems, table_problems
+from tablewright.pipelines.nodes import PipelineNode
+from tablewright.pipelines.outcomes import Run
+from tablewright.pipelines.runner import Runner
+from tablewright.pipelines.secrets import redact
+from tablewright.pipelines.triggers import Triggers
+from tablewright.pipelines.upkeep import RehearsedUpkeep, Upkeep
+from tablewright.pipelines.workshop import RehearsalWorkshop, Workshop
+from tablewright.schedule.ledger import Ledger, Rehearsal
+
+if TYPE_CHECKING:
+    from tablewright.pipelines.by_hand import Target
+
+MAX_BACKFILL_SLOTS = 100_000
+LAST_TICK = "last tick"
+
+
+class Command:
+    """One call of `run`, `invoke`, `retry` or `backfill`. `run` is its result."""
+
+    def __init__(self, graph: Graph, workshop: Workshop, name: str, now: float) -> None:
+        self.run = Run(graph.errors)
+        self._graph, self._workshop, self._name, self._now = graph, workshop, name, now
+        self._is_dry = isinstance(workshop, RehearsalWorkshop)
+
+    def tick(self, tick: float | None, flags: Collection[str], *, everything: bool) -> Run:
+        with self._open():
+            if everything:
+                self._run_all(flags)
+            else:
+                self._run_due(tick, flags)
+            if not self._is_dry:
+                self._after_tick()
+        heartbeat = self._workshop.settings.heartbeat
+        if heartbeat and not self._is_dry:
+            from tablewright.pipelines.alerts import beat
+
+            self.run.problems += filter(None, [beat(heartbeat)])
+        return self.run
+
+    def invoke(self, node: PipelineNode, *, only: bool, send: bool) -> Run:
+        from tablewright.pipelines.by_hand import Target
+
+        with self._open():
+            self._by_hand({node: Target(math.floor(self._now))}, only=only, send=send)
+        return self.run
+
+    def retry(self, node: PipelineNode | None, *, only: bool, send: bool) -> Run:
+        from tablewright.pipelines.by_hand import Target
+
+        with self._open():
+            board, targets = self._board, {}
+            failing = [n for n in self._graph.pipelines.values() if board.state(n.name).failure]
+            for candidate in [node] if node else failing:
+                if run := board.ledger.last_unfinished(candidate.name):
+                    targets[candidate] = Target(int(run.slot.timestamp()), run.token)
+            if not targets:
+                subject = f"{node.name} has no failed slot" if node else "No pipeline is failing"
+                raise NotFoundError(f"{subject}. `tablewright invoke` runs a pipeline now.")
+            # What was first run by hand did not send then, and does not now.
+            tokens = " ".join(target.token or "" for target in targets.values())
+            was_by_hand = "#invoke-" in tokens or "#backfill-" in tokens
+            self._by_hand(targets, only=only, send=send or not was_by_hand)
+        return self.run
+
+    def backfill(
+        self, node: PipelineNode, start: float, end: float, *, only: bool, send: bool
+    ) -> Run:
+        from tablewright.pipelines.by_hand import Target
+
+        if not node.cadence:
+            raise DefinitionError(
+                f"{node.name} has no slots of its own. Backfill a pipeline that it follows."
+            )
+        between = node.cadence.between(math.ceil(start) - 1, min(end, self._now))
+        slots = list(islice(between, MAX_BACKFILL_SLOTS + 1))
+        if not slots:
+            raise NotFoundError(f"{node.name} has no past slot in that range.")
+        if len(slots) > MAX_BACKFILL_SLOTS:
+            raise LimitError(f"That is over {MAX_BACKFILL_SLOTS:,} slots. Backfill in parts.")
+        with self._open():
+            for done, slot in enumerate(slots, 1):
+                self._by_hand({node: Target(slot)}, only=only, send=send, slot=slot)
+                if (self.run.errors or self.run.problems) and done < len(slots):
+                    self.run.problems.append(
+                        f"The backfill stopped at slot {done} of {len(slots)}."
+                    )
+                    break
+        return self.run
+
+    @contextmanager
+    def _open(self) -> Iterator[None]:
+        workshop, now = self._workshop, self._now
+        with ExitStack() as cleanup:
+            cleanup.callback(workshop.store.close)
+            ledger: Ledger
+            upkeep: Upkeep
+            if self._is_dry:
+                # Read first, for a rehearsal holds the ledger's lock throughout.
+                heads = workshop.store.heads() if self._graph.tables else {}
+                ledger = cleanup.enter_context(Rehearsal(workshop.settings.location, "", now))
+                upkeep = RehearsedUpkeep(ledger, workshop.store, now, heads)
+            else:
+                ledger = cleanup.enter_context(Ledger(workshop.settings.location, self._name, now))
+                upkeep = Upkeep(ledger, workshop.store, now, workshop.executor)
+            # Workers stop before the ledger's lock goes, so that no successor runs beside them.
+            cleanup.callback(self._close_workshop)
+            crashed = ledger.recover()
+            self._board = Board(ledger, upkeep, now)
+            self._runner = Runner(self._board, workshop, self.run)
+            for run in crashed:
+                if node := self._graph.pipelines.get(run.pipeline):
+                    self._runner.recorder.crashed(node, run)
+            yield
+            self._conclude()
+
+    def _close_workshop(self) -> None:
+        try:
+            self._workshop.close()
+        except Error as error:
+            self.run.problems.append(redact(str(error)))
+
+    def _run_due(self, tick: float | None, flags: Collection[str]) -> None:
+        pipelines = self._graph.pipelines.values()
+        triggers = Triggers(self._board, tick, flags)
+        triggers.register(pipelines, self._board.upkeep.marks.get(LAST_TICK))
+        if triggers.has_leftovers(pipelines):
+            triggers.recovering = True
+            self._runner.walk(self._graph.nodes, triggers)
+            triggers.recovering = False
+        self._runner.walk(self._graph.nodes, triggers)
+        while any(map(triggers.owes_more, pipelines)):
+            self._runner.walk(self._graph.nodes, triggers)
+
+    def _run_all(self, flags: Collection[str]) -> None:
+        from tablewright.pipelines.by_hand import ByHand, Target
+
+        slot = math.floor(self._now)
+        targets = {
+            node: Target(slot)
+            for node in self._graph.pipelines.values()
+            if not flags or not set(flags).isdisjoint(node.pipeline.flags)
+        }
+        policy = ByHand(self._board, "all", targets, slot=slot, sends=True)
+        self._board.upkeep.impatient = True
+        nodes = policy.scope(self._graph, only=True) if flags else self._graph.nodes
+        self._runner.walk(nodes, policy)
+
+    def _by_hand(
+        self,
+        targets: dict[PipelineNode, Target],
+        *,
+        only: bool,
+        send: bool,
+        slot: int | None = None,
+    ) -> None:
+        from tablewright.pipelines.by_hand import ByHand
+
+        board = self._board
+        slot = math.floor(self._now) if slot is None else slot
+        policy = ByHand(board, self._name, targets, slot=slot, sends=send)
+        board.upkeep.impatient = True
+        self._runner.walk(policy.scope(self._graph, only=only), policy)
+        self.run.problems += [
+            f"{node.name} did not run: {board.stalled[node]}."
+            for node in targets
+            if node in board.stalled
+        ]
+
+    def _after_tick(self) -> None:
+        ledger, settings = self._board.ledger, self._workshop.settings
+        with ledger.changing():
+            ledger.set_mark(LAST_TICK, self._now)
+        if settings.alerts:
+            from tablewright.pipelines.alerts import send_alerts
+
+            standing = problems(self._graph, ledger.states(), ledger.marks(), self._now)
+            self.run.problems += send_alerts(settings, ledger, standing)
+
+    def _conclude(self) -> None:
+        run, upkeep = self.run, self._board.upkeep
+        self._runner.recorder.conclude()
+        run.stages = upkeep.stages
+        for table in upkeep.visited:
+            for problem in table_problems(table, upkeep.marks, self._now):
+                (run.notices if problem.is_notice else run.problems).append(str(problem))
+        coming = next_runs(self._graph, self._now, self._board.states)
+        for entry in run.status:
+            entry.next_run = coming.get(entry.pipeline)
+            if self._is_dry:
+                entry.state = "due" if entry.state == "succeeded" else entry.state
+                entry.run = entry.started = entry.ended = None
+        if isinstance(upkeep, RehearsedUpkeep):
+            run.artifacts.clear()
+            if upkeep.refreshed:
+                run.notices.append(f"Would refresh {', '.join(dict.fromkeys(upkeep.refreshed))}.")

@@ -1,0 +1,115 @@
+"""Reading a project's files into declarations. One broken file never stops the others."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tablewright.declarations.pipeline import BrokenPipeline, Pipeline
+from tablewright.declarations.registry import collecting
+from tablewright.declarations.resources import Resource
+from tablewright.pipelines.modules import PACKAGE, Modules
+from tablewright.pipelines.secrets import redact
+
+if TYPE_CHECKING:
+    from tablewright.pipelines.parameters import Resources
+
+
+class BuildError(NamedTuple):
+    """Why a file, or the pipeline or table `name` in it, is not part of the project."""
+
+    file: str
+    line: int | None
+    message: str
+    name: str | None = None
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return ": ".join(filter(None, [place, self.name, self.message]))
+
+
+class Declarations:
+    """Everything the files under `root` declare, with the errors of those that would not load."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._prefix = os.path.join(root, "")
+        self.errors: list[BuildError] = []
+        self.modules = Modules(root)
+        self.modules.activate()
+        for path in _project_files(root / PACKAGE):
+            try:
+                self._read(path)
+            except (Exception, SystemExit) as error:
+                self.errors.append(self._file_error(path, error))
+        self.announced = self.modules.declarations
+
+    @property
+    def pipelines(self) -> list[Pipeline | BrokenPipeline]:
+        """In file and line order."""
+        found = [d for d, _, _ in self.announced if isinstance(d, Pipeline | BrokenPipeline)]
+        return sorted(found, key=lambda pipeline: (pipeline.file.split(os.sep), pipeline.line))
+
+    @property
+    def resources(self) -> list[Resource]:
+        return [d for d, _, _ in self.announced if isinstance(d, Resource)]
+
+    def relative(self, file: str) -> str:
+        """A file's path from the project's folder, written the same way on every system."""
+        return file.removeprefix(self._prefix).replace(os.sep, "/")
+
+    def _read(self, path: Path) -> None:
+        if path.suffix == ".py":
+            self.modules.import_file(path)
+            return
+        from tablewright.declarations.derived import derived_from_file
+
+        with collecting() as declared:
+            derived_from_file(path)
+        self.modules.declarations += [a._replace(file=str(path), line=1) for a in declared]
+
+    def _file_error(self, path: Path, error: BaseException) -> BuildError:
+        places: list[tuple[str, int | None]] = []
+        trace = error.__traceback__
+        while trace:
+            places.append((trace.tb_frame.f_code.co_filename, trace.tb_lineno))
+            trace = trace.tb_next
+        said = str(error)
+        if isinstance(error, SyntaxError):
+            places.append((error.filename or "", error.lineno))
+            said = error.msg
+        own = [place for place in places if self._is_own(place[0])]
+        line = next((line for file, line in reversed(own) if file == str(path)), None)
+        if own and own[-1][0] != str(path):
+            said += f" (in {self.relative(own[-1][0])}:{own[-1][1]})"
+        return BuildError(self.relative(str(path)), line, redact(f"{type(error).__name__}: {said}"))
+
+    def _is_own(self, file: str) -> bool:
+        return file.startswith(self._prefix) and "site-packages" not in file
+
+
+def _project_files(folder: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__pycache__")))
+        for name in sorted(files):
+            if name.endswith((".py", ".sql")) and not name.startswith("."):
+                yield Path(parent, name)
+
+
+class WorkerProject(NamedTuple):
+    """What a worker needs of a project."""
+
+    pipelines: Mapping[str, Pipeline]
+    resources: Resources
+    errors: list[BuildError]
+
+
+def load_for_worker(root: Path, given: Mapping[str, Any]) -> WorkerProject:
+    """Import a project's files in a worker. Neither its settings nor its store are read."""
+    from tablewright.pipelines.parameters import Resources
+
+    declared = Declarations(root)
+    pipelines = {p.name: p for p in declared.pipelines if isinstance(p, Pipeline)}
+    return WorkerProject(pipelines, Resources(declared.resources, given), declared.errors)

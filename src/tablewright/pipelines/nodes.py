@@ -1,0 +1,88 @@
+"""The two kinds of thing in a project's graph."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, TypeVar
+
+from tablewright.declarations.names import fold
+
+if TYPE_CHECKING:
+    from tablewright.declarations.derived import Derived
+    from tablewright.declarations.pipeline import Pipeline
+    from tablewright.declarations.table import Table
+    from tablewright.schedule.cadence import Cadence
+
+
+class Node:
+    """Of the nodes whose parents are done, the one of lowest `rank` goes first."""
+
+    def __init__(self, name: str, file: str, line: int | None) -> None:
+        self.name = name
+        self.file = file
+        self.line = line
+        self.parents: list[Node] = []
+        self.children: list[Node] = []
+        self.rank: tuple[float, ...] = (math.inf,)
+
+    def follow(self, parent: Node) -> None:
+        if parent not in self.parents:
+            self.parents.append(parent)
+            parent.children.append(self)
+
+
+class TableNode(Node):
+    """A table that is declared, written, derived, or only read by a query."""
+
+    def __init__(self, name: str, file: str = "", line: int | None = None) -> None:
+        super().__init__(name, file, line)
+        self.key = fold(name)
+        self.table: Table | None = None
+        self.derived: Derived | None = None
+        self.clock: str | None = None
+        """`day` or `always` for a query whose result moves with time."""
+
+    @property
+    def is_declared(self) -> bool:
+        return bool(self.table or self.derived or self.parents)
+
+
+class PipelineNode(Node):
+    """A pipeline with its edges resolved. Inputs are keyed by the parameter they would fill."""
+
+    def __init__(self, pipeline: Pipeline, file: str) -> None:
+        super().__init__(pipeline.name, file, pipeline.line)
+        self.pipeline = pipeline
+        self.cadence: Cadence | None = None
+        self.upstream: dict[str, PipelineNode] = {}
+        self.tables: dict[str, TableNode] = {}
+        self.takes: dict[str, PipelineNode] = {}
+        """The input pipelines whose return value it has a parameter for."""
+        self.companions: list[PipelineNode] = []
+        """Pipelines whose return values meet its own, and so must run in the same process."""
+
+    @property
+    def is_primary(self) -> bool:
+        return not self.upstream and not self.tables
+
+    @property
+    def follows_tables(self) -> bool:
+        return self.cadence is None and not self.upstream
+
+
+AnyNode = TypeVar("AnyNode", bound=Node)
+
+
+def reachable(
+    start: Iterable[AnyNode], step: Callable[[AnyNode], Iterable[AnyNode]]
+) -> list[AnyNode]:
+    """`start`, and all that `step` leads to from there."""
+    found = list(start)
+    seen = set(found)
+    for node in found:
+        for neighbour in step(node):
+            if neighbour not in seen:
+                seen.add(neighbour)
+                found.append(neighbour)
+    return found

@@ -1,0 +1,110 @@
+"""Filling a function's parameters by name, and the resources that are one of their sources."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping
+from types import FunctionType, GeneratorType
+from typing import Any
+
+from tablewright.declarations.names import suggestion
+from tablewright.declarations.resources import Resource
+from tablewright.errors import PipelineError
+
+
+def parameters_of(function: Callable[..., Any]) -> dict[str, bool]:
+    """The names that a function can be given, each with whether it must be."""
+    if type(function) is FunctionType and not function.__dict__:
+        code = function.__code__
+        positional = code.co_varnames[: code.co_argcount]
+        required = len(positional) - len(function.__defaults__ or ())
+        named = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+        return {name: place < required for place, name in enumerate(positional)} | {
+            name: name not in (function.__kwdefaults__ or ()) for name in named
+        }
+    from inspect import signature
+
+    try:
+        parameters = signature(function).parameters
+    except ValueError:  # some built-in functions do not say
+        return {}
+    return {
+        name: parameter.default is parameter.empty
+        for name, parameter in parameters.items()
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    }
+
+
+def bind(function: Callable[..., Any], sources: Mapping[str, Collection[str]]) -> dict[str, str]:
+    """For each parameter, the label of the one source that has its name."""
+    bound = {}
+    for name, is_required in parameters_of(function).items():
+        labels = [label for label, names in sources.items() if name in names]
+        if len(labels) == 1:
+            bound[name] = labels[0]
+        elif labels or is_required:
+            subject = f"The parameter {name!r} of {getattr(function, '__name__', 'the function')}"
+            if labels:
+                raise PipelineError(
+                    f"{subject} could come from {' or from '.join(labels)}. Rename one of them."
+                )
+            offered = [name for names in sources.values() for name in names]
+            raise PipelineError(
+                f"{subject} has no source.{suggestion(name, offered)} Give it a default, or a plan "
+                "argument, an input or a resource of that name."
+            )
+    return bound
+
+
+class Resources:
+    """The values given to a run, and those that `@tw.resource` functions build on first use."""
+
+    def __init__(self, declared: Iterable[Resource], given: Mapping[str, Any] | None) -> None:
+        self.given = dict(given or {})
+        self._builders = {resource.name: resource.function for resource in declared}
+        self.names = self.given.keys() | self._builders.keys()
+        self._built: dict[str, Any] = {}
+        self._building: list[str] = []
+        self._open: list[tuple[str, Generator[Any, None, None]]] = []
+        self._lock = threading.RLock()
+
+    def get(self, name: str) -> Any:
+        """The resource of that name. A given value takes the place of a declared one."""
+        if name in self.given:
+            return self.given[name]
+        with self._lock:
+            if name not in self._built:
+                self._built[name] = self._build(name)
+            return self._built[name]
+
+    def close(self) -> None:
+        """Tear down in reverse order, all of them even if one raises."""
+        with self._lock:
+            opened, self._open, self._built = self._open, [], {}
+        failures = []
+        for name, generator in reversed(opened):
+            try:
+                next(generator, None)
+                generator.close()
+            except Exception as error:
+                failures.append(f"{name} ({type(error).__name__}: {error})")
+        if failures:
+            raise PipelineError(f"A resource could not be torn down: {', '.join(failures)}.")
+
+    def _build(self, name: str) -> Any:
+        if name in self._building:
+            circle = " -> ".join([*self._building[self._building.index(name) :], name])
+            raise PipelineError(f"These resources need each other: {circle}. Break the circle.")
+        function = self._builders[name]
+        self._building.append(name)
+        try:
+            needs = bind(function, {"a resource": self.names})
+            value = function(**{need: self.get(need) for need in needs})
+            if not isinstance(value, GeneratorType):
+                return value
+            for first in value:
+                self._open.append((name, value))
+                return first
+            raise PipelineError(f"The resource {name!r} ended without yielding its value.")
+        finally:
+            self._building.pop()

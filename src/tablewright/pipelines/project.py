@@ -1,0 +1,326 @@
+"""`tw.load`, and the project it returns."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, date, datetime, timedelta
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from tablewright.declarations.durations import Duration, positive_seconds
+from tablewright.declarations.names import suggestion
+from tablewright.errors import DefinitionError, NotFoundError, PipelineError
+from tablewright.pipelines import forecast
+from tablewright.pipelines.command import Command
+from tablewright.pipelines.graph import Graph
+from tablewright.pipelines.listing import Listing
+from tablewright.pipelines.loading import BuildError, Declarations
+from tablewright.pipelines.modules import PACKAGE
+from tablewright.pipelines.nodes import PipelineNode
+from tablewright.pipelines.outcomes import Run
+from tablewright.pipelines.parameters import Resources
+from tablewright.pipelines.settings import Settings, read_settings
+from tablewright.pipelines.workshop import RehearsalWorkshop, Workshop
+from tablewright.schedule.history import History
+from tablewright.schedule.instants import Moment, midnight, parse_instant, parse_moment
+
+if TYPE_CHECKING:
+    from tablewright.declarations.derived import Derived
+    from tablewright.declarations.table import Table
+    from tablewright.pipelines import overview, standing
+    from tablewright.pipelines.plans import Plan
+    from tablewright.store.store import Store
+
+PipelineName = str | Callable[..., Any]
+_DEFAULT_RUNS = 10
+
+
+class RunOptions(TypedDict, total=False):
+    """What every way of running pipelines takes. Those left out come from the settings.
+
+    `now` stands in for the clock, and is UTC unless it has an offset. `restart` drops what
+    `resume=True` has staged, and `quiet` prints nothing.
+    """
+
+    now: Moment | None
+    resources: Mapping[str, Any] | None
+    workers: int | None
+    executor: Any
+    restart: bool
+    quiet: bool
+    log_to_console: bool | None
+    log_to_file: str | bool | None
+    log_file_max_bytes: int | None
+    show_next: int | None
+
+
+def load(
+    folder: str | os.PathLike[str] | None = None, *, store: str | os.PathLike[str] | None = None
+) -> Project:
+    """Import the project in `folder`, by default the one around the working directory."""
+    return Project(read_settings(folder, store=store))
+
+
+class Project:
+    """A folder's pipelines and tables. What did not build is left out, and in `build_errors`."""
+
+    def __init__(self, settings: Settings) -> None:
+        if not (settings.root / PACKAGE).is_dir():
+            raise NotFoundError(
+                f"{settings.root} has no {PACKAGE} folder, so it is not a project. "
+                "`tablewright init` creates one."
+            )
+        self.settings = settings
+        self._loaded_at = time.time()
+        self._declared = Declarations(settings.root)
+        self.graph = Graph(self._declared)
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.graph.pipelines)} pipelines, {len(self.graph.tables)} tables"
+        return "\n".join([f"Project({self.settings.root}: {counts})", *map(str, self.build_errors)])
+
+    @property
+    def build_errors(self) -> list[BuildError]:
+        return self.graph.errors
+
+    @property
+    def tables(self) -> dict[str, Table]:
+        """The declared tables, by name."""
+        return {node.name: node.table for node in self.graph.tables.values() if node.table}
+
+    @property
+    def derived(self) -> dict[str, Derived]:
+        """The derived tables that built, by name."""
+        return {node.name: node.derived for node in self.graph.tables.values() if node.derived}
+
+    def open_store(self) -> Store:
+        return self.settings.open_store()
+
+    def history(self) -> History:
+        """The ledger's record of runs, as a context manager."""
+        return History(self.settings.location)
+
+    def run(
+        self,
+        *,
+        tick: Duration | None = None,
+        run_all: bool = False,
+        flags: str | Iterable[str] = (),
+        dry_run: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> Run:
+        """One tick: run what is due, refresh what is behind, alert, and return.
+
+        `tick` is how often this is called. `run_all` ignores schedules and `skip`, `flags` keeps
+        to the pipelines that have one of them, and `dry_run` only lists what would run.
+        """
+        wanted = [flags] if isinstance(flags, str) else list(flags)
+        known = {flag for node in self.graph.pipelines.values() for flag in node.pipeline.flags}
+        for flag in set(wanted) - known:
+            raise NotFoundError(f"No pipeline has the flag {flag!r}.{suggestion(flag, known)}")
+        command = self._command("run", options, dry_run)
+        run = command.tick(self._tick(tick), wanted, everything=run_all)
+        return self._shown(run, options, upcoming=True)
+
+    def invoke(
+        self,
+        pipeline: PipelineName,
+        *,
+        only: bool = False,
+        send: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> Run:
+        """Run a pipeline now, with the results it needs and, unless `only`, what follows it."""
+        node = self._node(pipeline)
+        run = self._command("invoke", options).invoke(node, only=only, send=send)
+        return self._shown(run, options)
+
+    def retry(
+        self,
+        pipeline: PipelineName | None = None,
+        *,
+        only: bool = False,
+        send: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> Run:
+        """Run a pipeline's last failed slot again, or that of every failing pipeline."""
+        node = None if pipeline is None else self._node(pipeline)
+        run = self._command("retry", options).retry(node, only=only, send=send)
+        return self._shown(run, options)
+
+    def backfill(
+        self,
+        pipeline: PipelineName,
+        start: Moment,
+        end: Moment | None = None,
+        *,
+        only: bool = False,
+        send: bool = False,
+        dry_run: bool = False,
+        **options: Unpack[RunOptions],
+    ) -> Run:
+        """Run the past slots from `start` through `end` in order, stopping at a failure.
+
+        Both are in the pipeline's zone unless they have an offset. A date is the whole day.
+        """
+        node = self._node(pipeline)
+        tz = node.cadence.tz if node.cadence else UTC
+        last = math.inf if end is None else parse_instant(end, "end", tz)
+        if end is not None and _is_date(end):
+            last = midnight(parse_moment(end, "end").date() + timedelta(days=1), tz) - 1
+        first = parse_instant(start, "start", tz)
+        command = self._command("backfill", options, dry_run)
+        return self._shown(command.backfill(node, first, last, only=only, send=send), options)
+
+    def debug(
+        self,
+        pipeline: PipelineName,
+        /,
+        *,
+        now: Moment | None = None,
+        resources: Mapping[str, Any] | None = None,
+        **arguments: Any,
+    ) -> Plan:
+        """The arguments and selected data of the plan that has these arguments.
+
+        Inputs whose return value it takes are invoked. The pipeline itself is not run.
+        """
+        from tablewright.pipelines.board import Claim
+        from tablewright.pipelines.execution import debug
+
+        node, values = self._node(pipeline), {}
+        for source in node.takes.values():
+            run = self.invoke(source.name, only=True, now=now, resources=resources, quiet=True)
+            if source.name not in run.artifacts:
+                raise PipelineError(f"The input {source.name} gave no result.\n{run!r}")
+            values[source] = run.artifacts[source.name]
+        self._declared.modules.activate()
+        settings = self.settings._replace(workers=1)
+        supplies = Resources(self.graph.resources.values(), resources)
+        workshop = Workshop(settings, supplies, None, loaded_at=self._loaded_at)
+        try:
+            heads = workshop.store.heads() if node.tables else {}
+            claim = Claim(0, math.floor(_instant(now)), "debug", "debug", heads, 0.0)
+            return debug(workshop.job(node, claim, values, send=False), **arguments)
+        finally:
+            workshop.close()
+
+    def schedule(self) -> Listing[overview.Scheduled]:
+        """Each pipeline's file and keywords."""
+        from tablewright.pipelines.overview import schedule
+
+        return schedule(self.graph)
+
+    def network(self) -> Listing[overview.Edge]:
+        """The edges between pipelines and tables."""
+        from tablewright.pipelines.overview import network
+
+        return network(self.graph)
+
+    def flags(self) -> Listing[overview.Flag]:
+        """One entry for each pipeline and flag."""
+        from tablewright.pipelines.overview import flags
+
+        return flags(self.graph)
+
+    def standing(self, now: Moment | None = None) -> standing.Standing:
+        """The last tick's time, the standing problems, and the state of pipelines and tables."""
+        from tablewright.pipelines.standing import standing
+
+        return standing(self.graph, self.settings.location, _instant(now))
+
+    def status(self, now: Moment | None = None) -> Listing[standing.PipelineStanding]:
+        """Each pipeline's latest run and next slot."""
+        return self.standing(now).pipelines
+
+    def run_sequence(
+        self,
+        n: int | None = None,
+        *,
+        start: Moment | None = None,
+        end: Moment | None = None,
+        only_primary: bool = False,
+        include_skipped: bool = False,
+    ) -> Listing[forecast.PlannedRun]:
+        """The runs after `start` (now), through `end`: the first `n`, or ten without either."""
+        if n is not None and (type(n) is not int or n < 0):
+            raise DefinitionError(f"n={n!r} must be a whole number from 0.")
+        return forecast.run_sequence(
+            self.graph,
+            _DEFAULT_RUNS if n is None and end is None else n,
+            _instant(start, "start"),
+            math.inf if end is None else parse_instant(end, "end"),
+            only_primary=only_primary,
+            include_skipped=include_skipped,
+        )
+
+    def slot_usage(
+        self,
+        tick: Duration | None = None,
+        by: str = "hour",
+        *,
+        start: Moment | None = None,
+        end: Moment | None = None,
+    ) -> Listing[overview.SlotUsage]:
+        """The coming runs by UTC minute, hour, weekday, day or month; empty slots too."""
+        from tablewright.pipelines.overview import slot_usage
+
+        seconds = self._tick(tick)
+        if seconds is None:
+            raise DefinitionError(
+                'Give a tick, such as "15 minutes", or set it in tablewright.toml.'
+            )
+        last = None if end is None else parse_instant(end, "end")
+        return slot_usage(self.graph, seconds, by, _instant(start, "start"), last)
+
+    def _tick(self, tick: Duration | None) -> float | None:
+        tick = self.settings.tick if tick is None else tick
+        return None if tick is None else positive_seconds(tick, "tick")
+
+    def _node(self, pipeline: PipelineName) -> PipelineNode:
+        nodes = self.graph.pipelines
+        name = pipeline if isinstance(pipeline, str) else getattr(pipeline, "__name__", "")
+        named = (node for node in nodes.values() if node.pipeline.function is pipeline)
+        if node := next(named, None) or nodes.get(name):
+            return node
+        own = [error for error in self.build_errors if error.name == name]
+        if own:
+            raise PipelineError(f"{name} did not build. {own[0]}")
+        broken = "".join(f"\nDid not build: {error}" for error in self.build_errors)
+        raise NotFoundError(f"There is no pipeline {name!r}.{suggestion(name, nodes)}{broken}")
+
+    def _command(self, name: str, options: RunOptions, dry_run: bool = False) -> Command:
+        for option in options.keys() - RunOptions.__optional_keys__:
+            hint = suggestion(option, RunOptions.__optional_keys__)
+            raise DefinitionError(f"{name} has no option {option!r}.{hint}")
+        self._declared.modules.activate()
+        settings = self.settings.overridden(options)
+        workshop = (RehearsalWorkshop if dry_run else Workshop)(
+            settings,
+            Resources(self.graph.resources.values(), options.get("resources")),
+            options.get("executor") or settings.executor,
+            loaded_at=self._loaded_at,
+            restart=options.get("restart", False),
+            quiet=options.get("quiet", False),
+        )
+        return Command(self.graph, workshop, name, _instant(options.get("now")))
+
+    def _shown(self, run: Run, options: RunOptions, *, upcoming: bool = False) -> Run:
+        if not options.get("quiet"):
+            print(run)
+            count = self.settings.overridden(options).show_next if upcoming else 0
+            if count and (coming := self.run_sequence(count, start=options.get("now"))):
+                print(f"\nNext runs:\n{coming.table('pipeline', 'time')}")
+        return run
+
+
+def _instant(moment: Moment | None, keyword: str = "now") -> float:
+    return time.time() if moment is None else parse_instant(moment, keyword)
+
+
+def _is_date(moment: Moment) -> bool:
+    if isinstance(moment, str):
+        return len(moment.strip()) <= len("2026-03-01")
+    return isinstance(moment, date) and not isinstance(moment, datetime)
