@@ -33,7 +33,7 @@ def test_a_table_is_an_ordinary_relation_that_refuses_writes(store, url):
 def test_a_table_of_someone_else_is_never_replaced(url):
     with client(url) as outside:
         outside.execute("create table t as select 42 as answer")
-    with tw.open(url) as store, pytest.raises(tw.Error, match="already exists|Existing object"):
+    with tw.open(url) as store, pytest.raises(tw.Error, match=r"already exists|Existing object"):
         simple(store)
     with client(url) as outside:
         assert outside.execute("select * from t").fetchall() == [(42,)]

@@ -114,6 +114,8 @@ def _from_text(value: str, type_name: str) -> str:
     if type_name.endswith("[]"):
         items = f"""from_json({value}, '["varchar"]')"""
         return f"list_transform({items}, lambda item: {_from_text('item', type_name[:-2])})"
+    if type_name == "interval":
+        value = f"replace({value}, '+', '')"
     return f"unhex({value}[3:])" if type_name == "blob" else f"cast({value} as {type_name})"
 
 

@@ -159,8 +159,8 @@ def versioned(local: Rows, types: dict[str, str], rules: Rules) -> tuple[Rows, i
     """The local rows without their version columns, and the one version that those give."""
     versions = set() if rules.version is None else {rules.version}
     for name in filter(rules.is_version, local.columns):
-        column = _typed(local, {name: "bigint"}, "local").data
-        versions |= set(column[0].unique().to_pylist())  # type: ignore[attr-defined]
+        for batch in _typed(local, {name: "bigint"}, "local").batches():
+            versions |= set(batch.column(0).unique().to_pylist())
     if not versions:
         raise DefinitionError("local has no rows or no version columns, so give version=.")
     if len(versions) > 1 or None in versions:

@@ -5,9 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sqlglot
-from sqlglot import exp
+from sqlglot import TokenType, exp
 from sqlglot.errors import TokenError
-from sqlglot.tokens import TokenType
 
 from tablewright.declarations.names import fold
 from tablewright.engines.dialect import DUCKDB, quote

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tablewright.declarations.table import Names, Table
@@ -66,7 +67,7 @@ class TableHandle(TableReader):
         `scope=["country", "year"]` covers the groups that occur in `rows`; and a list of dicts
         covers exactly those combinations.
         """
-        return self._load("replace", lambda *on: writes.replace(*on, scope), rows, message, force)
+        return self._load("replace", partial(writes.replace, scope=scope), rows, message, force)
 
     def insert(self, rows: Any, *, message: str | None = None, force: bool = False) -> Write:
         """Add rows. A key that is already there is an error."""

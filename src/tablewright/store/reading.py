@@ -12,6 +12,7 @@ from tablewright.errors import DefinitionError, NotFoundError
 from tablewright.storage import history
 from tablewright.storage.commits import Commit, read_log
 from tablewright.storage.database import Database
+from tablewright.storage.history import Listing
 from tablewright.storage.reads import rows_sql
 from tablewright.storage.releases import Moment, releases, resolve_version
 from tablewright.storage.snapshot import Snapshot
@@ -137,7 +138,7 @@ class TableReader:
         whose row changed.
         """
 
-        def listing(snap: Snapshot, table: StoredTable) -> history.Listing:
+        def listing(snap: Snapshot, table: StoredTable) -> Listing:
             first, last = (
                 resolve_version(snap, release=v) if isinstance(v, str) else resolve_version(snap, v)
                 for v in (since, self._pin if until is None else until)
@@ -211,7 +212,7 @@ class TableReader:
 
     def _listed(
         self,
-        build: Callable[[Snapshot, StoredTable], history.Listing],
+        build: Callable[[Snapshot, StoredTable], Listing],
         where: str | None = None,
         params: Parameters = None,
     ) -> pa.Table:
@@ -220,7 +221,7 @@ class TableReader:
 
 
 def fetch_listing(
-    snap: Snapshot, listing: history.Listing, where: str | None = None, params: Parameters = None
+    snap: Snapshot, listing: Listing, where: str | None = None, params: Parameters = None
 ) -> pa.Table:
     condition = filtered(snap, listing.columns, where, params, None)
     sql = f"select * from ({listing.sql}) t{condition} order by {', '.join(listing.order)}"
