@@ -35,6 +35,14 @@ def print_json(value: object) -> None:
     print(json.dumps(_plain(value), indent=2))
 
 
+def report(outcome: object, sentence: str, json: bool) -> None:
+    """Print what a command did, as JSON or in words."""
+    if json:
+        print_json(outcome)
+    else:
+        say(sentence)
+
+
 def print_rows(
     rows: Any, *, json: bool = False, columns: Sequence[str] | None = None, empty: str = "No rows."
 ) -> None:

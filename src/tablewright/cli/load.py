@@ -1,0 +1,197 @@
+"""The command that loads files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from tablewright.cli.options import HERE, Where
+from tablewright.cli.output import progress, report
+from tablewright.cli.tables import open_existing, split_names, split_pairs
+from tablewright.declarations.files import File, file
+from tablewright.declarations.names import fold, table_name
+from tablewright.declarations.table import Extra, Table, checked_columns
+from tablewright.errors import DefinitionError, SchemaError
+
+if TYPE_CHECKING:
+    from tablewright.engines.rows import Rows
+    from tablewright.store.store import Store
+
+
+@Parameter(name="*", group="Reading")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read a file.
+
+    Parameters
+    ----------
+    format
+        csv, tsv, jsonl, parquet, xlsx or sas, when the suffix does not tell.
+    sheet
+        A worksheet's name, or its position from 1.
+    encoding
+        Of text that is not UTF-8, such as cp1252.
+    delimiter
+        The character between cells.
+    decimal
+        The decimal mark: a point or a comma.
+    date_format
+        A strptime pattern, such as %d/%m/%Y.
+    tz
+        The time zone of times written without one.
+    header
+        The line that holds the column names.
+    first_row
+        The line on which the data start.
+    skip_footer
+        How many rows at the end are not data.
+    nulls
+        A further text that means NULL. May be repeated.
+    zero_padded
+        Read 007 as 7 in a number column.
+    verbatim
+        Keep spaces around text, and accents as they are encoded.
+    """
+
+    format: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    tz: str | None = None
+    header: int | None = None
+    first_row: int | None = None
+    skip_footer: int | None = None
+    nulls: Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, show_default=False)] = ()
+    zero_padded: bool = False
+    verbatim: bool = False
+
+
+AS_FOUND = Reading()
+
+
+def load(
+    table: str,
+    path: Path,
+    /,
+    *more: Path,
+    mode: Literal["replace", "upsert", "insert"] = "replace",
+    key: list[str] | None = None,
+    type: list[str] | None = None,
+    scope: list[str] | None = None,
+    extra: Extra | None = None,
+    tolerance: float | None = None,
+    message: str | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+    json: bool = False,
+    reading: Reading = AS_FOUND,
+    place: Where = HERE,
+) -> None:
+    """Load files into a table, in one commit. Rows that leave stay in its history.
+
+    Parameters
+    ----------
+    table
+        The table. A new one is made as the project declares it, or else from the file.
+    path
+        A CSV, TSV, JSON Lines, Parquet, xlsx, sas7bdat or xpt file.
+    more
+        Further files.
+    mode
+        Make the table equal the rows; add and change rows by key; or only add.
+    key
+        The columns that identify a row of a new table, with commas between them.
+    type
+        A new table's column type, as in county=text. May be repeated; the rest are inferred.
+    scope
+        Replace only the groups of these columns that occur in the files.
+    extra
+        What an unknown column does, from now on.
+    tolerance
+        Floats this close, relatively, count as unchanged from now on, as in 1e-6.
+    message
+        A note for the log.
+    force
+        Override a no_drop check this once.
+    dry_run
+        Only count what a replace would change.
+    json
+        Print the counts as JSON.
+    """
+    if mode != "replace" and (scope or dry_run):
+        raise DefinitionError("--scope and --dry-run go with --mode replace only.")
+    if dry_run and (key or type or extra or tolerance is not None):
+        raise DefinitionError("--dry-run changes nothing, so it takes no rules for the table.")
+    files = [file(each, **vars(reading)) for each in (path, *more)]
+    rules = {"key": split_names(key), "extra": extra, "tolerance": tolerance}
+    opened = open_existing(place) if dry_run else place.open_store()
+    with opened as store, progress(f"Loading {table}") as update, _counting(update, table):
+        if dry_run:
+            result: Any = store.table(table).diff(files, split_names(scope))
+        else:
+            declaration = _declaration(store, place, table, rules)
+            options: dict[str, Any] = {"scope": split_names(scope)} if scope else {}
+            with (
+                _rows(
+                    store, declaration, files, split_pairs(type, "--type", "county=text")
+                ) as rows,
+                store.transaction(message or ", ".join(each.path.name for each in files)),
+            ):
+                result = getattr(store.table(declaration), mode)(rows, force=force, **options)
+    counts = {name: value for name, value in vars(result).items() if name != "rows"}
+    report({"table": table} | counts, f"{table} {'would change: ' * dry_run}{result}", json)
+
+
+def _declaration(store: Store, place: Where, table: str, rules: dict[str, Any]) -> Table:
+    """The command's own rules, or the project's for a table that is not in the store yet."""
+    if store.table(table).exists or not (place.settings().root / "pipelines").is_dir():
+        return Table(table, **rules)
+    project = place.load()
+    declared = {fold(name): each for name, each in project.tables.items()}
+    if (found := declared.get(fold(table_name(table)))) is None:
+        if project.build_errors:
+            raise DefinitionError(
+                f"The project may declare {table}, but does not load: {project.build_errors[0]}"
+            )
+        return Table(table, **rules)
+    if any(value is not None for value in rules.values()):
+        raise DefinitionError(f"The project declares {table}. Change its rules there.")
+    return found
+
+
+@contextmanager
+def _rows(store: Store, table: Table, files: list[File], types: dict[str, str]) -> Iterator[Rows]:
+    """Read the files before anything is declared, so that a bad one leaves no trace."""
+    from tablewright.formats.sources import read_rows
+
+    with store.database.read(before_write=True) as snap:
+        stored = snap.find(table.name)
+    columns = stored.types if stored else table.columns or {}
+    options = (stored.options if stored else {}) | table.options()
+    types = checked_columns(types, table.name) if types else {}
+    if columns and not types.items() <= columns.items():
+        raise SchemaError(f"{table.name} has its columns already, and --type differs from them.")
+    extra = options.get("extra", "error") if columns else "add"
+    private = bool(options.get("corrections"))
+    with read_rows(
+        files, columns=columns or types, extra=extra, table=table.name, private=private
+    ) as rows:
+        yield rows
+
+
+@contextmanager
+def _counting(update: Callable[..., None], table: str) -> Iterator[None]:
+    from tablewright.formats.sources import on_progress
+
+    token = on_progress.set(lambda n: update(description=f"Loading {table}: {n:,} rows read"))
+    try:
+        yield
+    finally:
+        on_progress.reset(token)

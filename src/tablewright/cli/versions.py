@@ -1,0 +1,249 @@
+"""Commands on a store's history, and on the store as a whole."""
+
+from __future__ import annotations
+
+from datetime import UTC
+from pathlib import Path
+
+from tablewright.cli.options import HERE, Where
+from tablewright.cli.output import counted, print_rows, progress, report
+from tablewright.cli.tables import NOW, When, open_existing, print_some, write_file
+from tablewright.errors import DefinitionError
+
+
+def log(
+    table: str | None = None, /, *, limit: int = 20, json: bool = False, place: Where = HERE
+) -> None:
+    """List commits, newest first, with the rows added (+), changed (~) and removed (−).
+
+    Parameters
+    ----------
+    table
+        Only the commits that changed this table.
+    limit
+        How many to list; 0 lists all.
+    json
+        Print JSON.
+    """
+    with open_existing(place) as store:
+        commits = (store.table(table) if table else store).log(limit if limit > 0 else None)
+        releases = store.releases()
+    rows = []
+    for commit in commits:
+        named = [release.name for release in releases if release.version == commit.version]
+        if json:
+            tables = {name: counts._asdict() for name, counts in commit.tables.items()}
+            rows.append(vars(commit) | {"tables": tables, "releases": named})
+        else:
+            rows.append(
+                {
+                    "version": commit.version,
+                    "time (UTC)": f"{commit.time.astimezone(UTC):%Y-%m-%d %H:%M:%S}",
+                    "author": commit.author,
+                    "changes": [f"{name} {counts}" for name, counts in commit.tables.items()],
+                    "release": named,
+                    "message": "; ".join(filter(None, [commit.message, *commit.remarks])),
+                }
+            )
+    print_rows(rows, json=json, empty="No commits yet.")
+
+
+def diff(
+    table: str,
+    /,
+    *,
+    since: str | None = None,
+    until: str | None = None,
+    output: Path | None = None,
+    limit: int = 100,
+    json: bool = False,
+    place: Where = HERE,
+) -> None:
+    """Show the rows that differ between two versions of a table.
+
+    Parameters
+    ----------
+    table
+        The table.
+    since
+        A release's name or a version. By default the one before the table's latest change.
+    until
+        A release's name or a version. By default the present.
+    output
+        Write all rows to this file, in the format of its suffix.
+    limit
+        How many rows to show as a table; 0 shows all.
+    json
+        Print all rows as JSON.
+    """
+    with open_existing(place) as store, progress(f"Comparing {table}"):
+        named = {release.name: release.version for release in store.releases()}
+        handle = store.table(table)
+        first, last = _version(since, named), _version(until, named)
+        if first is None:
+            end = named.get(last) if isinstance(last, str) else last
+            versions = (c.version for c in handle.log() if end is None or c.version <= end)
+            first = next(versions, 1) - 1
+        rows = handle.changes(first, last)
+    if output:
+        write_file(rows, output, json)
+    else:
+        print_some(rows, limit, json)
+
+
+def release(
+    name: str | None = None,
+    /,
+    *,
+    version: int | None = None,
+    json: bool = False,
+    place: Where = HERE,
+) -> None:
+    """Name a version of the whole store for good, or list the releases.
+
+    Parameters
+    ----------
+    name
+        The new release's name. Without one, the releases are listed.
+    version
+        The commit to name. By default the latest.
+    json
+        Print JSON.
+    """
+    if name is None and version is not None:
+        raise DefinitionError("--version needs a name for the release.")
+    with open_existing(place) as store:
+        if name is None:
+            print_rows(store.releases(), json=json, empty="No releases yet.")
+        else:
+            made = store.release(name, version)
+            report(made, f"Release {made.name} names version {made.version}.", json)
+
+
+def restore(
+    table: str,
+    /,
+    *,
+    message: str | None = None,
+    force: bool = False,
+    json: bool = False,
+    when: When = NOW,
+    place: Where = HERE,
+) -> None:
+    """Put a table back as it was. This is a new commit, so it can be undone too.
+
+    Parameters
+    ----------
+    table
+        The table.
+    message
+        A note for the log.
+    force
+        Override a no_drop check this once.
+    json
+        Print the counts as JSON.
+    """
+    with open_existing(place) as store, progress(f"Restoring {table}"):
+        write = store.table(table).restore(**vars(when), message=message, force=force)
+    report({"table": table} | vars(write), f"{table} {write}", json)
+
+
+def prune(*, keep: str, json: bool = False, place: Where = HERE) -> None:
+    """Drop the past rows that no release, running pipeline or recent version can see.
+
+    Parameters
+    ----------
+    keep
+        How far back every version stays readable, as in "90 days".
+    json
+        Print the count as JSON.
+    """
+    with open_existing(place) as store, progress("Pruning"):
+        count = store.prune(keep)
+    report({"rows": count}, f"Dropped {counted(count, 'past row')}.", json)
+
+
+def purge(
+    table: str,
+    /,
+    *,
+    where: str,
+    yes: bool = False,
+    message: str | None = None,
+    json: bool = False,
+    place: Where = HERE,
+) -> None:
+    """Erase rows from every version and release, and from what derives from them, for good.
+
+    Parameters
+    ----------
+    table
+        The table.
+    where
+        The SQL condition that the rows meet. It is not logged.
+    yes
+        Go ahead. Without it, the command only counts the current rows that match, and fails.
+    message
+        A note for the log, such as the request's reference.
+    json
+        Print the outcome as JSON.
+    """
+    with open_existing(place) as store, progress(f"Purging {table}"):
+        handle = store.table(table)
+        if not yes:
+            raise DefinitionError(
+                f"This matches {handle.count(where):,} of the {counted(handle.count(), 'row')} "
+                f"now in {table}, and maybe past ones. Nothing was erased. A purge cannot be "
+                "undone: add --yes to go ahead."
+            )
+        outcome = handle.purge(where, message=message)
+    report(outcome, str(outcome), json)
+
+
+def backup(path: Path, /, *, json: bool = False, place: Where = HERE) -> None:
+    """Make a consistent copy of the store and its run ledger, while runs go on.
+
+    Parameters
+    ----------
+    path
+        A new DuckDB file. It can be opened as a store.
+    json
+        Print the outcome as JSON.
+    """
+    with open_existing(place) as store, progress("Backing up"):
+        written = store.backup(path)
+    report({"path": written}, f"Backed up to {written}.", json)
+
+
+def copy(source: str, target: str, /, *, json: bool = False) -> None:
+    """Copy a store, with its history, releases, corrections and ledger, to either engine.
+
+    Parameters
+    ----------
+    source
+        A DuckDB file or a postgresql:// address. It is left as it is.
+    target
+        A new DuckDB file, or the address of a database without tables of Tablewright's.
+    json
+        Print the outcome as JSON.
+    """
+    from tablewright.engines.location import Location
+    from tablewright.store.store import open
+
+    with open(source, create=False) as store, progress("Copying"):
+        store.copy_to(target)
+    with open(target, create=False) as copied:
+        tables, version = copied.tables(), copied.version
+    shown = Location.parse(target).display
+    report(
+        {"target": shown, "tables": tables, "version": version},
+        f"Copied {counted(len(tables), 'table')}, up to version {version}, to {shown}.",
+        json,
+    )
+
+
+def _version(given: str | None, releases: dict[str, int]) -> int | str | None:
+    """A release may be called 2026 or v2, so its name wins over a version's number."""
+    if given is None or given in releases or not given.removeprefix("v").isdecimal():
+        return given
+    return int(given.removeprefix("v"))
