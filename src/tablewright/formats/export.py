@@ -17,7 +17,7 @@ from tablewright.declarations.files import file_format
 from tablewright.errors import DataError, DefinitionError
 from tablewright.formats.arrays import any_true, constant, texts
 from tablewright.formats.pieces import numbered
-from tablewright.formats.spelling import as_json, as_text, is_number, quoted
+from tablewright.formats.spelling import as_json, as_text, is_number, quoted, with_text_columns
 
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
 _SIGNED_NUMBER = r"^-?\d*\.?\d*$"
@@ -100,16 +100,12 @@ def _write_parquet(batches: pa.RecordBatchReader, path: Path) -> int:
     import pyarrow.parquet as pq
 
     # Parquet has no type for an interval, so it is spelled out.
-    spelled = [field.name for field in batches.schema if "interval" in str(field.type)]
-    schema = pa.schema(f.with_type(pa.string()) if f.name in spelled else f for f in batches.schema)
+    intervals = [field.name for field in batches.schema if "interval" in str(field.type)]
+    batches = with_text_columns(batches, intervals)
     count = 0
-    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+    with pq.ParquetWriter(path, batches.schema, compression="zstd") as writer:
         for batch in batches:
-            columns = [
-                column if column.type == field.type else as_text(column)
-                for column, field in zip(batch.columns, schema, strict=True)
-            ]
-            writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
+            writer.write_batch(batch)
             count += batch.num_rows
     return count
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from tablewright.declarations.names import fold
 from tablewright.errors import DataError, SchemaError
 from tablewright.formats.objects import from_objects
-from tablewright.formats.pieces import Source, batch_of, numbered, piece_rows
+from tablewright.formats.pieces import Source, batch_of, no_rows, numbered, piece_rows
 
 
 def frame_source(rows: Any, known: Collection[str], skip_others: bool) -> Source:
@@ -148,4 +148,4 @@ def _stream(frame: Any) -> Iterator[pa.RecordBatch]:
         empty = False
         yield batch
     if empty:
-        yield batch_of([(field, pa.nulls(0, field.type)) for field in reader.schema])
+        yield no_rows(reader.schema)

@@ -167,7 +167,7 @@ def _keeps_digits(cell: str) -> None:
 
 def _largest(values: pa.Array) -> float:
     extremes = pc.min_max(values).as_py()
-    return max(abs(extremes["min"] or 0), abs(extremes["max"] or 0))  # type: ignore[no-any-return]
+    return max(abs(extremes["min"] or 0), abs(extremes["max"] or 0))
 
 
 def _longer(text: pa.Array, size: int) -> pa.Array:

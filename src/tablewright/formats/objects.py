@@ -72,7 +72,7 @@ def spell(value: Any) -> str | None:
 
 
 def _kind(name: str, python_type: type) -> type:
-    if python_type is pa.MonthDayNano:
+    if python_type.__name__ == "MonthDayNano":
         return python_type
     if issubclass(python_type, list | tuple):
         return list

@@ -13,14 +13,14 @@ from tablewright.engines.rows import Rows
 from tablewright.engines.types import column_type
 from tablewright.errors import DataError, SchemaError
 from tablewright.formats.matching import Matcher
-from tablewright.formats.pieces import Source, batch_of, numbered, piece_rows
+from tablewright.formats.pieces import Source, no_rows, numbered, piece_rows
 
 
 def parquet_source(file: File) -> Source:
     def batches() -> Iterator[pa.RecordBatch]:
         with _opened(file.path) as parquet:
             schema = parquet.schema_arrow
-            yield batch_of([(field, pa.nulls(0, field.type)) for field in schema])
+            yield no_rows(schema)
             yield from parquet.iter_batches(piece_rows(len(schema)))
 
     return Source(str(file.path), lambda: numbered(batches()))

@@ -42,6 +42,10 @@ def batch_of(columns: Sequence[tuple[pa.Field, pa.Array]]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays([array for _, array in columns], schema=schema)
 
 
+def no_rows(schema: pa.Schema) -> pa.RecordBatch:
+    return batch_of([(field, pa.nulls(0, field.type)) for field in schema])
+
+
 def numbered(batches: Iterator[pa.RecordBatch]) -> Iterator[Piece]:
     """Batches as pieces of bounded size, with their rows counted from 1."""
     first = 1

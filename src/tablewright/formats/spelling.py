@@ -1,6 +1,7 @@
 """Values of any column type as the text that reads back to them."""
 
 import json
+from collections.abc import Collection
 from decimal import Decimal
 from math import isfinite
 from typing import Any
@@ -41,6 +42,20 @@ def as_json(values: pa.Array) -> pa.Array:
         escaped = map_distinct(text.filter(special), lambda s: json.dumps(s, ensure_ascii=False))
         text = pc.replace_with_mask(quoted(text), special, escaped)
     return text.fill_null(constant("null"))
+
+
+def with_text_columns(rows: pa.RecordBatchReader, names: Collection[str]) -> pa.RecordBatchReader:
+    """The same rows with these columns spelled out, for a format that lacks their types."""
+    if not names:
+        return rows
+    schema = pa.schema([f.with_type(pa.string()) if f.name in names else f for f in rows.schema])
+
+    def spelled(batch: pa.RecordBatch) -> pa.RecordBatch:
+        columns = zip(schema.names, batch.columns, strict=True)
+        arrays = [as_text(column) if name in names else column for name, column in columns]
+        return pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+    return pa.RecordBatchReader.from_batches(schema, map(spelled, rows))
 
 
 def quoted(text: pa.Array) -> pa.Array:

@@ -1,0 +1,44 @@
+"""A Delta Lake table, as the source or the sink of a table."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from tablewright.errors import DefinitionError
+
+
+@dataclass(frozen=True, repr=False)
+class Delta:
+    """What `tw.delta` returns."""
+
+    uri: str
+    storage_options: dict[str, str] = field(default_factory=dict, hash=False)
+    overwrite: bool = False
+
+    def __repr__(self) -> str:
+        return f"delta({str(self)!r}{', overwrite=True' * self.overwrite})"
+
+    def __str__(self) -> str:
+        """The address, without a password or a signature."""
+        if "://" not in self.uri:
+            return self.uri
+        return re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", self.uri.partition("?")[0])
+
+
+def delta(
+    uri: str | os.PathLike[str],
+    *,
+    storage_options: Mapping[str, str] | None = None,
+    overwrite: bool = False,
+) -> Delta:
+    """A Delta table to give as `source=` or `sink=`. Nothing is read until a refresh.
+
+    Args:
+        uri: A folder, or an address such as `s3://bucket/table`.
+        storage_options: Credentials and settings for the `deltalake` package. Never stored.
+        overwrite: Let a sink take over a Delta table that something else made.
+    """
+    if not isinstance(uri, str | os.PathLike) or not os.fspath(uri).strip():
+        raise DefinitionError("tw.delta takes a folder, or an address such as s3://bucket/table.")
+    return Delta(os.path.expanduser(uri), dict(storage_options or {}), overwrite)
