@@ -56,6 +56,8 @@ def seal(tx: Transaction) -> None:
             _cancel_returned_rows(tx, table, tally)
     written = [(table, tally) for table, tally in written if tally.moved]
     _enforce_checks(tx, written)
+    for callback in tx.on_seal:
+        callback()
     state = tx.entry("store")
     if written:
         state |= {"version": tx.next_version, "time": _log(tx, written, state["time"])}

@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+from tablewright.engines.location import Location
 from tablewright.engines.session import Session
 from tablewright.engines.shared_file import DuckDBEngine
 from tablewright.errors import StoreError
@@ -13,17 +14,13 @@ from tablewright.storage import catalog
 from tablewright.storage.database import Database
 from tablewright.storage.indexes import keep_indexes
 from tablewright.storage.schema import create_physically
+from tablewright.storage.snapshot import Snapshot
 
 
 def copy_store(source: Database, target: Database) -> None:
     """Copy one snapshot of everything into an empty store, in one transaction."""
-    if source.location == target.location:
-        raise StoreError("A store cannot be copied onto itself.")
     with source.read() as snap, target.write() as tx:
-        if tx.version or tx.tables():
-            raise StoreError(
-                f"{target.location.display} already has tables. Copy to an empty store."
-            )
+        require_empty(tx, target.location)
         for key, text in snap.raw_entries.items():
             if not key.startswith(catalog.LOCAL):
                 tx.set_entry(key, json.loads(text))
@@ -34,6 +31,11 @@ def copy_store(source: Database, target: Database) -> None:
             for relation, columns in table.relations().items():
                 _copy_rows(snap.session, tx.session, relation, columns)
             keep_indexes(tx, table)
+
+
+def require_empty(snap: Snapshot, location: Location) -> None:
+    if snap.version or snap.tables():
+        raise StoreError(f"{location.display} already has tables. Copy to an empty store.")
 
 
 def _copy_rows(source: Session, target: Session, relation: str, columns: dict[str, str]) -> None:

@@ -1,7 +1,7 @@
 """A commit in the making. Rows enter a table by `append` and leave it by `retire`, only."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,6 +50,8 @@ class Transaction(Snapshot):
         self.unsaved: dict[str, str | None] = {}
         # Remarks for the commit log, such as a forced write.
         self.remarks: list[str] = []
+        # Called just before the commit, when no further row will change.
+        self.on_seal: list[Callable[[], None]] = []
         # Counts the changes made, to tell whether a failed step left any behind.
         self.steps = 0
         self.spoiled = False

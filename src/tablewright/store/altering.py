@@ -67,10 +67,10 @@ def restore(tx: Transaction, table: StoredTable, version: int) -> writes.Write:
     """Make the table what it was: rows, columns and key. Corrections stay as they are now."""
     target = written_table(tx, table)
     # Before corrections were switched on there was no base, and the table itself was one.
-    source = target if target.layouts[0].since <= version else table
+    source = target if target.options.get("since", 0) <= version else table
     then = source.layout_at(version)
     rows = tx.session.temp(rows_sql(source, tx.dialect, version))
-    ids = {column.id: column for column in target.columns} if source is target else {}
+    ids = {column.id: column for column in target.columns}
     renamed = [ids[c.id]._replace(name=c.name) for c in then.columns if c.id in ids]
     if renamed and any(ids[column.id].name != column.name for column in renamed):
         names = {ids[column.id].name: column.name for column in renamed}

@@ -132,7 +132,7 @@ class Store:
 
         return refresh(self, nodes, options)
 
-    def explain(self, node: Any) -> Any:
+    def explain(self, node: Any) -> str:
         """How a derived table is maintained, operator by operator, with the SQL."""
         from tablewright.derived.explain import explain
 
@@ -156,6 +156,13 @@ class Store:
 
         return Corrections(self.database, self.table(table).name)
 
+    def drop(self, table: Any) -> None:
+        """Remove a table with all its history. Refused if a release or another table needs it."""
+        from tablewright.store.dropping import drop
+
+        with self.database.write() as tx:
+            drop(tx, tx.table(table))
+
     def prune(self, keep: str | timedelta) -> int:
         """Drop past rows that no release, running pipeline or version within `keep` can see."""
         from tablewright.schedule.history import pinned_versions
@@ -170,11 +177,12 @@ class Store:
 
     def check(self) -> None:
         """Raise `StoreError` unless history is sound and derived tables equal their queries."""
-        from tablewright.derived.upkeep import verify
+        from tablewright.corrections import invariants as corrected
+        from tablewright.derived import upkeep as derived
         from tablewright.storage.invariants import broken_invariants
 
         with self.database.read() as snap:
-            problems = [*broken_invariants(snap), *verify(snap)]
+            problems = [*broken_invariants(snap), *corrected.verify(snap), *derived.verify(snap)]
         if problems:
             raise StoreError("\n  ".join([f"{self.location.display} is damaged:", *problems]))
 
@@ -201,12 +209,17 @@ class Store:
     def copy_to(self, url: Address) -> None:
         """Copy every version, release and correction, and the ledger, to an empty store."""
         from tablewright.schedule.transfer import copy_ledger
-        from tablewright.storage.copying import copy_store
+        from tablewright.storage.copying import copy_store, require_empty
 
         self._outside_transaction("A copy")
+        if Location.parse(url) == self.location:
+            raise StoreError("A store cannot be copied onto itself.")
+        self.heads()  # fails if there is no store to copy
         with Store(url) as target:
+            with target.database.read() as snap:
+                require_empty(snap, target.location)
+            copy_ledger(self.location, target.location, replace=True)  # first, as in a backup
             copy_store(self.database, target.database)
-            copy_ledger(self.location, target.location)
 
     def committed(self, token: str) -> int | None:
         """The version of the commit that was made with this token."""

@@ -1,0 +1,35 @@
+"""Removing a table that nothing needs any more."""
+
+from tablewright.declarations.names import fold
+from tablewright.derived import records
+from tablewright.errors import DefinitionError
+from tablewright.storage import schema
+from tablewright.storage.checks import dependants
+from tablewright.storage.reads import rows_sql
+from tablewright.storage.releases import releases
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
+
+
+def drop(tx: Transaction, table: StoredTable) -> None:
+    def refusal(reason: str) -> DefinitionError:
+        return DefinitionError(f"{table.name} cannot be dropped: {reason}.")
+
+    if table.hidden or table.kind not in ("table", "derived"):
+        raise refusal("it belongs to another table")
+    if table.options.get("corrections"):
+        raise refusal("its corrections are an audit trail, which is kept for good")
+    readers = [other.name for other in dependants(tx, table)] + [
+        record.node.name
+        for record in records.load_all(tx)
+        if fold(table.name) in map(fold, record.sources)
+    ]
+    if readers:
+        raise refusal(f"it is read by {', '.join(readers)}")
+    for release in releases(tx):
+        if table.readable(release.version) and tx.session.fetch(
+            f"select 1 from ({rows_sql(table, tx.dialect, release.version)}) q limit 1"
+        ):
+            raise refusal(f"the release {release.name!r} has rows of it")
+    records.forget(tx, table.name)
+    schema.drop_table(tx, table)
