@@ -1,0 +1,82 @@
+"""How a node reads its sources: their rows now, their rows then, and what changed between."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+
+from tablewright.declarations.names import fold, unused_name
+from tablewright.derived.operators.operator import listed
+from tablewright.storage.reads import changes_sql, rows_sql
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.tables import Head, StoredTable
+
+
+class ChangePool:
+    """Fetches a table's changes once for all the nodes of a commit, in the columns they use."""
+
+    def __init__(self, snap: Snapshot) -> None:
+        self._snap = snap
+        self._columns: dict[str, set[str]] = defaultdict(set)
+        self._readers: Counter[str] = Counter()
+        self._fetched: dict[tuple[int, int, Head], tuple[str, set[str]]] = {}
+
+    def expect(self, table: str, columns: Iterable[str], readers: int) -> None:
+        self._columns[fold(table)].update(map(fold, columns))
+        self._readers[fold(table)] += readers
+
+    def changes(self, table: StoredTable, since: int, columns: Iterable[str]) -> str:
+        """A relation with at least these columns, under their physical names, and the sign `w`."""
+        wanted, key = set(map(fold, columns)), (table.id, since, table.head)
+        relation, held = self._fetched.get(key, (None, set()))
+        if relation is not None and wanted <= held:
+            return relation
+        wanted |= self._columns[fold(table.name)]
+        chosen = [column for column in table.columns if fold(column.name) in wanted]
+        dialect, sign = self._snap.dialect, unused_name("sign", table.types)
+        signed = changes_sql(table, dialect, since, columns=[c.name for c in chosen], sign=sign)
+        names = listed([column.physical for column in chosen], ["w"])
+        select = f"select * from ({signed}) c({names})"
+        if self._readers[fold(table.name)] <= 1:
+            return f"({select})"
+        relation = self._snap.session.temp(select).sql
+        self._fetched[key] = relation, wanted
+        return relation
+
+
+class Feed:
+    """One source. `since` is the version last read, if the node can go on from there.
+
+    `columns` arguments map the names to give (ready for SQL) to the table's own. With `at`, the
+    feed shows that version in place of the present.
+    """
+
+    def __init__(
+        self,
+        table: StoredTable,
+        since: int | None = None,
+        changed: int = 0,
+        pool: ChangePool | None = None,
+        at: int | None = None,
+    ) -> None:
+        self.table = table
+        self.since = since
+        # At least the number of signed rows, and 0 only if there are none.
+        self.changed = changed
+        self.pool = pool or ChangePool(table.snapshot)
+        self.at = at
+
+    @property
+    def size(self) -> int:
+        return self.table.head.rows
+
+    def rows(self, columns: Mapping[str, str], *, old: bool = False) -> str:
+        version = self.since if old and self.changed else self.at
+        rows = rows_sql(self.table, self.table.snapshot.dialect, version, columns.values())
+        return f"select * from ({rows}) t({listed(columns)})" if columns else rows
+
+    def changes(self, columns: Mapping[str, str]) -> str:
+        assert self.since is not None
+        relation = self.pool.changes(self.table, self.since, columns.values())
+        named = (f"{self.table.column(own).physical} as {name}" for name, own in columns.items())
+        return f"select {listed(named, ['w'])} from {relation} c"

@@ -1,0 +1,176 @@
+"""GROUP BY and DISTINCT: a row of accumulators for each group."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tablewright.derived.operators.accumulators import KINDS, Accumulator
+from tablewright.derived.operators.evaluation import CheaperToRecompute, Evaluation, any_null
+from tablewright.derived.operators.operator import Stateful, listed, mentioned, union_all
+
+
+@dataclass(eq=False)
+class Aggregate(Stateful):
+    """`results` are computed from `slots` (kind, name, type, SQL) and the group's row count `n`.
+
+    Without keys there is always exactly one group, even of no rows.
+    """
+
+    keys: dict[str, str]
+    slots: list[list[str]]
+    results: dict[str, str]
+
+    @property
+    def accumulators(self) -> list[Accumulator]:
+        return [KINDS[kind](*fields) for kind, *fields in self.slots]
+
+    @property
+    def state_columns(self) -> dict[str, str]:
+        return self.keys | self._measures
+
+    @property
+    def settled(self) -> bool:
+        return all(accumulator.settled for accumulator in self.accumulators)
+
+    @property
+    def _measures(self) -> dict[str, str]:
+        return {"n": "bigint"} | {c: t for a in self.accumulators for c, t in a.columns.items()}
+
+    def rows(self, run: Evaluation, *, old: bool = False) -> str:
+        return self._results(run.stored(self, old=old), [])
+
+    def computed(self, run: Evaluation) -> str:
+        fresh = self._grouped(run, self.inputs[0].rows(run))
+        if self.settled or not run.remembers:
+            return fresh
+        values = self._reread({column: f"s.{column}" for column in self._measures})
+        return (
+            f"select {listed((f'f.{key}' for key in self.keys), _named(values))} from ({fresh}) f "
+            f"left join {run.state(self)} s on {run.same(self.keys, 'f', 's')}"
+        )
+
+    def changes(self, run: Evaluation) -> str | None:
+        changes = run.changes(self.inputs[0])
+        if changes is None:
+            return None
+        if self in run.closed:
+            changes = self._reopen(run, changes)
+        merged = run.temp(self._merged(run, changes))
+        if not merged.count:
+            return None
+        touched = self._with_rereads(run, merged.sql)
+        alive = f"select {listed(self.state_columns)} from {touched} where {self._alive}"
+        stored = self._before(touched, "true")
+        run.replace_keys(self, self.keys, f"select * from {touched}", stored, alive)
+        visible = sorted(mentioned(*self.results.values()) & set(self._measures))
+        moved = [f"{column} is distinct from old_{column}" for column in visible]
+        counted = any(result == "n" for result in self.results.values())
+        moved.append("n <> old_n" if counted else "n = 0")
+        differs = " or ".join(["old_n is null", *moved])
+        after = f"select * from {touched} where {self._alive} and ({differs})"
+        before = self._before(touched, differs)
+        return union_all([self._results(before, ["-1 as w"]), self._results(after, ["1 as w"])])
+
+    def keep(self, needed: set[str]) -> set[str]:
+        super().keep(needed)
+        self.results = {name: sql for name, sql in self.results.items() if name in needed}
+        used = mentioned(*self.results.values())
+        self.slots = [slot for slot in self.slots if slot[1] in used]
+        return set(self.keys) | mentioned(*(slot[3] for slot in self.slots))
+
+    def describe(self) -> str:
+        name = "aggregate" if self.results else "distinct"
+        if not all(accumulator.merges for accumulator in self.accumulators):
+            return f"{name}: recompute touched groups"
+        if any(accumulator.stale() for accumulator in self.accumulators):
+            return f"{name}: accumulators; recompute a group where merging is not exact"
+        return f"{name}: accumulators"
+
+    @property
+    def _alive(self) -> str:
+        return "n > 0" if self.keys else "true"
+
+    def _results(self, groups: str, sign: list[str]) -> str:
+        items = [f"{self.results[c]} as {c}" if c in self.results else c for c in self.columns]
+        return f"select {listed(items, sign)} from ({groups}) g"
+
+    def _before(self, touched: str, where: str) -> str:
+        values = listed(self.keys, (f"old_{c} as {c}" for c in self._measures), ["stored_at"])
+        rows = f"select * from {touched} where old_n is not null and ({where})"
+        return f"select {values} from ({rows}) t"
+
+    def _by_group(self, values: Mapping[str, str], rows: str) -> str:
+        group = f" group by {listed(self.keys)}" if self.keys else ""
+        return f"select {listed(self.keys, _named(values))} from ({rows}) i{group}"
+
+    def _grouped(self, run: Evaluation, rows: str) -> str:
+        values = {"n": "count(*)"}
+        for accumulator in self.accumulators:
+            values |= accumulator.computed(run.postgres)
+        return self._by_group(values, rows)
+
+    def _merged(self, run: Evaluation, changes: str) -> str:
+        """Each touched group: its stored values as `old_*`, and its values after the merge."""
+        partial, merged = {"n": "coalesce(sum(w), 0)"}, {"n": "coalesce(s.n, 0) + d.n"}
+        for accumulator in self.accumulators:
+            partial |= accumulator.partial(run.postgres)
+            merged |= accumulator.merged()
+        values = {key: f"d.{key}" for key in self.keys} | {"stored_at": f"s.{run.dialect.row_id}"}
+        for column, kind in self._measures.items():
+            values[f"old_{column}"] = f"s.{column}"
+            values[column] = run.dialect.cast(merged[column], kind)
+        if doubts := [test for a in self.accumulators if (test := a.stale())]:
+            values["stale"] = f"coalesce({' or '.join(doubts)}, false)"
+        return (
+            f"select {listed(_named(values))} from ({self._by_group(partial, changes)}) d "
+            f"left join {run.state(self)} s on {run.same(self.keys, 'd', 's')}"
+        )
+
+    def _with_rereads(self, run: Evaluation, merged: str) -> str:
+        if not any(accumulator.stale() for accumulator in self.accumulators):
+            return merged
+        stale = f"select * from {merged} where stale and {self._alive}"
+        groups, rows, nulls, total = run.row(
+            f"select count(*), sum(n), count(*) filter (where {any_null(self.keys)}), "
+            f"(select sum(n) from {run.state(self)}) from ({stale}) t"
+        )
+        if not groups:
+            return merged
+        run.weigh(self, float(rows), float(total or 0), "the grouped rows")
+        members = self.inputs[0].rows(run)
+        if self.keys:
+            members = run.matching(members, stale, run.same(self.keys, "i", "k", nulls=nulls > 0))
+        reread = self._reread({column: f"t.old_{column}" for column in self._measures})
+        kept = [*self.keys, "stored_at", *(f"old_{column}" for column in self._measures)]
+        values = {column: f"t.{column}" for column in kept}
+        for column, kind in self._measures.items():
+            choice = f"case when f.n is null then t.{column} else {reread[column]} end"
+            values[column] = run.dialect.cast(choice, kind)
+        return run.temp(
+            f"select {listed(_named(values))} from {merged} t "
+            f"left join ({self._grouped(run, members)}) f on {run.same(self.keys, 't', 'f')}"
+        ).sql
+
+    def _reread(self, before: dict[str, str]) -> dict[str, str]:
+        values = {"n": "f.n"}
+        for accumulator in self.accumulators:
+            values |= accumulator.reread(before)
+        return values
+
+    def _reopen(self, run: Evaluation, changes: str) -> str:
+        """Restate the touched groups whose accumulators were dropped, as they were before."""
+        changes = f"select * from {run.temp(changes).sql}"
+        closed = run.kept(f"select * from ({changes}) d where {run.closed[self]}")
+        if closed and not self.settled:
+            raise CheaperToRecompute("a closed time bucket changed")
+        if closed:
+            before = self.inputs[0].rows(run, old=True)
+            members = run.matching(before, closed, run.same(self.keys, "i", "k"))
+            run.execute(f"delete from {run.state(self)} where {run.closed[self]}")
+            run.execute(f"insert into {run.state(self)} {self._grouped(run, members)}")
+        return changes
+
+
+def _named(values: Mapping[str, str]) -> list[str]:
+    return [f"{sql} as {name}" for name, sql in values.items()]

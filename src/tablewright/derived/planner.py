@@ -1,0 +1,141 @@
+"""From a declaration to a plan, without touching any data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from sqlglot import exp
+
+from tablewright.declarations.derived import Derived
+from tablewright.declarations.names import fold, table_name
+from tablewright.declarations.types import canonical_type
+from tablewright.derived.operators.operator import Operator, Stateful
+from tablewright.derived.plan import CLOCK, Plan, source_name
+from tablewright.derived.planning import clock
+from tablewright.derived.planning.builder import Builder
+from tablewright.derived.planning.functions import may_pick, unrepeatable
+from tablewright.derived.planning.queries import Queries
+from tablewright.derived.planning.scopes import Unsupported
+from tablewright.derived.planning.sources import (
+    Source,
+    bind,
+    parse_query,
+    source_tables,
+    written_name,
+)
+from tablewright.engines.dialect import DUCKDB, POSTGRES, Dialect
+from tablewright.engines.translation import duckdb_sql, render
+from tablewright.engines.translation_types import NULL
+from tablewright.errors import DefinitionError
+
+# Shared operators are written out for each reader, which doubles with every level of sharing.
+MAX_WRITTEN_OPERATORS = 1_000
+Lookup = Callable[[str], tuple[str, Mapping[str, str]] | None]
+
+
+def query_inputs(query: str, dialect: str) -> list[str]:
+    tree = parse_query(query, dialect)
+    return [table_name(written_name(table)) for table in source_tables(tree)]
+
+
+def query_clock(node: Derived) -> str | None:
+    readings = clock.readings(parse_query(node.query or "", node.dialect))
+    return ("day" if all(map(clock.moves_daily, readings)) else "always") if readings else None
+
+
+def plan_query(node: Derived, lookup: Lookup, dialect: Dialect | str = DUCKDB) -> Plan:
+    """`lookup` gives a table's stored name and its columns' types, or None if there is none."""
+    if isinstance(dialect, str):
+        dialect = DUCKDB if dialect == "duckdb" else POSTGRES
+    tree = parse_query(node.query or "", node.dialect)
+    sql = node.query if node.query and node.dialect == "duckdb" else duckdb_sql(tree)
+    sources = {}
+    for name in map(written_name, source_tables(tree)):
+        found = lookup(table_name(name))
+        if found is None:
+            raise DefinitionError(f"The query reads {name!r}, but there is no such table.")
+        sources[fold(name)] = Source(*found)
+    every_column = {source.name: list(source.columns) for source in sources.values()}
+    plan = Plan(bind(sql, tree, sources), every_column, sql, None)
+    random, readings = unrepeatable(tree), clock.readings(tree)
+    if random or readings:
+        plan.reason, plan.repeatable = f"the query uses {random or 'the clock'}", False
+    else:
+        try:
+            plan.operators = _operators(tree, sources, plan.columns, dialect)
+        except (Unsupported, DefinitionError, RecursionError) as obstacle:
+            what = "its depth" if isinstance(obstacle, RecursionError) else obstacle
+            plan.reason, plan.repeatable = f"not maintained: {what}", _leaves_nothing_open(tree)
+    if readings:
+        values = clock.with_given_time(exp.Select(expressions=[r.copy() for r in readings]))
+        plan.clock = render(values, dialect, tables={CLOCK: clock.CLOCK_COLUMNS})
+    try:
+        plan.direct = _direct(tree, sources, list(plan.reads), dialect)
+    except DefinitionError:
+        # The operators also spell some things that the plain translation does not.
+        if not plan.operators:
+            raise
+    return plan
+
+
+def _direct(
+    tree: exp.Expr, sources: Mapping[str, Source], order: list[str], dialect: Dialect
+) -> str:
+    tree = tree.copy()
+    tables: dict[str, Mapping[str, str]] = {CLOCK: clock.CLOCK_COLUMNS}
+    for table in source_tables(tree):
+        source = sources[fold(written_name(table))]
+        name = source_name(order.index(source.name))
+        tables[name] = source.columns
+        if not table.alias:
+            table.set("alias", exp.TableAlias(this=table.this.copy()))
+        for column in tree.find_all(exp.Column) if table.db else ():
+            if fold(column.db) == fold(table.db):
+                column.set("db", None)
+        table.set("this", exp.to_identifier(name))
+        table.set("db", None)
+    return render(clock.with_given_time(tree), dialect, tables=tables)
+
+
+def _operators(
+    tree: exp.Expr, sources: Mapping[str, Source], columns: Mapping[str, str], dialect: Dialect
+) -> list[Operator]:
+    build = Builder(dialect)
+    top, names = Queries(build, sources).plan(tree)
+    kinds = [build.column_types[column] for _, column in names]
+    agree = all(own in (kind, NULL) for own, kind in zip(kinds, columns.values(), strict=False))
+    if len(kinds) != len(columns) or not agree:
+        raise Unsupported("a result whose types depend on the whole query")
+    root = top
+    if NULL in kinds:
+        values: list[tuple[str, exp.Expr]] = [(name, exp.column(c)) for name, c in names]
+        root = build.project_as(top, values, build.names(columns.items())).operator
+    sizes: dict[Operator, int] = {}
+
+    def visit(operator: Operator) -> int:
+        if operator not in sizes:
+            sizes[operator] = 1 + sum(map(visit, operator.inputs))
+        return sizes[operator]
+
+    if visit(root) > MAX_WRITTEN_OPERATORS:
+        raise Unsupported(f"a query of over {MAX_WRITTEN_OPERATORS:,} operators")
+    operators = list(sizes)
+    needed: dict[Operator, set[str]] = {operator: set() for operator in operators}
+    needed[root] = set(root.columns)
+    for operator in reversed(operators):
+        wanted = operator.keep(needed[operator])
+        for source in operator.inputs:
+            needed[source] |= wanted & set(source.columns)
+        if isinstance(operator, Stateful):
+            for kind in operator.state_columns.values():
+                canonical_type(kind)
+    return operators
+
+
+def _leaves_nothing_open(tree: exp.Expr) -> bool:
+    """Whether the query has no tie to break. Rounding is allowed for when results are compared."""
+    if tree.find(exp.Limit, exp.Fetch, exp.Offset, exp.Window):
+        return False
+    on = any(node.args.get("on") for node in tree.find_all(exp.Distinct))
+    asof = any(join.method in ("ASOF", "POSITIONAL") for join in tree.find_all(exp.Join))
+    return not on and not asof and not any(map(may_pick, tree.find_all(exp.Func)))
