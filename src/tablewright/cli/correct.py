@@ -1,0 +1,238 @@
+"""`tablewright correct`: propose, decide and look at corrections."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import App, Parameter
+
+from tablewright.cli.options import HERE, Where
+from tablewright.cli.output import counted, print_rows, progress, say
+from tablewright.corrections.corrections import Corrections
+from tablewright.declarations.files import file
+from tablewright.errors import CorrectionError
+
+app = App(name="correct", version_flags=(), default_parameter=Parameter(negative=()))
+# Values are taken as text and converted by the table, since the parser's errors would quote them.
+Cell = Annotated[str, Parameter(allow_leading_hyphen=True)]
+Pairs = Annotated[list[str], Parameter(json_list=False)]
+
+
+@Parameter(name="*", group="Evidence")
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """Why a proposal is right, and whose it is.
+
+    Parameters
+    ----------
+    evidence_type
+        chart_review, source_document, investigator_return, legacy_sas_inline, or the table's own.
+    evidence_ref
+        Where the evidence is.
+    by
+        Who proposes. By default the database or OS user, who is recorded either way.
+    alt_key
+        The alternate key that names the row. By default the one that the columns complete.
+    """
+
+    evidence_type: str | None = None
+    evidence_ref: str | None = None
+    by: str | None = None
+    alt_key: str | None = None
+
+
+_UNSTATED = Evidence()
+
+
+@app.command(sort_key=1)
+def propose(
+    table: str,
+    variable: str,
+    *,
+    key: Pairs,
+    prior: Cell,
+    value: Cell,
+    evidence: Evidence = _UNSTATED,
+    where: Where = HERE,
+) -> None:
+    """Propose a new value for one cell.
+
+    Parameters
+    ----------
+    table
+        A table with corrections on.
+    variable
+        The column.
+    key
+        COLUMN=VALUE, once for each column of the key.
+    prior
+        What the table shows now; "" for NULL.
+    value
+        What it should show; "" for NULL.
+    """
+    with _corrections(table, where) as corrections:
+        proposal = corrections.propose(
+            _key(key), variable, prior=prior or None, value=value or None, **asdict(evidence)
+        )
+    say(f"Proposed correction {proposal.id}.")
+
+
+@app.command(sort_key=2)
+def propose_key(
+    table: str, *, key: Pairs, new_key: Pairs, evidence: Evidence = _UNSTATED, where: Where = HERE
+) -> None:
+    """Propose another primary key for one row.
+
+    Parameters
+    ----------
+    table
+        A table with corrections on.
+    key
+        COLUMN=VALUE, once for each column of the key.
+    new_key
+        COLUMN=VALUE, once for each column of the primary key.
+    """
+    with _corrections(table, where) as corrections:
+        proposal = corrections.propose_key(_key(key), _key(new_key), **asdict(evidence))
+    say(f"Proposed correction {proposal.id}.")
+
+
+@app.command(sort_key=3)
+def propose_file(
+    table: str,
+    path: Path,
+    *,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    date_format: str | None = None,
+    decimal: str | None = None,
+    evidence: Evidence = _UNSTATED,
+    where: Where = HERE,
+) -> None:
+    """Propose every row of a file, or none.
+
+    Parameters
+    ----------
+    table
+        A table with corrections on.
+    path
+        A file with the key's columns, variable, prior and value.
+    sheet
+        The name of the worksheet.
+    encoding
+        Of text that is not UTF-8.
+    date_format
+        A pattern such as %d/%m/%Y.
+    decimal
+        The decimal mark.
+    """
+    source = file(path, sheet=sheet, encoding=encoding, date_format=date_format, decimal=decimal)
+    with _corrections(table, where) as corrections, progress(f"Checking {path.name}"):
+        added = corrections.propose_file(source, **asdict(evidence))
+    ids = f" (ids {added.ids[0]}-{added.ids[-1]})" if added else ""
+    say(f"Proposed {counted(len(added), 'correction')}{ids}; {added.skipped:,} proposed before.")
+
+
+@app.command(sort_key=4)
+def decide(
+    table: str,
+    decision: str,
+    *ids: str,
+    reason: str | None = None,
+    by: str | None = None,
+    where: Where = HERE,
+) -> None:
+    """Decide on corrections, all or none, in one commit.
+
+    Parameters
+    ----------
+    table
+        A table with corrections on.
+    decision
+        accept, reject, supersede or bake.
+    ids
+        Correction ids, or ranges such as 5-12.
+    reason
+        Why.
+    by
+        Who decides. By default the database or OS user, who is recorded either way.
+    """
+    with _corrections(table, where) as corrections, progress("Deciding"):
+        numbers = _ids(ids, most=sum(corrections.counts().values()))
+        decided = corrections.decide(numbers, decision, by=by, reason=reason)
+    say(f"{table} v{decided.version}: {decision}, {counted(len(decided.ids), 'correction')}.")
+    for number, why in decided.stale.items():
+        say(f"Correction {number} is stale: {why}.")
+
+
+@app.command(sort_key=5)
+def pending(table: str, *, json: bool = False, where: Where = HERE) -> None:
+    """List the proposals that wait for a decision, with their keys and values."""
+    with _corrections(table, where) as corrections:
+        rows = corrections.pending()
+    shown = [name for name in rows.column_names if name not in ("prior_known", "proposed_user")]
+    print_rows(rows, json=json, columns=shown, empty="Nothing is pending.")
+
+
+@app.command(sort_key=6)
+def stale(table: str, *, json: bool = False, where: Where = HERE) -> None:
+    """List the accepted corrections that do not apply, and why."""
+    with _corrections(table, where) as corrections:
+        print_rows(corrections.stale(), json=json, empty="No correction is stale.")
+
+
+@app.command(sort_key=7)
+def explain(
+    table: str,
+    variable: str,
+    *,
+    key: Pairs,
+    alt_key: str | None = None,
+    json: bool = False,
+    where: Where = HERE,
+) -> None:
+    """Tell one cell's whole story.
+
+    Parameters
+    ----------
+    table
+        A table with corrections on.
+    variable
+        The column.
+    key
+        COLUMN=VALUE, once for each column of the key.
+    alt_key
+        The alternate key that names the row.
+    json
+        Print JSON.
+    """
+    with _corrections(table, where) as corrections:
+        print_rows(corrections.explain(_key(key), variable, alt_key=alt_key), json=json)
+
+
+@contextmanager
+def _corrections(table: str, where: Where) -> Iterator[Corrections]:
+    with where.open_store() as store:
+        yield store.corrections(table)
+
+
+def _key(pairs: list[str]) -> dict[str, Any]:
+    key = {name: value for name, equals, value in (pair.partition("=") for pair in pairs) if equals}
+    if len(key) < len(pairs):
+        raise CorrectionError("Write each column of a key once, as COLUMN=VALUE.")
+    return key
+
+
+def _ids(words: tuple[str, ...], most: int) -> list[int]:
+    """`most` is the number of corrections that exist, which no true range exceeds."""
+    ids: list[int] = []
+    for word in words or ("",):
+        first, dash, last = word.partition("-")
+        last = last if dash else first
+        is_range = first.isdecimal() and last.isdecimal() and len(word) < 40
+        if not is_range or not 0 <= int(last) - int(first) < max(most, 1):
+            raise CorrectionError("Give the ids of existing corrections, as 7 or as a range 5-12.")
+        ids += range(int(first), int(last) + 1)
+    return ids

@@ -1,0 +1,161 @@
+"""A corrected table's base: the hidden table that its writes go to.
+
+The two have the same columns under the same ids, so rows pass between them as they are stored.
+"""
+
+import dataclasses
+
+from tablewright.corrections import ledger as ledgers
+from tablewright.corrections.ledger import Ledger
+from tablewright.corrections.lookup import among, stage_keys
+from tablewright.corrections.overlay import affecting, publish, resolve_in
+from tablewright.corrections.resolution import Identities, Standing
+from tablewright.corrections.values import Key, keys_of
+from tablewright.declarations.table import Table
+from tablewright.engines.session import Relation
+from tablewright.errors import DefinitionError
+from tablewright.storage import schema
+from tablewright.storage.erasure import Where
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
+
+
+def base_name(name: str) -> str:
+    return f"{name} (base)"
+
+
+def landing_name(name: str) -> str:
+    """The hidden table in which a base's next rows may wait, which a purge must reach too."""
+    return f"{name} (lift)"
+
+
+def is_enabled(snap: Snapshot, table: StoredTable) -> bool:
+    return snap.find(base_name(table.name)) is not None
+
+
+def base_of(snap: Snapshot, table: StoredTable) -> StoredTable:
+    """The base, under the table's `tolerance`."""
+    base = snap.table(base_name(table.name))
+    return dataclasses.replace(base, options={"tolerance": table.options.get("tolerance")})
+
+
+def enable(tx: Transaction, table: StoredTable) -> None:
+    """Give a table its base, with the rows that it has now, and its ledger."""
+    table = tx.table(table.name)
+    if is_enabled(tx, table):
+        return
+    _require_key(table)
+    state = tx.entry("store")
+    tx.set_entry("store", state | {"next_table": state["next_table"] + 1})
+    # Earlier layouts come along for their column ids, but the base itself dates from now.
+    layouts = tuple(dataclasses.replace(layout, since=tx.next_version) for layout in table.layouts)
+    name = base_name(table.name)
+    base = StoredTable(state["next_table"], name, "base", True, layouts, {}, {}, 0, (), 0, tx)
+    schema.create_physically(tx, base)
+    base = tx.save(base)
+    if table.head.rows:
+        tx.append(base, f"select {_stored(table)} from {table.current}")
+    shapes = (ledgers.proposal_columns(table), ledgers.DECISION_COLUMNS, ledgers.STALE_COLUMNS)
+    for name, columns in zip(ledgers.table_names(table.name), shapes, strict=True):
+        declaration = Table(name, key=next(iter(columns)))
+        schema.create_table(tx, declaration, kind=ledgers.KIND, columns=columns)
+
+
+def base_changed(tx: Transaction, table: StoredTable) -> None:
+    """Carry what this transaction has done to the base over to the visible table."""
+    table, base = tx.table(table.name), base_of(tx, table)
+    before = table.layout
+    reshaped = (before.columns, before.key) != (base.columns, base.key)
+    rekeyed = [c.id for c in table.key_columns] != [c.id for c in base.key_columns]
+    if not reshaped and not tx.tally(base).moved and not tx.tally(table).moved:
+        return
+    if reshaped:
+        _require_key(base)
+        if rekeyed:
+            tx.retire(table)
+        table = schema.set_layout(tx, table, base.columns, base.key)
+        ledgers.follow_keys(tx, table, before)
+    ledger = Ledger(table)
+    touched = _touched_keys(tx, base, table) if table.head.rows else None
+    corrections, involved = _corrections_on(ledger, None if reshaped else touched)
+    _copy_uncorrected(tx, base, table, touched, involved)
+    publish(tx, ledger, base, resolve_in(base, corrections, involved))
+
+
+def purge(tx: Transaction, table: StoredTable, where: Where) -> int:
+    """Erase rows from the table, its base and its ledger; give the number of stored rows."""
+    from tablewright.corrections.purging import erase_everywhere
+
+    if (landing := tx.find(landing_name(table.name))) is not None:
+        schema.drop_table(tx, landing)
+    return erase_everywhere(tx, table, base_of(tx, table), where)
+
+
+def _touched_keys(tx: Transaction, base: StoredTable, table: StoredTable) -> Relation:
+    """The visible table counts too: the base forgets a row that came and went in one commit."""
+    keys, version = ", ".join(column.physical for column in base.key_columns), tx.next_version
+    parts = [
+        f"select {keys} from {base.current} where valid_from = {version}",
+        f"select {keys} from {base.past} where valid_to = {version}",
+    ]
+    if tx.tally(table).rows_in:
+        parts.append(f"select {keys} from {table.current} where valid_from = {version}")
+    return tx.session.temp(" union ".join(parts))
+
+
+def _corrections_on(ledger: Ledger, touched: Relation | None) -> tuple[list[Standing], list[Key]]:
+    """As `affecting`, for keys that stay in the engine; None stands for all."""
+    if touched is None:
+        corrections = ledger.standing()
+        groups = Identities(corrections).groups(correction.key for correction in corrections)
+        return corrections, [key for group in groups for key in group]
+    near = ledger.standing(f"(variable is null or {ledger.has_key_in(touched.sql)})")
+    cells = [correction for correction in near if correction.variable is not None]
+    if len(cells) == len(near):
+        return near, list(dict.fromkeys(correction.key for correction in near))
+    identities = [correction for correction in near if correction.variable is None]
+    linked = Identities(identities).groups(correction.key for correction in identities)
+    keys = [key for group in linked for key in group]
+    return affecting(ledger, [c.key for c in cells] + _occurring(ledger.table, keys, touched))
+
+
+def _occurring(table: StoredTable, keys: list[Key], touched: Relation) -> list[Key]:
+    session, columns = table.snapshot.session, table.key_columns
+    staged = stage_keys(session, columns, keys)
+    found = session.arrow(
+        f"select * from {staged.sql} t where {among(columns, touched.sql)}",
+        columns={column.name: column.type for column in columns},
+    )
+    return keys_of(found, table.key)
+
+
+def _copy_uncorrected(
+    tx: Transaction,
+    base: StoredTable,
+    table: StoredTable,
+    touched: Relation | None,
+    corrected: list[Key],
+) -> None:
+    """These rows changed exactly as the base's did, so nothing needs comparing."""
+    key, conditions = table.key_columns, ["true"]
+    if corrected:
+        conditions.append(f"not {among(key, stage_keys(tx.session, key, corrected).sql)}")
+    if touched is not None:
+        if not touched.count:
+            return
+        conditions.append(among(key, touched.sql))
+        tx.retire(table, " and ".join(conditions))
+    tx.append(
+        table, f"select {_stored(base)} from {base.current} t where {' and '.join(conditions)}"
+    )
+    tx.tally(table).writes += 1
+
+
+def _stored(table: StoredTable) -> str:
+    return ", ".join(column.physical for column in table.columns)
+
+
+def _require_key(table: StoredTable) -> None:
+    if not table.key:
+        raise DefinitionError(f"{table.name} needs a key, by which corrections name their rows.")

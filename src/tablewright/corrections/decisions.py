@@ -1,0 +1,112 @@
+"""Decisions on corrections. Each one commits together with its effect on the table."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from tablewright.corrections import ledger as ledgers
+from tablewright.corrections.base import base_of
+from tablewright.corrections.ledger import Ledger
+from tablewright.corrections.overlay import Resolved, affecting, publish, resolve_in
+from tablewright.corrections.proposals import COLLISION
+from tablewright.corrections.resolution import Standing, collides
+from tablewright.corrections.values import Key
+from tablewright.errors import CorrectionError, NotFoundError
+from tablewright.storage.commits import current_user
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
+
+DECISIONS = ("accept", "reject", "supersede", "bake")
+
+
+@dataclass(frozen=True)
+class Decided:
+    """`ids` got the decision; those that already had it are left out.
+
+    `stale` gives the reason for each correction of the same rows that does not apply now.
+    """
+
+    version: int
+    decision: str
+    ids: tuple[int, ...]
+    stale: dict[int, str]
+
+
+def decide(
+    tx: Transaction,
+    table: StoredTable,
+    ids: Sequence[int],
+    decision: str,
+    by: str | None,
+    reason: str | None,
+    *,
+    restricted: bool = True,
+) -> Decided:
+    """Everything is checked before anything is written. `restricted` applies `deciders`."""
+    ledger, user = Ledger(table), current_user(tx.session)
+    rows = ledger.read(ledger.has_id_in(ids))
+    records = {r["correction_id"]: r for r in rows.select(_ABOUT_DECIDING).to_pylist()}
+    if unknown := len(set(ids) - records.keys()):
+        # An id that is not one may be a key typed in its place, so it is not repeated.
+        raise NotFoundError(f"{table.name} has no correction with {unknown} of the given ids.")
+    if restricted and (deciders := table.options.get("deciders")):
+        if user not in deciders:
+            raise CorrectionError(
+                f"Only {', '.join(deciders)} may decide on corrections of {table.name}, "
+                f"and you are connected as {user}."
+            )
+        for number, record in records.items():
+            if record["proposed_user"] == user or record["proposed_by"] in (by, user):
+                raise CorrectionError(
+                    f"Correction {number} is your own proposal. Another decider must decide on it."
+                )
+    changing = [n for n in dict.fromkeys(ids) if records[n]["_tw_decision"] != decision]
+    if not changing:
+        return Decided(tx.head(table.id).version, decision, (), {})
+
+    known = {correction.id: correction for correction in ledger.as_standing(rows)}
+    decided = {n: dataclasses.replace(known[n], baked=decision == "bake") for n in changing}
+    keys = [key for c in decided.values() for key in (c.key, c.value) if isinstance(key, tuple)]
+    standing, involved = affecting(ledger, keys)
+    standing = [correction for correction in standing if correction.id not in decided]
+    stands = decision in ("accept", "bake")
+    base = base_of(tx, table)
+    parts = list(resolve_in(base, [*standing, *(decided.values() if stands else ())], involved))
+    for part in parts if decision == "accept" else ():
+        _refuse_conflicts(part, decided)
+
+    entry = {"decision": decision, "reason": reason, "decided_by": by or user}
+    entry |= {"decided_user": user, "decided_at": datetime.now(UTC).isoformat()}
+    ledgers.append(tx, ledger.decisions, [entry | {"correction_id": str(n)} for n in changing])
+    publish(tx, ledger, base, parts, () if stands else changing)
+    stale = {number: why for part in parts for number, why in part.resolution.stale.items()}
+    return Decided(tx.next_version, decision, tuple(changing), dict(sorted(stale.items())))
+
+
+_ABOUT_DECIDING = ["correction_id", "proposed_by", "proposed_user", "_tw_decision"]
+
+
+def _refuse_conflicts(part: Resolved, accepted: dict[int, Standing]) -> None:
+    """A correction that the base has outdated goes stale; one that another blocks is refused."""
+    resolution = part.resolution
+    in_force: dict[tuple[Key | None, str | None], int] = {}
+    earlier: list[Standing] = []
+    for correction in part.corrections:
+        place = (resolution.rows.get(correction.id), correction.variable)
+        reason = resolution.stale.get(correction.id)
+        if correction.id in accepted:
+            if reason == "prior_mismatch" and place in in_force:
+                raise CorrectionError(
+                    f"Correction {correction.id} conflicts with the accepted correction "
+                    f"{in_force[place]}. Supersede that one first, or propose a change from its "
+                    "value. Nothing was decided."
+                )
+            if correction.variable is None and collides(correction, earlier, part.base.positions):
+                raise CorrectionError(
+                    f"Correction {correction.id} would collide: {COLLISION}. Nothing was decided."
+                )
+        if not correction.baked and reason in (None, "already_applied"):
+            in_force[place] = correction.id
+        if correction.variable is None:
+            earlier.append(correction)

@@ -1,0 +1,136 @@
+"""Keeps the visible table equal to its base with the accepted corrections applied."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tablewright.corrections.ledger import Ledger, staged_records
+from tablewright.corrections.lookup import Lookup, among, in_batches, stage, stage_keys
+from tablewright.corrections.resolution import Identities, Resolution, Standing, resolve
+from tablewright.corrections.values import Key, Text, typed
+from tablewright.engines.session import Relation
+from tablewright.formats.arrays import integers
+from tablewright.storage import writes
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """The outcome for some keys, which no correction links to any other key."""
+
+    keys: list[Key]
+    corrections: list[Standing]
+    base: Lookup
+    resolution: Resolution
+
+    @property
+    def shown_keys(self) -> list[Key]:
+        """The key under which each of the base's rows is shown."""
+        return [self.resolution.shown_keys.get(key, key) for key in self.base.keys]
+
+
+def affecting(ledger: Ledger, keys: Iterable[Key]) -> tuple[list[Standing], list[Key]]:
+    """The standing corrections that bear on these keys, and every key that they involve."""
+    groups = Identities(ledger.standing("variable is null")).groups(keys)
+    involved = [key for group in groups for key in group]
+    if not involved or not ledger.decisions.head.rows:
+        return [], involved
+    table = ledger.table
+    staged = stage_keys(table.snapshot.session, table.key_columns, involved)
+    return ledger.standing(ledger.has_key_in(staged.sql)), involved
+
+
+def resolve_in(
+    base: StoredTable,
+    corrections: Sequence[Standing],
+    keys: Iterable[Key] = (),
+    version: int | None = None,
+) -> Iterator[Resolved]:
+    """Resolve corrections against the base. `keys` are looked at even if none names them."""
+    ranks: defaultdict[Key, list[int]] = defaultdict(list)
+    for rank, correction in enumerate(corrections):
+        ranks[correction.key].append(rank)
+
+    def of(group: Iterable[Key]) -> list[Standing]:
+        return [corrections[rank] for rank in sorted(r for key in group for r in ranks[key])]
+
+    def variables(group: list[Key]) -> set[str]:
+        return {c.variable for c in of(group) if c.variable and c.has_variable}
+
+    groups = Identities(corrections).groups([*ranks, *keys])
+    for batch, wanted in in_batches(groups, variables):
+        involved = [key for group in batch for key in group]
+        found = Lookup(base, base.key, involved, wanted, version)
+        theirs = of(involved)
+        yield Resolved(involved, theirs, found, resolve(theirs, found.positions, found.cell_at))
+
+
+def publish(
+    tx: Transaction,
+    ledger: Ledger,
+    base: StoredTable,
+    parts: Iterable[Resolved],
+    withdrawn: Sequence[int] = (),
+) -> None:
+    """Write resolved rows and their stale entries. `withdrawn` corrections no longer stand."""
+    # A correction counts however small it is.
+    table = dataclasses.replace(ledger.table, options={})
+    judged, stale = list(withdrawn), []
+    for part in parts:
+        shown = part.shown_keys
+        if (vacated := set(part.keys) - set(shown)) and table.head.rows:
+            staged = stage_keys(tx.session, table.key_columns, vacated)
+            tx.tally(table).writes += bool(tx.retire(table, among(table.key_columns, staged.sql)))
+        if shown:
+            writes.upsert(tx, table, corrected_rows(base, part))
+        judged += [correction.id for correction in part.corrections]
+        stale += [
+            {"correction_id": str(c.id), "variable": c.variable, "reason": reason}
+            for c in part.corrections
+            if (reason := part.resolution.stale.get(c.id))
+        ]
+    cleared = set(judged) - {int(record["correction_id"] or 0) for record in stale}
+    if cleared and ledger.stale.head.rows:
+        writes.delete(tx, ledger.stale, ledger.has_id_in(sorted(cleared)))
+    if stale:
+        writes.upsert(tx, ledger.stale, staged_records(ledger.stale, stale))
+
+
+def corrected_rows(base: StoredTable, part: Resolved) -> Relation:
+    """Base rows joined with a patch that has only the keys and the corrected columns."""
+    session, rows, shown = base.snapshot.session, part.base.rows, part.shown_keys
+    changes: defaultdict[str, dict[int, Text]] = defaultdict(dict)
+    for key, cells in part.resolution.cells.items():
+        for name, value in cells.items():
+            changes[name][part.base.positions[key][0]] = value
+    types, arrays = {}, []
+    for at, column in enumerate(base.key_columns):
+        types |= {f"was_{column.physical}": column.type, column.physical: column.type}
+        arrays += [rows[column.name], typed([key[at] for key in shown], column.type)]
+    positions = integers(range(rows.num_rows))
+    for column in base.select(changes):
+        types[column.physical] = column.type
+        arrays.append(_patched(rows[column.name], positions, changes[column.name], column.type))
+    selected = ", ".join(
+        f"{'p' if c.physical in types else 't'}.{c.physical} as {session.dialect.quote(c.name)}"
+        for c in base.columns
+    )
+    equal = " and ".join(f"t.{c.physical} = p.was_{c.physical}" for c in base.key_columns)
+    patch = stage(session, types, arrays)
+    return Relation(
+        f"(select {selected} from {base.current} t join {patch.sql} p on {equal})", patch.count
+    )
+
+
+def _patched(
+    values: pa.ChunkedArray, positions: pa.Array, changes: Mapping[int, Text], type_name: str
+) -> pa.ChunkedArray:
+    which = pc.index_in(positions, value_set=integers(list(changes)))
+    return pc.if_else(
+        which.is_valid(), typed(list(changes.values()), type_name).take(which), values
+    )

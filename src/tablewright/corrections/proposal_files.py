@@ -1,0 +1,112 @@
+"""Reads a file of proposals: key columns, `variable`, `prior`, `value`, and optional evidence."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pyarrow as pa
+
+from tablewright.corrections.ledger import naming_columns, stored_name
+from tablewright.corrections.proposals import Draft, addressing, correctable, fingerprint
+from tablewright.corrections.values import Misfit, Refused, Text, keys_of, respell
+from tablewright.declarations.files import File
+from tablewright.declarations.names import fold
+from tablewright.engines.types import arrow_schema
+from tablewright.errors import LimitError
+from tablewright.formats.arrays import texts
+from tablewright.formats.conversion import convert, first_unfit
+from tablewright.formats.matching import Matcher
+from tablewright.formats.objects import cell_field
+from tablewright.formats.pieces import Piece, Source, batch_of
+from tablewright.formats.sources import file_source, read_rows
+from tablewright.formats.survey import Survey
+from tablewright.storage.tables import StoredTable
+
+MAX_PROPOSALS = 500_000
+_REQUIRED = dict.fromkeys(("variable", "prior", "value"), "text")
+_OPTIONAL = ("evidence_type", "evidence_ref", "by")
+
+
+@dataclass(frozen=True)
+class ProposalFile:
+    """A draft or a refusal for each row, and the line on which each row is."""
+
+    drafts: list[Draft | Refused]
+    places: list[str]
+
+
+def read_proposals(
+    file: File, table: StoredTable, alt_key: str | None, defaults: Mapping[str, str | None]
+) -> ProposalFile:
+    """`defaults` fill in the evidence and the proposer where the file leaves them out."""
+    label = f"proposals for {table.name}"
+    with read_rows(file, columns=_REQUIRED, extra="add", table=label, private=True) as found:
+        present = {fold(name) for name in found.columns}
+        if found.count > MAX_PROPOSALS:
+            raise LimitError(f"{file.path} has over {MAX_PROPOSALS:,} proposals. Split it.")
+    given = [c.name for c in naming_columns(table) if fold(stored_name(c.name)) in present]
+    by_columns = addressing(table, given, alt_key)
+    key = {stored_name(column.name): column.type for column in by_columns}
+    optional = [name for name in _OPTIONAL if name in present and name not in key]
+    columns = key | _REQUIRED | dict.fromkeys(optional, "text")
+    with read_rows(file, columns=columns, extra="ignore", table=label, private=True) as found:
+        rows = pa.Table.from_batches(found.batches(), arrow_schema(columns))
+    source = file_source(file, Matcher(columns, "ignore", label, private=True))
+    places = [piece.place(at) for piece in source.pieces() for at in range(piece.batch.num_rows)]
+
+    records = rows.select([*_REQUIRED, *optional]).to_pylist()
+    refusals: dict[int, Refused] = {}
+    by_variable = defaultdict(list)
+    for at, record in enumerate(records):
+        try:
+            record["variable"] = correctable(table, record["variable"]).name
+            by_variable[record["variable"]].append(at)
+        except Refused as refusal:
+            refusals[at] = refusal
+    _respell_values(source, table.types, records, by_variable, refusals)
+
+    names = tuple(column.name for column in by_columns)
+    drafts: list[Draft | Refused] = []
+    for at, (address, record) in enumerate(zip(keys_of(rows, list(key)), records, strict=True)):
+        variable, prior, value = (record[name] for name in _REQUIRED)
+        kind, reference, by = (record.get(name) or defaults[name] for name in _OPTIONAL)
+        # The file's name is left out, so that a renamed copy adds nothing either.
+        mark = fingerprint(names, address, variable, prior, value, kind, reference)
+        reference = reference or file.path.name
+        draft = Draft(names, address, variable, prior, value, kind, reference, by, mark)
+        drafts.append(refusals.get(at, draft))
+    return ProposalFile(drafts, places)
+
+
+def _respell_values(
+    source: Source,
+    types: Mapping[str, str],
+    records: list[dict[str, Text]],
+    by_variable: Mapping[str, Sequence[int]],
+    refusals: dict[int, Refused],
+) -> None:
+    """Read priors and values as if each variable had a column of its own in the file.
+
+    That settles decimal marks and the order of day and month by the rules of any other file.
+    """
+    cells = {
+        name: [records[at][part] for at in group for part in ("prior", "value")]
+        for name, group in by_variable.items()
+        if types[name] != "text"
+    }
+    pieces = [
+        Piece(batch_of([(cell_field(name), texts(values))]), str) for name, values in cells.items()
+    ]
+    columns = replace(source, pieces=lambda: iter(pieces), sparse=True)
+    survey = Survey(columns, Matcher(types, "ignore", source.label, private=True))
+    for name, values in cells.items():
+        notation = survey.notation(name)
+        for index, text in enumerate(respell(values, [types[name]] * len(values), notation)):
+            at, part = by_variable[name][index // 2], ("prior", "value")[index % 2]
+            if not isinstance(text, Misfit):
+                records[at][part] = text
+            elif at not in refusals:
+                attempt = partial(convert, type_name=types[name], notation=notation)
+                [(_, problem)] = first_unfit(texts([values[index]]), attempt)
+                refusals[at] = Refused(f"the {part} for {name!r} {problem}")

@@ -1,0 +1,201 @@
+"""Checks proposals against what the table shows, and records them."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from tablewright.corrections import ledger as ledgers
+from tablewright.corrections.base import base_of
+from tablewright.corrections.ledger import Ledger
+from tablewright.corrections.lookup import Lookup, in_batches, stage
+from tablewright.corrections.overlay import affecting, resolve_in
+from tablewright.corrections.resolution import Standing, collides
+from tablewright.corrections.values import Key, Refused, Text, typed
+from tablewright.declarations.names import fold, suggestion
+from tablewright.errors import CorrectionError
+from tablewright.storage.commits import current_user
+from tablewright.storage.tables import Column, StoredTable
+from tablewright.storage.transaction import Transaction
+
+EVIDENCE_TYPES = ("chart_review", "source_document", "investigator_return", "legacy_sas_inline")
+COLLISION = "the new key is, or was, another row's"
+_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A proposal as given. An identity correction has no `variable`, and a key for a `value`."""
+
+    by_columns: tuple[str, ...]
+    address: Key
+    variable: str | None
+    prior: Text
+    value: Text | Key
+    evidence_type: str | None
+    evidence_ref: str | None
+    by: str | None
+    fingerprint: str | None = None
+    prior_known: bool = True
+
+
+Record = dict[str, Text]
+
+
+def fingerprint(*parts: object) -> str:
+    """Recognises what was already recorded, when a file or a program is read again."""
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def known_fingerprints(ledger: Ledger, candidates: Sequence[Text]) -> set[str]:
+    session = ledger.table.snapshot.session
+    staged = stage(session, {"candidate": "text"}, [typed(candidates, "text")])
+    found = session.fetch(
+        f"select fingerprint from {ledger.sql(ledger.proposals)} p "
+        f"where fingerprint in (select candidate from {staged.sql} s)"
+    )
+    return {text for (text,) in found}
+
+
+def correctable(table: StoredTable, variable: object) -> Column:
+    name = variable.strip() if isinstance(variable, str) else ""
+    column = table.layout.by_name.get(fold(str(variable))) or table.layout.by_name.get(fold(name))
+    if column is None:
+        hint = suggestion(name, table.types).removesuffix("?")
+        raise Refused(f"the variable is not one of the table's columns{hint and '.' + hint + '?'}")
+    if column.name in table.key:
+        raise Refused(f"{column.name!r} is a key column, which only propose_key corrects")
+    return column
+
+
+def addressing(table: StoredTable, given: Sequence[str], alt_key: str | None) -> tuple[Column, ...]:
+    """The key that the `given` column names complete: the named one, the primary, or another."""
+    keys: dict[str | None, tuple[Column, ...]] = {None: table.key_columns}
+    keys.update(ledgers.alt_keys(table).items())
+    listed = " or ".join(
+        f"{name or 'the key'} ({', '.join(column.name for column in columns)})"
+        for name, columns in keys.items()
+    )
+    if alt_key not in keys:
+        raise Refused(f"alt_key names no alternate key. A row is named by {listed}")
+    names = {fold(name) for name in given}
+    for columns in keys.values() if alt_key is None else [keys[alt_key]]:
+        if all(fold(column.name) in names for column in columns):
+            return columns
+    raise Refused(f"the key is incomplete. A row is named by {listed}")
+
+
+def check(table: StoredTable, drafts: Sequence[Draft]) -> list[Record | Refused]:
+    """For each draft, its record or what is wrong with it."""
+    ledger, results = Ledger(table), dict[int, Record | Refused]()
+    found: dict[int, tuple[Key, Record]] = {}
+    for at, lookup, position in locate(table, drafts):
+        try:
+            _check_draft(table, drafts[at], lookup, position)
+        except Refused as refusal:
+            results[at] = refusal
+        else:
+            found[at] = lookup.keys[position[0]], record_of(table, drafts[at], lookup, position[0])
+    origins = base_keys(table, [key for key, _ in found.values()])
+    for at, (shown, record) in found.items():
+        origin, value = origins.get(shown, shown), drafts[at].value
+        record |= dict(zip(map(ledgers.stored_name, table.key), origin, strict=True))
+        results[at] = record
+        if isinstance(value, tuple):
+            record["prior"] = json.dumps(shown, ensure_ascii=False)
+            if value == shown:
+                results[at] = Refused("the new key is the key that the row has")
+            elif _would_collide(ledger, Standing(0, origin, None, shown, value)):
+                results[at] = Refused(COLLISION)
+    return [results[at] for at in range(len(drafts))]
+
+
+def locate(
+    table: StoredTable, drafts: Sequence[Draft], rows: StoredTable | None = None
+) -> Iterator[tuple[int, Lookup, list[int]]]:
+    """Each draft's place in the list, and the rows that it names: the table's, or `rows`'."""
+    naming = [column.name for column in ledgers.naming_columns(table)]
+    ways = defaultdict(list)
+    for at, draft in enumerate(drafts):
+        ways[draft.by_columns].append(at)
+    for by_columns, group in ways.items():
+        for batch, wanted in in_batches(group, lambda at: {drafts[at].variable or table.key[0]}):
+            addresses = {drafts[at].address for at in batch}
+            lookup = Lookup(rows or table, by_columns, addresses, naming + wanted)
+            for at in batch:
+                yield at, lookup, lookup.positions.get(drafts[at].address, [])
+
+
+def base_keys(table: StoredTable, shown: Sequence[Key]) -> dict[Key, Key]:
+    """The base's key for each of these rows whose key has been corrected."""
+    identities = Ledger(table).standing("variable is null")
+    moved = {correction.value for correction in identities}.intersection(shown)
+    parts = resolve_in(base_of(table.snapshot, table), identities) if moved else ()
+    return {new: old for part in parts for old, new in part.resolution.shown_keys.items()}
+
+
+def record_of(table: StoredTable, draft: Draft, lookup: Lookup, position: int) -> Record:
+    naming = {
+        ledgers.stored_name(column.name): lookup.cell(position, column.name)
+        for column in ledgers.naming_columns(table)
+    }
+    value = draft.value
+    return naming | {
+        "variable": draft.variable,
+        "variable_id": draft.variable and str(table.column(draft.variable).id),
+        "prior": draft.prior,
+        "value": json.dumps(value, ensure_ascii=False) if isinstance(value, tuple) else value,
+        "prior_known": str(draft.prior_known),
+        "evidence_type": draft.evidence_type,
+        "evidence_ref": draft.evidence_ref,
+        "proposed_by": draft.by,
+        "fingerprint": draft.fingerprint,
+    }
+
+
+def record(tx: Transaction, table: StoredTable, records: Sequence[Record]) -> range:
+    """Append checked proposals, and give their ids."""
+    ledgers.follow_keys(tx, table, table.layout)
+    user = current_user(tx.session)
+    stamp = {"proposed_user": user, "proposed_at": datetime.now(UTC).isoformat()}
+    stamped = [{**r, **stamp, "proposed_by": r["proposed_by"] or user} for r in records]
+    return ledgers.append(tx, Ledger(table).proposals, stamped)
+
+
+def refusal(table: StoredTable, source: str, problems: Mapping[str, object]) -> CorrectionError:
+    """One error for several refused lines."""
+    lines = [f"  {place}: {problem}".rstrip(".?") for place, problem in problems.items()]
+    more = [f"  and {len(lines) - _SHOWN:,} more"] if len(lines) > _SHOWN else []
+    return CorrectionError(
+        f"{source}: nothing was proposed for {table.name}, because of\n"
+        + "\n".join(lines[:_SHOWN] + more)
+    )
+
+
+def _check_draft(table: StoredTable, draft: Draft, lookup: Lookup, positions: list[int]) -> None:
+    allowed = [*EVIDENCE_TYPES, *table.options.get("evidence_types", ())]
+    if draft.evidence_type not in allowed:
+        raise Refused(f"evidence_type must be one of {', '.join(allowed)}")
+    if not isinstance(draft.evidence_ref, str) or not draft.evidence_ref.strip():
+        raise Refused("evidence_ref must be text that says where the evidence is")
+    named = ", ".join(draft.by_columns)
+    if None in draft.address or (isinstance(draft.value, tuple) and None in draft.value):
+        raise Refused(f"a part of the key ({named}) is missing")
+    if len(positions) != 1:
+        raise Refused(f"{len(positions) or 'no'} rows have that {named}, and exactly one must")
+    if draft.variable is None:
+        return
+    if lookup.cell(positions[0], draft.variable) != draft.prior:
+        raise Refused(f"the prior is not what the table shows in {draft.variable!r}")
+    if draft.value == draft.prior:
+        raise Refused(f"the value is what the table already shows in {draft.variable!r}")
+
+
+def _would_collide(ledger: Ledger, correction: Standing) -> bool:
+    assert isinstance(correction.value, tuple)
+    standing, keys = affecting(ledger, [correction.key, correction.value])
+    base = base_of(ledger.table.snapshot, ledger.table)
+    rows = Lookup(base, base.key, keys).positions
+    return collides(correction, standing, rows)
