@@ -11,8 +11,53 @@ from tablewright.masters.sas_log import accesses
 from tablewright.masters.sas_program import inline_fixes, members_read
 
 PROGRAM_PIECES = [
-    *"if then else do end; in and or eq set merge from join select where k x lib lib. cards".split(),
-    *"; ( ) , = . * %* /* */ ' \" '' 'a' 1 1e - & %' \n \f é '01JAN2020'd".split(" "),
+    *[
+        "if",
+        "then",
+        "else",
+        "do",
+        "end;",
+        "in",
+        "and",
+        "or",
+        "eq",
+        "set",
+        "merge",
+        "from",
+        "join",
+        "select",
+        "where",
+        "k",
+        "x",
+        "lib",
+        "lib.",
+        "cards",
+    ],
+    *[
+        ";",
+        "(",
+        ")",
+        ",",
+        "=",
+        ".",
+        "*",
+        "%*",
+        "/*",
+        "*/",
+        "'",
+        '"',
+        "''",
+        "'a'",
+        "1",
+        "1e",
+        "-",
+        "&",
+        "%'",
+        "\n",
+        "\x0c",
+        "é",
+        "'01JAN2020'd",
+    ],
     "if k = 1 then do;",
     "if k in (1, 2) and ",
     "x = 1;",
@@ -27,7 +72,7 @@ def fixes_in(program):
     fixes, unparsed = inline_fixes(program, ["K"])
     return [
         (
-            change.line,
+            fix.line,
             {name: value.text for name, value in match},
             change.variable,
             change.value.text,
@@ -55,7 +100,7 @@ def test_case_breaks_comments_and_quotes_make_no_difference():
         [
             (2, {"k": "a;b"}, "x", "O'Neil; /* */"),
             *(
-                (5, {"k": k} | day, *change)
+                (4, {"k": k} | day, *change)
                 for k in "cde"
                 for change in (("x", "-1.5e3"), ("y", "."))
             ),
@@ -92,7 +137,7 @@ def test_other_statements_on_a_key_are_reported(statement):
 
 def test_a_block_ends_at_its_own_end():
     program = "if k = 1 then do;\ndo i = 1 to 2; z = 1; end;\nx = 1; end;\nelse x = 2;\ny = 3;"
-    assert fixes_in(program) == ([(3, {"k": "1"}, "x", "1")], [2, 4])
+    assert fixes_in(program) == ([(1, {"k": "1"}, "x", "1")], [2, 4])
 
 
 def test_a_program_reads_what_its_statements_name():

@@ -35,6 +35,10 @@ class Frozen:
             raise MasterError(f"{path} was written by a newer Tablewright. Upgrade to read it.")
         return cls(parquet, meta)
 
+    @property
+    def types(self) -> dict[str, str]:
+        return {column["name"]: column["type"] for column in self.meta["columns"]}
+
     def is_intact(self, progress: Progress) -> bool:
         return bool(sha256(self.parquet, progress) == self.meta["parquet_sha256"])
 

@@ -19,7 +19,6 @@ Match = tuple[tuple[str, Token], ...]
 
 @dataclass(frozen=True)
 class Assignment:
-    line: int
     variable: str
     value: Token
 
@@ -88,7 +87,7 @@ def inline_fixes(program: str, key_columns: Collection[str]) -> tuple[list[Fix],
             if inside_keyed:
                 if enclosing is None:
                     raise _Unparsed
-                enclosing.assignments.append(_assignment(tokens, first.line))
+                enclosing.assignments.append(_assignment(tokens))
             elif keyed:
                 fix = _fix(tokens[first.spells("else") :])
                 fixes.append(fix)
@@ -132,18 +131,18 @@ def _fix(tokens: Sequence[Token]) -> Fix:
     reader.expect("then")
     action = tokens[reader.position :]
     if not (len(action) == 1 and action[0].spells("do")):
-        fix.assignments.append(_assignment(action, fix.line))
+        fix.assignments.append(_assignment(action))
     return fix
 
 
-def _assignment(tokens: Sequence[Token], line: int) -> Assignment:
+def _assignment(tokens: Sequence[Token]) -> Assignment:
     reader = _Reader(tokens)
     variable = reader.name()
     reader.expect("=")
     value = reader.literal()
     if reader.position < len(tokens):
         raise _Unparsed
-    return Assignment(line, variable, value)
+    return Assignment(variable, value)
 
 
 class _Reader:

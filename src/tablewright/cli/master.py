@@ -1,0 +1,141 @@
+"""`tablewright master`: from a SAS build to a corrected table."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from cyclopts import App, Parameter
+
+from tablewright.cli.options import HERE, Where
+from tablewright.cli.output import counted, print_json, print_rows, progress, say
+from tablewright.masters.master import Master
+from tablewright.masters.progress import Progress
+
+app = App(name="master", version_flags=(), default_parameter=Parameter(negative=()))
+_CONFIG = Path("master.yml")
+
+
+@app.command(sort_key=1)
+def snapshot(
+    out: Path,
+    *,
+    config: Path = _CONFIG,
+    which: Literal["current", "history", "all"] = "current",
+    encoding: str | None = None,
+    catalog: Path | None = None,
+    json: bool = False,
+) -> int:
+    """Freeze builds as Parquet, with their checksums, keys and lineage.
+
+    Parameters
+    ----------
+    out
+        The folder for the snapshots.
+    config
+        The master's description.
+    which
+        The current build, the older ones, or all.
+    encoding
+        The builds' encoding, where their header is wrong or silent.
+    catalog
+        A sas7bcat file with value labels.
+    json
+        Print JSON.
+    """
+    with _progress() as report:
+        results = Master.load(config).snapshot(
+            out, which, encoding=encoding, catalog=catalog, progress=report
+        )
+    shown = ["file", "status", "n_rows", "key_verdict", "parent_release", "parent_source"]
+    print_rows(results, json=json, columns=[*shown, "parquet"], empty="No build matches.")
+    errors = [result.error for result in results if result.error]
+    for error in errors:
+        say(f"Error: {error}", aside=True)
+    return int(bool(errors))
+
+
+@app.command(sort_key=2)
+def lift(
+    parquet: Path,
+    *,
+    config: Path = _CONFIG,
+    apply: bool = False,
+    dialect: Literal["duckdb", "postgres"] | None = None,
+    allow_older: bool = False,
+    json: bool = False,
+    where: Where = HERE,
+) -> None:
+    """Load a snapshot, prove parity, and publish it. A dry run unless --apply is given.
+
+    Parameters
+    ----------
+    parquet
+        The snapshot.
+    config
+        The master's description.
+    apply
+        Load and publish. Without it, only check the snapshot and write its DDL.
+    dialect
+        The dialect of a dry run's DDL. By default the store's.
+    allow_older
+        Let an older build replace a newer one.
+    json
+        Print JSON.
+    """
+    master = Master.load(config)
+    with _progress() as report:
+        if apply:
+            with where.open_store() as store:
+                result = master.lift(
+                    store,
+                    parquet,
+                    dry_run=False,
+                    dialect=dialect,
+                    allow_older=allow_older,
+                    progress=report,
+                )
+        else:
+            dialect = dialect or ("postgres" if where.settings().location.is_postgres else "duckdb")
+            result = master.lift(None, parquet, dialect=dialect, progress=report)
+    size = f"{counted(result.n_rows, 'row')} and {counted(result.n_columns, 'column')}"
+    if json:
+        print_json(result)
+    elif result.dry_run:
+        say(f"Dry run: {size} are ready. The DDL is in {result.ddl}. Add --apply to load them.")
+    else:
+        say(f"{result.table} {result.write}. Parity passed on {size}.")
+        if result.made_stale:
+            say(f"This build made {counted(result.made_stale, 'correction')} stale.")
+
+
+@app.command(sort_key=3)
+def backfill(
+    *, config: Path = _CONFIG, apply: bool = False, json: bool = False, where: Where = HERE
+) -> None:
+    """Record the fixes written in the build program. A dry run unless --apply is given.
+
+    Parameters
+    ----------
+    config
+        The master's description.
+    apply
+        Record the fixes. Without it, only count them.
+    json
+        Print JSON.
+    """
+    master = Master.load(config)
+    with where.open_store() as store, progress("Resolving fixes"):
+        result = master.backfill(store, dry_run=not apply)
+    if json:
+        print_json(result)
+        return
+    done = "were recorded" if apply else "would be recorded with --apply"
+    say(f"Fixes resolved: {result.resolved:,}, of which {result.new:,} {done}.")
+    print_rows(result.unresolved, empty="No statement is unresolved.")
+
+
+@contextmanager
+def _progress() -> Iterator[Progress]:
+    with progress("Starting", 100) as update:
+        yield lambda stage, done, total: update(100 * done // max(total, 1), stage)

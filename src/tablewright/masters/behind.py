@@ -1,0 +1,65 @@
+"""How many of a parent's corrections a lifted child has not seen."""
+
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+from tablewright.corrections.base import base_of, is_enabled
+from tablewright.corrections.ledger import Ledger
+from tablewright.corrections.overlay import resolve_in
+from tablewright.masters import records
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.tables import StoredTable
+
+
+@dataclass(frozen=True)
+class Behind:
+    child: str
+    parent: str
+    parent_release: str | None
+    corrections: int
+
+
+def corrections_behind(snap: Snapshot) -> list[Behind]:
+    """One entry for each lifted master whose parent takes corrections in this store."""
+    found = []
+    for table in snap.tables():
+        if table.kind != records.KIND:
+            continue
+        child = table.name.removesuffix(records.SUFFIX)
+        last = records.lifts(snap, child)[-1]
+        parent = last["parent"] and snap.find(last["parent"])
+        if parent and is_enabled(snap, parent):
+            count = _unseen(parent, _version_read(snap, parent, last))
+            found.append(Behind(child, parent.name, last["parent_release"], count))
+    return found
+
+
+def _version_read(snap: Snapshot, parent: StoredTable, child: records.Record) -> int | None:
+    """When the parent's base was the build that the child read, if that was ever lifted."""
+    base = base_of(snap, parent)
+    versions = [
+        lift["version"]
+        for lift in records.lifts(snap, parent.name)
+        if PurePosixPath(lift["file"]).stem.lower() == child["parent_release"]
+        and lift["built_at"] <= child["built_at"]
+        and base.readable(lift["version"])
+    ]
+    return versions[-1] if versions else None
+
+
+def _unseen(parent: StoredTable, version: int | None) -> int:
+    """The corrections in effect whose values the base lacked then, or failing that lacks now."""
+    base, standing = base_of(parent.snapshot, parent), Ledger(parent).standing()
+    stale = {
+        n: why for part in resolve_in(base, standing) for n, why in part.resolution.stale.items()
+    }
+    then = base.layout_at(version)
+    if not set(base.key_columns) <= set(then.columns):
+        version, then = None, base.layout
+    # Read as baked, a correction is lost exactly where the base does not hold its value.
+    as_baked = [
+        replace(c, baked=True, has_variable=c.variable is None or c.variable in then.types)
+        for c in standing
+        if stale.get(c.id, "already_applied") == "already_applied"
+    ]
+    return sum(len(part.resolution.stale) for part in resolve_in(base, as_baked, (), version))

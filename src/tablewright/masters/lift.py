@@ -1,0 +1,196 @@
+"""Takes a snapshot into the store: verify, load, prove parity, and only then publish."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from tablewright.corrections.base import base_changed, base_of, enable
+from tablewright.corrections.ledger import Ledger
+from tablewright.declarations.names import fold
+from tablewright.declarations.table import Table
+from tablewright.errors import DataError, MasterError
+from tablewright.masters import records
+from tablewright.masters.config import MasterConfig
+from tablewright.masters.ddl import create_statement, dialect_named
+from tablewright.masters.frozen import Frozen
+from tablewright.masters.keys import key_verdicts
+from tablewright.masters.landing import Landing
+from tablewright.masters.parity import Mismatch, prove
+from tablewright.masters.progress import Progress
+from tablewright.storage import schema, writes
+from tablewright.storage.database import Database
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
+from tablewright.storage.writes import Write
+
+
+@dataclass(frozen=True)
+class Lift:
+    """`verdict` is `pass`, or None for a dry run. A lift that fails parity raises instead."""
+
+    table: str
+    dry_run: bool
+    n_rows: int
+    n_columns: int
+    verdict: str | None = None
+    ddl: Path | None = None
+    write: Write | None = None
+    made_stale: int = 0
+    resumed_row_groups: int = 0
+
+
+def rehearse(config: MasterConfig, parquet: Path, dialect: str, progress: Progress) -> Lift:
+    spelling = dialect_named(dialect)
+    frozen, declaration = _verified(config, parquet, progress)
+    path = parquet.with_suffix(f".{spelling.name}.sql")
+    try:
+        path.write_text(create_statement(declaration, frozen.types, spelling), "utf-8")
+    except OSError as error:
+        raise MasterError(f"{path} cannot be written: {error.strerror}.") from None
+    return Lift(declaration.name, True, frozen.meta["n_rows"], len(frozen.types), ddl=path)
+
+
+def lift(
+    config: MasterConfig, db: Database, parquet: Path, allow_older: bool, progress: Progress
+) -> Lift:
+    frozen, declaration = _verified(config, parquet, progress)
+    name, digest = declaration.name, frozen.meta["parquet_sha256"]
+    passed = Lift(name, False, frozen.meta["n_rows"], len(frozen.types), "pass")
+    with db.write() as tx:
+        _require_successor(tx, name, frozen, allow_older)
+        if (table := _already_holding(tx, declaration, frozen)) is not None:
+            _set_options(tx, table, declaration)
+            return dataclasses.replace(passed, write=Write(table.head.version, 0, 0, 0))
+    seed = int(digest[:8], 16)
+    with pq.ParquetFile(parquet) as file:
+        landing = Landing(db, name, file, frozen.types, digest)
+        try:
+            resumed = landing.load(progress)
+            cells = prove(landing, seed, progress)
+        except (Mismatch, DataError) as error:
+            with db.write() as tx:
+                landing.discard(tx)
+            cause = f"parity failed: {error}." if isinstance(error, Mismatch) else str(error)
+            raise MasterError(f"{name} was not published: {cause}") from None
+        progress("Publishing", 0, 1)
+        with db.write(message=f"Lift {frozen.meta['source']['file']}") as tx:
+            _require_successor(tx, name, frozen, allow_older)
+            write, made_stale = _publish(tx, declaration, landing)
+            records.add(tx, name, _record(frozen, tx.next_version, seed, cells))
+        progress("Publishing", 1, 1)
+    return dataclasses.replace(
+        passed, write=write, made_stale=made_stale, resumed_row_groups=resumed
+    )
+
+
+def _verified(config: MasterConfig, parquet: Path, progress: Progress) -> tuple[Frozen, Table]:
+    """The snapshot, if it is unaltered and its keys hold, and the table that it makes."""
+    frozen = Frozen.open(parquet)
+    if fold(frozen.meta["master"]) != fold(config.name):
+        raise MasterError(f"{parquet} is a snapshot of {frozen.meta['master']}, not {config.name}.")
+    if not frozen.is_intact(progress):
+        raise MasterError(
+            f"{parquet} does not match its checksum, so it was changed or damaged. "
+            "Take the snapshot again."
+        )
+    key, alt_keys = key_verdicts(config, parquet)
+    named = {"The key": key} | {f"The alternate key {n}": v for n, v in alt_keys.items()}
+    for which, found in named.items():
+        columns = f"{which} ({', '.join(found.columns)})"
+        if found.verdict == "absent":
+            raise MasterError(f"{columns} is absent from {parquet.name}. Check {config.path.name}.")
+        if found.verdict != "unique":
+            missing = f", and {found.incomplete_rows:,} lack it" if found is key else ""
+            raise MasterError(
+                f"{columns} is not unique in {parquet.name}: {found.duplicate_rows:,} of its rows "
+                f"repeat it{missing}. Fix the build, or the key in {config.path.name}."
+            )
+    declaration = Table(
+        config.name,
+        key=key.columns,
+        corrections=True,
+        alt_keys={name: found.columns for name, found in alt_keys.items()},
+        deciders=config.deciders or None,
+        comments={c["name"]: c["label"] for c in frozen.meta["columns"] if c["label"]},
+    )
+    return frozen, declaration
+
+
+def _require_successor(snap: Snapshot, name: str, frozen: Frozen, allow_older: bool) -> None:
+    table, earlier = snap.find(name), records.lifts(snap, name)
+    if table is not None and not earlier and (table.kind != "table" or table.head.rows):
+        raise MasterError(
+            f"The store has a table {name} that no lift made, and a lift would replace its rows. "
+            "Give the master another name."
+        )
+    built = datetime.fromisoformat(frozen.meta["source"]["modified"])
+    if earlier and built < earlier[-1]["built_at"] and not allow_older:
+        raise MasterError(
+            f"{frozen.meta['source']['file']} is an older build ({built:%Y-%m-%d %H:%M} UTC) than "
+            f"the one in {name} ({earlier[-1]['built_at']:%Y-%m-%d %H:%M} UTC). "
+            "To go back to it, pass allow_older."
+        )
+
+
+def _already_holding(snap: Snapshot, declaration: Table, frozen: Frozen) -> StoredTable | None:
+    """The table, if its last lift was of this very snapshot and nothing was written since."""
+    table, earlier = snap.find(declaration.name), records.lifts(snap, declaration.name)
+    if table is None or not earlier:
+        return None
+    last, source = earlier[-1], frozen.meta["source"]
+    same = (last["parquet_sha256"], last["source_sha256"], last["file"], table.key) == (
+        frozen.meta["parquet_sha256"],
+        source["sha256"],
+        source["file"],
+        declaration.key,
+    )
+    return table if same and base_of(snap, table).head.version <= last["version"] else None
+
+
+def _publish(tx: Transaction, declaration: Table, landing: Landing) -> tuple[Write, int]:
+    """Replace the base, and count the corrections that this makes stale."""
+    table = tx.find(declaration.name)
+    if table is None:
+        table = schema.create_table(tx, declaration, columns=landing.types)
+    enable(tx, table)
+    was_stale = Ledger(table).stale_reasons()
+    base = schema.reshape(tx, base_of(tx, table), landing.types, declaration.key or ())
+    # A declared tolerance would undo the parity just proved.
+    write = writes.replace(tx, dataclasses.replace(base, options={}), landing.relation(tx))
+    landing.discard(tx)
+    base_changed(tx, table)
+    _set_options(tx, table, declaration)
+    write = dataclasses.replace(write, version=tx.head(table.id).version)
+    return write, len(Ledger(table).stale_reasons().keys() - was_stale.keys())
+
+
+def _set_options(tx: Transaction, table: StoredTable, declaration: Table) -> None:
+    """A label that the new build lacks is taken off its column."""
+    gone = dict.fromkeys(name for name, text in table.options.get("comments", {}).items() if text)
+    options = declaration.options()
+    schema.set_options(tx, table, options | {"comments": gone | options["comments"]})
+
+
+def _record(frozen: Frozen, version: int, seed: int, cells: int) -> records.Record:
+    meta, source, lineage = frozen.meta, frozen.meta["source"], frozen.meta["lineage"]
+    return {
+        "version": version,
+        "verdict": "pass",
+        "file": source["file"],
+        "built_at": source["modified"],
+        "source_sha256": source["sha256"],
+        "parquet_sha256": meta["parquet_sha256"],
+        "n_rows": meta["n_rows"],
+        "n_columns": meta["n_columns"],
+        "sample_seed": seed,
+        "cells_compared": cells,
+        "parent": lineage["parent"],
+        "parent_release": lineage["release"],
+        "parent_source": lineage["source"],
+    }

@@ -1,0 +1,85 @@
+"""A master dataset: a large SAS build on its way into the store."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tablewright.errors import DefinitionError
+from tablewright.masters.config import MasterConfig, load_config
+from tablewright.masters.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from tablewright.masters.backfill import Backfill
+    from tablewright.masters.lift import Lift
+    from tablewright.masters.snapshot import Snapshot
+    from tablewright.store.store import Store
+
+
+@dataclass(frozen=True)
+class Master:
+    """The three steps from a build to a corrected table: snapshot, lift and backfill."""
+
+    config: MasterConfig
+
+    @classmethod
+    def load(cls, path: str | PathLike[str] = "master.yml") -> Master:
+        """Read a `master.yml`."""
+        return cls(load_config(Path(path)))
+
+    @property
+    def name(self) -> str:
+        return self.config.name
+
+    def snapshot(
+        self,
+        out: str | PathLike[str],
+        which: str = "current",
+        *,
+        encoding: str | None = None,
+        catalog: str | PathLike[str] | None = None,
+        progress: Progress = silent,
+    ) -> list[Snapshot]:
+        """Freeze the `current` build, the `history`, or `all`, as Parquet in the folder `out`.
+
+        `encoding` and `catalog` override the fields of `master.yml`.
+        """
+        from tablewright.masters.snapshot import snapshot
+
+        config = replace(
+            self.config,
+            encoding=encoding or self.config.encoding,
+            catalog=Path(catalog) if catalog else self.config.catalog,
+        )
+        return snapshot(config, Path(out), which, progress)
+
+    def lift(
+        self,
+        store: Store | None,
+        parquet: str | PathLike[str],
+        *,
+        dry_run: bool = True,
+        dialect: str | None = None,
+        allow_older: bool = False,
+        progress: Progress = silent,
+    ) -> Lift:
+        """Load a snapshot, prove that every cell arrived, and publish it with corrections on.
+
+        A dry run checks the snapshot and writes its DDL beside it, and needs no store.
+        """
+        from tablewright.masters import lift
+
+        if dry_run:
+            dialect = dialect or (store.database.dialect.name if store else "duckdb")
+            return lift.rehearse(self.config, Path(parquet), dialect, progress)
+        if store is None or dialect is not None:
+            raise DefinitionError("A real lift needs a store, and takes its dialect from that.")
+        return lift.lift(self.config, store.database, Path(parquet), allow_older, progress)
+
+    def backfill(self, store: Store, *, dry_run: bool = True) -> Backfill:
+        """Record the fixes written inline in the build program as baked corrections."""
+        from tablewright.masters.backfill import backfill
+
+        return backfill(self.config, store.database, dry_run=dry_run)

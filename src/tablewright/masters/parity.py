@@ -1,0 +1,113 @@
+"""Proves that the database holds exactly the snapshot: the cheap tests first, then every cell."""
+
+import operator
+import random
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tablewright.corrections.values import spelled
+from tablewright.declarations.types import FLOATS
+from tablewright.masters.landing import Landing
+from tablewright.masters.progress import Progress
+
+SAMPLE_ROWS = 100
+_ORDERED = ("double", "real", "date", "smallint", "integer", "bigint")
+_AGGREGATES_AT_ONCE = 1_500  # PostgreSQL selects at most 1,664 expressions
+
+
+class Mismatch(Exception):
+    """Says which test failed, in counts and column names only."""
+
+
+def prove(landing: Landing, seed: int, progress: Progress) -> int:
+    """Give the number of cells compared, or raise `Mismatch`."""
+    parts = landing.file.num_row_groups
+    _compare_aggregates(landing)
+    if parts:
+        chance = random.Random(seed)
+        part = chance.randrange(parts)
+        size = landing.file.metadata.row_group(part).num_rows
+        _compare_cells(landing, part, sorted(chance.sample(range(size), min(size, SAMPLE_ROWS))))
+    cells = 0
+    for part in range(parts):
+        cells += _compare_cells(landing, part)
+        progress("Comparing every cell", part + 1, parts)
+    return cells
+
+
+def _compare_aggregates(landing: Landing) -> None:
+    """Against the statistics in the file's footer, which costs no reading."""
+    metadata = landing.file.metadata
+    groups = [metadata.row_group(part) for part in range(metadata.num_row_groups)]
+    expected: list[tuple[str, str, Any]] = [("the row count", "count(*)", metadata.num_rows)]
+    for at, (name, (stored, type_name)) in enumerate(
+        zip(landing.types, landing.stored.items(), strict=True)
+    ):
+        found = [group.column(at).statistics for group in groups]
+        if type_name.endswith("[]") or not all(s is not None and s.has_null_count for s in found):
+            continue
+        filled = metadata.num_rows - sum(statistics.null_count for statistics in found)
+        expected.append((f"the count of {name!r}", f"count({stored})", filled))
+        if type_name in _ORDERED and found and all(s.has_min_max for s in found):
+            value = stored
+            if type_name in FLOATS:  # Parquet's statistics leave NaN out
+                double = landing.db.dialect.cast(stored, "double")
+                value = f"nullif({double}, {landing.db.dialect.literal(float('nan'))})"
+            expected.append(
+                (f"the minimum of {name!r}", f"min({value})", min(s.min for s in found))
+            )
+            expected.append(
+                (f"the maximum of {name!r}", f"max({value})", max(s.max for s in found))
+            )
+    for start in range(0, len(expected), _AGGREGATES_AT_ONCE):
+        tests = expected[start : start + _AGGREGATES_AT_ONCE]
+        with landing.db.read(before_write=True) as snap:
+            selected = ", ".join(sql for _, sql, _ in tests)
+            [values] = snap.session.fetch(f"select {selected} from {landing.table(snap)}")
+        if wrong := [
+            test[0] for test, value in zip(tests, values, strict=True) if test[2] != value
+        ]:
+            raise Mismatch(f"it differs in {_listed(wrong)}")
+
+
+def _compare_cells(landing: Landing, part: int, sample: Sequence[int] | None = None) -> int:
+    expected = landing.file.read_row_group(part)
+    where = f"part = {part}"
+    if sample:
+        expected = expected.take(sample)
+        where += f" and place in ({', '.join(map(str, sample))})"
+    with landing.db.read(before_write=True) as snap:
+        loaded = snap.session.arrow(
+            f"select place, {', '.join(landing.stored)} from {landing.table(snap)} where {where}",
+            columns={"place": "bigint"} | landing.stored,
+        )
+    if loaded.num_rows != expected.num_rows:
+        raise Mismatch(f"it differs in the row count of row group {part}")
+    places = loaded["place"]
+    if not pc.all(pc.less(places[:-1], places[1:]), min_count=0).as_py():
+        loaded = loaded.sort_by("place")
+    differing: Counter[str] = Counter()
+    for name, stored in zip(landing.types, landing.stored, strict=True):
+        if count := _differing(expected[name], loaded[stored]):
+            differing[repr(name)] = count
+    if differing:
+        test = "the sample" if sample else f"row group {part}"
+        raise Mismatch(
+            f"{differing.total():,} of the cells in {test} differ, in {_listed([*differing])}"
+        )
+    return int(expected.num_rows * expected.num_columns)
+
+
+def _differing(expected: pa.ChunkedArray, loaded: pa.ChunkedArray) -> int:
+    if expected.equals(loaded):
+        return 0
+    # Arrow holds that NaN differs from NaN. As text, each value equals only itself.
+    return sum(map(operator.ne, spelled(expected), spelled(loaded)))
+
+
+def _listed(items: Sequence[str]) -> str:
+    return ", ".join(items[:5]) + (f" and {len(items) - 5} more" if len(items) > 5 else "")

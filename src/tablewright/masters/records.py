@@ -1,0 +1,51 @@
+"""`<name>_parity`: one row for each lift that was published."""
+
+from typing import Any
+
+from tablewright.corrections import ledger
+from tablewright.corrections.values import Text
+from tablewright.declarations.table import Table
+from tablewright.errors import MasterError
+from tablewright.storage import schema
+from tablewright.storage.reads import rows_sql
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.transaction import Transaction
+
+KIND = "parity"
+SUFFIX = "_parity"
+COLUMNS = {
+    "lift_id": "bigint",
+    "version": "bigint",
+    "verdict": "text",
+    "file": "text",
+    "built_at": "timestamptz",
+    "source_sha256": "text",
+    "parquet_sha256": "text",
+    "n_rows": "bigint",
+    "n_columns": "integer",
+    "sample_seed": "bigint",
+    "cells_compared": "bigint",
+    "parent": "text",
+    "parent_release": "text",
+    "parent_source": "text",
+}
+Record = dict[str, Any]
+
+
+def lifts(snap: Snapshot, name: str) -> list[Record]:
+    """The master's published lifts, oldest first."""
+    table = snap.find(name + SUFFIX)
+    if table is None:
+        return []
+    if table.kind != KIND:
+        raise MasterError(f"{table.name} is not a lift's record. Give the master another name.")
+    rows = snap.session.arrow(f"{rows_sql(table, snap.dialect)} order by 1", columns=table.types)
+    return list(rows.to_pylist())
+
+
+def add(tx: Transaction, name: str, record: Record) -> None:
+    table = tx.find(name + SUFFIX) or schema.create_table(
+        tx, Table(name + SUFFIX, key="lift_id"), kind=KIND, columns=COLUMNS
+    )
+    texts: dict[str, Text] = {k: None if v is None else str(v) for k, v in record.items()}
+    ledger.append(tx, table, [texts])
