@@ -1,9 +1,7 @@
 """Removing a table that nothing needs any more."""
 
-from tablewright.declarations.names import fold
-from tablewright.derived import records
+from tablewright.derived import upkeep
 from tablewright.errors import DefinitionError
-from tablewright.storage import schema
 from tablewright.storage.checks import dependants
 from tablewright.storage.reads import rows_sql
 from tablewright.storage.releases import releases
@@ -19,11 +17,7 @@ def drop(tx: Transaction, table: StoredTable) -> None:
         raise refusal("it belongs to another table")
     if table.options.get("corrections"):
         raise refusal("its corrections are an audit trail, which is kept for good")
-    readers = [other.name for other in dependants(tx, table)] + [
-        record.node.name
-        for record in records.load_all(tx)
-        if fold(table.name) in map(fold, record.sources)
-    ]
+    readers = [*(other.name for other in dependants(tx, table)), *upkeep.readers(tx, table.name)]
     if readers:
         raise refusal(f"it is read by {', '.join(readers)}")
     for release in releases(tx):
@@ -31,5 +25,4 @@ def drop(tx: Transaction, table: StoredTable) -> None:
             f"select 1 from ({rows_sql(table, tx.dialect, release.version)}) q limit 1"
         ):
             raise refusal(f"the release {release.name!r} has rows of it")
-    records.forget(tx, table.name)
-    schema.drop_table(tx, table)
+    upkeep.drop(tx, table)

@@ -4,12 +4,16 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from tablewright.corrections import base
+from tablewright.derived.upkeep import after_purge
 from tablewright.errors import StoreError
-from tablewright.storage import erasure
+from tablewright.storage import erasure, schema
 from tablewright.storage.copying import wipe_deleted_bytes
 from tablewright.storage.database import Database
 from tablewright.storage.queries import Parameters, predicate
 from tablewright.storage.releases import releases
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
 from tablewright.store.declaring import require_plain, validate_checks
 
 _BEYOND_REACH = (
@@ -37,30 +41,18 @@ class Purge:
 
 
 def purge(db: Database, name: str, where: str, params: Parameters, message: str | None) -> Purge:
-    from tablewright.derived.upkeep import after_purge
-
     if db.in_transaction:
         raise StoreError(
             "A purge rewrites the store's files, so it cannot be part of a transaction."
         )
     with db.write(message=message) as tx:
-        table = tx.table(name)
-        require_plain(table)
-
-        def condition(columns: Mapping[str, str]) -> str:
-            return predicate(tx, columns, where, params)
-
-        if table.options.get("corrections"):
-            from tablewright.corrections import base
-
-            erased = base.purge(tx, table, condition)
+        unfinished = None if tx.find(name) else tx.find(base.landing_name(name))
+        if unfinished is None:
+            erased = _erase(tx, tx.table(name), where, params)
         else:
-            erased = erasure.erase(tx, table, condition)
-        if erased:
-            tx.tally(table).forced = True
-            # Only the count: the condition would itself identify those erased.
-            tx.remarks.append(f"{table.name}: purged {erased} stored rows")
-            validate_checks(tx, table)
+            # A first lift that was cut short: it can start again from its snapshot.
+            erased = unfinished.head.rows
+            schema.drop_table(tx, unfinished)
     # The rest is done even when nothing matched, so that repeating a purge finishes one cut short.
     after_purge(db, name)
     if (staged := db.location.staging_for(name)).exists():
@@ -70,3 +62,17 @@ def purge(db: Database, name: str, where: str, params: Parameters, message: str 
         amended = tuple(release.name for release in releases(snap) if release.amended)
         logs = ("PostgreSQL's write-ahead log and replicas",) if db.location.is_postgres else ()
         return Purge(erased, snap.version, amended, (*_BEYOND_REACH, *logs))
+
+
+def _erase(tx: Transaction, table: StoredTable, where: str, params: Parameters) -> int:
+    def condition(columns: Mapping[str, str]) -> str:
+        return predicate(tx, columns, where, params)
+
+    require_plain(table)
+    erase = base.purge if table.options.get("corrections") else erasure.erase
+    if erased := erase(tx, table, condition):
+        tx.tally(table).forced = True
+        # Only the count: the condition would itself identify those erased.
+        tx.remarks.append(f"{table.name}: purged {erased} stored rows")
+        validate_checks(tx, table)
+    return erased
