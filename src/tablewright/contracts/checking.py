@@ -7,7 +7,13 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from tablewright.contracts.expressions import aliases, columns_in, parse_expression, translated
+from tablewright.contracts.expressions import (
+    aliases,
+    columns_in,
+    depends_on_clock,
+    parse_expression,
+    translated,
+)
 from tablewright.contracts.subject import Subject
 from tablewright.contracts.totals import Totals, agree
 from tablewright.declarations.conditions import (
@@ -18,6 +24,7 @@ from tablewright.declarations.conditions import (
     Predicate,
     References,
     Unique,
+    other_table,
 )
 from tablewright.engines.session import Session
 
@@ -41,27 +48,24 @@ class Breach:
 
 
 class Checker:
-    """Checks one table. `other` gives the tables that its conditions name.
-
-    `totals` holds running sums and counts as JSON values, and is updated in place.
-    """
+    """Checks one table. `other` gives the table that a condition names."""
 
     def __init__(
         self,
         session: Session,
         subject: Subject,
-        other: Callable[[str], Subject],
+        other: Callable[[Condition], Subject],
         totals: Totals | None = None,
     ) -> None:
         self._session, self._subject, self._other = session, subject, other
         self._totals = totals or Totals({})
         self._columns = subject.facts.columns
         self._short = aliases(self._columns)
-        self._everything = subject.rows(self._columns)
         self.rows_checked = 0
 
     def check(self, conditions: Sequence[Condition]) -> list[Breach]:
         """The broken ones among bound `conditions`. Lateness is not judged here."""
+        conditions = [condition for condition in conditions if self._may_have_changed(condition)]
         found = self._scan(conditions)
         for condition in conditions:
             if isinstance(condition, Overall):
@@ -69,7 +73,7 @@ class Checker:
                 if not value:
                     found[condition] = Breach(condition, "is NULL" if value is None else "is false")
             elif isinstance(condition, Conserves):
-                source = self._other(condition.source)
+                source = self._other(condition)
                 if not agree(self._session, self._totals, condition, self._subject, source):
                     found[condition] = Breach(condition, "fails: the two differ")
             elif isinstance(condition, NoDrop) and (breach := self._dropped(condition)):
@@ -83,6 +87,13 @@ class Checker:
             return None
         select = f"select * from ({' union '.join(queries)}) o limit {MOST_OFFENDERS}"
         return self._session.arrow(select, columns=self._columns)
+
+    def _may_have_changed(self, condition: Condition) -> bool:
+        if not self._subject.is_unchanged:
+            return True
+        if other_table(condition):
+            return not self._other(condition).is_unchanged
+        return isinstance(condition, Overall) and depends_on_clock(condition)
 
     def _scan(self, conditions: Sequence[Condition]) -> dict[Condition, Breach]:
         """Predicates, keys and references, in two statements however many there are."""
@@ -129,7 +140,8 @@ class Checker:
                 detail = f"fails on {counted(count)}"
                 if nulls := self._session.value(f"select count(*) - count({test}) from {new_rows}"):
                     detail += f" (it is NULL on {nulls:,}; to allow that, add `or ... is null`)"
-                blames = f"select * from {self._everything} t where ({test}) is not true"
+                rows = self._subject.rows(self._columns)
+                blames = f"select * from {rows} t where ({test}) is not true"
                 found[predicate] = Breach(predicate, detail, blames)
         return found, {key for key, nulls in zip(keys, counts[len(tests) :], strict=True) if nulls}
 
@@ -154,7 +166,7 @@ class Checker:
         return lambda columns: f"select t.* from {matching(columns, repeated)}"
 
     def _orphans(self, link: References) -> Callable[[Iterable[str]], str] | None:
-        subject, parent = self._subject, self._other(link.table)
+        subject, parent = self._subject, self._other(link)
         if not parent.incremental:
             subject = replace(subject, incremental=False)
         names, to = link.columns, link.to or ()

@@ -212,7 +212,7 @@ class _Search:
             output = Subject(Facts("result", self._query.columns), result, incremental=False)
 
             def breaks(subject: Subject, conditions: Sequence[Condition]) -> bool:
-                checker = Checker(session, subject, lambda name: subjects[fold(name)])
+                checker = Checker(session, subject, lambda c: subjects[fold(other_table(c) or "")])
                 return bool(checker.check([c for c in conditions if self._can_check(c)]))
 
             return breaks(output, [self._claim]) and not any(

@@ -44,6 +44,11 @@ class Verdict:
     how: str
     provable: bool
 
+    @property
+    def is_engine_bound(self) -> bool:
+        """Whether it is checked on data only because the proof does not carry over."""
+        return self.provable and self.how == "data"
+
 
 @dataclass(frozen=True)
 class Requirement:
@@ -63,8 +68,21 @@ class Assessment:
 
     requires: tuple[Requirement, ...]
     ensures: tuple[Verdict, ...]
-    route: Route
+    engine: str
     query: Query | None
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        return [
+            *(verdict for needed in self.requires for verdict in needed.verdicts),
+            *self.ensures,
+        ]
+
+    @property
+    def route(self) -> Route:
+        weaker = any(verdict.is_engine_bound for verdict in self.verdicts)
+        reach = "native" if self.engine == "duckdb" else "translated"
+        return Route(self.engine, reach, "checked" if weaker else "exact")
 
 
 def assess(
@@ -102,12 +120,7 @@ def assess(
     query = Query(sql, assumed, output.columns) if sql else None
     claims = contract.ensures if output.columns else ()
     ensured = [_proved(query, bind(c, output, lookup, engine), engine, prover) for c in claims]
-    every = [*ensured, *(v for needed in requirements.values() for v in needed.verdicts)]
-    weaker = any(verdict.provable and verdict.how == "data" for verdict in every)
-    route = Route(
-        engine, "native" if engine == "duckdb" else "translated", "checked" if weaker else "exact"
-    )
-    return Assessment(tuple(requirements.values()), tuple(ensured), route, query)
+    return Assessment(tuple(requirements.values()), tuple(ensured), engine, query)
 
 
 def _required(

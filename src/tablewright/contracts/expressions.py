@@ -83,6 +83,28 @@ def columns_in(sql: str, columns: Mapping[str, str]) -> list[str]:
     return list(dict.fromkeys(used))
 
 
+def columns_read(condition: Condition, table: str) -> dict[str, list[str]]:
+    """The columns that a bound condition on `table` reads, by table."""
+
+    def named(sql: str) -> list[str]:
+        return [column.name for column in parse_expression(sql).find_all(exp.Column)]
+
+    match condition:
+        case Predicate(sql) | Overall(sql):
+            return {table: named(sql)}
+        case Unique(columns, keep_last):
+            return {table: [*columns, *filter(None, [keep_last])]}
+        case References(columns, parent, to):
+            return {parent: list(to or ())} | {
+                table: [*columns, *(to or () if parent == table else ())]
+            }
+        case Conserves(sql, source, source_sql):
+            return {source: named(source_sql or sql), table: named(sql)}
+        case ArrivesWithin(column):
+            return {table: [column]}
+    return {}
+
+
 def depends_on_clock(condition: Condition) -> bool:
     return isinstance(condition, Predicate | Overall) and not is_repeatable(
         parse_expression(condition.sql)

@@ -30,8 +30,8 @@ class Totals:
     """
 
     def __init__(self, earlier: Mapping[str, Any]) -> None:
-        self._earlier = earlier
-        self.kept: dict[str, Any] = {}
+        self.kept = dict(earlier)
+        self._current: set[str] = set()
 
     def value(self, session: Session, subject: Subject, sql: str) -> Any:
         """The value of an aggregate expression on the table as it is now."""
@@ -39,9 +39,11 @@ class Totals:
         columns = subject.facts.columns
         parts = _additive_parts(sql, tuple(columns.items()), session.dialect.name)
         if parts is None:
+            self.kept.pop(label, None)
             return _scanned(session, subject, parse_expression(sql))
-        if label not in self.kept:
-            earlier = self._earlier.get(label) if subject.incremental else None
+        if label not in self._current:
+            self._current.add(label)
+            earlier = self.kept.get(label) if subject.incremental else None
             self.kept[label] = _advanced(
                 session, subject, sql, [term for term, _ in parts], earlier
             )

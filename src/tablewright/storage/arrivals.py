@@ -46,9 +46,9 @@ class Arrivals:
         )
 
     def rows_of(self, late: str, columns: Mapping[str, str]) -> str:
-        """A query for the current rows whose identities are in `late`, by alias and column name."""
+        """A query for the current rows that `late` lists, by alias and column name."""
         listed = ", ".join(f"t.{self._table.column(n).physical} as {a}" for a, n in columns.items())
-        on = self.same_row("t", "k")
+        on = f"{self.same_row('t', 'k')} and {self.time('t')} < k.cutoff"
         return f"select {listed} from {self._table.current} t join {late} k on {on}"
 
     def present_watermark(self) -> Watermark:

@@ -114,7 +114,9 @@ def validate(tx: Transaction, table: StoredTable) -> None:
         if isinstance(c, ArrivesWithin)
     }
     if checks and table.head.rows_in:
-        checker = Checker(tx.session, subject(table, None), lambda n: subject(tx.table(n), None))
+        checker = Checker(
+            tx.session, subject(table, None), lambda c: subject(tx.table(other_table(c)), None)
+        )
         if breaches := checker.check(checks):
             raise ContractError(
                 f"{described(table.name, breaches)} Fix those rows first, or change the checks.",
@@ -142,7 +144,7 @@ def _enforce_own(
     checker = Checker(
         tx.session,
         subject(table, tx.version),
-        lambda name: subject(tx.table(name), tx.version),
+        lambda check: subject(tx.table(other_table(check)), tx.version),
         totals,
     )
     given = key_conditions(table.key)

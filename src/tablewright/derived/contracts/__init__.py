@@ -1,0 +1,1 @@
+"""The contracts of derived tables at work: enforcement, quarantine, lateness and retention."""
