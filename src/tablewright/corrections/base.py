@@ -37,7 +37,8 @@ def is_enabled(snap: Snapshot, table: StoredTable) -> bool:
 def base_of(snap: Snapshot, table: StoredTable) -> StoredTable:
     """The base, under the table's `tolerance`."""
     base = snap.table(base_name(table.name))
-    return dataclasses.replace(base, options={"tolerance": table.options.get("tolerance")})
+    options = base.options | {"tolerance": table.options.get("tolerance")}
+    return dataclasses.replace(base, options=options)
 
 
 def enable(tx: Transaction, table: StoredTable) -> None:
@@ -48,10 +49,11 @@ def enable(tx: Transaction, table: StoredTable) -> None:
     _require_key(table)
     state = tx.entry("store")
     tx.set_entry("store", state | {"next_table": state["next_table"] + 1})
-    # Earlier layouts come along for their column ids, but the base itself dates from now.
-    layouts = tuple(dataclasses.replace(layout, since=tx.next_version) for layout in table.layouts)
-    name = base_name(table.name)
-    base = StoredTable(state["next_table"], name, "base", True, layouts, {}, {}, 0, (), 0, tx)
+    # At earlier versions the table itself was its base.
+    name, options = base_name(table.name), {"since": tx.next_version}
+    base = StoredTable(
+        state["next_table"], name, "base", True, table.layouts, options, {}, 0, (), 0, tx
+    )
     schema.create_physically(tx, base)
     base = tx.save(base)
     if table.head.rows:

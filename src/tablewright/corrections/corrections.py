@@ -15,6 +15,7 @@ from tablewright.corrections.base import is_enabled
 from tablewright.corrections.decisions import DECISIONS, Decided, decide
 from tablewright.corrections.ledger import Ledger
 from tablewright.corrections.lookup import Lookup
+from tablewright.corrections.privacy import discreet
 from tablewright.corrections.proposals import Draft
 from tablewright.corrections.values import Key, Refused, spell_value
 from tablewright.declarations.files import File, file
@@ -65,6 +66,7 @@ class Corrections:
     def __repr__(self) -> str:
         return f"Corrections({self.name!r})"
 
+    @discreet
     def propose(
         self,
         key: Any,
@@ -89,6 +91,7 @@ class Corrections:
             draft = Draft(*row, column.name, old, new, evidence_type, evidence_ref, _text(by, "by"))
             return Proposal(*proposals.record(tx, table, [_checked(table, draft)]))
 
+    @discreet
     def propose_key(
         self,
         key: Any,
@@ -106,6 +109,7 @@ class Corrections:
             draft = Draft(*row, None, None, new, evidence_type, evidence_ref, _text(by, "by"))
             return Proposal(*proposals.record(tx, table, [_checked(table, draft)]))
 
+    @discreet
     def propose_file(
         self,
         path: str | PathLike[str] | File,
@@ -149,6 +153,7 @@ class Corrections:
             records = [record for record in checked.values() if isinstance(record, dict)]
             return Proposals(tuple(proposals.record(tx, table, records)), len(drafts) - len(new))
 
+    @discreet
     def decide(
         self,
         ids: int | Iterable[int],
@@ -197,6 +202,7 @@ class Corrections:
             counts["stale" if reason else _STATE_AFTER[decision]] += count
         return {state: counts[state] for state in STATES}
 
+    @discreet
     def explain(self, key: Any, variable: str, *, alt_key: str | None = None) -> pa.Table:
         """One cell's base values, proposals and decisions in order, ending with what is shown."""
         from tablewright.corrections.story import story

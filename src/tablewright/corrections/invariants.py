@@ -18,9 +18,10 @@ def verify(snap: Snapshot) -> Iterator[str]:
         parts = list(resolve_in(base, ledger.standing()))
         keys = stage_keys(snap.session, base.key_columns, [k for p in parts for k in p.keys])
         stored = ", ".join(column.physical for column in table.columns)
+        corrected = among(base.key_columns, keys.sql)
         expected = " union all ".join(
             [
-                f"select {stored} from {base.current} t where not {among(base.key_columns, keys.sql)}",
+                f"select {stored} from {base.current} t where not {corrected}",
                 *(f"select * from {corrected_rows(base, part).sql} q" for part in parts),
             ]
         )

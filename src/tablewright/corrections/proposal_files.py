@@ -45,9 +45,9 @@ def read_proposals(
         present = {fold(name) for name in found.columns}
         if found.count > MAX_PROPOSALS:
             raise LimitError(f"{file.path} has over {MAX_PROPOSALS:,} proposals. Split it.")
-    given = [c.name for c in naming_columns(table) if fold(stored_name(c.name)) in present]
-    by_columns = addressing(table, given, alt_key)
-    key = {stored_name(column.name): column.type for column in by_columns}
+    given = [c for c in naming_columns(table) if fold(stored_name(c.name)) in present]
+    names = tuple(c.name for c in addressing(table, [c.name for c in given], alt_key))
+    key = {stored_name(column.name): column.type for column in given}
     optional = [name for name in _OPTIONAL if name in present and name not in key]
     columns = key | _REQUIRED | dict.fromkeys(optional, "text")
     with read_rows(file, columns=columns, extra="ignore", table=label, private=True) as found:
@@ -66,16 +66,17 @@ def read_proposals(
             refusals[at] = refusal
     _respell_values(source, table.types, records, by_variable, refusals)
 
-    names = tuple(column.name for column in by_columns)
     drafts: list[Draft | Refused] = []
-    for at, (address, record) in enumerate(zip(keys_of(rows, list(key)), records, strict=True)):
+    for at, (cells, record) in enumerate(zip(keys_of(rows, list(key)), records, strict=True)):
+        naming = {column.name: cell for column, cell in zip(given, cells, strict=True)}
+        address = tuple(naming.pop(name) for name in names)
         variable, prior, value = (record[name] for name in _REQUIRED)
         kind, reference, by = (record.get(name) or defaults[name] for name in _OPTIONAL)
         # The file's name is left out, so that a renamed copy adds nothing either.
         mark = fingerprint(names, address, variable, prior, value, kind, reference)
         reference = reference or file.path.name
         draft = Draft(names, address, variable, prior, value, kind, reference, by, mark)
-        drafts.append(refusals.get(at, draft))
+        drafts.append(refusals.get(at) or replace(draft, also=tuple(naming.items())))
     return ProposalFile(drafts, places)
 
 

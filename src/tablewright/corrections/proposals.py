@@ -39,6 +39,8 @@ class Draft:
     by: str | None
     fingerprint: str | None = None
     prior_known: bool = True
+    also: tuple[tuple[str, Text], ...] = ()
+    """Values of other keys' columns, which the row must have too where they are given."""
 
 
 Record = dict[str, Text]
@@ -185,6 +187,9 @@ def _check_draft(table: StoredTable, draft: Draft, lookup: Lookup, positions: li
         raise Refused(f"a part of the key ({named}) is missing")
     if len(positions) != 1:
         raise Refused(f"{len(positions) or 'no'} rows have that {named}, and exactly one must")
+    for name, text in draft.also:
+        if text is not None and text != lookup.cell(positions[0], name):
+            raise Refused(f"the row with that {named} has another {name!r}")
     if draft.variable is None:
         return
     if lookup.cell(positions[0], draft.variable) != draft.prior:

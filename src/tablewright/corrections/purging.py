@@ -97,7 +97,7 @@ def _erase_aliases(
     then = f"{equal} and b.valid_from <= t.valid_from"
     borrowed = (
         f"{among(key, stage_keys(tx.session, key, aliases).sql)} "
-        f"and t.valid_from >= {base.layouts[0].since} "
+        f"and t.valid_from >= {base.options['since']} "
         f"and not exists (select 1 from {base.current} b where {then}) "
         f"and not exists (select 1 from {base.past} b where {then} and b.valid_to > t.valid_from)"
     )

@@ -45,9 +45,8 @@ class Landing:
             staged = Rows(columns, rows.num_rows, rows)
             with self.db.write(rows=[staged]) as tx:
                 owner = self._owner(tx, loaded=part)
-                tx.session.execute(
-                    f"insert into {owner.state('rows')} select * from {tx.session.stage(staged).sql} q"
-                )
+                source = tx.session.stage(staged).sql
+                tx.session.execute(f"insert into {owner.state('rows')} select * from {source} q")
                 schema.set_options(tx, owner, {"loaded": part + 1})
             progress("Loading", part + 1, self.file.num_row_groups)
         return resumed

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tablewright.corrections.privacy import discreet
 from tablewright.errors import DefinitionError
 from tablewright.masters.config import MasterConfig, load_config
 from tablewright.masters.progress import Progress, silent
@@ -33,6 +34,7 @@ class Master:
     def name(self) -> str:
         return self.config.name
 
+    @discreet
     def snapshot(
         self,
         out: str | PathLike[str],
@@ -55,6 +57,7 @@ class Master:
         )
         return snapshot(config, Path(out), which, progress)
 
+    @discreet
     def lift(
         self,
         store: Store | None,
@@ -78,6 +81,7 @@ class Master:
             raise DefinitionError("A real lift needs a store, and takes its dialect from that.")
         return lift.lift(self.config, store.database, Path(parquet), allow_older, progress)
 
+    @discreet
     def backfill(self, store: Store, *, dry_run: bool = True) -> Backfill:
         """Record the fixes written inline in the build program as baked corrections."""
         from tablewright.masters.backfill import backfill
