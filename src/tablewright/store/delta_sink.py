@@ -91,7 +91,7 @@ def _plan(
     elif not folder.delta.overwrite and not folder.written_by(mark["writer"]):
         raise RefreshError(
             f"The Delta table {folder.delta} was not made by {table.name} in this store, and is "
-            "left as it is. Choose another address, or replace it with tw.delta(..., overwrite=True)."
+            "left as it is. Choose another address, or give tw.delta overwrite=True to replace it."
         )
     elif last is None:
         reason = "something else wrote to the Delta table"
@@ -118,12 +118,8 @@ def _merging(
     net = session.temp(net_rows(changes_sql(table, dialect, since, sign=extra), names, weight))
     if not net.count:
         return _Plan("skipped")
-    inserted, deleted, most = map(
-        int,
-        session.fetch(
-            f"select sum(greatest({weight}, 0)), -sum(least({weight}, 0)), max({weight}) from {net.sql}"
-        )[0],
-    )
+    totals = f"sum(greatest({weight}, 0)), -sum(least({weight}, 0)), max({weight})"
+    inserted, deleted, most = map(int, session.fetch(f"select {totals} from {net.sql}")[0])
     if (inserted + deleted) * len(names) > _MOST_MERGED_CELLS:
         return None
     copies = dialect.repeat(f"s.{weight}") if most > 1 else ""

@@ -135,7 +135,7 @@ class _Mirror:
 
     def _own_version(self, snap: Snapshot) -> int | None:
         table = snap.find(self._declaration.name)
-        return table and written_table(snap, table).head.version
+        return written_table(snap, table).head.version if table else None
 
     def _schema(self) -> str:
         columns = [(field.name, str(field.type)) for field in self._folder.schema]
@@ -143,7 +143,7 @@ class _Mirror:
 
     def _report(self, strategy: str, reason: str, write: Write) -> StageRefresh:
         rows_in, rows_out = write.added + write.changed, write.removed + write.changed
-        since = self._seen and self._seen["version"]
+        since = self._seen["version"] if self._seen else None
         source = str(self._declaration.source)
         change = SourceChange(source, since, self._folder.version, rows_in, rows_out)
         mode = "created" if self._seen is None else "merge" if write else "skipped"

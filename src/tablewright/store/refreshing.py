@@ -36,7 +36,8 @@ def refresh(store: Store, nodes: Sequence[Any], options: dict[str, Any]) -> Refr
 
         if not links:
             return refresh_derived(store.database, derived, **options)
-        stages += refresh_derived(store.database, derived, **options | {"raise_errors": False})
+        reporting: dict[str, Any] = options | {"raise_errors": False}
+        stages += refresh_derived(store.database, derived, **reporting)
     stages += [_publish(store, node) for node in links if node.sink]
     errors = [stage.error for stage in stages if stage.error]
     if errors and options.get("raise_errors", True):
