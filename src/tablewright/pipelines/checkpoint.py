@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import json
-import os
-import time
 from pathlib import Path
 
-import pyarrow as pa
-
 from tablewright.declarations.plans import Arguments
-from tablewright.declarations.types import widens
-from tablewright.engines.types import arrow_schema
 from tablewright.errors import DataError, PipelineError
 from tablewright.pipelines.calls import Result, Task, supervised
 from tablewright.pipelines.context import Context
 from tablewright.pipelines.digests import digest
-from tablewright.pipelines.pieces import Piece, Shape, new_file, read_about, write_file
-from tablewright.pipelines.publishing import Publisher
+from tablewright.pipelines.kept import Kept, keep, read_kept, settle
+from tablewright.pipelines.pieces import Piece, Shape
+from tablewright.pipelines.publishing import OutageError, Publisher
+from tablewright.pipelines.staging import staging_removed
 
+_INTENT = "committing.json"
 _RESTART = "The staged plans were kept. If they are wrong, run again with --restart."
 
 
@@ -26,12 +23,9 @@ class Checkpoint(Publisher):
     def recover(self) -> bool:
         """First drop what an earlier run committed and did not live to remove."""
         for folder in self._kept:
-            intent = folder / "committing.json"
-            if intent.exists():
-                token, keys = json.loads(intent.read_bytes())
-                for key in keys if self.committed(token) else ():
-                    (folder / f"{key}.parquet").unlink(missing_ok=True)
-                intent.unlink()
+            if (folder / _INTENT).exists():
+                token, keys = json.loads((folder / _INTENT).read_bytes())
+                self._drop(keys if self.committed(token) else [])
         return super().recover()
 
     def begin(self, plans: list[Arguments]) -> list[int]:
@@ -41,11 +35,8 @@ class Checkpoint(Publisher):
             self._scopes.require_argument(self._writes.unit, "unit")
         self._fresh = self._select_fresh()
         self._skipped_units: set[str] = set()
-        self._staged = [
-            position
-            for position in (() if self._job.restart else positions)
-            if position not in self._fresh and self._is_staged(position)
-        ]
+        if not self._job.restart:
+            self._staged = self._already_staged([p for p in positions if p not in self._fresh])
         wanted = {f"{self._keys[position]}.parquet" for position in self._staged}
         for folder in self._kept:
             for path in folder.glob("*"):
@@ -75,13 +66,21 @@ class Checkpoint(Publisher):
             for folder in self._kept if keys else ():
                 draft = folder / "committing.draft"
                 draft.write_text(json.dumps([self._job.token, keys]), encoding="utf-8")
-                _keep(draft, folder / "committing.json")
+                settle(draft, folder / _INTENT)
             super().finish()
+        except OutageError:
+            self._drop(keys)
+            raise
         except DataError as error:
             raise type(error)(f"{error} {_RESTART}", rows=error.rows) from None
+        self._drop(keys)
+
+    def _drop(self, keys: list[str]) -> None:
         for folder in self._kept:
-            for name in [*(f"{key}.parquet" for key in keys), "committing.json"]:
-                (folder / name).unlink(missing_ok=True)
+            for key in keys:
+                (folder / f"{key}.parquet").unlink(missing_ok=True)
+        for folder in self._kept:
+            (folder / _INTENT).unlink(missing_ok=True)
 
     @property
     def _kept(self) -> list[Path]:
@@ -91,47 +90,38 @@ class Checkpoint(Publisher):
         for pile, own, folder in zip(self._new_piles(), pieces, self._kept, strict=True):
             for piece in own:
                 pile.add(piece, label)
-            about = {
-                "columns": pile.columns,
-                "untyped": sorted(pile.untyped),
-                "slot": self._job.slot.timestamp(),
-            }
-            tables = pile.tables() if pile.count else ()
-            draft = write_file(new_file(folder), tables, arrow_schema(pile.columns), about)
-            _keep(draft, folder / f"{self._keys[position]}.parquet")
+            keep(pile, self._path(folder, position), slot=self._job.slot.timestamp())
             pile.discard()
 
     def _pile_up(self) -> None:
         for position in self._staged:
             label = self._label(position)
             for pile, folder in zip(self._piles, self._kept, strict=True):
+                if (kept := read_kept(self._path(folder, position))) is None:
+                    raise staging_removed()
                 try:
-                    pile.add(self._read(folder, position)[0], label)
-                except FileNotFoundError:
-                    raise PipelineError(
-                        "Staged rows were removed during the run, as a purge does. Nothing was "
-                        "published; run the pipeline again."
-                    ) from None
+                    pile.add(kept.piece, label)
                 except DataError as error:
                     raise type(error)(f"Plan {label}: {error}") from None
         self._saw_rows([pile.count for pile in self._piles])
 
-    def _read(self, folder: Path, position: int) -> tuple[Piece, float]:
-        """A plan's staged rows and their age, by the clock or by slots, whichever is more."""
-        path = folder / f"{self._keys[position]}.parquet"
-        about, rows = read_about(path)
-        age = max(time.time() - path.stat().st_mtime, self._job.slot.timestamp() - about["slot"])
-        return Piece(about["columns"], rows, path, frozenset(about["untyped"])), age
+    def _path(self, folder: Path, position: int) -> Path:
+        return folder / f"{self._keys[position]}.parquet"
 
-    def _is_staged(self, position: int) -> bool:
-        try:
-            found = [self._read(folder, position) for folder in self._kept]
-        except (OSError, pa.ArrowException):
+    def _already_staged(self, positions: list[int]) -> list[int]:
+        rows: dict[int, int] = {}
+        for position in positions:
+            found = [read_kept(self._path(folder, position)) for folder in self._kept]
+            if all(map(self._is_usable, found, self.shapes)):
+                rows[position] = sum(kept.piece.rows for kept in found if kept)
+        # Nothing but empty plans is what an outage leaves, and no work worth keeping.
+        return list(rows) if any(rows.values()) else []
+
+    def _is_usable(self, kept: Kept | None, shape: Shape) -> bool:
+        if kept is None:
             return False
-        return all(
-            age <= self._writes.max_age and _still_fits(piece, shape)
-            for (piece, age), shape in zip(found, self.shapes, strict=True)
-        )
+        age = max(kept.age, self._job.slot.timestamp() - kept.facts["slot"])
+        return age <= self._writes.max_age and kept.fits(shape)
 
     def _select_fresh(self) -> set[int]:
         fresh, chosen = self._writes.fresh, set()
@@ -154,19 +144,3 @@ class Checkpoint(Publisher):
 
     def _unit(self, position: int) -> str:
         return digest(self._scopes.arguments(position)[self._writes.unit or ""])
-
-
-def _still_fits(piece: Piece, shape: Shape) -> bool:
-    """Whether rows staged under an earlier declaration have the columns of the present one."""
-    known = {name: piece.columns.get(name) for name in shape.columns}
-    return not piece.rows or all(
-        found is not None and (name in piece.untyped or widens(found, shape.columns[name]))
-        for name, found in known.items()
-    )
-
-
-def _keep(draft: Path, path: Path) -> None:
-    """Give a file its name only once its bytes would survive a power cut."""
-    with open(draft, "rb+") as file:
-        os.fsync(file.fileno())
-    os.replace(draft, path)

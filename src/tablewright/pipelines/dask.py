@@ -24,7 +24,7 @@ _SECONDS_WITHOUT_WORKERS = 120.0
 
 
 class DaskExecutor(Executor):
-    """Dask reruns the calls of a worker that dies. Only the coordinator commits, so none doubles."""
+    """Dask reruns the calls of a dead worker. Only the coordinator commits, so none doubles."""
 
     batch = 128
 

@@ -29,7 +29,7 @@ class Dispatcher:
         self._site, self._pipeline = site, site.job.pipeline
         self.executor = site.job.executor
         if self.executor and not self.executor.shares_disk and self._pipeline.work.for_each is None:
-            # One call gains nothing on a cluster, and would lose the store and this machine's files.
+            # One call gains nothing on a cluster, and would lose the store and the local files.
             self.executor = None
         self._parallel = self.executor is not None
         self._parcel: Parcel | None = None

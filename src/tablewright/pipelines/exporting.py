@@ -34,7 +34,7 @@ class Export:
     def recover(self, committed: Callable[[str], bool] | None) -> bool:
         """Roll an earlier run's files forward, and say whether this slot's are published."""
         token = self._folder.ready_token()
-        if token is not None and (committed is None or committed(token)):
+        if token is not None and (not committed or self._folder.half_swapped() or committed(token)):
             self._folder.publish()
         self._folder.discard()
         if self._folder.published_token() == self._job.token:
@@ -63,7 +63,6 @@ class Export:
 
     def seal(self) -> None:
         self._folder.seal(
-            pipeline=self._job.pipeline.name,
             slot=self._site.slot.isoformat(),
             run=self._job.run_id,
             token=self._job.token,

@@ -52,7 +52,7 @@ class Folder:
     """
 
     def __init__(self, path: Path, pipeline: str) -> None:
-        self.path = path.resolve()
+        self.path, self._pipeline = path.resolve(), pipeline
         self._work = self.path.parent / f".tablewright-{digest([self.path.name, pipeline])[:16]}"
         self.gathered, self._ready = self._work / "gathered", self._work / "ready"
         self._files: dict[str, dict[str, Any]] = {}
@@ -64,6 +64,9 @@ class Folder:
     def ready_token(self) -> str | None:
         """The token of a run that stopped with its files whole but not yet published."""
         return (read_manifest(self._ready) or {}).get("token")
+
+    def half_swapped(self) -> bool:
+        return (self._work / "replaced").exists()
 
     def begin(self) -> None:
         self._check_replaceable()
@@ -112,7 +115,8 @@ class Folder:
                 f"No plan wrote a file into ctx.folder, so {self.path} was left as it is. "
                 "Raise tw.Skip when there is nothing to export."
             )
-        manifest = {"tablewright": 1, **facts, "files": dict(sorted(self._files.items()))}
+        manifest = {"tablewright": 1, "pipeline": self._pipeline, **facts}
+        manifest["files"] = dict(sorted(self._files.items()))
         (self.gathered / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
         self.gathered.rename(self._ready)
 
@@ -149,6 +153,11 @@ class Folder:
             raise PipelineError(
                 f"{self.path} was not made by Tablewright, so it is not replaced. "
                 "Move it away, or publish to another folder."
+            )
+        if manifest and manifest["pipeline"] != self._pipeline:
+            raise PipelineError(
+                f"{self.path} belongs to the pipeline {manifest['pipeline']!r}, so it is not "
+                "replaced. Publish to another folder, or delete this one."
             )
         ours = {MANIFEST, *(manifest or {}).get("files", ())}
         for name, path in files_in(self.path):

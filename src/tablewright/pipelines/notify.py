@@ -76,7 +76,7 @@ def notify(
 
 
 def _space(ctx: Context) -> str:
-    """Where sends are recorded: by input versions if only tables start the pipeline, else by slot."""
+    """Sends are recorded by input versions if only tables start the pipeline, else by slot."""
     job = ctx._site.job
     scheduled = job.pipeline.cadence.keys() & {"every", "cron"}
     by_version = job.tables and not job.results and not scheduled

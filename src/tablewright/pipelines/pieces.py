@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ import pyarrow.parquet as pq
 
 from tablewright.declarations.names import fold, table_name
 from tablewright.declarations.publishing import TableTarget
+from tablewright.engines.rows import Rows
 from tablewright.engines.types import arrow_schema
 from tablewright.errors import DataError, PipelineError, SchemaError
 from tablewright.formats.conversion import to_type
@@ -21,7 +21,8 @@ from tablewright.formats.pieces import piece_rows
 from tablewright.formats.sources import read_rows
 
 MEMORY_BYTES = 8 * 2**20
-_ABOUT = b"tablewright"
+_SMALL_FILE_BYTES = 2**20
+SMALL_FILE_ROWS = 20_000
 _ROW_GROUP_ROWS = 122_880
 # Parquet has no type for Arrow's intervals, so their bytes are staged.
 _INTERVAL, _INTERVAL_BYTES = pa.month_day_nano_interval(), pa.binary(16)
@@ -42,7 +43,7 @@ class Shape(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """Rows in memory, or in a staged file. `untyped` are the inferred columns that hold no value."""
+    """Rows in memory or in a staged file. `untyped` are inferred columns that hold no value."""
 
     columns: dict[str, str]
     rows: int
@@ -84,7 +85,7 @@ def _piece(value: Any, shape: Shape) -> Piece:
     if value is None:
         raise PipelineError(
             f"The function returned None for the table {shape.table!r}. Return rows (an empty "
-            "list or frame if there are none), or raise tw.Skip to leave the plan's rows as they are."
+            "list or frame if there are none), or raise tw.Skip to leave its scope as it is."
         )
     with read_rows(
         value, columns=shape.columns, extra=shape.extra, table=shape.table, private=shape.private
@@ -100,14 +101,20 @@ def _piece(value: Any, shape: Shape) -> Piece:
                 untyped.difference_update([n for n in untyped if part[n].null_count < len(part)])
                 yield part
 
-        # The size of a compressed file says little about that of its rows.
-        small = isinstance(rows.data, pa.Table) and rows.data.nbytes < MEMORY_BYTES
-        if small or shape.spill is None:
+        if shape.spill is None or _is_small(rows):
             # The copy also guards against a frame that the next plan changes in place.
             data = _copied(tables(), schema)
         else:
             data = write_file(new_file(shape.spill), tables(), schema)
         return Piece(rows.columns, rows.count, data, frozenset(untyped))
+
+
+def _is_small(rows: Rows) -> bool:
+    if not isinstance(rows.data, tuple):
+        return bool(rows.data.nbytes < MEMORY_BYTES)
+    # A compressed file's size alone says little about that of its rows.
+    size = sum(path.stat().st_size for path in rows.data)
+    return size < _SMALL_FILE_BYTES and rows.count <= SMALL_FILE_ROWS
 
 
 def _copied(tables: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:
@@ -141,9 +148,12 @@ def new_file(folder: Path) -> Path:
 
 
 def write_file(
-    path: Path, tables: Iterable[pa.Table], schema: pa.Schema, about: Any = None
+    path: Path,
+    tables: Iterable[pa.Table],
+    schema: pa.Schema,
+    footer: dict[bytes, str] | None = None,
 ) -> Path:
-    """Stage rows as Parquet, with `about` as a JSON note in the file's footer."""
+    """Stage rows as Parquet, in folders that only their owner can read."""
     # Each level is made by itself, as `parents=True` would give the upper ones default access.
     for folder in reversed([parent for parent in path.parents if not parent.exists()]):
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -151,8 +161,8 @@ def write_file(
     with pq.ParquetWriter(path, stored, use_dictionary=False) as writer:
         for table in tables:
             writer.write_table(_viewed(table, stored), row_group_size=_ROW_GROUP_ROWS)
-        if about is not None:
-            writer.add_key_value_metadata({_ABOUT: json.dumps(about)})
+        if footer:
+            writer.add_key_value_metadata(footer)
     return path
 
 
@@ -175,12 +185,6 @@ def _viewed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays(columns, schema=schema)
 
 
-def read_about(path: Path) -> tuple[Any, int]:
-    """A staged file's note, and its count of rows."""
-    footer = pq.read_metadata(path)
-    return json.loads(footer.metadata[_ABOUT]), footer.num_rows
-
-
 def typed(values: list[Any], column: str, type_name: str) -> pa.Array:
     """Plans' arguments as values of a column, by the rules that hold for rows."""
     return to_type(values, type_name, what=f"For the {type_name} column {column!r}, the value")
@@ -194,8 +198,8 @@ def check_plan(target: TableTarget, pieces: list[Piece], arguments: Mapping[str,
             column = _column(piece, argument, "scope", target.name)
             if outside := _count_outside(piece, column, arguments[argument]):
                 raise DataError(
-                    f"{outside:,} of the plan's {piece.rows:,} rows for {target.name!r} have another "
-                    f"{column!r} than the plan. A plan's rows must lie in its own scope."
+                    f"{outside:,} of the plan's {piece.rows:,} rows for {target.name!r} have "
+                    f"another {column!r} than the plan. A plan's rows must lie in its own scope."
                 )
     for name, expected in target.expect.items() if filled else ():
         missing = expected

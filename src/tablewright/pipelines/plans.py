@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tablewright.declarations.plans import Arguments, argument_list
+from tablewright.declarations.publishing import Publishing
 from tablewright.errors import Error, NotFoundError
 from tablewright.pipelines.calls import Result, Task, list_plans
 from tablewright.pipelines.context import Context
@@ -49,12 +50,7 @@ class PlanRun:
 
                 self._export = cleanup.enter_context(Export(self._site))
             if writes.tables:
-                from tablewright.pipelines.checkpoint import Checkpoint
-                from tablewright.pipelines.publishing import PlanByPlan, Publisher
-
-                kind = Checkpoint if writes.resume else Publisher
-                kind = PlanByPlan if writes.commit == "plan" else kind
-                self._tables = cleanup.enter_context(kind(self._site, self._tally))
+                self._tables = cleanup.enter_context(_publisher(writes)(self._site, self._tally))
             if not self._published_before() and self._list_plans() and self._plans:
                 self._run_plans()
             if self._tally.outcome.state == "succeeded":
@@ -185,6 +181,19 @@ class PlanRun:
 
         with progress_bar(self._site.job.pipeline.name, len(self._pending)) as advance:
             yield advance
+
+
+def _publisher(writes: Publishing) -> type[Publisher]:
+    from tablewright.pipelines.checkpoint import Checkpoint
+    from tablewright.pipelines.holdover import Holdover
+    from tablewright.pipelines.publishing import PlanByPlan, Publisher
+
+    if writes.resume:
+        return Checkpoint
+    if writes.commit == "plan":
+        return PlanByPlan
+    # Rows held over would be published without their files.
+    return Publisher if writes.files else Holdover
 
 
 def find_plan(site: Site, wanted: Arguments) -> Plan:

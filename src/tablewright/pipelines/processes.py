@@ -20,6 +20,10 @@ from tablewright.errors import PipelineError
 from tablewright.pipelines.executors import Executor, Request, Send, timed_out
 
 _TEARDOWN_SECONDS = 30
+_SERVE = (
+    "import sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:]; "
+    "from tablewright.pipelines.worker import serve; serve()"
+)
 
 
 class ProcessExecutor(Executor):
@@ -72,10 +76,9 @@ class ProcessExecutor(Executor):
 class _Process:
     def __init__(self) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", "from tablewright.pipelines.worker import serve; serve()"],
+            [sys.executable, "-c", _SERVE, *map(os.path.abspath, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             # In a group of its own, so that a kill also reaches the programs that a plan started.
             process_group=None if sys.platform == "win32" else 0,
         )

@@ -171,7 +171,7 @@ class Publisher:
         return table.upsert(rows) if target.mode == "upsert" else table.insert(rows)
 
     def _read_shapes(self) -> None:
-        """The columns that the tables will have. A declaration takes effect only with the commit."""
+        """The columns that the tables will have. A declaration takes effect with the commit."""
         shapes = []
         with self._store.database.read(before_write=True) as snap:
             for target, folder in zip(self._targets, self._folders, strict=True):
@@ -202,7 +202,11 @@ class Publisher:
     def _clear(self) -> None:
         for folder in self._folders:
             shutil.rmtree(folder / "run", ignore_errors=True)
-            _remove_if_empty(folder / "kept", folder, folder.parent)
+            if not self._writes.resume:
+                shutil.rmtree(folder / "kept", ignore_errors=True)
+            for emptied in (folder / "kept", folder):
+                with contextlib.suppress(OSError):
+                    emptied.rmdir()
 
 
 class PlanByPlan(Publisher):
@@ -269,9 +273,3 @@ def _shape(target: TableTarget, table: StoredTable | None, spill: Path | None) -
         )
     extra = options.get("extra", "error") if columns else "add"
     return Shape(target.name, columns, extra, bool(options.get("corrections")), spill)
-
-
-def _remove_if_empty(*folders: Path) -> None:
-    for folder in folders:
-        with contextlib.suppress(OSError):
-            folder.rmdir()

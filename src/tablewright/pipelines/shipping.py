@@ -83,6 +83,10 @@ class InstalledCode:
         self.project = load_for_worker(self.root, {})
         self.project.resources.given = self.given = _Packed()
 
+    def activate(self) -> None:
+        if hasattr(self.project, "modules"):
+            self.project.modules.activate()
+
     def store(self, location: Location | None) -> Store:
         if location is None:
             raise PipelineError(

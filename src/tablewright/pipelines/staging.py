@@ -14,6 +14,7 @@ from tablewright.errors import PipelineError, SchemaError
 from tablewright.formats.survey import common_type
 from tablewright.pipelines.pieces import (
     MEMORY_BYTES,
+    SMALL_FILE_ROWS,
     Piece,
     conform,
     fits_parquet,
@@ -22,7 +23,6 @@ from tablewright.pipelines.pieces import (
 )
 
 _BUFFERED_PIECES = 1_000
-_SMALL_FILE_ROWS = 20_000
 
 
 class Pile:
@@ -35,28 +35,24 @@ class Pile:
         self.count = 0
         self.columns: dict[str, str] = {}
         self._table, self._folder = table, folder
-        self._untyped: frozenset[str] = frozenset()
+        self.untyped: frozenset[str] = frozenset()
         self._first_label = ""
         self._files: list[Piece] = []
         self._own: list[Path] = []
         self._buffer: list[pa.Table] = []
         self._buffered_bytes = 0
 
-    @property
-    def untyped(self) -> frozenset[str]:
-        return self._untyped
-
     def add(self, piece: Piece, label: str) -> None:
         if not piece.rows:
             return
         if not self.count:
-            self.columns, self._untyped, self._first_label = piece.columns, piece.untyped, label
-        elif piece.columns != self.columns or piece.untyped != self._untyped:
+            self.columns, self.untyped, self._first_label = piece.columns, piece.untyped, label
+        elif piece.columns != self.columns or piece.untyped != self.untyped:
             self._unify(piece)
         self.count += piece.rows
         if isinstance(piece.data, Path) and piece.data.parent == self._folder:
             self._own.append(piece.data)
-        if isinstance(piece.data, Path) and piece.rows > _SMALL_FILE_ROWS:
+        if isinstance(piece.data, Path) and piece.rows > SMALL_FILE_ROWS:
             self._files.append(piece)
             return
         for table in piece.tables():
@@ -82,10 +78,7 @@ class Pile:
         for piece in self._files:
             assert isinstance(piece.data, Path)
             if not piece.data.exists():
-                raise PipelineError(
-                    f"The rows staged for {self._table!r} were removed during the run, as a purge "
-                    "does. Nothing was published; run the pipeline again."
-                )
+                raise staging_removed()
             if list(piece.columns.items()) == list(self.columns.items()):
                 paths.append(piece.data)
             else:
@@ -123,7 +116,7 @@ class Pile:
                 f"The rows for {self._table!r} {verb} the column {(ours | theirs)[odd]!r}, unlike "
                 f"those of the plan {self._first_label}. Return the same columns from every plan."
             )
-        columns, untyped = dict(self.columns), set(self._untyped)
+        columns, untyped = dict(self.columns), set(self.untyped)
         for name, held in self.columns.items():
             other = theirs[fold(name)]
             found = piece.columns[other]
@@ -139,7 +132,14 @@ class Pile:
                 )
             columns[name] = common
             untyped.discard(name)
-        self.columns, self._untyped = columns, frozenset(untyped)
+        self.columns, self.untyped = columns, frozenset(untyped)
+
+
+def staging_removed() -> PipelineError:
+    return PipelineError(
+        "Staged rows were removed during the run, as a purge does. Nothing was published; "
+        "run the pipeline again."
+    )
 
 
 def _common_type(name: str, one: str, other: str) -> str | None:

@@ -43,7 +43,7 @@ class TableCopy:
     def __getattr__(self, name: str) -> Any:
         if name not in _READS:
             raise AttributeError(
-                f"On a cluster, an input table has only {', '.join(_READS)} and columns; not {name}."
+                f"On a cluster an input table has {', '.join(_READS)} and columns, but no {name}."
             )
         return getattr(self._handle(), name)
 

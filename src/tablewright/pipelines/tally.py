@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tablewright.pipelines.calls import Result
+from tablewright.pipelines.capture import MAX_RECORDS, abridged
 from tablewright.pipelines.job import Action, Failure, Job, Outcome, PlanEvent
 from tablewright.pipelines.secrets import redact
 
@@ -31,6 +32,8 @@ class Tally:
     def log(self, records: list[Any]) -> None:
         if records:
             self.outcome.records += records
+            if len(self.outcome.records) >= 2 * MAX_RECORDS:
+                self.outcome.records = abridged(self.outcome.records)
             if self._on_records:
                 self._on_records(records)
 

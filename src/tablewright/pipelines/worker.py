@@ -108,10 +108,13 @@ def _open(keys: list[str], parcels: list[bytes] | None) -> list[Any] | None:
                 _opened[key] = pickle.loads(parcels[position])(*values)
             _opened[key] = _opened.pop(key)
             values.append(_opened[key])
-        # Parcels that hold something to tear down may be in use, and stay until released.
-        for key in list(_opened)[:-_KEPT_PARCELS]:
-            if not hasattr(_opened[key], "close"):
-                del _opened[key]
+            if not position:
+                values[0].activate()
+        # Projects are counted apart, so that one run's many pipelines do not evict another run's.
+        projects = [key for key, value in _opened.items() if hasattr(value, "close")]
+        others = [key for key in _opened if key not in projects]
+    if stale := projects[:-_KEPT_PARCELS] + others[:-_KEPT_PARCELS]:
+        release(stale)
     return values
 
 
