@@ -1,0 +1,114 @@
+"""Gathering the report, and writing it as one file."""
+
+from __future__ import annotations
+
+import os
+from datetime import timedelta
+from pathlib import Path
+from time import time
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from tablewright import __version__
+from tablewright.declarations.names import fold
+from tablewright.errors import DataError, DefinitionError, LimitError
+from tablewright.formats.export import _replacing as replacing
+from tablewright.pipelines.listing import printable
+from tablewright.pipelines.nodes import Node
+from tablewright.pipelines.project import Project
+from tablewright.report import words
+from tablewright.report.drawing import BOX_HEIGHT, drawings
+from tablewright.report.findings import findings
+from tablewright.report.runs import pipeline_views
+from tablewright.report.swimlanes import ACTIONS
+from tablewright.report.tables import store_view
+from tablewright.schedule.instants import Moment, local, parse_instant
+
+DEFAULT_HISTORY = 20
+_SIGNATURE = '<meta name="generator" content="Tablewright report">'
+_COMING_RUNS = 8
+
+
+def write_report(
+    project: Project,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    now: Moment | None = None,
+    history: int = DEFAULT_HISTORY,
+) -> Path:
+    """Write the project's report, by default to `report.html` in its folder, and return the path.
+
+    `history` is how many runs of each pipeline, and versions of each table, are shown. A file
+    that is not an earlier report is never replaced.
+    """
+    if type(history) is not int or history < 1:
+        raise DefinitionError(f"history={history!r} must be a whole number from 1.")
+    target = project.settings.root / "report.html" if path is None else Path(path)
+    content = _content(project, time() if now is None else parse_instant(now, "now"), history)
+    with replacing(target) as draft:
+        if target.exists():
+            with target.open("rb") as earlier:
+                start = earlier.read(1024)
+            if start and _SIGNATURE.encode() not in start:
+                raise DataError(f"{target} is not a report, so it was kept. Give another path.")
+        draft.write_text(_environment().get_template("page.html").render(content), "utf-8")
+    return target
+
+
+def _content(project: Project, instant: float, history: int) -> dict[str, Any]:
+    now, graph = local(instant), project.graph
+    standing = project.standing(now)
+    pipelines = pipeline_views(project, standing, history)
+    store = store_view(project, standing, history)
+    states: dict[Node, str] = {graph.pipelines[view.name]: view.state for view in pipelines}
+    for table in store.tables:
+        if node := graph.tables.get(fold(table.name)):
+            states[node] = table.state
+    try:
+        tick, end = project.settings.tick or "1 second", now + timedelta(days=7)
+        load = {by: project.slot_usage(tick, by, start=now, end=end) for by in ("hour", "weekday")}
+    except LimitError:
+        load = {}
+    # Ids are numbers, so that no name has to be made fit for an address.
+    anchors = {("pipeline", view.name): f"p{n}" for n, view in enumerate(pipelines)}
+    anchors |= {("table", fold(view.name)): f"t{n}" for n, view in enumerate(store.tables)}
+    return {
+        "name": project.settings.root.name,
+        "engine": "PostgreSQL" if project.settings.location.is_postgres else "DuckDB",
+        "now": now,
+        "last_tick": standing.last_tick,
+        "findings": findings(project, standing, store, now),
+        "drawings": drawings(graph.nodes, states),
+        "pipelines": pipelines,
+        "store": store,
+        "coming": project.run_sequence(_COMING_RUNS, start=now),
+        "load": load,
+        "history": history,
+        "anchor": lambda kind, name: anchors.get(
+            (kind, name) if kind in ("pipeline", "file") else ("table", fold(name))
+        ),
+    }
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("tablewright.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        # Markup passes; in users' text, what would hide or reorder characters is spelled out.
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {
+        "tone": words.tone,
+        "counted": words.counted,
+        "timestamp": words.timestamp,
+        "distance": words.distance,
+        "duration": words.duration,
+        "log_percent": words.log_percent,
+        "number": "{:,}".format,
+    }
+    environment.globals |= {"version": __version__, "actions": ACTIONS, "box_height": BOX_HEIGHT}
+    return environment

@@ -1,0 +1,95 @@
+"""Pipelines and their runs, without anything that their code said.
+
+Logs, metrics, exceptions' messages and the reasons for skips may quote data, so they stay in the
+ledger. An exception's type does not.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from statistics import median
+
+from tablewright.pipelines.overview import Scheduled
+from tablewright.pipelines.project import Project
+from tablewright.pipelines.standing import Standing
+from tablewright.report.swimlanes import Swimlane, swimlane
+from tablewright.report.words import counted, urgency
+from tablewright.schedule.history import History, RunRecord
+
+
+@dataclass
+class RunView:
+    id: int
+    state: str
+    cause: str
+    slot: datetime
+    started: datetime
+    seconds: float | None
+    remark: str
+    swimlane: Swimlane | None
+
+
+@dataclass
+class PipelineView:
+    """`runs` are the latest, newest first."""
+
+    name: str
+    file: str
+    state: str
+    schedule: str
+    next_run: datetime | None
+    runs: list[RunView]
+
+    @property
+    def usual_seconds(self) -> float | None:
+        took = [r.seconds for r in self.runs if r.state == "succeeded" and r.seconds is not None]
+        return median(took) if took else None
+
+
+def pipeline_views(project: Project, standing: Standing, limit: int) -> list[PipelineView]:
+    """Each pipeline with its last `limit` runs, those that need attention first."""
+    schedules = {entry.pipeline: _schedule(entry) for entry in project.schedule()}
+    failing = {problem.name for problem in standing.problems if problem.kind == "pipeline"}
+    views = []
+    with project.history() as history:
+        for entry in standing.pipelines:
+            name = entry.pipeline
+            runs = [_run(history, record) for record in history.runs(name, limit=limit)]
+            for run in runs:
+                # The ledger says `running` until the next tick finds that the process is gone.
+                run.state = entry.state if run.id == entry.run else run.state
+            state = "never run" if entry.state == "not_due" else entry.state
+            if name in failing and state not in ("failed", "crashed", "running"):
+                state = "failing"
+            views.append(
+                PipelineView(name, entry.file, state, schedules[name], entry.next_run, runs)
+            )
+    return sorted(views, key=lambda view: urgency(view.state))
+
+
+def _run(history: History, record: RunRecord) -> RunView:
+    details = history.details(record.id)
+    remarks = list(dict.fromkeys(error.type for error in details.errors))
+    if record.state == "missed":
+        remarks.append(counted(record.slots or 1, "slot"))
+    if record.warnings:
+        remarks.append(counted(record.warnings, "warning"))
+    return RunView(
+        record.id,
+        record.state,
+        record.cause,
+        record.slot,
+        record.started,
+        None if record.state in ("missed", "blocked") else record.seconds,
+        ", ".join(remarks),
+        swimlane(details.events),
+    )
+
+
+def _schedule(entry: Scheduled) -> str:
+    if entry.cron:
+        return f"cron {entry.cron}"
+    if entry.every:
+        return f"every {entry.every.removeprefix('1 ')}" if " " in entry.every else entry.every
+    return f"after {', '.join(entry.inputs)}"

@@ -1,0 +1,132 @@
+"""Tables: their freshness, versions, contracts, quarantine and corrections, as counts.
+
+Commit messages are free text that may name a patient, so they stay in the store.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from tablewright.corrections.base import is_enabled
+from tablewright.corrections.corrections import Corrections
+from tablewright.declarations.conditions import from_json
+from tablewright.declarations.names import fold
+from tablewright.derived import records
+from tablewright.derived.contracts.upkeep import standing as contract_standing
+from tablewright.errors import Error
+from tablewright.pipelines.project import Project
+from tablewright.pipelines.standing import Standing
+from tablewright.report.words import urgency
+from tablewright.storage.commits import Counts, read_log
+from tablewright.storage.releases import Release, releases
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.tables import StoredTable
+
+
+class Version(NamedTuple):
+    """A commit that changed a table."""
+
+    number: int
+    time: datetime
+    counts: Counts
+
+
+class Promise(NamedTuple):
+    """A condition, and how it is established: schema, upstream, proof or data."""
+
+    role: str
+    condition: str
+    how: str
+
+
+@dataclass
+class TableView:
+    """`rows` is None for a table that the store lacks. `versions` are the latest, newest first."""
+
+    name: str
+    kind: str
+    state: str
+    last_load: datetime | None = None
+    description: str | None = None
+    rows: int | None = None
+    columns: int = 0
+    versions: list[Version] = field(default_factory=list)
+    promises: list[Promise] = field(default_factory=list)
+    quarantined: dict[str, int] = field(default_factory=dict)
+    corrections: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class StoreView:
+    """`error` is the type of the exception that kept the store from being read."""
+
+    tables: list[TableView]
+    version: int = 0
+    releases: list[Release] = field(default_factory=list)
+    error: str | None = None
+
+
+def store_view(project: Project, standing: Standing, limit: int) -> StoreView:
+    """The project's tables and the store's others, with their last `limit` versions."""
+    tables = {
+        fold(entry.table): TableView(entry.table, entry.kind, entry.state, entry.last_load)
+        for entry in standing.tables
+    }
+    for name, declared in (project.tables | project.derived).items():
+        tables[fold(name)].description = declared.description
+    view, location = StoreView([]), project.settings.location
+    try:
+        if location.is_postgres or location.path.exists():
+            _read(project, view, tables, limit)
+    except Error as error:
+        view.error = type(error).__name__
+    for table in tables.values():
+        if table.rows is None and table.state in ("ok", "new"):
+            table.state = "unknown" if view.error else "not written"
+    view.tables = sorted(tables.values(), key=lambda table: urgency(table.state))
+    return view
+
+
+def _read(project: Project, view: StoreView, tables: dict[str, TableView], limit: int) -> None:
+    with project.open_store() as store:
+        with store.database.read() as snap:
+            view.version, view.releases = snap.version, releases(snap)
+            corrected = []
+            for stored in snap.tables():
+                key = fold(stored.name)
+                if key in tables or (stored.kind in ("table", "derived") and not stored.hidden):
+                    table = tables.setdefault(key, TableView(stored.name, stored.kind, "ok"))
+                    _describe(table, snap, stored, limit)
+                    corrected += [table] if is_enabled(snap, stored) else []
+        for table in corrected:
+            table.corrections = Corrections(store.database, table.name).counts()
+
+
+def _describe(table: TableView, snap: Snapshot, stored: StoredTable, limit: int) -> None:
+    table.rows, table.columns = stored.head.rows, len(stored.columns)
+    table.description = table.description or stored.options.get("description")
+    table.versions = [
+        Version(commit.version, commit.time, commit.tables[stored.name])
+        for commit in read_log(snap, stored, limit)
+    ]
+    checks = from_json(stored.options.get("checks"))
+    table.promises = [Promise("check", str(condition), "data") for condition in checks]
+    if record := records.load(snap, stored.name):
+        requires, ensures, table.quarantined = contract_standing(snap, stored.name)
+        table.promises += [Promise(f"requires of {d.table}", d.condition, d.how) for d in requires]
+        table.promises += [Promise("ensures", d.condition, d.how) for d in ensures]
+        table.state = _derived_state(table, snap, record)
+    elif table.state == "new":
+        table.state = "ok"
+
+
+def _derived_state(table: TableView, snap: Snapshot, record: records.Record) -> str:
+    """Ticks note states in the ledger, which knows nothing of a write or a refresh by hand."""
+    if table.state not in ("ok", "new", "quarantined"):
+        return table.state
+    if any(table.quarantined.values()):
+        return "quarantined"
+    cursors = record.sources.values()
+    return "behind" if any(snap.head(c.id).version > c.version for c in cursors) else "ok"

@@ -1,0 +1,60 @@
+"""How the page spells states, times and amounts."""
+
+from __future__ import annotations
+
+import math
+from datetime import UTC, datetime
+from typing import Literal
+
+Tone = Literal["bad", "warn", "busy", "good", "idle"]
+TONES: tuple[Tone, ...] = ("bad", "warn", "busy", "good", "idle")
+_STATES: dict[Tone, tuple[str, ...]] = {
+    "bad": ("failed", "failing", "crashed", "held"),
+    "warn": ("blocked", "waiting", "quarantined", "stale", "missed"),
+    "busy": ("running", "behind"),
+    "good": ("succeeded", "ok"),
+}
+_UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
+
+
+def tone(state: str) -> Tone:
+    """The colour of a pipeline's, a run's or a table's state."""
+    return next((tone for tone, states in _STATES.items() if state in states), "idle")
+
+
+def urgency(state: str) -> int:
+    """Sorts what needs attention first, and leaves the rest in its order."""
+    return min(TONES.index(tone(state)), TONES.index("good"))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def timestamp(time: datetime | None) -> str:
+    return "" if time is None else f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def distance(time: datetime, now: datetime) -> str:
+    """Such as "3 hours ago" or "in 2 days"."""
+    seconds = (time - now).total_seconds()
+    for unit, length in _UNITS:
+        if abs(seconds) >= (length if unit == "minute" else 2 * length):
+            amount = counted(round(abs(seconds) / length), unit)
+            return f"in {amount}" if seconds > 0 else f"{amount} ago"
+    return "now"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7_200 else f"{seconds / 3_600:.1f} h"
+
+
+def log_percent(count: int, largest: int) -> int:
+    """A bar's height on a scale where a first load does not dwarf every later change."""
+    return round(100 * math.log1p(count) / math.log1p(largest)) if largest else 0
