@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager
 from io import TextIOWrapper
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,8 @@ from tablewright.errors import Error
 
 if TYPE_CHECKING:
     from tablewright.pipelines.outcomes import Run
+    from tablewright.pipelines.project import Project
+    from tablewright.pipelines.settings import Settings
 
 # Cron calls these all day, and the parser takes longer to import than an idle tick takes.
 _PLAIN_TICKS = (["run"], ["run", "--quiet"])
@@ -25,10 +28,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if arguments in _PLAIN_TICKS:
-            from tablewright.pipelines.project import load
+            from tablewright.pipelines.settings import read_settings
 
             quiet = "--quiet" in arguments
-            return exit_code(load().run(quiet=quiet), quiet=quiet)
+            with inside(read_settings()) as project:
+                return exit_code(project.run(quiet=quiet), quiet=quiet)
         from tablewright.cli.commands import dispatch
 
         return dispatch(arguments)
@@ -44,6 +48,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # The reader, such as `head`, has had enough; keep the final flush quiet too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+
+
+@contextmanager
+def inside(settings: Settings) -> Iterator[Project]:
+    """Load a project and work from its folder, so that its relative paths mean one thing."""
+    from tablewright.pipelines.project import Project
+
+    with chdir(settings.root):
+        yield Project(settings)
 
 
 def exit_code(run: Run, *, quiet: bool) -> int:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from cyclopts import Parameter
 
+from tablewright.cli import inside
 from tablewright.pipelines.settings import Settings, read_settings
 
 if TYPE_CHECKING:
@@ -41,9 +42,8 @@ class Where:
 
     def load(self) -> Project:
         """Import the project's files."""
-        from tablewright.pipelines.project import load
-
-        return load(self.project, store=self.store)
+        with inside(self.settings()) as project:
+            return project
 
 
 HERE = Where()

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from tablewright.cli import exit_code
+from tablewright.cli import exit_code, inside
 from tablewright.cli.options import HERE, Where
 from tablewright.cli.output import print_json
 from tablewright.pipelines.outcomes import Run
@@ -92,11 +92,10 @@ def run(
         Only list what would run.
     """
     options = how.options(by_hand=False)
-    return how.conclude(
-        where.load().run(
-            tick=tick, run_all=everything, flags=flag or (), dry_run=dry_run, **options
+    with inside(where.settings()) as project:
+        return how.conclude(
+            project.run(tick=tick, run_all=everything, flags=flag or (), dry_run=dry_run, **options)
         )
-    )
 
 
 def invoke(
@@ -120,7 +119,8 @@ def invoke(
         Let tw.notify send.
     """
     options = how.options(by_hand=True)
-    return how.conclude(where.load().invoke(pipeline, only=only, send=send, **options))
+    with inside(where.settings()) as project:
+        return how.conclude(project.invoke(pipeline, only=only, send=send, **options))
 
 
 def retry(
@@ -144,7 +144,8 @@ def retry(
         Let tw.notify send even if the failed run came from invoke or backfill.
     """
     options = how.options(by_hand=True)
-    return how.conclude(where.load().retry(pipeline, only=only, send=send, **options))
+    with inside(where.settings()) as project:
+        return how.conclude(project.retry(pipeline, only=only, send=send, **options))
 
 
 def backfill(
@@ -177,8 +178,7 @@ def backfill(
         Only list what would run.
     """
     options = how.options(by_hand=True)
-    return how.conclude(
-        where.load().backfill(
-            pipeline, start, end, only=only, send=send, dry_run=dry_run, **options
+    with inside(where.settings()) as project:
+        return how.conclude(
+            project.backfill(pipeline, start, end, only=only, send=send, dry_run=dry_run, **options)
         )
-    )

@@ -129,6 +129,8 @@ def new(
     }
     given = {keyword: value for keyword, value in keywords.items() if value is not None}
     say(f"Wrote {create_pipeline(where.settings().root, name, given, overwrite=force)}")
+    for error in where.load().build_errors:
+        say(f"Does not build yet: {error}", aside=True)
 
 
 def _split(values: list[str] | None) -> list[str] | None:

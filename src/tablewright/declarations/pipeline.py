@@ -82,6 +82,7 @@ class BrokenPipeline(NamedTuple):
     file: str
     line: int
     message: str
+    outputs: tuple[object, ...]
 
 
 @overload
@@ -105,7 +106,8 @@ def pipeline(
         try:
             announce(_declare(name, function, file, line, dict(keywords)))
         except DefinitionError as error:
-            if not announce(BrokenPipeline(str(name), function, file, line, str(error))):
+            outputs = _several(keywords.get("outputs") or ())
+            if not announce(BrokenPipeline(str(name), function, file, line, str(error), outputs)):
                 raise
         return function
 

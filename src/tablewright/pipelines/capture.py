@@ -21,6 +21,7 @@ MAX_MESSAGE_LENGTH = 20_000
 
 _log = logging.getLogger("tablewright.pipeline")
 _log.setLevel(logging.DEBUG)
+_log.propagate = False
 _current: ContextVar[Capture | None] = ContextVar("capture", default=None)
 
 
@@ -114,8 +115,8 @@ class _Hooks(logging.Handler):
         undo, root = self._undo, logging.getLogger()
         root.addHandler(self)
         undo.callback(root.removeHandler, self)
-        undo.enter_context(redirect_stdout(_Stream(sys.stdout, "stdout")))  # type: ignore[type-var]
-        undo.enter_context(redirect_stderr(_Stream(sys.stderr, "stderr")))  # type: ignore[type-var]
+        undo.enter_context(redirect_stdout(_Stream(sys.stdout, "stdout")))
+        undo.enter_context(redirect_stderr(_Stream(sys.stderr, "stderr")))
         undo.enter_context(warnings.catch_warnings())
         # After the user's own filters, so that what they silenced stays silent.
         warnings.simplefilter("always", append=True)
@@ -151,6 +152,7 @@ class _Stream:
 
 
 _hooks = _Hooks()
+_log.addHandler(_hooks)
 
 
 @contextmanager

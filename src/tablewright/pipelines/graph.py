@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -30,11 +31,16 @@ class Graph:
         self.tables: dict[str, TableNode] = {}
         self._declared = declared
         self._refused: dict[str, Node] = {}
+        self._stray_outputs: list[tuple[Node, object]] = []
         self._by_function: dict[int, list[Node]] = {}
         self._broken: set[Node] = set()
         self._add_tables()
         self._add_pipelines()
         self._check_resources()
+        # Else what a refused pipeline feeds would take itself for a daily one without inputs.
+        for source, reference in self._stray_outputs:
+            with suppress(Error):
+                self._resolve(reference, "outputs").follow(source)
         for step in (self._link_writes, self._link_outputs, self._link_inputs, _settle):
             for node in self.pipelines.values():
                 try:
@@ -97,6 +103,7 @@ class Graph:
                 node = self.pipelines[pipeline.name] = PipelineNode(pipeline, file)
             if node in self._broken:
                 self._refused[pipeline.name] = node
+                self._stray_outputs += [(node, output) for output in pipeline.outputs]
             self._by_function.setdefault(id(pipeline.function), []).append(node)
 
     def _check_resources(self) -> None:

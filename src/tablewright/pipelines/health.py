@@ -14,7 +14,7 @@ from tablewright.schedule.state import PipelineState
 
 
 class Problem(NamedTuple):
-    """`condition` is failing, not building, held, quarantined or stale.
+    """`condition` is failing, not building, held, quarantined, stale or behind.
 
     `brief` holds at most an exception's type and a run's id, and so may leave the machine.
     `detail` may quote an exception's message.
@@ -34,7 +34,7 @@ class Problem(NamedTuple):
     @property
     def is_notice(self) -> bool:
         """Whether a run is `ok` in spite of it."""
-        return self.condition in ("quarantined", "stale")
+        return self.condition in ("quarantined", "stale", "behind")
 
     def __str__(self) -> str:
         said = self.detail or self.brief

@@ -104,6 +104,7 @@ class WorkerProject(NamedTuple):
     pipelines: Mapping[str, Pipeline]
     resources: Resources
     errors: list[BuildError]
+    modules: Modules
 
 
 def load_for_worker(root: Path, given: Mapping[str, Any]) -> WorkerProject:
@@ -112,4 +113,5 @@ def load_for_worker(root: Path, given: Mapping[str, Any]) -> WorkerProject:
 
     declared = Declarations(root)
     pipelines = {p.name: p for p in declared.pipelines if isinstance(p, Pipeline)}
-    return WorkerProject(pipelines, Resources(declared.resources, given), declared.errors)
+    resources = Resources(declared.resources, given)
+    return WorkerProject(pipelines, resources, declared.errors, declared.modules)

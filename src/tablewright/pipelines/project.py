@@ -18,7 +18,7 @@ from tablewright.pipelines.graph import Graph
 from tablewright.pipelines.listing import Listing
 from tablewright.pipelines.loading import BuildError, Declarations
 from tablewright.pipelines.modules import PACKAGE
-from tablewright.pipelines.nodes import PipelineNode
+from tablewright.pipelines.nodes import Node, PipelineNode
 from tablewright.pipelines.outcomes import Run
 from tablewright.pipelines.parameters import Resources
 from tablewright.pipelines.settings import Settings, read_settings
@@ -29,8 +29,9 @@ from tablewright.schedule.instants import Moment, midnight, parse_instant, parse
 if TYPE_CHECKING:
     from tablewright.declarations.derived import Derived
     from tablewright.declarations.table import Table
-    from tablewright.pipelines import overview, standing
+    from tablewright.pipelines import overview
     from tablewright.pipelines.plans import Plan
+    from tablewright.pipelines.standing import PipelineStanding, Standing
     from tablewright.store.store import Store
 
 PipelineName = str | Callable[..., Any]
@@ -190,7 +191,8 @@ class Project:
         from tablewright.pipelines.board import Claim
         from tablewright.pipelines.execution import debug
 
-        node, values = self._node(pipeline), {}
+        node = self._node(pipeline)
+        values: dict[Node, Any] = {}
         for source in node.takes.values():
             run = self.invoke(source.name, only=True, now=now, resources=resources, quiet=True)
             if source.name not in run.artifacts:
@@ -225,13 +227,13 @@ class Project:
 
         return flags(self.graph)
 
-    def standing(self, now: Moment | None = None) -> standing.Standing:
+    def standing(self, now: Moment | None = None) -> Standing:
         """The last tick's time, the standing problems, and the state of pipelines and tables."""
         from tablewright.pipelines.standing import standing
 
-        return standing(self.graph, self.settings.location, _instant(now))
+        return standing(self.graph, self.settings, _instant(now))
 
-    def status(self, now: Moment | None = None) -> Listing[standing.PipelineStanding]:
+    def status(self, now: Moment | None = None) -> Listing[PipelineStanding]:
         """Each pipeline's latest run and next slot."""
         return self.standing(now).pipelines
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from tablewright.engines.location import Location
+from tablewright.engines.heads import cached_heads
+from tablewright.errors import LockError
 from tablewright.pipelines.command import LAST_TICK
 from tablewright.pipelines.forecast import next_runs
 from tablewright.pipelines.graph import Graph
@@ -16,6 +17,7 @@ from tablewright.pipelines.listing import Listing
 from tablewright.pipelines.nodes import TableNode
 from tablewright.pipelines.outcomes import PipelineStatus
 from tablewright.pipelines.overview import kind_of
+from tablewright.pipelines.settings import Settings
 from tablewright.pipelines.upkeep import TableMark, loaded_at
 from tablewright.schedule.history import History
 from tablewright.schedule.instants import local, zone
@@ -49,8 +51,8 @@ class Standing:
     tables: Listing[TableStanding]
 
 
-def standing(graph: Graph, location: Location, now: float) -> Standing:
-    with History(location) as history:
+def standing(graph: Graph, settings: Settings, now: float) -> Standing:
+    with History(settings.location) as history:
         states, marks, dead = history.states(), history.marks(), history.dead_ticks()
         runs = history.runs_by_id([state.last_run for state in states.values() if state.last_run])
     coming = next_runs(graph, now, states)
@@ -72,9 +74,40 @@ def standing(graph: Graph, location: Location, now: float) -> Standing:
                 entry.state, entry.reason = "crashed", "its process died"
                 found.append(Problem("pipeline", name, "failing", f"crash in run {run.id}"))
         pipelines.append(entry)
+    found += _behind(settings)
     tables = (_table(table, marks, now) for table in graph.tables.values())
     last_tick = local(int(marks[LAST_TICK])) if LAST_TICK in marks else None
     return Standing(last_tick, found, pipelines, Listing(tables, empty="No tables."))
+
+
+def _behind(settings: Settings) -> list[Problem]:
+    """Masters that lack corrections of their parent. Left out if the store is in use."""
+    location = settings.location
+    if not location.is_postgres and not any(
+        name.endswith("_parity") for name in cached_heads(location) or ()
+    ):
+        return []
+    from tablewright.masters.behind import corrections_behind
+
+    try:
+        with (
+            settings._replace(lock_timeout="0.2 seconds").open_store() as store,
+            store.database.read() as snapshot,
+        ):
+            lags = corrections_behind(snapshot)
+    except LockError:
+        return []
+    return [
+        Problem(
+            "table",
+            lag.child,
+            "behind",
+            "",
+            f"{lag.parent} has {lag.corrections} newer corrections",
+        )
+        for lag in lags
+        if lag.corrections
+    ]
 
 
 def _table(table: TableNode, marks: Mapping[str, Any], now: float) -> TableStanding:

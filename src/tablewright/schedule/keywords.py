@@ -109,7 +109,7 @@ def _phase(start: object, unit: str) -> datetime | None:
     if start is None:
         return _PHASE
     text = str(start).strip().lower()
-    if isinstance(start, date) or text[:4].isdecimal():
+    if isinstance(start, date) or (len(text) > 4 and text[:4].isdecimal()):
         return None
     match = re.fullmatch(r"([a-z]+|\d\d?(?![\d:]))? *(?:(\d\d?):(\d\d)(?::(\d\d))?)?", text)
     try:
