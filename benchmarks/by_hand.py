@@ -52,7 +52,8 @@ class ByHand:
         new = self._staged(path)
         self._refuse_repeats(new)
         self.run(
-            f"create temp table diff as select o.{row_id} as rid, n.* from {new} n full join t o on "
+            f"create temp table diff as select o.{row_id} as rid, n.* "
+            f"from {new} n full join t o on "
             + " and ".join(f"n.{name} = o.{name}" for name in self.key)
             + f" where n.{first} is null or o.{first} is null or {differs}"
         )

@@ -227,7 +227,7 @@ def test_a_file_without_a_header_is_not_taken_for_one_with(saved):
         read(saved("1,2\n3,4\n"))
     assert read(saved("2019,2020\n3,4\n", header=1))[1] == [(3, 4)]
     with pytest.raises(tw.DataError) as error:
-        read(saved("E1234,Smith\nE5,Jones\n"), {"id": "text", "name": "text"}, private=True)
+        read(saved("id,Smith\nE5,Jones\n"), {"id": "text", "name": "text"}, private=True)
     assert "Smith" not in str(error.value)
 
 

@@ -40,7 +40,7 @@ def export_rows(
     zipped = path.suffix.lower() == ".gz"
     if format == "sas" or (zipped and format in ("parquet", "xlsx")):
         raise DefinitionError(f"Cannot write {path.name}. Use csv, tsv, jsonl, parquet or xlsx.")
-    with _replacing(path) as draft:
+    with replacing(path) as draft:
         if format == "parquet":
             return _write_parquet(batches, draft)
         if format == "xlsx":
@@ -77,7 +77,8 @@ def write_text(
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which takes the place of `path` if the block succeeds."""
     target = path.resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:

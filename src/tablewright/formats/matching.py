@@ -31,9 +31,8 @@ class Matcher:
         missing = [name for name in self.known if name not in found]
         if not missing:
             return
-        # Without a single match, what was taken for a header may be a row of values.
-        hidden = self.private and len(missing) == len(self.known)
-        instead = f" Found instead: {_listed(others)}." if others and not hidden else ""
+        # What was taken for a header may be a row of values.
+        instead = f" Found instead: {_listed(others)}." if others and not self.private else ""
         raise SchemaError(
             f"{label}: missing {_columns(missing)} of table {self._table!r}.{instead}"
         )
@@ -58,8 +57,10 @@ class Matcher:
             raise LimitError(f"{label}: more than {MAX_COLUMNS:,} columns, the most in a table.")
         if complete:
             self.require(positions, label, others)
+        if self.private and others and self.extra == "error":
+            self.require(positions, label)
         if repeated:
-            which = "a column" if self.private and not self.known else _columns(repeated)
+            which = "a column" if self.private else _columns(repeated)
             raise SchemaError(f"{label}: {which} more than once. Rename or remove one of them.")
         if others and self.extra == "error":
             raise SchemaError(
