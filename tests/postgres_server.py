@@ -22,9 +22,9 @@ class PostgresServer:
         self._user = "nobody" if hasattr(os, "geteuid") and os.geteuid() == 0 else None
 
     def __enter__(self):
-        self._folder = Path(tempfile.mkdtemp(prefix="tablewright-postgres-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="tablewright-postgres-"))
         if self._user:
-            shutil.chown(self._folder, self._user)
+            shutil.chown(self.folder, self._user)
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             self.port = probe.getsockname()[1]
@@ -33,17 +33,17 @@ class PostgresServer:
         settings += ["unix_socket_directories = ''", "max_connections = 200"]
         if not self._durable:
             settings += ["fsync = off", "full_page_writes = off"]
-        with (self._folder / "data" / "postgresql.conf").open("a") as file:
+        with (self.folder / "data" / "postgresql.conf").open("a") as file:
             file.write("\n".join(settings) + "\n")
         self.start()
         return self
 
     def __exit__(self, *error):
         self.crash()
-        shutil.rmtree(self._folder)
+        shutil.rmtree(self.folder)
 
     def start(self):
-        self._run("pg_ctl", "start", "-w", "-l", str(self._folder / "log"))
+        self._run("pg_ctl", "start", "-w", "-l", str(self.folder / "log"))
 
     def crash(self):
         self._run("pg_ctl", "stop", "-w", "-m", "immediate")
@@ -66,9 +66,9 @@ class PostgresServer:
 
     def _run(self, program, *arguments):
         subprocess.run(
-            [self._binaries / program, *arguments, "-D", self._folder / "data"],
+            [self._binaries / program, *arguments, "-D", self.folder / "data"],
             user=self._user,
-            cwd=self._folder,
+            cwd=self.folder,
             check=True,
             stdout=subprocess.DEVNULL,
         )

@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from tablewright.pipelines.notify import notify
     from tablewright.pipelines.outcomes import Run
     from tablewright.pipelines.project import Project, load
+    from tablewright.report.page import write_report
     from tablewright.storage.commits import Commit
     from tablewright.storage.compress import compress
     from tablewright.storage.compress_table import apply_compress
@@ -105,6 +106,7 @@ _NAMES = {
     "pipelines.notify": ["notify"],
     "pipelines.outcomes": ["Run"],
     "pipelines.project": ["Project", "load"],
+    "report.page": ["write_report"],
     "storage.commits": ["Commit"],
     "storage.compress": ["compress"],
     "storage.compress_table": ["apply_compress"],
@@ -173,6 +175,7 @@ __all__ = [
     "unique",
     "upsert",
     "weeks",
+    "write_report",
 ]
 
 if not TYPE_CHECKING:

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import duckdb
 import pytest
 
 import tablewright as tw
@@ -105,3 +106,27 @@ def test_the_file_is_free_while_users_code_runs_or_the_store_idles(duckdb_url):
 
     with tw.open(duckdb_url) as store:
         assert simple(store).replace(frames()).added == 2
+
+
+def test_a_connection_of_ones_own_is_named(duckdb_url):
+    with duckdb.connect(duckdb_url), pytest.raises(tw.LockError, match="Close that connection"):
+        tw.open(duckdb_url)
+
+
+def test_work_larger_than_memory_spills(duckdb_url, tmp_path):
+    path = tmp_path / "rows.parquet"
+    rows = "select range as id, md5(range::text) as value from range(1500000)"
+    duckdb.sql(rows).write_parquet(str(path))
+    with tw.open(duckdb_url, memory_limit="150MB") as store:
+        t = store.table("t", key="value")
+        t.replace(path)
+        assert not t.replace(path)
+
+
+def test_an_export_that_fails_midway_lets_go_of_the_store(store, tmp_path):
+    t = simple(store)
+    t.replace(pairs((1, 1)))
+    with pytest.raises(tw.Error) as kept_alive:
+        t.export(tmp_path / "rows.unknown")
+    assert t.purge("id = 1").rows == 1
+    assert t.insert(pairs((2, 2))) and kept_alive

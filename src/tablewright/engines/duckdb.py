@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import glob
+import os
 import re
+import tempfile
 import threading
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import duckdb
@@ -79,6 +82,7 @@ class DuckDBSession(Session):
         self.connection = connection
         self._temps: list[str] = []
         self._registered: list[str] = []
+        self._reader: pa.RecordBatchReader | None = None
         self.execute(_SETTINGS)
 
     def execute(self, sql: str, params: Params = ()) -> int:
@@ -95,6 +99,7 @@ class DuckDBSession(Session):
 
         size = max(2_048, min(131_072, 4_000_000 // len(columns or "-")))
         reader = self._guarded(lambda: self._relation(sql, params).to_arrow_reader(size))
+        self._reader = reader
         schema = _schema(reader.schema, columns)
 
         def pieces() -> Iterator[pa.RecordBatch]:
@@ -133,6 +138,10 @@ class DuckDBSession(Session):
 
     def finish(self, *, commit: bool) -> None:
         temps, self._temps = self._temps, []
+        if self._reader is not None:
+            # A result left half read would block the rollback, and keep the file open for good.
+            self._reader.close()
+            self._reader = None
         try:
             if commit:
                 self.execute("".join(f"drop table if exists {name};" for name in temps) + "commit")
@@ -186,9 +195,22 @@ def scratch() -> DuckDBSession:
     Work between `begin` and `finish(commit=False)` leaves nothing behind.
     """
     if not hasattr(_scratch, "session"):
-        _scratch.session = DuckDBSession(duckdb.connect(":memory:"))
+        spill = private_spill_folder()
+        _scratch.session = DuckDBSession(
+            duckdb.connect(":memory:", config={"temp_directory": spill})
+        )
     session: DuckDBSession = _scratch.session
     return session
+
+
+def private_spill_folder() -> str:
+    """A path at which DuckDB may spill rows where no other user can read them."""
+    return os.path.join(_spill_root(os.getpid()).name, os.urandom(4).hex())
+
+
+@cache
+def _spill_root(process: int) -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix=f"tablewright-{process}-", ignore_cleanup_errors=True)
 
 
 def _schema(found: pa.Schema, columns: Mapping[str, str] | None) -> pa.Schema:

@@ -3,6 +3,7 @@
 import atexit
 import os
 import re
+import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from contextlib import contextmanager
 import duckdb
 
 from tablewright.engines.dialect import DUCKDB
-from tablewright.engines.duckdb import DuckDBSession, translate
+from tablewright.engines.duckdb import DuckDBSession, private_spill_folder, translate
 from tablewright.engines.heads import forget_heads, remember_heads
 from tablewright.engines.location import Location
 from tablewright.engines.queue import POLL_SECONDS, Ticket
@@ -116,21 +117,31 @@ class _File:
             self._leave_queue()
             raise
         self.writable = write
+        if write:
+            # No other process has the file now, so these were left by one that was killed.
+            for leftover in self.location.side_folder.glob("spill-*"):
+                shutil.rmtree(leftover, ignore_errors=True)
         threading.Thread(target=self._linger, args=(self.connection,), daemon=True).start()
 
     def _try_to_connect(self, write: bool) -> str | None:
         """Connect, or say who is in the way."""
         if self.ticket is not None and (process := self.ticket.blocker()):
             return f"another Tablewright process (PID {process})"
+        # Beside the store, since the system's temporary folder is often small or in memory.
+        spill = self.location.side_folder / f"spill-{os.getpid()}"
         try:
             # The prefix keeps DuckDB from opening a CSV or SQLite file as if it were a database.
-            self.connection = duckdb.connect(f"duckdb:{self.location.url}", read_only=not write)
+            self.connection = duckdb.connect(
+                f"duckdb:{self.location.url}",
+                read_only=not write,
+                config={"temp_directory": str(spill) if self.ticket else private_spill_folder()},
+            )
         except duckdb.Error as error:
             if held := re.search(r"(?:held|open) in\s+(.+?\(PID \d+\))", str(error), re.DOTALL):
                 return held[1]
             if re.search("set lock|used by another process", str(error)):
                 return "another program"
-            if "different configuration" in str(error):
+            if re.search("file handle conflict|different configuration", str(error)):
                 raise LockError(
                     f"This process has opened {self.location.display} with duckdb.connect(). "
                     "Close that connection first."

@@ -99,11 +99,9 @@ def _upsert(
     if not values:
         return
     kept = {key: value for key, value in values.items() if value is not None}
+    keys = ", ".join(map(session.dialect.literal, values))
+    session.execute(f"delete from {table} where {within}key in ({keys})")
     texts = session.dialect.type("text[]")
-    session.execute(
-        f"delete from {table} where {within}key in (select unnest(cast($1 as {texts})))",
-        [list(values)],
-    )
     if kept:
         session.execute(
             f"insert into {table} "

@@ -51,18 +51,11 @@ def _copy_rows(source: Session, target: Session, relation: str, columns: dict[st
 
 
 def copy_file(engine: DuckDBEngine, path: Path) -> None:
-    """A byte copy of a DuckDB store, which appears whole or not at all."""
-    partial = path.with_name(path.name + ".partial")
-    try:
-        with engine.exclusive() as (session, let_go):
-            session.execute("checkpoint")
-            let_go()
-            shutil.copy(engine.location.path, partial)
-        _put_in_place(partial, path)
-    except OSError as error:
-        raise StoreError(f"The backup {path} could not be written: {error.strerror}.") from None
-    finally:
-        partial.unlink(missing_ok=True)
+    """A byte copy of a DuckDB store, taken in its turn."""
+    with engine.exclusive() as (session, let_go):
+        session.execute("checkpoint")
+        let_go()
+        shutil.copy(engine.location.path, path)
 
 
 def wipe_deleted_bytes(db: Database) -> None:
@@ -86,10 +79,10 @@ def wipe_deleted_bytes(db: Database) -> None:
         finally:
             let_go()
         shutil.copymode(path, fresh)
-        _put_in_place(fresh, path)
+        put_in_place(fresh, path)
 
 
-def _put_in_place(written: Path, path: Path) -> None:
+def put_in_place(written: Path, path: Path) -> None:
     with written.open("r+b") as file:
         os.fsync(file.fileno())
     written.replace(path)

@@ -188,23 +188,10 @@ class Store:
 
     def backup(self, path: str | os.PathLike[str]) -> Path:
         """Write a consistent copy, with the run ledger, as a new DuckDB store at `path`."""
-        from tablewright.engines.shared_file import DuckDBEngine
-        from tablewright.schedule.transfer import backup_ledger
-        from tablewright.storage.copying import copy_file
+        from tablewright.store.backups import back_up
 
         self._outside_transaction("A backup")
-        target = Location.parse(path)
-        if target.is_postgres or target.path.exists() or target.side_folder.exists():
-            raise StoreError(f"A backup goes to a new file, which {target.display} is not.")
-        if not isinstance(self.database.engine, DuckDBEngine):
-            self.copy_to(target)
-            return target.path
-        self.heads()  # fails if there is no store to copy
-        target.path.parent.mkdir(parents=True, exist_ok=True)
-        # The ledger goes first: a run that it then shows as unfinished is known by its token.
-        backup_ledger(self.location, target)
-        copy_file(self.database.engine, target.path)
-        return target.path
+        return back_up(self, Location.parse(path))
 
     def copy_to(self, url: Address) -> None:
         """Copy every version, release and correction, and the ledger, to an empty store."""
