@@ -231,6 +231,17 @@ def test_a_file_without_a_header_is_not_taken_for_one_with(saved):
     assert "Smith" not in str(error.value)
 
 
+@pytest.mark.parametrize("text", ["name\nA|B\nC|D\n", "a,,\nx,y,z\nu,v,w\n"])
+def test_a_header_is_not_skipped_as_a_title_on_a_guess(saved, text):
+    with pytest.raises(tw.DataError, match="option header"):
+        read(saved(text))
+
+
+def test_declared_names_and_types_settle_doubts(saved):
+    assert values(saved("a\nA|B\nC|D\n"), "text") == ["A|B", "C|D"]
+    assert len(read(saved("a,b\nUS,US\n1,2\n3,4\n"), {"a": "text", "b": "text"})[1]) == 3
+
+
 def test_row_names_are_one_more_column(saved):
     file = saved('"","a"\n"1",5\n')
     assert read(file, {"a": "integer"}, extra="ignore")[1] == [(5,)]

@@ -127,6 +127,9 @@ def test_values_that_fit_are_converted(given, type_name, expected):
         ("1.2", "integer"),
         ("0x23", "integer"),
         ("007", "integer"),
+        ("+007", "integer"),
+        ("1e-999", "double"),
+        ("0000-01-01", "date"),
         ("1_000", "integer"),
         ("1,5", "double"),
         ("1e999", "double"),
@@ -173,6 +176,11 @@ def test_neighbours_do_not_coerce_a_value():
         values({"a": [2**53 + 1, 0.5]}, "double")
     with pytest.raises(tw.DataError, match="row 2"):
         values({"a": [datetime(2026, 1, 1, tzinfo=UTC), datetime(2026, 1, 1)]}, "timestamptz")
+
+
+def test_a_pandas_period_is_not_stored_as_its_ordinal():
+    with pytest.raises(tw.DataError, match="period"):
+        read(pd.DataFrame({"month": pd.period_range("2020", periods=1, freq="M")}))
 
 
 def test_a_private_error_shows_no_value():
@@ -222,6 +230,7 @@ def test_parquet_that_fits_is_not_copied(tmp_path):
         pq.write_table(pa.table(DATA), path)
     with read_rows(paths, columns={"id": "bigint"}, extra="ignore", table="t") as rows:
         assert (rows.data, rows.count) == (paths, 4)
+    assert len(read(tmp_path.glob("*.parquet"), COLUMNS)[1]) == 4
     pq.write_table(pa.table({"id": [2.0], "NAME": pa.nulls(1)}), paths[1])
     assert read(paths, COLUMNS)[1] == [(1, "a"), (2, None), (2, None)]
     pq.write_table(pa.table({"a": pa.array([1], pa.timestamp("ns"))}), paths[0])

@@ -145,6 +145,8 @@ def _unwrapped(values: pa.Array) -> pa.Array:
     if isinstance(values.type, pa.BaseExtensionType):
         if values.type.extension_name == "arrow.uuid":
             return map_distinct(values.storage, lambda raw: str(UUID(bytes=raw)))
+        if not values.type.extension_name.startswith("arrow."):  # Such as pandas' periods.
+            raise Unfit(f"is a {values.type.extension_name}, which a table cannot hold. Convert it")
         return _unwrapped(values.storage)
     if pa.types.is_dictionary(values.type):
         distinct = values.dictionary

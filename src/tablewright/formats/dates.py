@@ -39,7 +39,8 @@ def parse_dates(text: pa.Array, type_name: str, notation: Notation) -> pa.Array:
         stamps = map_distinct(text, lambda cell: f"1970-01-01 {_clock(cell)}")
         return _cast(stamps, pa.timestamp("us"), "is not a time of day").cast(pa.time64("us"))
     target = arrow_type(type_name)
-    if notation.date_format is None:
+    # Arrow would take the year 0000, which neither Python nor PostgreSQL has.
+    if notation.date_format is None and not any_true(pc.starts_with(text, "0000")):
         with suppress(pa.ArrowInvalid):
             return text.cast(target)
     return map_distinct(text, lambda cell: _iso(cell, type_name, notation)).cast(target)

@@ -9,7 +9,7 @@ import io
 import re
 import sys
 from collections import Counter, deque
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 
@@ -22,14 +22,14 @@ from tablewright.errors import DataError
 from tablewright.formats.arrays import any_true, texts
 from tablewright.formats.cells import Block, cell_pieces
 from tablewright.formats.layout import HEAD_ROWS, Layout, Line, filled, find_layout, matches
-from tablewright.formats.pieces import Source
+from tablewright.formats.pieces import Piece, Source, read_ahead
 from tablewright.formats.text_files import MAX_LINE, lines, open_text, read_chunk
 
 CHUNK = 8 * 2**20
 _DELIMITERS = ",;\t|"
 
 
-def delimited_source(file: File, known: Collection[str]) -> Source:
+def delimited_source(file: File, known: Mapping[str, str]) -> Source:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     with open_text(file) as stream:
         first = list(islice(lines(stream, file), (file.header or 0) + HEAD_ROWS))
@@ -44,22 +44,23 @@ def delimited_source(file: File, known: Collection[str]) -> Source:
     label = str(file.path)
     layout = find_layout(_head(first, delimiter), file, known, label, "line")
     reader = _Reader(file, delimiter, layout)
-    return Source(
-        label,
-        lambda: cell_pieces(reader.blocks(), layout.names, file, label, "line"),
-        file,
-        delimiter=delimiter,
-    )
+
+    def pieces() -> Iterator[Piece]:
+        found = cell_pieces(reader.blocks(), layout.names, file, label, "line")
+        return read_ahead(found) if file.path.stat().st_size > CHUNK else found
+
+    return Source(label, pieces, file, delimiter=delimiter)
 
 
 def _head(first: Iterable[str], delimiter: str) -> list[Line]:
     reader = csv.reader(first, delimiter=delimiter, skipinitialspace=delimiter != " ")
-    head, number = [], 1
+    head: list[Line] = []
+    number = 1
     with suppress(csv.Error):
         for cells in reader:
             head.append((number, cells))
             number = reader.line_num + 1
-    return list(head)
+    return head
 
 
 def _find_delimiter(first: list[str], file: File, known: Collection[str]) -> str:
@@ -70,10 +71,11 @@ def _find_delimiter(first: list[str], file: File, known: Collection[str]) -> str
         rows = [cells for _, cells in _head(first, delimiter) if cells]
         widths = Counter(len(cells) for cells in rows if len(cells) > 1)
         even = max(widths.values(), default=0)
-        if delimiter != usual and even * 2 <= len(rows) and even < 2:
+        # One line that happens to hold the character does not make it the delimiter.
+        if delimiter != usual and even == 1 and len(rows) > 1:
             even = 0
         named = max((matches(cells, known) for cells in rows[:20]), default=0)
-        return named, even, delimiter == usual
+        return named, 0 if named else even, delimiter == usual
 
     return max((d for d in _DELIMITERS if d == usual or any(d in x for x in first)), key=score)
 
@@ -127,7 +129,7 @@ class _Reader:
             )
         except pa.ArrowInvalid:
             return None
-        return [column.combine_chunks() for column in table.columns]
+        return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
 
     def _strict_block(
         self, chunk: str, rest: Iterator[str], number: int, end: int

@@ -7,8 +7,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from tablewright.declarations.limits import MAX_COLUMNS
 from tablewright.declarations.names import fold
-from tablewright.errors import DataError, SchemaError
+from tablewright.errors import DataError, LimitError, SchemaError
 from tablewright.formats.objects import from_objects
 from tablewright.formats.pieces import Source, batch_of, no_rows, numbered, piece_rows
 
@@ -68,13 +69,19 @@ class _Frames:
         names = dict.fromkeys(name for record in records for name in record)
         if not names:
             raise SchemaError("The rows are empty dicts. No rows at all are an empty list.")
+        if len(names) > MAX_COLUMNS and not self._skip_others:
+            raise LimitError(
+                f"The rows have more than {MAX_COLUMNS:,} columns, the most in a table."
+            )
         if any(len(record) != len(names) for record in records):
             # Taking an absent key for NULL would let an upsert wipe the stored value.
             for name in filter(self._is_known, names):
                 for number, record in enumerate(records, done + 1):
                     if name not in record:
                         raise SchemaError(f"Row {number} lacks {name!r}. For NULL, give None.")
-        return batch_of([self._column(n, [record.get(n) for record in records]) for n in names])
+        # One of the skipped columns stays, so that a mismatch can show what the rows do have.
+        read = [name for name in names if not self._is_skipped(name)] or [next(iter(names))]
+        return batch_of([self._column(n, [record.get(n) for record in records]) for n in read])
 
     def _columns(self, columns: Mapping[Any, Any]) -> pa.RecordBatch:
         lists = [
@@ -142,7 +149,9 @@ def _stream(frame: Any) -> Iterator[pa.RecordBatch]:
         try:
             reader = pa.RecordBatchReader.from_stream(frame)
         except pa.ArrowInvalid:
-            raise DataError(f"Expected rows, but got a {type(frame).__name__}.") from None
+            raise DataError(
+                f"The {type(frame).__name__} is not a frame, or has a type that Arrow lacks."
+            ) from None
     empty = True
     for batch in reader:
         empty = False

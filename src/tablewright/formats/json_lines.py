@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tablewright.declarations.files import File
+from tablewright.declarations.limits import MAX_COLUMNS
 from tablewright.errors import DataError, LimitError
 from tablewright.formats.arrays import map_distinct, texts
 from tablewright.formats.cells import placing, tidy
@@ -19,7 +20,6 @@ from tablewright.formats.text_files import open_text, read_chunk
 
 CHUNK = 2 * 2**20
 MAX_DEPTH = 100
-MAX_KEYS = 15_000
 
 
 class _Number(str):
@@ -93,8 +93,8 @@ def _record(line: str, number: int, file: File) -> dict[str, Any]:
 
 def _batch(records: Sequence[dict[str, Any]], file: File) -> pa.RecordBatch:
     names = dict.fromkeys(name for record in records for name in record)
-    if len(names) > MAX_KEYS:
-        raise LimitError(f"{file.path}: the objects have more than {MAX_KEYS:,} different keys.")
+    if len(names) > MAX_COLUMNS:
+        raise LimitError(f"{file.path}: the objects have more than {MAX_COLUMNS:,} different keys.")
     columns = []
     for name in names:
         values = [record.get(name) for record in records]

@@ -1,6 +1,6 @@
 """Where the table is in a sheet or a delimited file: below its title, above its notes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -16,6 +16,8 @@ from tablewright.formats.shapes import shapes_of
 
 HEAD_ROWS = 100
 """How far down a header is looked for, unless an option says where it is."""
+
+_PROBED = 50
 
 Line = tuple[int, Sequence[str]]
 """A line's number, from 1, and its cells."""
@@ -39,13 +41,13 @@ def filled(cells: Sequence[str]) -> int:
 
 
 def find_layout(
-    head: Sequence[Line], file: File, known: Collection[str], label: str, unit: str
+    head: Sequence[Line], file: File, known: Mapping[str, str], label: str, unit: str
 ) -> Layout:
     """Find the header among a file's first lines. `unit` is "line" or "row"."""
     lines = [line for line in head if filled(line[1]) and line[0] >= (file.header or 1)]
     if not lines or lines[0][0] != (file.header or lines[0][0]):
-        where = f"{unit} {file.header} is" if file.header else "is"
-        raise DataError(f"{label}: {where} empty, without column names.")
+        where = f"{unit} {file.header}" if file.header else "the top"
+        raise DataError(f"{label}: {where} is empty, without column names.")
     position = 0 if file.header else _header_position(lines, known, label, unit)
     number, cells = lines[position]
     if filled(cells) > 10 * MAX_COLUMNS:
@@ -75,33 +77,50 @@ def _header_position(lines: Sequence[Line], known: Collection[str], label: str, 
     if not first[0].strip() and filled(first) == len(first) - 1 == width - 1:
         return 0
     position = next(n for n, (_, cells) in enumerate(lines) if filled(cells) * 2 > width)
-    number, cells = lines[position]
-    named = [n for n, cell in enumerate(cells) if cell.strip()]
-    values = sum(_is_value([cells[n]]) for n in named[:50])
-    if not known and (values == len(named[:50]) or (position and values) or len(cells) < width):
+    if not known and not _names_columns(lines, position):
         raise DataError(
-            f"{label}: cannot tell which {unit} has the column names, as {unit} {number} does not "
-            f"seem to name them all. Set the option header to its number."
+            f"{label}: cannot tell which {unit} has the column names. "
+            "Set the option header to its number."
         )
     return position
+
+
+def _names_columns(lines: Sequence[Line], position: int) -> bool:
+    """Whether a line is surely the header. Taking data for one would lose the rows above it."""
+    number, cells = lines[position]
+    values = [_is_value([cell]) for cell in cells[:_PROBED] if cell.strip()]
+    if all(values) or len(cells) < _width(lines):
+        return False
+    if position == 0:
+        return True
+    above, below = lines[position - 1], lines[position + 1 :]
+    set_apart = above[0] < number - 1 or above[1][0].startswith("#")
+    columns = range(min(len(cells), _PROBED))
+    return not any(values) and (set_apart or any(_holds_values(below, n) for n in columns))
 
 
 def _width(lines: Sequence[Line]) -> int:
     return max(filled(cells) for _, cells in lines)
 
 
-def _holds_units(lines: Sequence[Line], names: Sequence[str], known: Collection[str]) -> bool:
-    """Whether the first line has text wherever the next ones have numbers, and little else."""
+def _holds_units(lines: Sequence[Line], names: Sequence[str], known: Mapping[str, str]) -> bool:
+    """Whether the first line has no number, and has text where the next ones have numbers."""
     if len(lines) < 3:
         return False
-    first, rest = lines[0][1], [cells for _, cells in lines[1:20]]
+    first, rest = lines[0][1], lines[1:]
+    as_text = {fold(name) for name, type_name in known.items() if type_name == "text"}
     above_values = 0
-    for position, cell in enumerate(first[:50]):
+    for position, (cell, name) in enumerate(zip(first[:_PROBED], names, strict=False)):
         if _is_value([cell]):
             return False
-        if _shapes([cell]) and _is_value([c[position] for c in rest if position < len(c)]):
-            above_values += 1
-    return above_values > 1 or (above_values == 1 and not known and filled(first) < filled(names))
+        if fold(name.strip()) not in as_text and _shapes([cell]):
+            above_values += _holds_values(rest, position)
+    sparser = filled(first) < min(filled(cells) for _, cells in rest)
+    return above_values > 1 or (above_values == 1 and sparser)
+
+
+def _holds_values(lines: Sequence[Line], position: int) -> bool:
+    return _is_value([cells[position] for _, cells in lines[:20] if position < len(cells)])
 
 
 def _shapes(cells: Sequence[str]) -> set[str]:

@@ -66,9 +66,11 @@ def convert_numbers(values: pa.Array, type_name: str) -> pa.Array:
 def _parse(text: pa.Array, type_name: str, notation: Notation) -> pa.Array:
     # Arrow's own casts would read 007 as 7, and 0x23 as 35.
     zeros = text.filter(pc.or_(pc.starts_with(text, "0"), pc.starts_with(text, "-0")))
+    plus = text.filter(pc.starts_with(text, "+0"))
+    zeros = pa.concat_arrays([zeros, plus]) if len(plus) else zeros
     if _any_match(zeros, "^-?0[xX]"):
         raise Unfit("is not a decimal number")
-    if not notation.zero_padded and _any_match(zeros, "^-?0[0-9]"):
+    if not notation.zero_padded and _any_match(zeros, "^[-+]?0[0-9]"):
         raise Unfit(
             "has leading zeros, which a number would lose. "
             "Declare the column as text, or set the option zero_padded"
@@ -102,6 +104,8 @@ def _floats(text: pa.Array, type_name: str) -> pa.Array:
     if _largest(values) >= 2**53:
         large = pc.greater_equal(pc.abs(values), constant(str(2**53), pa.float64()))
         map_distinct(text.filter(large), _keeps_whole)
+    if _any_match(text.filter(pc.equal(values, constant("0", pa.float64()))), "[1-9].*[eE]"):
+        raise Unfit("is too close to zero for a float")
     return values if type_name == "double" else _single(values)
 
 

@@ -45,6 +45,10 @@ def from_objects(name: str, values: Sequence[Any]) -> tuple[pa.Field, pa.Array]:
     try:
         if not kinds:
             array = pa.nulls(len(values))
+        elif kinds == {Integral, float} and all(
+            isinstance(value, float | None) or abs(value) < 2**53 for value in values
+        ):
+            array = floats(values)
         elif kinds == {list}:
             return _lists(name, values)
         else:
@@ -130,10 +134,7 @@ def _uniform(kind: type, values: Sequence[Any]) -> pa.Array | None:
 def _lists(name: str, values: Sequence[Any]) -> tuple[pa.Field, pa.Array]:
     field, items = from_objects(name, [item for value in values for item in value or ()])
     if is_mixed(field):
-        try:
-            items = pa.array([item for value in values for item in value or ()], pa.float64())
-        except (OverflowError, pa.ArrowException):
-            raise DataError(f"The lists in column {name!r} mix values of several types.") from None
+        raise DataError(f"The lists in column {name!r} mix values of several types.")
     offsets = integers(list(accumulate((len(value or ()) for value in values), initial=0)))
     missing = integers([value is None for value in values]).cast(pa.bool_())
     array = pa.ListArray.from_arrays(offsets.cast(pa.int32()), items, mask=missing)

@@ -56,5 +56,16 @@ def numbered(batches: Iterator[pa.RecordBatch]) -> Iterator[Piece]:
         first += batch.num_rows
 
 
+def read_ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """The same pieces, each read on another thread while the one before it is converted."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, pieces, None)
+        while piece := coming.result():
+            coming = reader.submit(next, pieces, None)
+            yield piece
+
+
 def _counting_from(first: int) -> Callable[[int], str]:
     return lambda index: f"row {first + index}"

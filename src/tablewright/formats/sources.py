@@ -1,10 +1,11 @@
 """Anything that holds rows, as checked rows of a table's columns."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 from tablewright.declarations.files import File, file
@@ -39,6 +40,7 @@ def read_rows(
     if isinstance(source, Rows) and _fits(source, matcher):
         yield source
         return
+    source = _listed_if_paths(source)
     files = _files(source)
     if files and all(each.format == "parquet" for each in files):
         from tablewright.formats.parquet import as_they_are
@@ -72,6 +74,15 @@ def _fits(rows: Rows, matcher: Matcher) -> bool:
         ordered = list(rows.columns)[: len(matcher.known)] == list(matcher.known)
         return ordered and rows.columns.items() >= matcher.known.items()
     return list(rows.columns.items()) == list(matcher.known.items())
+
+
+def _listed_if_paths(source: Any) -> Any:
+    """A generator of paths, such as `Path.glob` gives, as a list."""
+    if not isinstance(source, Generator | map | filter):
+        return source
+    first = list(islice(source, 1))
+    items = chain(first, source)
+    return list(items) if first and isinstance(first[0], str | os.PathLike | File) else items
 
 
 def _files(source: Any) -> list[File]:
