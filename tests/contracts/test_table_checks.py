@@ -8,16 +8,7 @@ from decimal import Decimal
 import pytest
 
 import tablewright as tw
-
-ORDERS = {"id": "integer", "customer": "integer", "amount": "decimal(9,2)", "note": "text"}
-
-
-def order(id, customer=1, amount=1, note=None):
-    return {"id": id, "customer": customer, "amount": amount, "note": note}
-
-
-def ids(rows):
-    return sorted(rows["id"].to_pylist())
+from tests.contracts.shop import ORDERS, ids, order
 
 
 def refusal(write, *arguments, **options):

@@ -121,6 +121,7 @@ def _to_double(model: Model, value: Value) -> Value:
         return Value("double", value.null, real(nearest))
     precision = (decimal_digits(value.type) or (38, 0))[0]
     if scale == 0 and precision <= 15:
+        model.monotone(("to double", 0), value.term, value.term, value.present)
         return Value("double", value.null, value.term)
     x, result = value.term, model.function("to double", "double", [value], value.null)
     y, present = result.term, value.present

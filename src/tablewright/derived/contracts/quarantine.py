@@ -18,6 +18,7 @@ from tablewright.derived.contracts.kept import KeptFeed
 from tablewright.derived.contracts.lateness import Lateness
 from tablewright.derived.contracts.rewrite import COPY, Parent, quarantine_query, verdict_column
 from tablewright.derived.feeds import Feed
+from tablewright.engines.types import arrow_schema
 from tablewright.errors import NotFoundError
 from tablewright.storage import writes
 from tablewright.storage.checks import Stored, shape_of
@@ -100,7 +101,8 @@ class Quarantine:
             return feed
         moved = table.head.rows_in + table.head.rows_out - before.rows_in - before.rows_out
         # Rows without a key are matched on all columns, which must then be the same as before.
-        reshaped = not self._source.key and self._source.layout.since > (feed.since or 0)
+        source = self._source
+        reshaped = not source.key and source.layout_at(feed.since) is not source.layout
         followed = not (anew or reshaped or before.version == self._step.tx.next_version)
         aside = Feed(table, before.version if followed else None, moved, feed.pool)
         return KeptFeed(feed, aside, self._source.key, self._requirement.on_data)
@@ -116,12 +118,7 @@ class Quarantine:
             over, allowed = total > limit, counted(limit)
         if not over:
             return None
-        verdict = self.table.columns[-1].physical
-        causes = self._step.tx.session.fetch(
-            f"select {verdict}, count(*) from {self.table.current} "
-            "group by 1 order by 2 desc limit 3"
-        )
-        mostly = ", ".join(f"`{cause}` on {count:,}" for cause, count in causes)
+        mostly = ", ".join(f"`{cause}` on {rows:,}" for cause, rows, _ in _causes(self.table)[:3])
         return (
             f"{total:,} of the {counted(size)} of {self._source.name!r} would be in quarantine "
             f"({mostly}), over max_quarantined ({allowed}). Fix the source, or raise the limit."
@@ -172,11 +169,23 @@ def quarantined(db: Database, node: Any, source: Any) -> pa.Table:
         if graph.find(snap, name).contract.on_violation != "quarantine":
             raise NotFoundError(f"{name!r} has no quarantine: it lacks on_violation='quarantine'.")
         # Every condition was established without data, so no row can ever be set aside.
-        from tablewright.engines.types import arrow_schema
-
         return arrow_schema(
             _shown(table.types | {verdict_column(table.types): "text"})
         ).empty_table()
+
+
+def census(snap: Snapshot) -> list[dict[str, object]]:
+    """How many rows each node has set aside, by source and conditions."""
+    names, counts = {table.id: table.name for table in snap.tables()}, []
+    for record in records.load_all(snap):
+        node = record.node.name
+        for source, table in companions.companions(snap, node, companions.QUARANTINE).items():
+            about: dict[str, object] = {"node": node, "source": names.get(source)}
+            counts += [
+                about | {"conditions": cause, "rows": rows, "first_seen": version}
+                for cause, rows, version in _causes(table)
+            ]
+    return counts
 
 
 def admit_late(db: Database, node: Any, source: Any, where: str | None = None) -> int:
@@ -205,6 +214,14 @@ def _required(snap: Snapshot, node: Any, source: Any) -> tuple[str, tuple[Condit
         if fold(name) == fold(table_name(source)):
             return stored.name, conditions
     raise NotFoundError(f"{stored.name!r} requires nothing of {table_name(source)!r}.")
+
+
+def _causes(table: StoredTable) -> list[tuple[str, int, int]]:
+    """Each verdict, with its number of rows and their earliest version; the commonest first."""
+    return table.snapshot.session.fetch(
+        f"select {table.columns[-1].physical}, count(*), min(valid_from) from {table.current} "
+        "group by 1 order by 2 desc, 1"
+    )
 
 
 def _shown(types: Mapping[str, str]) -> dict[str, str]:

@@ -1,0 +1,168 @@
+"""What the prover proves, and false claims that resemble those."""
+
+import pytest
+
+import tablewright as tw
+from tablewright.contracts.facts import Query
+from tablewright.contracts.prover import Prover
+from tablewright.declarations.conditions import Predicate
+from tablewright.derived.contracts.catalog import Catalog
+from tablewright.derived.contracts.review import review
+from tests.contracts.claims import CLAIMS, TABLES
+
+
+def finding(query, requires, claim, engine="duckdb"):
+    node = tw.derived("result", query, requires=requires, ensures=[claim])
+    return review(TABLES, [node], Catalog(None, engine), Prover())[-1]
+
+
+@pytest.mark.parametrize("engine", ["duckdb", "postgres"])
+def test_nine_in_ten_typical_claims_are_proved(engine):
+    hows = [finding(*case, engine).how for case in CLAIMS]
+    assert len(hows) == 40 and set(hows) <= {"proof", "data"}
+    assert hows.count("proof") >= 36
+
+
+NONNEGATIVE = {"cases": ["cases >= 0", "rate >= 0"]}
+FALSE_CLAIMS = [
+    ("select sum(cases) as n from cases", NONNEGATIVE, "n >= 0"),
+    ("select rate - rate as zero from cases", NONNEGATIVE, "zero = 0"),
+    ("select rate * 0 as zero from cases", NONNEGATIVE, "zero <= 0"),
+    ("select rate + 1 as more, rate from cases", NONNEGATIVE, "more > rate"),
+    ("select cases / cases as one from cases", NONNEGATIVE, "one = 1"),
+    ("select cases // 2 * 2 as n, cases from cases", NONNEGATIVE, "n = cases"),
+    ("select deaths % 2 as odd from cases where deaths is not null", {}, "odd in (0, 1)"),
+    ("select round(price) as whole from orders where price > 0", {}, "whole > 0"),
+    ("select cast(rate as integer) as n from cases where rate < 1", {}, "n < 1"),
+    ("select cases from cases where cases not in (select people from counties)", {}, "cases > 0"),
+    (
+        "select case when cases > 0 then 'a' when cases <= 0 then 'b' end as k from cases",
+        {},
+        "k <> ''",
+    ),
+    (
+        "select n.county from cases c left join counties n on c.county = n.county",
+        {},
+        "county <> ''",
+    ),
+    ("select lag(cases) over (order by week) as prior from cases", NONNEGATIVE, "prior >= 0"),
+    ("select (select max(people) from counties where people > 0) as most", {}, "most > 0"),
+    ("select -cases as cases from cases group by cases.cases having cases > 0", {}, "cases > 0"),
+    ("select week, count(*) as n from cases group by rollup (week)", {}, "week is not null"),
+    ("select geomean(rate) as g, 1 as one from cases where false", {}, "one = 2"),
+    ("select year(week) as year from (select date 'infinity' as week)", {}, "year is not null"),
+    ("select id, unnest([1, 2]) as n from orders", {}, tw.unique("id")),
+    ("select week from cases group by week, county", {}, tw.unique("week")),
+    ("select c.id from customers c join orders o on o.customer = c.id", {}, tw.unique("id")),
+    ("select c.id from orders o left join customers c on o.id = c.id", {}, tw.unique("id")),
+    ("select id from orders union all select id from customers", {}, tw.unique("id")),
+    (
+        "select county from cases qualify rank() over (partition by county) = 1",
+        {},
+        tw.unique("county"),
+    ),
+    ("select distinct on (week) county from cases", {}, tw.unique("county")),
+    ("select cast(id as double) as id from orders", {}, tw.unique("id")),
+    (
+        "select customer + 1 as id from orders o join customers c on c.id = o.customer",
+        {},
+        tw.references("id", "customers"),
+    ),
+    ("select cases from cases where deaths > 0", {}, tw.conserves("sum(cases)", "cases")),
+    ("select count(*) as n from cases group by week", {}, tw.conserves("count(*)", "cases")),
+    (
+        "select quantity from orders o left join visits v on v.patient = o.status",
+        {},
+        tw.conserves("sum(quantity)", "orders"),
+    ),
+    ("select id from orders", {}, tw.overall("count(*) > 0")),
+]
+
+
+@pytest.mark.parametrize("case", FALSE_CLAIMS, ids=lambda case: case[0])
+def test_a_false_claim_is_not_proved(case):
+    found = finding(*case)
+    assert found.how == "data", found.notes
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        (
+            "select id, o.price, c.age from orders o full join (select id::bigint as id, age "
+            "from customers) c using (id) where true",
+            {},
+            "id is not null",
+        ),
+        (
+            "select week, a.n, b.n as m from (select week, count(*) as n from cases group by 1) a "
+            "full join (select day as week, count(*) as n from orders group by 1) b using (week)",
+            {"orders": "day is not null"},
+            tw.unique("week"),
+        ),
+        (
+            "select 'o' as kind, id from orders union all select 'p', id from orders",
+            {},
+            tw.unique("kind", "id"),
+        ),
+        (
+            "select cases / sum(cases) over () as share from cases",
+            {"cases": "cases > 0"},
+            "share <= 1",
+        ),
+        (
+            "select * from orders where customer in (select id from customers)",
+            {},
+            "customer is not null",
+        ),
+        (
+            "select (select count(*) from orders where customer = c.id) as n from customers c",
+            {},
+            "n >= 0",
+        ),
+        (
+            "select count(*) as n from cases group by week",
+            {},
+            tw.conserves("sum(n)", "cases", "count(*)"),
+        ),
+        ("select id from orders", {}, tw.overall("count(id) = count(*)")),
+        (
+            "select price from orders o left join customers c on c.id = o.customer",
+            {},
+            tw.conserves("sum(price)", "orders"),
+        ),
+    ],
+    ids=lambda case: case[0],
+)
+def test_a_harder_claim_is_proved(case):
+    assert finding(*case).how == "proof"
+
+
+def test_a_counterexample_is_the_smallest_and_names_the_missing_precondition():
+    query = "select week, sum(cases) as n from cases group by week"
+    assert finding(query, {"cases": "cases is not null"}, "n >= 0").notes[1:] == [
+        "it is proved if cases requires: cases >= 0"
+    ]
+    rows, missing = finding("select patient from visits", {}, tw.unique("patient")).notes
+    assert rows.count("(patient = ") == 2
+    assert missing == "it is proved if visits requires: unique(patient)"
+
+
+def test_a_true_claim_gets_no_counterexample():
+    found = finding(
+        "select md5(name) as digest from customers where name > ''", {}, "length(digest) = 32"
+    )
+    assert (found.how, found.notes) == (
+        "data",
+        ["no counterexample was found, so it may well be true"],
+    )
+
+
+def test_a_query_too_large_to_model_is_merely_unproved():
+    steps = ["s0 as (select cases as n from cases)"]
+    steps += [f"s{n + 1} as (select a.n + b.n as n from s{n} a, s{n} b)" for n in range(14)]
+    query = f"with {', '.join(steps)} select n from s14"
+    catalog = Catalog(None, "duckdb")
+    catalog.declare_table(TABLES[2])
+    facts = Query(query, (catalog.facts("cases"),), {"n": "integer"})
+    assert not Prover().proves(facts, Predicate("n is null or n <> 0.5"))
