@@ -148,3 +148,13 @@ def test_a_terminal_sees_progress(duckdb_url, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "stderr", Terminal())
     assert main(["load", "t", str(tmp_path / "a.csv"), "--store", duckdb_url]) == 0
     assert "Loading t: 2 rows read" in sys.stderr.getvalue()
+
+
+def test_an_ascii_terminal_gets_readable_output(duckdb_url, tmp_path, monkeypatch):
+    (tmp_path / "a.csv").write_bytes("a\nZürich\n".encode())
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    main(["load", "t", str(tmp_path / "a.csv"), "--store", duckdb_url])
+    main(["sql", "from t", "--store", duckdb_url])
+    sys.stdout.seek(0)
+    first, *_, last = sys.stdout.read().splitlines()
+    assert (first, last) == ("t v1: +1 ~0 -0", "Z\\xfcrich")

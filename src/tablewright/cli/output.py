@@ -22,6 +22,8 @@ def say(text: str, *, aside: bool = False) -> None:
     """Print a line, whatever the terminal's encoding. An `aside` goes to standard error."""
     stream = sys.stderr if aside else sys.stdout
     encoding = stream.encoding or "utf-8"
+    if not encoding.lower().startswith("utf"):
+        text = text.replace("−", "-").replace("→", "->")
     print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
 
 
