@@ -49,7 +49,7 @@ def demo(folder: Path, /, *, data: Path | None = None) -> None:
     say(f"{'Report':<12}Open {write_report(project, folder / 'report.html')} in a browser.")
     say(_NEXT.format(folder=shlex.quote(str(folder)) if os.name != "nt" else f'"{folder}"'))
     if os.environ.get(STORE_VARIABLE):
-        say(f"Unset {STORE_VARIABLE} first, or those commands will use the store that it names.")
+        say(f"Unset {STORE_VARIABLE} first, or those commands will use that store.")
 
 
 def _create(folder: Path, data: Path | None, now: datetime) -> None:

@@ -28,10 +28,13 @@ def play(project: Project, days: Iterable[date], now: datetime) -> None:
     """A tick for each file, a release after the first, then a correction and a tick `now`."""
     with project.open_store() as store:
         say(_ROW.format("Tick", "Rows of admissions", "Refresh", "Quarantine"))
-        runs, versions = [], {}
+        runs: list[Run] = []
+        versions: dict[date, int] = {}
         for tick in dict.fromkeys(map(tick_after, days)):
             runs.append(_tick(project, tick))
             say(_ROW.format(str(tick.date()), *_changes(runs[-1])).rstrip())
+            if not store.table("counts").count():
+                raise PipelineError(f"On {tick.date()} the feed has no usable count but for 'US'.")
             if not versions:
                 store.release(RELEASE)
             versions[tick.date()] = store.version
@@ -40,7 +43,7 @@ def play(project: Project, days: Iterable[date], now: datetime) -> None:
         _tell("Contracts", _contracts(runs[0]))
         _tell("Correction", _correction(project, store, now))
     files = sorted(path.name for path in (project.settings.root / "out").glob("*.csv"))
-    _tell("Export", f"{' and '.join(files)} in out/ were written again after each change.")
+    _tell("Export", f"A second pipeline kept {' and '.join(files)} in out/ current.")
 
 
 def _tick(project: Project, now: datetime) -> Run:

@@ -11,7 +11,8 @@ from tablewright.pipelines.overview import kind_of
 from tablewright.report.words import tone, urgency
 
 BOX_HEIGHT = 28
-_ROW, _PASSAGE, _GUTTER, _MARGIN = 36, 12, 44, 2
+_ROW, _PASSAGE, _MARGIN = 40, 14, 2
+_GUTTER, _CHAIN_GUTTER = 56, 22
 _LETTER, _PADDING, _LONGEST_LABEL = 7.3, 38, 28
 _MOST_ALIKE = 5
 _NOUNS = {"pipeline": "pipelines", "table": "tables", "derived": "derived tables"}
@@ -93,12 +94,12 @@ def _link(parent: Box, child: Box) -> None:
 
 def _draw(part: list[Box]) -> Drawing:
     columns = _columns(part)
-    x = _MARGIN
+    x, gutter = _MARGIN, _GUTTER if any(column[1:] for column in columns) else _CHAIN_GUTTER
     for column in columns:
         width = round(_PADDING + _LETTER * max(len(box.label) for box in column))
         for box in column:
             box.x, box.width = x, width
-        x += width + _GUTTER
+        x += width + gutter
     for position, box in enumerate(columns[0]):
         box.y = position * _ROW
     for _ in range(2):
@@ -114,7 +115,7 @@ def _draw(part: list[Box]) -> Drawing:
         box.y -= top
     edges = [_edge(box, child) for box in everything for child in box.children]
     height = max(box.y + box.height // 2 for box in everything)
-    return Drawing(part, edges, x - _GUTTER + _MARGIN, height)
+    return Drawing(part, edges, x - gutter + _MARGIN, height)
 
 
 def _columns(part: list[Box]) -> list[list[Box]]:
@@ -156,6 +157,7 @@ def _align(column: list[Box], neighbours: Callable[[Box], list[Box]]) -> None:
 
 
 def _edge(source: Box, target: Box) -> str:
-    start, bend = source.x + source.width, target.x - _GUTTER // 2 - 3
+    start = source.x + source.width
+    bend = (start + target.x - 6) // 2
     curve = f"M{start} {source.y}C{bend} {source.y} {bend} {target.y} {target.x - 6} {target.y}"
     return curve + ("h5l-4-3m4 3l-4 3" if target.names else f"h{target.width + 6}")

@@ -70,7 +70,9 @@ def _of_problem(project: Project, problem: Problem) -> Finding:
     if problem.kind == "pipeline":
         text = f"is failing: {problem.brief}.{_affected(graph.pipelines[name])}"
         commands = (_command("logs", problem.brief.split()[-1]), _command("retry", name))
-        return Finding("bad", "pipeline", name, text, "Read its log, fix it, retry:", commands)
+        return Finding(
+            "bad", "pipeline", name, text, "Fix what its log shows, then retry:", commands
+        )
     node = next(table for table in graph.tables.values() if table.name == name)
     if problem.condition == "stale":
         text = "is stale: no load has succeeded within its stale_after."
@@ -91,15 +93,17 @@ def _of_table(table: TableView) -> Iterator[Finding]:
     for source, count in table.quarantined.items():
         if count:
             text = f"has set aside {counted(count, 'row')} of {source}."
-            advice = "See which, and fix them at the source:"
-            yield Finding("warn", "table", name, text, advice, (_command("quarantine", name),))
+            advice = "See which, then mend them:"
+            command = _command("quarantine", name, source)
+            yield Finding("warn", "table", name, text, advice, (command,))
     for state, text, advice in (
         ("stale", "that the table's rows no longer match", "See why:"),
         ("pending", "waiting for a decision", "Review:"),
     ):
         if count := table.corrections.get(state, 0):
             text = f"has {counted(count, 'correction')} {text}."
-            yield Finding("warn", "table", name, text, advice, (_command("correct", state, name),))
+            command = _command(f"correct {state}", name)
+            yield Finding("warn", "table", name, text, advice, (command,))
 
 
 def _affected(node: Node) -> str:
@@ -110,7 +114,7 @@ def _affected(node: Node) -> str:
     return f" Downstream: {', '.join(each.name for each in below[:3])}{more}."
 
 
-def _command(*words: str) -> str:
-    """A line that is safe to paste, whatever a name holds."""
-    *verbs, last = words
-    return shlex.join(["tablewright", *verbs, *(["--"] if last.startswith("-") else []), last])
+def _command(verb: str, *names: str) -> str:
+    """A line that is safe to paste, whatever the names hold."""
+    dashes = ["--"] if any(name.startswith("-") for name in names) else []
+    return shlex.join(["tablewright", *verb.split(), *dashes, *names])

@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from tablewright import __version__
 from tablewright.declarations.names import fold
 from tablewright.errors import DataError, DefinitionError, LimitError
-from tablewright.formats.export import _replacing as replacing
+from tablewright.formats.export import replacing
 from tablewright.pipelines.listing import printable
 from tablewright.pipelines.nodes import Node
 from tablewright.pipelines.project import Project
@@ -66,7 +66,8 @@ def _content(project: Project, instant: float, history: int) -> dict[str, Any]:
         if node := graph.tables.get(fold(table.name)):
             states[node] = table.state
     try:
-        tick, end = project.settings.tick or "1 second", now + timedelta(days=7)
+        # The shortest tick counts each run at its own slot, as the list beside the chart does.
+        tick, end = "1 second", now + timedelta(days=7)
         load = {by: project.slot_usage(tick, by, start=now, end=end) for by in ("hour", "weekday")}
     except LimitError:
         load = {}
