@@ -97,25 +97,21 @@ def test_each_caught_up_slot_flows_downstream(folder):
     assert ticks(folder, "2026-05-01", "2026-05-03") == ["1 1", "2 2", "3 3"]
 
 
-def by_brute_force(start, end, tz, rule):
-    """The quarter hours at which `rule` holds, found by watching a clock through them all."""
-    highest, found = None, []
-    for step in range((end - start) // timedelta(minutes=15) + 1):
-        instant = start + timedelta(minutes=15 * step)
-        wall = instant.astimezone(tz).replace(tzinfo=None)
-        # What a clock would show that had not been put forward in the last hours.
-        before = (instant - timedelta(hours=2)).astimezone(tz).utcoffset()
-        unmoved = (instant + before).replace(tzinfo=None)
-        was_skipped = unmoved.replace(tzinfo=tz).astimezone(UTC).astimezone(tz).hour != unmoved.hour
-        was_skipped |= unmoved.replace(tzinfo=tz).utcoffset() < (
-            unmoved.replace(tzinfo=tz, fold=1).utcoffset()
-        )
-        readings = [wall] if highest is None or wall > highest else []
-        readings += [unmoved] if was_skipped else []
-        highest = max(wall, highest or wall)
-        if step and rule(instant, wall, readings):
-            found.append(instant)
-    return found
+def watch_the_clock(start, end, tz):
+    """Each quarter hour: its instant, what the clock shows, and the readings that fall due.
+
+    A reading falls due when it is first shown; one that is jumped over, as much later as the jump.
+    """
+    quarter, seen, skipped, previous = timedelta(minutes=15), set(), {}, None
+    for step in range((end - start) // quarter + 1):
+        instant = start + step * quarter
+        wall = instant.astimezone(tz).replace(tzinfo=None, fold=0)
+        if previous:
+            for lost in range((wall - previous) // quarter - 1):
+                skipped[instant + lost * quarter] = previous + (lost + 1) * quarter
+            readings = [] if wall in seen else [wall]
+            yield instant, wall, readings + ([skipped[instant]] if instant in skipped else [])
+        seen.add(previous := wall)
 
 
 def at(hour, minute, also=lambda reading: True):
@@ -179,10 +175,10 @@ def test_a_year_of_late_repeated_and_missed_ticks(folder, seed, tz):
         steps = [timedelta(), timedelta(hours=6), late, outage]
         now = min(end, now + chance.choices(steps, [2, 5, 10, 1])[0])
     preview = project.run_sequence(start=start, end=end)
-    records = folder.runs()
+    records, year = folder.runs(), list(watch_the_clock(start, end, ZoneInfo(tz)))
     assert len(calls) == Counter(record.state for record in records)["succeeded"]
     for declaration, (_, rule) in zip(declarations, RULES, strict=True):
-        name, expected = declaration["name"], by_brute_force(start, end, ZoneInfo(tz), rule)
+        name, expected = declaration["name"], [quarter[0] for quarter in year if rule(*quarter)]
         assert [r.time.astimezone(UTC) for r in preview if r.pipeline == name] == expected
         settled: list[datetime] = []
         for record in (record for record in records if record.pipeline == name):

@@ -45,9 +45,13 @@ def test_values_flow_through_a_diamond_once(anywhere, workers):
 def test_only_descendants_are_blocked(anywhere, switch, state, reason):
     anywhere.write(DIAMOND).on(switch)
     run = anywhere.tick(NOW)
-    assert states(run) == dict(
-        top="succeeded", left=state, right="succeeded", bottom="blocked", last="blocked"
-    )
+    assert states(run) == {
+        "top": "succeeded",
+        "left": state,
+        "right": "succeeded",
+        "bottom": "blocked",
+        "last": "blocked",
+    }
     assert run["bottom"].reason == run["last"].reason == reason
     assert run.ok == (switch == "skip")
     anywhere.off(switch)

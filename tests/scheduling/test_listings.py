@@ -109,7 +109,7 @@ def test_a_failure_from_tick_to_retry(command, folder):
     assert story == command("logs", "load") and "loading" in story and "main.py" in story
     folder.off("fail")
     assert "[load] loading" in command("retry", "load")
-    standing = command("status", "--json")
+    standing = command("status", "--json", "--now", NOW)
     assert standing["problems"] == [] and standing["last_tick"] == "2026-05-05T06:00:00+00:00"
     assert [table["state"] for table in standing["tables"]] == ["ok", "ok"]
     history = command("logs", "load", "--history", "--json")
@@ -155,7 +155,12 @@ def test_status_does_not_wait_for_the_store(command, folder):
 
     command("run", "--now", NOW)
     with duckdb.connect(folder.url):
-        assert "All is well." in command("status")
+        assert "All is well." in command("status", "--now", NOW)
+
+
+def test_status_notices_when_ticks_have_stopped(command):
+    command("run", "--now", NOW)
+    assert "is overdue" in command("status", "--now", "2026-05-05T07:00")
 
 
 def test_every_command_has_help(command):

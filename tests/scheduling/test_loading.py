@@ -1,6 +1,7 @@
 """Projects' files: broken ones, and those that import each other."""
 
 import sys
+import types
 
 import pytest
 
@@ -91,7 +92,13 @@ def test_files_import_each_other_and_helpers(folder, workers):
     folder.write("FACTOR = 3", "lib/factors.py")
     folder.write("import calendar\nDAYS = calendar.monthrange(2026, 2)[1]", "calendar.py")
     folder.write(
-        "note('imported')\n@tw.pipeline\ndef first():\n    from units import Dose\n    return Dose(2)",
+        """
+        note("imported")
+        @tw.pipeline
+        def first():
+            from units import Dose
+            return Dose(2)
+        """,
         "source.py",
     )
     folder.write(
@@ -122,6 +129,29 @@ def test_two_projects_keep_their_own_modules(folder, tmp_path):
     values = [project.invoke("job", quiet=True).artifacts["job"] for project in projects * 2]
     assert values == [0, 1, 0, 1]
     assert str(folder.root) not in sys.path
+
+
+def test_tables_from_a_module_that_was_imported_earlier(folder, monkeypatch):
+    shared = types.ModuleType("shared_tables")
+    shared.a, shared.b = tw.derived("a", "select 1 as n"), tw.derived("b", "select n from a")
+    monkeypatch.setitem(sys.modules, "shared_tables", shared)
+    folder.write("""
+        import shared_tables
+        from shared_tables import a
+        @tw.pipeline(inputs=[shared_tables.b])
+        def read(b): return b.count()
+    """)
+    assert folder.tick(NOW).artifacts == {"read": 1}
+
+
+def test_which_sql_files_are_tables(folder):
+    for name in ("plain.sql", "deep/nested.sql", "given.sql", "_extract.sql", "_sql/other.sql"):
+        folder.write(f"select '{name}' as file", name)
+    project = folder.write("""
+        from pathlib import Path
+        tw.derived("given", Path(__file__).with_name("given.sql"), ensures="file is not null")
+    """).load()
+    assert (project.build_errors, set(project.derived)) == ([], {"plain", "nested", "given"})
 
 
 def test_a_quick_edit_of_the_same_length_is_seen(folder):

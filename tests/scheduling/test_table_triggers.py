@@ -62,6 +62,14 @@ def test_nothing_reads_a_table_before_it_is_written(anywhere):
     assert not anywhere.load().invoke("raw", quiet=True).ok
 
 
+def test_a_failed_first_load_is_not_an_empty_table_but_an_empty_load_is(anywhere):
+    feed(anywhere)
+    assert day(anywhere, 1, "not a number")["load"].state == "failed"
+    assert day(anywhere, 1, time="09:00")["raw"].state == "blocked"
+    assert anywhere.tick("2026-05-02", resources={"feed": []}).ok
+    assert anywhere.journal() == ["total None", "rows 0"]
+
+
 def test_a_failed_writer_blocks_its_readers(folder):
     day(feed(folder), 1, 1)
     run = day(folder, 2)
@@ -82,7 +90,7 @@ def test_a_held_table_blocks_only_its_readers_until_it_is_fixed(anywhere, on_vio
     assert len(run.refresh) == 0 and anywhere.journal() == ["rows 2"]
     run = day(anywhere, 3, 1)
     assert run.ok and run["report"].state == "not_due", run
-    assert anywhere.load().standing().problems == []
+    assert anywhere.load().standing("2026-05-03").problems == []
 
 
 def test_quarantine_is_a_notice(folder):

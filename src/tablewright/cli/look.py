@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from tablewright.cli.options import HERE, Where
-from tablewright.cli.output import print_json, report, say
+from tablewright.cli.output import report, say
 from tablewright.errors import NotFoundError
 from tablewright.pipelines.listing import Listing, cell_text, printable
 from tablewright.schedule.history import History, RunRecord
@@ -31,18 +31,8 @@ def status(*, now: str | None = None, json: Json = False, where: Where = HERE) -
         Judge staleness and next runs as of this time.
     """
     standing = where.load().standing(now)
-    if json:
-        document = vars(standing) | {"problems": [p._asdict() for p in standing.problems]}
-        print_json(document)
-    else:
-        columns = ("pipeline", "state", "slot", "run", "next_run", "reason")
-        parts = [
-            "\n".join(printable(str(problem)) for problem in standing.problems) or "All is well.",
-            standing.pipelines.table(*columns),
-            standing.tables.table() if standing.tables else "",
-            f"Last tick: {cell_text(standing.last_tick) or 'never'}.",
-        ]
-        say("\n\n".join(filter(None, parts)))
+    document = vars(standing) | {"problems": [problem._asdict() for problem in standing.problems]}
+    report(document, repr(standing), json)
     return 0 if all(problem.is_notice for problem in standing.problems) else 1
 
 

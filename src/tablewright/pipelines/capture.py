@@ -71,6 +71,15 @@ def abridged(records: list[LogRecord]) -> list[LogRecord]:
     return [*records[:half], gap, *records[1 - half :]]
 
 
+def _mend(record: logging.LogRecord) -> bool:
+    """Arguments that do not fit a message must neither lose it nor fail the pipeline."""
+    try:
+        record.getMessage()
+    except Exception:
+        record.msg, record.args = f"{record.msg} {record.args!r}", None
+    return True
+
+
 class _Hooks(logging.Handler):
     """The process-wide hooks, in place for as long as any capture is."""
 
@@ -105,11 +114,8 @@ class _Hooks(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if capture := self.owner():
-            try:
-                message = self.format(record)
-            except Exception:  # arguments that do not fit the message must not lose it
-                message = f"{record.msg} {record.args!r}"
-            capture.add(record.levelno, "log", message)
+            _mend(record)
+            capture.add(record.levelno, "log", self.format(record))
 
     def _install(self) -> None:
         undo, root = self._undo, logging.getLogger()
@@ -153,6 +159,7 @@ class _Stream:
 
 _hooks = _Hooks()
 _log.addHandler(_hooks)
+_log.addFilter(_mend)
 
 
 @contextmanager

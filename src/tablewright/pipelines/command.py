@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 MAX_BACKFILL_SLOTS = 100_000
 LAST_TICK = "last tick"
+_UNSENT_TOKENS = ("#invoke-", "#backfill-")
 
 
 class Command:
@@ -63,17 +64,19 @@ class Command:
         from tablewright.pipelines.by_hand import Target
 
         with self._open():
-            board, targets = self._board, {}
+            board, targets, was_by_hand = self._board, {}, False
             failing = [n for n in self._graph.pipelines.values() if board.state(n.name).failure]
             for candidate in [node] if node else failing:
                 if run := board.ledger.last_unfinished(candidate.name):
-                    targets[candidate] = Target(int(run.slot.timestamp()), run.token)
+                    # On tables that have changed since, it is new work and not a repeat.
+                    is_new = candidate.follows_tables and run.versions != board.versions(candidate)
+                    token = None if is_new else run.token
+                    targets[candidate] = Target(int(run.slot.timestamp()), token)
+                    was_by_hand |= any(mark in (run.token or "") for mark in _UNSENT_TOKENS)
             if not targets:
                 subject = f"{node.name} has no failed slot" if node else "No pipeline is failing"
                 raise NotFoundError(f"{subject}. `tablewright invoke` runs a pipeline now.")
             # What was first run by hand did not send then, and does not now.
-            tokens = " ".join(target.token or "" for target in targets.values())
-            was_by_hand = "#invoke-" in tokens or "#backfill-" in tokens
             self._by_hand(targets, only=only, send=send or not was_by_hand)
         return self.run
 

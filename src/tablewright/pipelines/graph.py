@@ -8,18 +8,17 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold, split_name, suggestion, table_name
 from tablewright.declarations.pipeline import BrokenPipeline, Pipeline
 from tablewright.declarations.resources import Resource
-from tablewright.declarations.table import Table
 from tablewright.errors import DefinitionError, Error
 from tablewright.pipelines.loading import BuildError, Declarations
 from tablewright.pipelines.nodes import Node, PipelineNode, TableNode, reachable
 from tablewright.pipelines.parameters import parameters_of
-from tablewright.pipelines.query_inputs import QueryInputs
 from tablewright.schedule.instants import zone
 from tablewright.schedule.keywords import parse_cadence
+
+_NOT_TABLES = (Pipeline, BrokenPipeline, Resource)
 
 
 class Graph:
@@ -34,7 +33,8 @@ class Graph:
         self._stray_outputs: list[tuple[Node, object]] = []
         self._by_function: dict[int, list[Node]] = {}
         self._broken: set[Node] = set()
-        self._add_tables()
+        if not all(isinstance(a.declaration, _NOT_TABLES) for a in declared.announced):
+            self._add_tables()
         self._add_pipelines()
         self._check_resources()
         # Else what a refused pipeline feeds would take itself for a daily one without inputs.
@@ -63,6 +63,11 @@ class Graph:
         return self.tables[fold(name)]
 
     def _add_tables(self) -> None:
+        # Imported here, so that a project without tables does not pay for them at every tick.
+        from tablewright.declarations.derived import Derived
+        from tablewright.declarations.table import Table
+        from tablewright.pipelines.query_inputs import QueryInputs
+
         inputs = QueryInputs(self._declared.root)
         for declaration, file, line in self._declared.announced:
             if not isinstance(declaration, Table | Derived):

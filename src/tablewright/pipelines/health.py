@@ -14,7 +14,7 @@ from tablewright.schedule.state import PipelineState
 
 
 class Problem(NamedTuple):
-    """`condition` is failing, not building, held, quarantined, stale or behind.
+    """`condition` is failing, not building, held, quarantined, stale, behind or overdue.
 
     `brief` holds at most an exception's type and a run's id, and so may leave the machine.
     `detail` may quote an exception's message.
@@ -34,7 +34,7 @@ class Problem(NamedTuple):
     @property
     def is_notice(self) -> bool:
         """Whether a run is `ok` in spite of it."""
-        return self.condition in ("quarantined", "stale", "behind")
+        return self.condition in ("quarantined", "stale", "behind", "overdue")
 
     def __str__(self) -> str:
         said = self.detail or self.brief
@@ -51,7 +51,9 @@ def problems(
     ]
     for name in graph.pipelines:
         if name in states and (failure := states[name].failure):
-            advice = f"tablewright logs {failure.split()[-1]}, then tablewright retry {name}"
+            advice = (
+                f"tablewright logs {failure.split()[-1]}, then tablewright retry {_quoted(name)}"
+            )
             found.append(Problem("pipeline", name, "failing", failure, advice=advice))
     for table in graph.tables.values():
         found += table_problems(table, marks, now)
@@ -67,7 +69,7 @@ def table_problems(table: TableNode, marks: Mapping[str, Any], now: float) -> It
         elif mark.state == "held":
             yield Problem("table", table.name, "held", "", mark.reason)
         elif mark.state == "quarantined":
-            advice = f"tablewright quarantine {table.name}"
+            advice = f"tablewright quarantine {_quoted(table.name)}"
             yield Problem("table", table.name, "quarantined", "", mark.reason, advice)
     loaded = loaded_at(marks, table)
     if (
@@ -78,3 +80,9 @@ def table_problems(table: TableNode, marks: Mapping[str, Any], now: float) -> It
     ):
         since = f"no load has succeeded since {cell_text(local(int(loaded)))}"
         yield Problem("table", table.name, "stale", "", since)
+
+
+def _quoted(name: str) -> str:
+    import shlex
+
+    return shlex.quote(name)

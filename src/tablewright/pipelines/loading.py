@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tablewright.declarations.pipeline import BrokenPipeline, Pipeline
-from tablewright.declarations.registry import collecting
+from tablewright.declarations.registry import Announcement, collecting
 from tablewright.declarations.resources import Resource
 from tablewright.pipelines.modules import PACKAGE, Modules
 from tablewright.pipelines.secrets import redact
 
 if TYPE_CHECKING:
     from tablewright.pipelines.parameters import Resources
+
+# Told apart by name, since a project without tables need not import these.
+_TABLE_MODULES = ("tablewright.declarations.table", "tablewright.declarations.derived")
 
 
 class BuildError(NamedTuple):
@@ -39,12 +42,11 @@ class Declarations:
         self.errors: list[BuildError] = []
         self.modules = Modules(root)
         self.modules.activate()
-        for path in _project_files(root / PACKAGE):
-            try:
-                self._read(path)
-            except (Exception, SystemExit) as error:
-                self.errors.append(self._file_error(path, error))
         self.announced = self.modules.declarations
+        files = list(_project_files(root / PACKAGE))
+        self._read_each([path for path in files if path.suffix == ".py"], self.modules.import_file)
+        self._adopt_tables()
+        self._read_each([path for path in files if path.suffix == ".sql"], self._read_query)
 
     @property
     def pipelines(self) -> list[Pipeline | BrokenPipeline]:
@@ -60,15 +62,45 @@ class Declarations:
         """A file's path from the project's folder, written the same way on every system."""
         return file.removeprefix(self._prefix).replace(os.sep, "/")
 
-    def _read(self, path: Path) -> None:
-        if path.suffix == ".py":
-            self.modules.import_file(path)
-            return
-        from tablewright.declarations.derived import derived_from_file
+    def _read_each(self, paths: list[Path], read: Callable[[Path], object]) -> None:
+        for path in paths:
+            try:
+                read(path)
+            except (Exception, SystemExit) as error:
+                self.errors.append(self._file_error(path, error))
 
-        with collecting() as declared:
-            derived_from_file(path)
-        self.modules.declarations += [a._replace(file=str(path), line=1) for a in declared]
+    def _adopt_tables(self) -> None:
+        """Add the tables of modules that were imported before loading began, and so were silent."""
+        mentions = [
+            (value, module.__file__ or "", 1)
+            for module in self.modules.imported
+            for value in vars(module).values()
+        ]
+        for pipeline in self.pipelines:
+            if isinstance(pipeline, Pipeline):
+                values = [source for _, source in pipeline.inputs]
+                values += [target.declaration for target in pipeline.work.writes.tables]
+                mentions += [(value, pipeline.file, pipeline.line) for value in values]
+        known = {id(announcement.declaration) for announcement in self.announced}
+        for value, file, line in mentions:
+            if type(value).__module__ in _TABLE_MODULES and id(value) not in known:
+                known.add(id(value))
+                self.announced.append(Announcement(value, file, line))
+                mentions += [(above, file, line) for above in getattr(value, "upstream", ())]
+
+    def _read_query(self, path: Path) -> None:
+        from tablewright.declarations.derived import Derived, derived_from_file
+
+        if any(part.startswith("_") for part in path.relative_to(self.root).parts):
+            return
+        with collecting():
+            derived = derived_from_file(path)
+        # A file that Python code gave to tw.derived, to add a contract, is declared already.
+        if not any(
+            isinstance(other, Derived) and other.query == derived.query and file.endswith(".py")
+            for other, file, _ in self.announced
+        ):
+            self.announced.append(Announcement(derived, str(path), 1))
 
     def _file_error(self, path: Path, error: BaseException) -> BuildError:
         places: list[tuple[str, int | None]] = []

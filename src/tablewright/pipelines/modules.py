@@ -30,6 +30,7 @@ class Modules:
         self.root = root
         self.declarations: list[Announcement] = []
         """What the modules that imported without error have announced."""
+        self.imported: list[ModuleType] = []
         self._names = {PACKAGE}
         self._put_away: dict[str, ModuleType] = {}
         self._finders = (_Finder(self, first=True), _Finder(self, first=False))
@@ -117,6 +118,7 @@ class _Loader(SourceFileLoader):
         with collecting() as declared:
             super().exec_module(module)
         self._modules.declarations += declared
+        self._modules.imported.append(module)
 
 
 class _Alias:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from tablewright.declarations.durations import positive_seconds
 from tablewright.engines.heads import cached_heads
 from tablewright.errors import LockError
 from tablewright.pipelines.command import LAST_TICK
 from tablewright.pipelines.forecast import next_runs
 from tablewright.pipelines.graph import Graph
 from tablewright.pipelines.health import Problem, problems, table_problems
-from tablewright.pipelines.listing import Listing
+from tablewright.pipelines.listing import Listing, cell_text, printable
 from tablewright.pipelines.nodes import TableNode
 from tablewright.pipelines.outcomes import PipelineStatus
 from tablewright.pipelines.overview import kind_of
@@ -21,6 +23,8 @@ from tablewright.pipelines.settings import Settings
 from tablewright.pipelines.upkeep import TableMark, loaded_at
 from tablewright.schedule.history import History
 from tablewright.schedule.instants import local, zone
+
+_TICKS_OF_GRACE = 3
 
 
 @dataclass
@@ -41,7 +45,7 @@ class TableStanding:
     last_load: datetime | None
 
 
-@dataclass
+@dataclass(repr=False)
 class Standing:
     """Everything that `status` shows."""
 
@@ -49,6 +53,15 @@ class Standing:
     problems: list[Problem]
     pipelines: Listing[PipelineStanding]
     tables: Listing[TableStanding]
+
+    def __repr__(self) -> str:
+        parts = [
+            printable("\n".join(map(str, self.problems))) or "All is well.",
+            self.pipelines.table("pipeline", "state", "slot", "run", "next_run", "reason"),
+            self.tables.table() if self.tables else "",
+            f"Last tick: {cell_text(self.last_tick) or 'never'}.",
+        ]
+        return "\n\n".join(filter(None, parts))
 
 
 def standing(graph: Graph, settings: Settings, now: float) -> Standing:
@@ -77,6 +90,11 @@ def standing(graph: Graph, settings: Settings, now: float) -> Standing:
     found += _behind(settings)
     tables = (_table(table, marks, now) for table in graph.tables.values())
     last_tick = local(int(marks[LAST_TICK])) if LAST_TICK in marks else None
+    tick = positive_seconds(settings.tick, "tick") if settings.tick else math.inf
+    if last_tick and now - last_tick.timestamp() > _TICKS_OF_GRACE * tick:
+        detail = f"its last tick was at {cell_text(last_tick)}"
+        advice = "check whatever calls tablewright run"
+        found.insert(0, Problem("project", settings.root.name, "overdue", "", detail, advice))
     return Standing(last_tick, found, pipelines, Listing(tables, empty="No tables."))
 
 

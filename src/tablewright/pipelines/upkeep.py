@@ -103,14 +103,21 @@ class Upkeep:
 
     def obstacle(self, table: TableNode) -> str | None:
         """Why a table should not be read now."""
-        if table not in self.troubles and table.key not in self.heads():
+        if table in self.troubles:
+            return self.troubles[table]
+        head = self.heads().get(table.key)
+        # A first load that fails can leave an empty table, which is not the same as no rows.
+        awaits_load = bool(table.parents) and not table.derived
+        if head is None or (not head and awaits_load and f"written {table.key}" not in self.marks):
             return f"waits for the table {table.name}, which has not been written yet"
-        return self.troubles.get(table)
+        return None
 
     def note_written(self, wrote: Mapping[str, int | None]) -> None:
         """Record a pipeline's loads, also those that changed nothing. Needs the ledger's lock."""
         self.forget_heads()
         for name, version in wrote.items():
+            if not version and f"written {fold(name)}" not in self.marks:
+                self._mark(f"written {fold(name)}", True)
             key = f"loaded {fold(name)}"
             self._mark(key, [self._now, version or self.marks.get(key, [0, None])[1]])
 

@@ -50,8 +50,11 @@ class RunRecord(NamedTuple):
 class History:
     """A store's record of runs. Use it as a context manager."""
 
+    _creates = False
+
     def __init__(self, address: Address) -> None:
-        self.connection = connect(address, create=False)
+        self.connection = connect(address, create=self._creates)
+        self._decoded: dict[str, tuple[str, PipelineState]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -117,7 +120,10 @@ class History:
             names = list(pipelines)
             query += f" where name in ({', '.join('?' * len(names))})"
         rows = self.connection.execute(query, names)
-        return {name: PipelineState.from_json(state) for name, state in rows}
+        for name, text in rows:
+            if name not in self._decoded or self._decoded[name][0] != text:
+                self._decoded[name] = text, PipelineState.from_json(text)
+        return {name: self._decoded[name][1] for name, _ in rows}
 
     def marks(self) -> dict[str, Any]:
         """Small values that ticks keep, such as the time of the last one."""

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 from tablewright.schedule.catch_up import Missed
-from tablewright.schedule.connection import Address, connect
+from tablewright.schedule.connection import Address
 from tablewright.schedule.history import History, RunRecord
 from tablewright.schedule.records import Counts, RunDetails
 from tablewright.schedule.state import PipelineState
@@ -24,15 +24,15 @@ MANUAL_CAUSES = ("invoke", "retry", "backfill", "all", "needed")
 class Ledger(History):
     """A ledger opened for one command. Whatever changes it runs inside `changing()`."""
 
-    is_rehearsal = False
+    _creates = True
 
     def __init__(self, address: Address, command: str, now: float) -> None:
-        self.connection = connect(address, create=not self.is_rehearsal)
+        super().__init__(address)
         self.tick: int | None = None
         """This command's id, from its first run on. An idle tick leaves no row."""
         self._command = command
         self._clock_offset = now - time.time()
-        self._synced = 0.0
+        self._synced = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
@@ -59,7 +59,8 @@ class Ledger(History):
             yield
 
     def save(self, pipeline: str, state: PipelineState) -> None:
-        self._upsert("ledger_pipelines", "name", "state", pipeline, state.to_json())
+        self._decoded[pipeline] = (text := state.to_json()), state
+        self._upsert("ledger_pipelines", "name", "state", pipeline, text)
 
     def set_mark(self, key: str, value: Any) -> None:
         """Keep a small JSON value."""
@@ -167,7 +168,7 @@ class Ledger(History):
 class Rehearsal(Ledger):
     """A ledger for a dry run: all of it happens in one transaction that is never committed."""
 
-    is_rehearsal = True
+    _creates = False
 
     def __enter__(self) -> Self:
         self.connection.begin(write=True, durable=False)

@@ -46,6 +46,8 @@ class SqliteConnection(Connection):
         return bool(self.execute("select 1 from sqlite_master where name = 'ledger_marks'"))
 
     def create_tables(self) -> None:
+        # A run touches a few short rows in several indexes, and each touch logs a whole page.
+        self.execute("pragma page_size = 1024")
         # Changing the journal mode does not wait for other connections, as statements do.
         deadline = time.monotonic() + LOCK_WAIT_SECONDS
         while True:
