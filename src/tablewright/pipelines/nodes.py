@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, TypeVar
 
 from tablewright.declarations.names import fold
@@ -71,7 +71,7 @@ class PipelineNode(Node):
         return self.cadence is None and not self.upstream
 
 
-AnyNode = TypeVar("AnyNode", bound=Node)
+AnyNode = TypeVar("AnyNode", bound=Hashable)
 
 
 def reachable(
