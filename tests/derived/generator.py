@@ -134,6 +134,7 @@ class Queries:
             calls += [(f"sum({x})", kind)] * 3
         if not window:
             calls.append((f"count(distinct {x})", "int"))
+            calls.append((f"arg_max({x}, coalesce({x}, {x}))", kind))
             if kind == "int":
                 calls.append((f"median({x})", "float"))
             if kind == "text":

@@ -20,7 +20,7 @@ from tablewright.declarations.types import canonical_type
 from tablewright.errors import DefinitionError, LimitError
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Derived:
     """A table that `refresh` keeps equal to a query, or to a function of other tables.
 
@@ -40,7 +40,10 @@ class Derived:
     sink: Any = None
     transform: str | None = None
     code: str | None = None
-    upstream: tuple[Derived, ...] = field(default=(), repr=False)
+    upstream: tuple[Derived, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"Derived({self.name!r})"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self.function is None:

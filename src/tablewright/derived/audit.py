@@ -29,9 +29,7 @@ def differences(
             return wrong
     # The query leaves ties or last digits open, so recompute with the stored ones as the choice.
     run = Evaluation(snap.session, feeds, plan.states(table))
-    for operator in plan.stateful:
-        run.states[operator] = snap.session.temp(operator.computed(run)).sql
-    return differing_rows(snap, table, plan.typed(plan.root.rows(run), snap.dialect))
+    return differing_rows(snap, table, plan.typed(plan.recomputed(run), snap.dialect))
 
 
 def differing_rows(snap: Snapshot, table: StoredTable, rows: str, *, rounded: bool = False) -> int:

@@ -19,6 +19,12 @@ from tablewright.storage.database import Database
 from tablewright.storage.snapshot import Snapshot
 
 
+class Explanation(str):
+    """Text that a notebook shows as it is."""
+
+    __repr__ = str.__str__
+
+
 def explain(db: Database, node: Any, known: Iterable[Derived] = ()) -> str:
     """Each operator's strategy, why the table would be recomputed, and the SQL. Writes nothing."""
     with db.read() as snap:
@@ -33,7 +39,7 @@ def explain(db: Database, node: Any, known: Iterable[Derived] = ()) -> str:
                 coming[key] = found.declaration.name, plan.columns
         lines = [f"{found.declaration.name}: {_standing(snap, found.declaration)}"]
         lines += _query(plan, snap.dialect) if plan else _function(found.declaration)
-    return "\n".join(lines)
+    return Explanation("\n".join(lines))
 
 
 def _standing(snap: Snapshot, node: Derived) -> str:

@@ -71,12 +71,17 @@ class Feed:
         return self.table.head.rows
 
     def rows(self, columns: Mapping[str, str], *, old: bool = False) -> str:
-        version = self.since if old and self.changed else self.at
-        rows = rows_sql(self.table, self.table.snapshot.dialect, version, columns.values())
+        table, version = self.table, self.since if old and self.changed else self.at
+        if version is None or version >= table.head.version:
+            return f"select {listed(self._named(columns))} from {table.current}"
+        rows = rows_sql(table, table.snapshot.dialect, version, columns.values())
         return f"select * from ({rows}) t({listed(columns)})" if columns else rows
 
     def changes(self, columns: Mapping[str, str]) -> str:
         assert self.since is not None
         relation = self.pool.changes(self.table, self.since, columns.values())
-        named = (f"{self.table.column(own).physical} as {name}" for name, own in columns.items())
-        return f"select {listed(named, ['w'])} from {relation} c"
+        return f"select {listed(self._named(columns), ['w'])} from {relation} c"
+
+    def _named(self, columns: Mapping[str, str]) -> list[str]:
+        stored = self.table.select(columns.values())
+        return [f"{c.physical} as {name}" for c, name in zip(stored, columns, strict=True)]

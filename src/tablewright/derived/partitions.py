@@ -54,8 +54,8 @@ def results(
             if executor is None:
                 yield _call(node, key, arguments)
                 continue
-            parts = [None if key is None else _compact(key), [_compact(a) for a in arguments]]
-            running.append(executor.submit(_call, node, *parts))
+            key = None if key is None else _compact(key)
+            running.append(executor.submit(_call, node, key, [_compact(a) for a in arguments]))
             if len(running) >= _MOST_IN_FLIGHT:
                 yield running.popleft().result()
         while running:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import datetime as dt
 
     from tablewright.derived.feeds import Feed
+    from tablewright.derived.operators.evaluation import Evaluation
     from tablewright.engines.dialect import Dialect
     from tablewright.storage.tables import StoredTable
 
@@ -99,6 +100,12 @@ class Plan:
 
     def states(self, table: StoredTable) -> dict[Operator, str]:
         return {op: table.state(f"{STATE_PREFIX}{n}") for n, op in enumerate(self.stateful)}
+
+    def recomputed(self, run: Evaluation) -> str:
+        """A query for the result from scratch, which leaves the stored state as it is."""
+        for operator in self.stateful:
+            run.states[operator] = run.temp(operator.computed(run)).sql
+        return self.root.rows(run)
 
     def typed(self, rows: str, dialect: Dialect) -> str:
         """A query for the result, given the table's column names and types by position."""

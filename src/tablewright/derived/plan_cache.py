@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold, suggestion
 from tablewright.derived.plan import PLAN_FORMAT, Plan
-from tablewright.derived.records import plan_key
+from tablewright.derived.records import Record, plan_key
 from tablewright.errors import DefinitionError, LimitError
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.transaction import Transaction
@@ -40,16 +40,7 @@ def planned(
     helper: bool = False,
 ) -> Planned:
     """The plan of a query. `coming` has the columns of tables that are about to be refreshed."""
-    schemas = {}
-    for name in inputs:
-        table = snap.find(name)
-        if coming and fold(name) in coming:
-            schemas[fold(name)] = coming[fold(name)]
-        elif table is not None and (helper or not table.hidden):
-            schemas[fold(name)] = table.name, table.types
-        else:
-            hint = suggestion(name, snap.heads())
-            raise DefinitionError(f"{node.name} reads {name!r}, but there is no such table.{hint}")
+    schemas = {fold(name): schema_of(snap, node, name, coming, helper=helper) for name in inputs}
     key = digest(
         [PLAN_FORMAT, snap.dialect.name, node.query, node.dialect, sorted(schemas.items())]
     )
@@ -63,12 +54,43 @@ def planned(
 
         with naming(node):
             plan = plan_query(node, lambda name: schemas.get(fold(name)), snap.dialect)
-        outcome = plan.to_json()["operators"] or [plan.direct, sorted(schemas.items())]
-        found = Planned(plan, key, digest([PLAN_FORMAT, snap.dialect.name, plan.columns, outcome]))
+        # No SQL goes into it, so that it survives a move to the other engine.
+        read = {
+            table: [(c, schemas[fold(table)][1][c]) for c in own]
+            for table, own in plan.used.items()
+        }
+        states = [operator.state_columns for operator in plan.stateful]
+        meaning = [PLAN_FORMAT, node.query, node.dialect, plan.columns, read, states]
+        found = Planned(plan, key, digest(meaning))
     if len(_in_memory) >= _MOST_IN_MEMORY:
         _in_memory.clear()
     _in_memory[key] = found
     return found
+
+
+def as_computed(snap: Snapshot, record: Record) -> Plan | None:
+    """The plan by which a query's table was computed, if its inputs still allow it."""
+    if record.node.query is None:
+        return None
+    try:
+        found = planned(snap, record.node, tuple(record.sources), helper=bool(record.helper))
+    except DefinitionError:
+        return None
+    # After a purge there is no state, and so no signature.
+    same = found.plan.columns == snap.table(record.node.name).types
+    return found.plan if same and record.signature in ("", found.signature) else None
+
+
+def schema_of(
+    snap: Snapshot, node: Derived, name: str, coming: Schemas | None, *, helper: bool = False
+) -> tuple[str, Mapping[str, str]]:
+    if coming and fold(name) in coming:
+        return coming[fold(name)]
+    table = snap.find(name)
+    if table is None or (table.hidden and not helper):
+        hint = suggestion(name, snap.heads())
+        raise DefinitionError(f"{node.name} reads {name!r}, but there is no such table.{hint}")
+    return table.name, table.types
 
 
 def keep(tx: Transaction, name: str, found: Planned) -> None:

@@ -6,7 +6,7 @@ import datetime as dt
 from collections.abc import Mapping
 
 from tablewright.declarations.derived import Derived
-from tablewright.declarations.names import fold, unused_name
+from tablewright.declarations.names import fold
 from tablewright.derived import plan_cache
 from tablewright.derived.audit import differences
 from tablewright.derived.feeds import Feed
@@ -17,7 +17,7 @@ from tablewright.derived.report import StageRefresh
 from tablewright.derived.step import Step, Turn
 from tablewright.engines.session import Relation
 from tablewright.errors import RefreshError
-from tablewright.storage import schema, writes
+from tablewright.storage import deltas, schema, writes
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.writes import Write
 
@@ -89,8 +89,12 @@ class QueryStep(Step):
         changes = run.changes(plan.root)
         if changes is None:
             return None
-        sign = unused_name("sign", plan.columns)
-        return writes.apply_signed(self.tx, table, Relation(self._named(changes, sign), 0), sign)
+        named = [
+            f"{self.tx.dialect.cast(own, column.type) if run.postgres else own} as {column.physical}"
+            for own, column in zip(plan.root.columns, table.columns, strict=True)
+        ]
+        signed = f"select {listed(named)}, w as weight from ({changes}) q"
+        return writes.apply(self.tx, table, deltas.netting(self.tx.session, table, signed))
 
     def _recompute(self) -> Write:
         plan, tx = self.plan, self.tx
@@ -114,10 +118,6 @@ class QueryStep(Step):
         # The table has no key, so the write needs to know only that there may be rows.
         result = Relation(f"({plan.typed(rows, tx.dialect)})", 1)
         return writes.replace(tx, tx.table(table.name), result)
-
-    def _named(self, changes: str, sign: str) -> str:
-        names = listed(map(self.tx.dialect.quote, [*self.plan.columns, sign]))
-        return f"(select * from ({changes}) q({names}))"
 
     def _audit(self) -> None:
         table = self.tx.table(self.node.name)

@@ -78,7 +78,7 @@ class Record:
 
 def load(snap: Snapshot, name: str) -> Record | None:
     document = snap.entry(_PREFIX + fold(name))
-    return document and _record(document)  # type: ignore[no-any-return]
+    return None if document is None else _record(document)
 
 
 def load_all(snap: Snapshot) -> list[Record]:
@@ -100,5 +100,5 @@ def plan_key(name: str) -> str:
 
 
 def _record(document: dict[str, Any]) -> Record:
-    sources = {name: Cursor(*cursor) for name, cursor in document["sources"].items()}
-    return Record(**document | {"sources": sources})
+    document["sources"] = {name: Cursor(*cursor) for name, cursor in document["sources"].items()}
+    return Record(**document)

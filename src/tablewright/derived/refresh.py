@@ -10,12 +10,13 @@ from weakref import WeakKeyDictionary
 
 from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold
-from tablewright.derived import graph, plan_cache
+from tablewright.derived import graph, plan_cache, records
 from tablewright.derived.feeds import ChangePool
 from tablewright.derived.operators.join import Join
 from tablewright.derived.operators.scan import Scan
 from tablewright.derived.options import Options
 from tablewright.derived.plan import Plan
+from tablewright.derived.purging import behind, erase_descendants
 from tablewright.derived.query_step import QueryStep
 from tablewright.derived.report import Refresh, SinkWrite, StageRefresh
 from tablewright.derived.step import Held, Turn
@@ -56,6 +57,10 @@ class _Replay(Exception):
     """Roll the transaction back, and run it again with what has been learnt."""
 
 
+class _PurgeUnfinished(Exception):
+    pass
+
+
 class _Refresher:
     def __init__(self, db: Database, options: Options, strict: bool) -> None:
         self.db, self.options, self.strict = db, options, strict
@@ -72,10 +77,14 @@ class _Refresher:
                 with self._transaction() as tx:
                     if not resolved:
                         self.nodes = resolve(tx)
+                        self._finish_purges(tx)
                         self._check_definitions(tx)
                         resolved = True
                     committed = self._queries(tx)
             except _Replay:
+                continue
+            except _PurgeUnfinished:
+                erase_descendants(self.db)
                 continue
             self.done |= committed
             for key in self.nodes:
@@ -83,6 +92,12 @@ class _Refresher:
                     self._function(key)
         _seen.setdefault(self.db, set()).update(self.nodes)
         return Refresh([self.done[key] for key in self.nodes])
+
+    def _finish_purges(self, tx: Transaction) -> None:
+        """A crash may have come between a purge and the erasure of what derives from it."""
+        epochs = {table.id: table.epoch for table in tx.tables()}
+        if any(epochs.values()) and any(behind(r, epochs) for r in records.load_all(tx)):
+            raise _PurgeUnfinished
 
     def _check_definitions(self, tx: Transaction) -> None:
         """Plan every query against the columns that its inputs are going to have."""
@@ -93,10 +108,17 @@ class _Refresher:
             try:
                 if node.error is not None:
                     raise node.error
-                if declaration.query is None or unknown & set(map(fold, node.inputs)):
+                if unknown & set(map(fold, node.inputs)):
+                    unknown.add(key)
+                    continue
+                if declaration.query is None:
+                    for name in node.inputs:
+                        plan_cache.schema_of(tx, declaration, name, coming)
+                    self._vet(tx, declaration, None)
                     unknown.add(key)
                     continue
                 plan = plan_cache.planned(tx, declaration, node.inputs, coming).plan
+                self._vet(tx, declaration, plan)
                 self.plans[key] = plan
                 coming[key] = (table.name if table else declaration.name, plan.columns)
             except Error as error:
@@ -105,6 +127,13 @@ class _Refresher:
                 unknown.add(key)
                 self.done[key] = self._stage(tx, key)
                 self.done[key].error = error
+
+    def _vet(self, tx: Transaction, node: Derived, plan: Plan | None) -> None:
+        if node.contract:
+            from tablewright.derived.contracts.upkeep import vet
+
+            upstream = [(self.nodes[key].declaration, its) for key, its in self.plans.items()]
+            vet(tx, node, plan, upstream, self.options.route)
 
     def _ready(self, key: str, done: dict[str, StageRefresh]) -> bool:
         """Whether a node can run now. One whose input failed or is held is marked as waiting."""

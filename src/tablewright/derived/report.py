@@ -21,7 +21,7 @@ class Discharged:
     rows: int = 0
 
     def __str__(self) -> str:
-        how = f"checked on {self.rows:,} rows" if self.how == "data" else f"by {self.how}"
+        how = f"checked on {_rows(self.rows)}" if self.how == "data" else f"by {self.how}"
         return f"{self.table}: {self.condition}, {how}"
 
 
@@ -60,7 +60,7 @@ class RefreshReport:
                 if discharged.how == "data":
                     checked[discharged.table] = max(checked[discharged.table], discharged.rows)
             if checked:
-                parts.append(f"{label} checked on {sum(checked.values())} rows")
+                parts.append(f"{label} checked on {_rows(sum(checked.values()))}")
         if self.strategy == "full":
             parts.append(f"recomputed ({self.reason})")
         return ", ".join(parts) or "unchanged"
@@ -81,7 +81,7 @@ class SinkWrite:
         return f"{self.mode} v{self.version}: +{self.inserted} −{self.deleted}"
 
 
-@dataclass
+@dataclass(repr=False)
 class StageRefresh:
     """One node's part in a refresh.
 
@@ -133,11 +133,13 @@ class StageRefresh:
             "schema change": self.schema_changed,
             "overwrite": mode == "overwrite",
             "hold": self.held is not None,
-            "quarantine movement": any(
-                moved.quarantined or moved.released or moved.deleted for moved in self.quarantine
-            ),
+            "quarantine movement": bool(self._movements),
         }
         return [reason for reason, applies in reasons.items() if applies]
+
+    @property
+    def _movements(self) -> list[Any]:
+        return [q for q in self.quarantine if q.quarantined or q.released or q.deleted]
 
     def summary(self) -> str:
         """One line, unless something is notable."""
@@ -151,14 +153,14 @@ class StageRefresh:
         return f"{self.heading}: {', '.join(parts)}"
 
     def __str__(self) -> str:
-        standing = self.quarantined and f"{self.quarantined} rows in {self.quarantine_table}"
+        standing = self.quarantined and f"{_rows(self.quarantined)} in {self.quarantine_table}"
         lines: list[tuple[str, object]] = [
             ("start", self.started),
             ("route", self.route),
             *(("requires", discharged) for discharged in self.preconditions),
             *(("ensures", discharged) for discharged in self.postconditions),
             ("batch", self.report),
-            *(("quarantine", moved) for moved in self.quarantine),
+            *(("quarantine", moved) for moved in self._movements),
             ("quarantined", standing),
             ("held", self.held),
             ("failed", self.error),
@@ -167,13 +169,15 @@ class StageRefresh:
         ]
         return "\n".join([self.heading, *(f"  {label}: {text}" for label, text in lines if text)])
 
+    __repr__ = __str__
+
     def to_dict(self) -> dict[str, Any]:
         derived = {"heading": self.heading, "outcome": self.outcome, "notable": self.notable}
         document: dict[str, Any] = json.loads(json.dumps(vars(self) | derived, default=_plain))
         return document
 
 
-@dataclass
+@dataclass(repr=False)
 class Refresh:
     """The reports of one refresh, upstream first. Index it by name or declaration."""
 
@@ -206,11 +210,17 @@ class Refresh:
     def __str__(self) -> str:
         return self.summary()
 
+    __repr__ = __str__
+
     def to_dict(self) -> dict[str, Any]:
         return {stage.node: stage.to_dict() for stage in self.stages}
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), ensure_ascii=False, indent=2)
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'' if count == 1 else 's'}"
 
 
 def _plain(value: Any) -> Any:

@@ -14,7 +14,7 @@ from tablewright.engines.dialect import Dialect
 from tablewright.engines.translation_types import Types
 from tablewright.errors import DefinitionError, LimitError
 
-_TOO_DEEP = f"The SQL is nested over {MAX_SQL_DEPTH} levels deep. Split it into several steps."
+_TOO_DEEP = "The SQL is nested too deeply. Split it into CTEs, or into several tables."
 
 
 def parse(sql: str, dialect: str = "duckdb") -> exp.Expr:
@@ -33,7 +33,7 @@ def parse(sql: str, dialect: str = "duckdb") -> exp.Expr:
             raise DefinitionError(f"Expected one SQL statement, but found {len(trees)}.")
         tree = _balanced(trees[0])
         if dialect != "duckdb":
-            return parse(duckdb_sql(tree))
+            return parse(duckdb_sql(_with_integer_division(tree)))
     _check_depth(tree)
     for node in list(tree.find_all(exp.Not)):
         # `a is not null` is kept as NOT (a is null), which binds more loosely than it was written.
@@ -77,6 +77,8 @@ def _as_definition_errors() -> Iterator[None]:
     except RecursionError:
         raise LimitError(_TOO_DEEP) from None
     except SqlglotError as error:
+        if "recursion depth" in str(error):
+            raise LimitError(_TOO_DEEP) from None
         if isinstance(error, ParseError) and error.errors:
             first = error.errors[0]
             cause = str(first["description"]).partition(" <")[0].removesuffix(" but got")
@@ -85,10 +87,22 @@ def _as_definition_errors() -> Iterator[None]:
         raise DefinitionError(f"The SQL is not supported: {error}") from None
 
 
+def _with_integer_division(tree: exp.Expr) -> exp.Expr:
+    """Where `7 / 2` is 3, it is DuckDB's `//`, which divides other numbers as usual."""
+    for node in reversed([node for node in tree.find_all(exp.Div) if node.args.get("typed")]):
+        divisor = node.expression
+        if node.args.get("safe"):
+            divisor = exp.Nullif(this=divisor, expression=exp.Literal.number(0))
+        division = exp.IntDiv(this=node.this, expression=divisor)
+        tree = division if node is tree else tree
+        node.replace(division)
+    return tree
+
+
 def _balanced(tree: exp.Expr) -> exp.Expr:
     """Long chains of AND or OR as shallow trees, since their length is not nesting."""
     for chain in [node for node in tree.find_all(exp.Connector) if not node.same_parent][::-1]:
-        terms = list(chain.flatten(unnest=False))  # type: ignore[no-untyped-call]
+        terms = list(chain.flatten(unnest=False))
         if len(terms) > 16:
             while len(terms) > 1:
                 pairs = zip(terms[::2], terms[1::2], strict=False)

@@ -101,7 +101,7 @@ class PostgresWriter:
     def _expression(self, node: exp.Expr) -> str:
         write, kind = self.write, type(node)
         if isinstance(node, exp.Column):
-            return ".".join(POSTGRES.column(part.name) for part in node.parts)
+            return ".".join(POSTGRES.quote(part.name) for part in node.parts)
         if isinstance(node, exp.Literal):
             if node.is_string:
                 return POSTGRES.text(node.name)
@@ -121,6 +121,10 @@ class PostgresWriter:
         if isinstance(node, exp.Is):
             negated = "not " if node.args.get("negate") else ""
             return f"({write(node.this)} is {negated}{write(node.expression)})"
+        if kind is exp.NullSafeEQ and not isinstance(node.this, exp.Tuple):
+            kinds = [self.types.of(side) for side in (node.this, node.expression)]
+            if kinds[0] == kinds[1] != NULL:
+                return f"({POSTGRES.same(write(node.this), write(node.expression), kinds[0])})"
         if kind in _COMPARISONS:
             left, right = self._compared(node.this, node.expression, ordered=kind is not exp.EQ)
             return f"({left} {_COMPARISONS[kind]} {right})"
@@ -200,7 +204,8 @@ def _generated(node: exp.Expr) -> str:
 
 def _names_an_output(value: exp.Expr) -> bool:
     """Whether an ORDER BY term is a position or an alias, which must stay bare."""
-    query = value.find_ancestor(exp.Order).parent  # type: ignore[union-attr]
+    order = value.find_ancestor(exp.Order)
+    query = order.parent if order else None
     if not isinstance(query, exp.Query):
         return False
     bare = isinstance(value, exp.Column) and not value.table

@@ -15,6 +15,8 @@ from tablewright.errors import DefinitionError
 def prepared(query: exp.Expr, tables: Mapping[str, Mapping[str, str]]) -> exp.Expr:
     """A copy with stars, aliases and QUALIFY spelled out. Tables keep the caller's spelling."""
     query = query.copy()
+    if query.find(exp.Columns):
+        raise refusal("COLUMNS")
     known = {fold(name): columns for name, columns in tables.items()}
     schema: dict[str, object] = {}
     originals: dict[str, exp.Table] = {}
@@ -24,7 +26,7 @@ def prepared(query: exp.Expr, tables: Mapping[str, Mapping[str, str]]) -> exp.Ex
         if written in known and written not in local:
             # One flat namespace, because the resolver cannot mix names of different depths.
             flat = f"tw_table_{len(schema)}"
-            schema[flat] = dict.fromkeys(known[written], "unknown")
+            schema[flat] = dict.fromkeys(map(fold, known[written]), "unknown")
             originals[flat] = table.copy()
             if not table.alias:
                 table.set("alias", exp.TableAlias(this=table.this.copy()))
@@ -32,6 +34,8 @@ def prepared(query: exp.Expr, tables: Mapping[str, Mapping[str, str]]) -> exp.Ex
             table.set("db", None)
     for column in query.find_all(exp.Column):
         column.set("db", None)
+    for identifier in query.find_all(exp.Identifier):
+        identifier.set("this", fold(identifier.name))
     query = qualify(query, dialect="duckdb", schema=MappingSchema(schema, dialect="duckdb"))
     for select in reversed(list(query.find_all(exp.Select))):
         _spell_out_grouping(select)
@@ -44,6 +48,8 @@ def prepared(query: exp.Expr, tables: Mapping[str, Mapping[str, str]]) -> exp.Ex
                 column.set("table", exp.to_identifier(rewritten.args["from_"].this.alias))
         query = rewritten if select is query else query
         select.replace(rewritten)
+    # The rewrites leave some nodes without their parents, which a copy sets right.
+    query = query.copy()
     _restore_spelling(query, originals, known)
     return query
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
@@ -35,21 +36,21 @@ class Types:
             return self._output(node, 0)
         if isinstance(node, exp.Column):
             return self._column(node)
-        if isinstance(node, exp.Predicate | exp.Connector | exp.Not):
+        if isinstance(node, exp.Predicate | exp.Connector | exp.Not | exp.Escape):
             return "boolean"
         window = isinstance(node, exp.Window)
         while isinstance(node, exp.Window | exp.Filter | exp.IgnoreNulls | exp.RespectNulls):
             node = node.this
-        operands: list[str] = []
+        operands: list[exp.Expr] = []
         sql = self._skeleton(node, operands).sql("duckdb", copy=False)
-        return _bound(sql + (" over ()" if window else ""), tuple(operands))
+        return _bound(sql + (" over ()" if window else ""), tuple(map(self.of, operands)))
 
     def common(self, *types: str) -> str:
         """The type to which DuckDB brings values that share a column."""
         names = ", ".join(f"a{index}" for index in range(len(types)))
         return types[0] if len(set(types)) == 1 else _bound(f"coalesce({names})", types)
 
-    def _skeleton(self, node: exp.Expr, operands: list[str]) -> exp.Expr:
+    def _skeleton(self, node: exp.Expr, operands: list[exp.Expr]) -> exp.Expr:
         """A copy in which whatever needs a table has become a typed column."""
 
         def stand_in(child: object) -> object:
@@ -58,9 +59,10 @@ class Types:
             if not isinstance(child, exp.Expr):
                 return child
             opaque = isinstance(child, _OPAQUE) and not isinstance(node, exp.WithinGroup)
-            if opaque or isinstance(child, exp.Exists | exp.Select | exp.Predicate):
-                operands.append(self.of(child))
-                return exp.column(f"a{len(operands) - 1}")
+            if opaque or isinstance(child, exp.Exists | exp.Select | exp.Predicate | exp.Escape):
+                if child not in operands:
+                    operands.append(child)
+                return exp.column(f"a{operands.index(child)}")
             return self._skeleton(child, operands)
 
         if isinstance(node, exp.Lambda) and node.find(exp.Predicate):
@@ -108,7 +110,11 @@ class Types:
             return table.get(fold(column.name))
         if source is None:
             return None
-        names = source.outer_columns or source.expression.named_selects  # type: ignore[attr-defined]
+        body: Any = source.expression
+        body = body.this if isinstance(body, exp.Lateral) else body
+        names = source.outer_columns or body.named_selects
+        if column.name not in names:
+            return None
         return self._output(source.expression, names.index(column.name))
 
 

@@ -6,6 +6,7 @@ group computed afresh.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 # A float sum carries `drift`: its rounding error is at most `drift` times this.
@@ -54,6 +55,13 @@ class Unordered(Accumulator):
     """An aggregate whose result may depend on the order of its rows."""
 
     settled = False
+
+
+@dataclass
+class Pick(Unordered):
+    """One row's value. `tie_keeping` is `sql` again, preferring the column `was_<name>`."""
+
+    tie_keeping: str
 
 
 class Statistic(Unordered):
@@ -177,7 +185,17 @@ def _careful_sum(value: str, postgres: bool) -> str:
     return f"fsum({value})"
 
 
-KINDS: dict[str, type[Accumulator]] = {
+KINDS: dict[str, Callable[..., Accumulator]] = {
     kind.__name__: kind
-    for kind in (Accumulator, Unordered, Statistic, Count, Total, Minimum, Maximum, FloatTotal)
+    for kind in (
+        Accumulator,
+        Unordered,
+        Pick,
+        Statistic,
+        Count,
+        Total,
+        Minimum,
+        Maximum,
+        FloatTotal,
+    )
 }

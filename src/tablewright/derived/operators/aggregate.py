@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tablewright.derived.operators.accumulators import KINDS, Accumulator
+from tablewright.derived.operators.accumulators import KINDS, Accumulator, Pick
 from tablewright.derived.operators.evaluation import CheaperToRecompute, Evaluation, any_null
 from tablewright.derived.operators.operator import Stateful, listed, mentioned, union_all
+
+_MEASURE = re.compile(r"\b(?:n|x\d+_\w*)\b")
 
 
 @dataclass(eq=False)
@@ -38,7 +41,8 @@ class Aggregate(Stateful):
         return {"n": "bigint"} | {c: t for a in self.accumulators for c, t in a.columns.items()}
 
     def rows(self, run: Evaluation, *, old: bool = False) -> str:
-        return self._results(run.stored(self, old=old), [])
+        items = [f"{self.results[c]} as {c}" if c in self.results else c for c in self.columns]
+        return f"select {listed(items)} from ({run.stored(self, old=old)}) g"
 
     def computed(self, run: Evaluation) -> str:
         fresh = self._grouped(run, self.inputs[0].rows(run))
@@ -61,16 +65,23 @@ class Aggregate(Stateful):
             return None
         touched = self._with_rereads(run, merged.sql)
         alive = f"select {listed(self.state_columns)} from {touched} where {self._alive}"
-        stored = self._before(touched, "true")
+        earlier = listed(self.keys, (f"old_{c} as {c}" for c in self._measures), ["stored_at"])
+        stored = f"select {earlier} from {touched} where old_n is not null"
         run.replace_keys(self, self.keys, f"select * from {touched}", stored, alive)
-        visible = sorted(mentioned(*self.results.values()) & set(self._measures))
+        results = {c: self.results.get(c, c) for c in self.columns}
+        before = _named(
+            results | {c: _MEASURE.sub(r"old_\g<0>", sql) for c, sql in self.results.items()}
+        )
+        visible = dict.fromkeys(_MEASURE.findall(" ".join(self.results.values())))
         moved = [f"{column} is distinct from old_{column}" for column in visible]
-        counted = any(result == "n" for result in self.results.values())
-        moved.append("n <> old_n" if counted else "n = 0")
-        differs = " or ".join(["old_n is null", *moved])
-        after = f"select * from {touched} where {self._alive} and ({differs})"
-        before = self._before(touched, differs)
-        return union_all([self._results(before, ["-1 as w"]), self._results(after, ["1 as w"])])
+        differs = " or ".join(["old_n is null", "n = 0", *moved])
+        return union_all(
+            f"select {listed(values, [f'{sign} as w'])} from {touched} where {exists} and ({differs})"
+            for values, sign, exists in (
+                (before, -1, "old_n is not null"),
+                (_named(results), 1, self._alive),
+            )
+        )
 
     def keep(self, needed: set[str]) -> set[str]:
         super().keep(needed)
@@ -91,15 +102,6 @@ class Aggregate(Stateful):
     def _alive(self) -> str:
         return "n > 0" if self.keys else "true"
 
-    def _results(self, groups: str, sign: list[str]) -> str:
-        items = [f"{self.results[c]} as {c}" if c in self.results else c for c in self.columns]
-        return f"select {listed(items, sign)} from ({groups}) g"
-
-    def _before(self, touched: str, where: str) -> str:
-        values = listed(self.keys, (f"old_{c} as {c}" for c in self._measures), ["stored_at"])
-        rows = f"select * from {touched} where old_n is not null and ({where})"
-        return f"select {values} from ({rows}) t"
-
     def _by_group(self, values: Mapping[str, str], rows: str) -> str:
         group = f" group by {listed(self.keys)}" if self.keys else ""
         return f"select {listed(self.keys, _named(values))} from ({rows}) i{group}"
@@ -108,6 +110,13 @@ class Aggregate(Stateful):
         values = {"n": "count(*)"}
         for accumulator in self.accumulators:
             values |= accumulator.computed(run.postgres)
+        picks = [a for a in self.accumulators if isinstance(a, Pick)]
+        if picks and run.remembers:
+            values |= {pick.name: pick.tie_keeping for pick in picks}
+            rows = (
+                f"select i.*, {listed(f's.{pick.name} as was_{pick.name}' for pick in picks)} "
+                f"from ({rows}) i left join {run.state(self)} s on {run.same(self.keys, 'i', 's')}"
+            )
         return self._by_group(values, rows)
 
     def _merged(self, run: Evaluation, changes: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tablewright.derived.operators.evaluation import SMALL, Evaluation
@@ -21,25 +22,33 @@ class Join(Operator):
     conditions: list[str]
 
     def rows(self, run: Evaluation, *, old: bool = False) -> str:
-        return self._over([source.rows(run, old=old) for source in self.inputs], [])
+        relations = [source.rows(run, old=old) for source in self.inputs]
+        return _joined(self.columns, relations, self.conditions)
 
     def changes(self, run: Evaluation) -> str | None:
         differences = {source: run.changes(source) for source in self.inputs}
-        # Old rows cost more to read than new ones, so the largest inputs come first.
-        order = sorted(self.inputs, key=lambda source: -run.estimate(source).size)
+        if not any(differences.values()):
+            return None
+        core = self._core(run, [source for source in self.inputs if differences[source]])
+        available = {name for source in core for name in source.columns}
+        inside = [test for test in self.conditions if mentioned(test) <= available]
+        outside = [test for test in self.conditions if test not in inside]
+        rest = [source.rows(run) for source in self.inputs if source not in core]
+        if not rest:
+            inside, passed = self.conditions, [*self.columns, "w"]
+        else:
+            passed = [*sorted(available & (set(self.columns) | mentioned(*outside))), "w"]
         terms = []
-        for position, source in enumerate(order):
-            difference = differences[source]
-            if difference is None:
-                continue
-            others = [
-                other.rows(run, old=index > position)
-                for index, other in enumerate(order)
-                if other is not source
-            ]
-            for part in self._parts(run, difference):
-                terms.append(self._over([part, *others], ["w"]))
-        return union_all(terms) or None
+        for position, source in enumerate(core):
+            if difference := differences[source]:
+                others = [
+                    o.rows(run, old=i > position) for i, o in enumerate(core) if o is not source
+                ]
+                signs = self._signs(run) if others else [[]]
+                terms += [_joined(passed, [difference, *others], inside + sign) for sign in signs]
+        if not rest:
+            return union_all(terms)
+        return _joined([*self.columns, "w"], [union_all(terms), *rest], outside)
 
     def keep(self, needed: set[str]) -> set[str]:
         return super().keep(needed) | mentioned(*self.conditions)
@@ -49,17 +58,34 @@ class Join(Operator):
         size = sum(part.size for part in parts)
         return Estimate(size, size * sum(part.work / max(part.size, 1) for part in parts))
 
-    def _parts(self, run: Evaluation, difference: str) -> list[str]:
+    def _core(self, run: Evaluation, changed: list[Operator]) -> list[Operator]:
+        """The inputs that each term joins. Small unchanged ones are joined once, to all terms.
+
+        The largest come first, since old rows cost more to read than new ones.
+        """
+        order = sorted(self.inputs, key=lambda source: -run.estimate(source).size)
+        large = run.estimate(order[0]).size / 8
+        core = [s for s in order if s in changed or run.estimate(s).size > large]
+        available = {name for source in core for name in source.columns}
+        links = [names for names in map(mentioned, self.conditions) if names <= available]
+        reached = set(core[0].columns)
+        for source in core * len(core):
+            if any(names & reached and names & set(source.columns) for names in links):
+                reached |= set(source.columns)
+        return core if reached == available else order
+
+    def _signs(self, run: Evaluation) -> list[list[str]]:
         """DuckDB skips blocks outside the range of the joined keys.
 
         New rows tend to lie at one end of that range and removed ones at the other, so they skip
         most when joined separately.
         """
         if run.postgres or run.estimate(self).size < 20 * SMALL:
-            return [difference]
-        return [f"select * from ({difference}) d where w = {sign}" for sign in (1, -1)]
+            return [[]]
+        return [["w = 1"], ["w = -1"]]
 
-    def _over(self, relations: list[str], sign: list[str]) -> str:
-        tables = ", ".join(f"({sql}) j{index}" for index, sql in enumerate(relations))
-        where = " and ".join(f"({condition})" for condition in self.conditions) or "true"
-        return f"select {listed(self.columns, sign)} from {tables} where {where}"
+
+def _joined(columns: Iterable[str], relations: list[str], conditions: list[str]) -> str:
+    tables = ", ".join(f"({sql}) j{index}" for index, sql in enumerate(relations))
+    where = " and ".join(f"({condition})" for condition in conditions) or "true"
+    return f"select {listed(columns)} from {tables} where {where}"

@@ -46,7 +46,8 @@ class Lookup(Operator):
 
     def keep(self, needed: set[str]) -> set[str]:
         self.values = {name: sql for name, sql in self.values.items() if name in needed}
-        return super().keep(needed) | mentioned(self.match, self.clause, *self.values.values())
+        used = mentioned(self.match, self.clause, *self.values.values(), *self.nullable)
+        return super().keep(needed) | used
 
     @property
     def settled(self) -> bool:

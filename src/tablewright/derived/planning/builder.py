@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import TypeGuard
 
 from sqlglot import exp
 
@@ -80,6 +81,8 @@ class Builder:
         pairs = list(zip(names, values, strict=True))
         sql = {name: self.value(node, self.column_types[name]) for name, (_, node) in pairs}
         select = Select([source], self.typed(names), sql)
+        if _only_filters(source):
+            select.inputs, select.where = source.inputs, source.where
         return Output(select, [(hint, name) for name, (hint, _) in pairs])
 
     def renamed(self, output: Output) -> Output:
@@ -101,6 +104,13 @@ class Builder:
         return _filtered(source, self.value(condition, "boolean"))
 
 
+def _only_filters(source: Operator) -> TypeGuard[Select]:
+    """Such a step joins the next, since planning a statement costs more with every level."""
+    return isinstance(source, Select) and bool(
+        source.where and not source.values and not source.copies
+    )
+
+
 def _filtered(source: Operator, condition: str) -> Operator:
     """Conditions go as deep as they can, so that no cross product is ever written down."""
     names = mentioned(condition)
@@ -112,6 +122,6 @@ def _filtered(source: Operator, condition: str) -> Operator:
                 return replace(source, inputs=inputs)
     if isinstance(source, Join):
         return replace(source, conditions=[*source.conditions, condition])
-    if isinstance(source, Select) and source.where and not source.values and not source.copies:
+    if _only_filters(source):
         return replace(source, where=f"{source.where} and ({condition})")
     return Select([source], dict(source.columns), where=f"({condition})")

@@ -9,7 +9,7 @@ from tablewright.derived.operators.aggregate import Aggregate
 from tablewright.derived.operators.operator import Operator
 from tablewright.derived.planning.builder import Builder
 from tablewright.derived.planning.functions import may_pick, name_of, order_free
-from tablewright.derived.planning.scopes import Unsupported
+from tablewright.derived.planning.scopes import Unsupported, grouped
 from tablewright.engines.translation_aggregates import Call, average
 
 _COMPARABLE = ("text", "date", "time", "timestamp", "timestamptz", *FLOATS)
@@ -31,7 +31,11 @@ def group(
 
     def result(call: exp.Expr, kind: str) -> str:
         if call not in merged:
-            return slot(_reread_kind(build, call, kind), build.value(call, kind), kind)
+            reread, sql = _reread_kind(build, call, kind), build.value(call, kind)
+            name = slot(reread, sql, kind)
+            if reread == "Unordered" and (keeping := _tie_keeping(build, call, name)):
+                slots[reread, sql] = ["Pick", name, kind, sql, build.value(keeping, kind)]
+            return name
         function, value = merged[call][0], values[call]
         if function in ("min", "max"):
             return slot("Minimum" if function == "min" else "Maximum", value, kind)
@@ -86,6 +90,28 @@ def _mergeable(build: Builder, node: exp.Expr) -> tuple[str, exp.Expr] | None:
     if call.where:
         value = exp.Case(ifs=[exp.If(this=call.where.copy(), true=value)])
     return function, value
+
+
+def _tie_keeping(build: Builder, node: exp.Expr, slot: str) -> exp.Expr | None:
+    """An aggregate that picks one row's value, as one that settles ties for the stored value."""
+    call = Call.of(node)
+    function, values = name_of(call.function), [argument.copy() for argument in call.arguments]
+    order, present = [term.copy() for term in call.order], values
+    if function in ("arg_min", "arg_max") and len(values) == 2:
+        order.insert(0, exp.Ordered(this=values[1].copy(), desc=function == "arg_max"))
+    elif function == "first":
+        present = []
+    elif function != "any_value":
+        return None
+    if call.distinct or (call.skips_nulls and function == "first"):
+        return None
+    build.column_types[f"was_{slot}"] = build.column_types[slot]
+    stored = exp.NullSafeNEQ(this=grouped(values[0].copy()), expression=exp.column(f"was_{slot}"))
+    ordered = exp.Order(this=values[0].copy(), expressions=[*order, exp.Ordered(this=stored)])
+    tests = [grouped(value).is_(exp.Null()).not_() for value in present]
+    tests += [call.where.copy()] if call.where else []
+    first = exp.First(this=ordered)
+    return exp.Filter(this=first, expression=exp.Where(this=exp.and_(*tests))) if tests else first
 
 
 def _reread_kind(build: Builder, call: exp.Expr, kind: str) -> str:

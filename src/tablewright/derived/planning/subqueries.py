@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
 from tablewright.derived.operators.lookup import RIGHT, Lookup
 from tablewright.derived.operators.operator import Operator
-from tablewright.derived.planning.functions import aggregates, name_of, order_free
-from tablewright.derived.planning.grouping import group
+from tablewright.derived.planning.decorrelation import Inner, as_groups
+from tablewright.derived.planning.functions import aggregates, order_free
 from tablewright.derived.planning.joins import from_clause
 from tablewright.derived.planning.scopes import (
     Scope,
@@ -23,21 +22,9 @@ from tablewright.derived.planning.scopes import (
     only,
     rewritten,
 )
-from tablewright.engines.translation_aggregates import Call
 
 if TYPE_CHECKING:
     from tablewright.derived.planning.queries import Queries
-
-_NULL_OF_NO_ROWS = ("sum", "avg", "min", "max", "median", "stddev", "stddev_samp", "var_samp")
-
-
-@dataclass
-class Inner:
-    """A subquery as `select`, over the rows of `operator` that pass `correlation`."""
-
-    operator: Operator
-    select: exp.Select
-    correlation: list[exp.Expr] = field(default_factory=list)
 
 
 class Rows:
@@ -86,8 +73,14 @@ class Rows:
         exact = all(order_free(call, build.types) for call in calls)
         # PostgreSQL would run the subquery once for each row.
         wants_groups = not exact or build.dialect.name == "postgres"
-        if scalar and calls and wants_groups and (joined := self._from_groups(inner, calls)):
-            return joined
+        if (
+            scalar
+            and calls
+            and wants_groups
+            and (found := as_groups(build, self.operator, inner, calls))
+        ):
+            self.operator, value = found
+            return value
         if not exact:
             raise Unsupported("a correlated aggregate that depends on the order of its rows")
         tests, nullable = list(inner.correlation), []
@@ -137,15 +130,11 @@ class Rows:
         rows = Rows(self.queries, operator, Scope(visible))
         tests = [scope.resolve(test) for test in conjuncts(query.args.get("where"))]
         local = [test for test in tests if test.find(exp.Query) or names_in(test) <= own]
-        for test in conjuncts(query.args.get("where")):
-            if test.find(exp.Query):
-                rows.scope.resolve(test)
+        if not _names_outside_subqueries(local) <= own:
+            raise Unresolved("a condition with both a subquery and a column of the enclosing query")
         rows.filter(local)
         first = query.expressions[0]
-        if first.is_star:
-            value = scope.star(first)[0][1]
-        else:
-            value = scope.resolve(first.unalias())
+        value = scope.star(first)[0][1] if first.is_star else scope.resolve(first.unalias())
         if len(query.expressions) > 1 and any(
             aggregates(exp.Tuple(expressions=query.copy().expressions))
         ):
@@ -163,40 +152,10 @@ class Rows:
             raise Unsupported("DISTINCT ON in a correlated subquery")
         return Inner(rows.operator, select, [test for test in tests if test not in local])
 
-    def _from_groups(self, inner: Inner, calls: list[exp.Expr]) -> exp.Expr | None:
-        """A correlated aggregate as an outer join to its groups, if equalities define them."""
-        build, own = self.build, set(inner.operator.columns)
-        functions = [name_of(Call.of(call).function) for call in calls]
-        clauses = [key for key, value in inner.select.args.items() if value]
-        known = set(functions) <= {"count", *_NULL_OF_NO_ROWS}
-        if clauses != ["expressions"] or not known or not names_in(*calls) <= own:
-            return None
-        pairs = []
-        for test in inner.correlation:
-            if not isinstance(test, exp.EQ):
-                return None
-            ours, theirs = sorted((test.this, test.expression), key=lambda n: not names_in(n) & own)
-            mixed = not names_in(ours) <= own or names_in(theirs) & own
-            if mixed or build.types.of(ours) != build.types.common(
-                *map(build.types.of, (ours, theirs))
-            ):
-                return None
-            pairs.append((ours, theirs))
-        groups, keys, names = group(build, inner.operator, [ours for ours, _ in pairs], calls)
-        equal = [
-            build.sql(exp.EQ(this=exp.column(key), expression=grouped(theirs.copy())))
-            for key, (_, theirs) in zip(keys, pairs, strict=True)
-        ]
-        match = " and ".join(equal) or "true"
-        columns = self.operator.columns | groups.columns
-        clause = f"left join {RIGHT} on {match}"
-        self.operator = Lookup([self.operator, groups], columns, "subquery", match, clause)
-        values: dict[exp.Expr, exp.Expr] = {
-            call: exp.func("coalesce", exp.column(name), "0") if f == "count" else exp.column(name)
-            for call, name, f in zip(calls, names, functions, strict=True)
-        }
-        value = inner.select.expressions[0]
-        return grouped(rewritten(value, lambda n: values[n].copy() if n in values else None))
+
+def _names_outside_subqueries(nodes: list[exp.Expr]) -> set[str]:
+    parts = (p for node in nodes for p in node.walk(prune=lambda p: isinstance(p, exp.Query)))
+    return {part.name for part in parts if isinstance(part, exp.Column)}
 
 
 def _subquery_of(node: exp.Expr) -> exp.Expr | None:
