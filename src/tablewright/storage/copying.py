@@ -1,4 +1,4 @@
-"""Whole-store copies: backups, moves between engines, and the rewrite that ends a purge."""
+"""Whole-store copies, for backups and for moves between engines."""
 
 import json
 import os
@@ -56,30 +56,6 @@ def copy_file(engine: DuckDBEngine, path: Path) -> None:
         session.execute("checkpoint")
         let_go()
         shutil.copy(engine.location.path, path)
-
-
-def wipe_deleted_bytes(db: Database) -> None:
-    """Deleted rows linger in a database's files until those are written anew."""
-    if not isinstance(db.engine, DuckDBEngine):
-        with db.read() as snap:
-            relations = [r for table in snap.tables() if table.epoch for r in table.relations()]
-        with db.engine.hold(write=True) as session:
-            for relation in [*relations, catalog.ENTRIES, catalog.NOTES]:
-                session.execute(f"vacuum (full, analyze) {relation}")
-        return
-    path = db.location.path
-    fresh = db.location.side_folder / "rewrite.duckdb"
-    with db.engine.exclusive() as (session, let_go):
-        for leftover in fresh.parent.glob("rewrite.duckdb*"):
-            leftover.unlink()
-        own = db.dialect.quote(session.value("select current_database()"))
-        try:
-            session.execute(f"checkpoint; attach {db.dialect.literal(str(fresh))} as _tw_rewrite")
-            session.execute(f"copy from database {own} to _tw_rewrite; checkpoint _tw_rewrite")
-        finally:
-            let_go()
-        shutil.copymode(path, fresh)
-        put_in_place(fresh, path)
 
 
 def put_in_place(written: Path, path: Path) -> None:

@@ -8,12 +8,12 @@ from tablewright.corrections import base
 from tablewright.derived.upkeep import after_purge
 from tablewright.errors import StoreError
 from tablewright.storage import erasure, schema
-from tablewright.storage.copying import wipe_deleted_bytes
 from tablewright.storage.database import Database
 from tablewright.storage.queries import Parameters, predicate
 from tablewright.storage.releases import releases
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
+from tablewright.storage.wiping import wipe_deleted_bytes
 from tablewright.store.declaring import require_plain, validate_checks
 
 _BEYOND_REACH = (
@@ -60,7 +60,13 @@ def purge(db: Database, name: str, where: str, params: Parameters, message: str 
     wipe_deleted_bytes(db)
     with db.read() as snap:
         amended = tuple(release.name for release in releases(snap) if release.amended)
-        logs = ("PostgreSQL's write-ahead log and replicas",) if db.location.is_postgres else ()
+        logs = (
+            (
+                "PostgreSQL's write-ahead log and replicas, and pages that an open transaction still sees",
+            )
+            if db.location.is_postgres
+            else ()
+        )
         return Purge(erased, snap.version, amended, (*_BEYOND_REACH, *logs))
 
 
