@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import logging
-import os
+import math
 import time
+from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from tablewright.declarations.extras import needs_extra
 from tablewright.errors import PipelineError
@@ -16,11 +18,19 @@ from tablewright.pipelines.secrets import redact
 from tablewright.pipelines.worker import handle, release
 
 with needs_extra("dask", "Running on Dask"):
+    import dask.config
     import distributed
+    from distributed.client import ClosedClientError
 
 _MOST_IN_FLIGHT = 512
 _POLL_SECONDS = 5.0
-_SECONDS_WITHOUT_WORKERS = 120.0
+_SECONDS_WITHOUT_WORKERS = 120
+_NO_WORKERS = (
+    f"The Dask scheduler has had no workers for {_SECONDS_WITHOUT_WORKERS} seconds. "
+    "Start some with `dask worker ADDRESS`."
+)
+_DISCONNECTED = (OSError, CancelledError, ClosedClientError)
+_LARGE_TASK_WARNING = "distributed.admin.large-graph-warning-threshold"
 
 
 class DaskExecutor(Executor):
@@ -30,58 +40,62 @@ class DaskExecutor(Executor):
 
     def __init__(self, spec: Any, root: Path, workers: int) -> None:
         with ExitStack() as cleanup:
+            # Input tables travel inside tasks on purpose: such a task survives any worker's death.
+            cleanup.enter_context(dask.config.set({_LARGE_TASK_WARNING: "1TB"}))
             self._client = _connect(spec, workers, cleanup) if isinstance(spec, str) else spec
-            threads = self._await_workers()
+            if not (threads := self._await_workers()):
+                raise PipelineError(_NO_WORKERS)
             self._cleanup = cleanup.pop_all()
         super().__init__(root, min(_MOST_IN_FLIGHT, max(threads, workers)), shares_disk=False)
         self._parcels: set[str] = set()
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        if self.closed.is_set():
-            return
         super().shutdown()
-        with self._cleanup, suppress(OSError, RuntimeError):
-            if self._parcels and self._client.status == "running":
-                self._client.run(release, list(self._parcels), on_error="ignore")
+        parcels, self._parcels = list(self._parcels), set()
+        with self._cleanup, suppress(*_DISCONNECTED):
+            if parcels and self._client.status == "running":
+                self._client.run(release, parcels, on_error="ignore")
 
     def _channel(self) -> AbstractContextManager[Send]:
         return nullcontext(self._send)
 
     def _send(self, request: Request, timeout: float | None) -> bytes | None:
         self._parcels.update(request[0])
-        deadline = time.monotonic() + (timeout or float("inf"))
-        future = self._client.submit(handle, *request, key=f"tablewright-{os.urandom(12).hex()}")
         try:
-            while (left := deadline - time.monotonic()) > 0:
-                with suppress(TimeoutError):
-                    reply: bytes | None = future.result(min(left, _POLL_SECONDS))
-                    return reply
-                if self.closed.is_set():
-                    raise PipelineError("The run was stopped.")
-                self._await_workers()
+            future = self._client.submit(handle, *request, key=f"tablewright-{uuid4().hex}")
+            if self._ends_within(future, timeout or math.inf):
+                reply: bytes | None = future.result()
+                return reply
         except distributed.KilledWorker:
             raise PipelineError(
                 "Each Dask worker that took this on died: it was killed, ran out of memory, or "
                 "crashed in native code."
             ) from None
-        except ModuleNotFoundError as error:
-            raise PipelineError(
-                f"The Dask workers lack the package {error.name!r}. Install Tablewright there, "
-                "in the same version as here."
-            ) from None
-        finally:
-            future.release()
+        except _DISCONNECTED:
+            raise self._give_up("The connection to the Dask scheduler was lost.") from None
+        future.release()
         raise timed_out(timeout, "abandoned")
 
+    def _ends_within(self, future: Any, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            with suppress(TimeoutError):
+                error = future.exception(min(left, _POLL_SECONDS))
+                if isinstance(error, ImportError):
+                    raise self._give_up(f"The Dask workers need Tablewright installed: {error}")
+                return True
+            if self.closed.is_set():
+                raise PipelineError(self._why_closed)
+            if not self._await_workers():
+                raise self._give_up(_NO_WORKERS)
+        return False
+
     def _await_workers(self) -> int:
-        """How many calls the cluster can run at once, as soon as that is any."""
+        """How many calls the cluster can run at once, as soon as that is any; 0 if it never is."""
         deadline = time.monotonic() + _SECONDS_WITHOUT_WORKERS
         while not (threads := sum(self._client.nthreads().values())):
             if time.monotonic() > deadline:
-                raise PipelineError(
-                    f"The Dask scheduler has had no workers for {_SECONDS_WITHOUT_WORKERS:.0f} "
-                    "seconds. Start some with `dask worker ADDRESS`."
-                )
+                break
             time.sleep(0.2)
         return int(threads)
 

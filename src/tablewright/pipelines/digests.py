@@ -56,7 +56,7 @@ def _parts(value: Any, contents: bool) -> Iterator[bytes]:
     elif dataclasses.is_dataclass(value):
         fields = dataclasses.fields(value)
         yield from _parts([getattr(value, field.name) for field in fields], contents)
-    elif hasattr(value, "__arrow_c_stream__") and not hasattr(value, "read_next_batch"):
+    elif _is_frame(value):
         yield _frame_bytes(value)
     elif type(value).__module__ == "numpy" and hasattr(value, "tolist"):
         yield from _parts(value.tolist(), contents)
@@ -68,6 +68,13 @@ def _may_be_path(value: Any) -> bool:
     if isinstance(value, str):
         return len(value) > 2 and ("." in value or "/" in value or "\\" in value)
     return isinstance(value, PurePath)
+
+
+def _is_frame(value: Any) -> bool:
+    """Hashing would use up a stream that can be read only once; those have no length."""
+    kind = type(value)
+    repeatable = hasattr(kind, "__len__") or hasattr(kind, "pinned")
+    return repeatable and hasattr(kind, "__arrow_c_stream__")
 
 
 def _frame_bytes(frame: Any) -> bytes:

@@ -33,6 +33,7 @@ class Executor(futures.Executor):
         self.capacity = capacity
         self.shares_disk = shares_disk
         self.closed = threading.Event()
+        self._why_closed = "The run was stopped."
         self._code = Parcel(ProjectCode(root, shares_disk))
         self._places = threading.BoundedSemaphore(capacity)
         self._submitted = futures.ThreadPoolExecutor(capacity)
@@ -47,7 +48,7 @@ class Executor(futures.Executor):
         """Call `function` in a worker, with the parcels' values and then `arguments`, and wait."""
         with self._places:
             if self.closed.is_set():
-                raise PipelineError("The run was stopped before this could start.")
+                raise PipelineError(self._why_closed)
             return self._call(function, arguments, parcels, timeout)
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> futures.Future[Any]:
@@ -59,6 +60,12 @@ class Executor(futures.Executor):
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self.closed.set()
         self._submitted.shutdown(wait=False, cancel_futures=True)
+
+    def _give_up(self, reason: str) -> PipelineError:
+        """The workers are gone for good, so that no later call need wait to find that out."""
+        self._why_closed = reason
+        self.closed.set()
+        return PipelineError(reason)
 
     def _channel(self) -> AbstractContextManager[Send]:
         raise NotImplementedError
@@ -114,11 +121,14 @@ class ForeignExecutor(Executor):
         return super()._call(function, arguments, parcels, timeout)
 
     def _wait(self, timeout: float | None, function: Callable[..., Any], *arguments: Any) -> Any:
-        future = self._inner.submit(function, *arguments)
-        if not futures.wait([future], timeout).done:
-            future.cancel()
-            raise timed_out(timeout, "abandoned")
-        return future.result()
+        try:
+            future = self._inner.submit(function, *arguments)
+            if futures.wait([future], timeout).done:
+                return future.result()
+        except futures.BrokenExecutor as error:
+            raise self._give_up(f"A worker died, and its executor with it: {error}") from None
+        future.cancel()
+        raise timed_out(timeout, "abandoned")
 
 
 def timed_out(timeout: float | None, fate: str) -> TimeoutError:

@@ -8,12 +8,16 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from tablewright.errors import Error
+
 if TYPE_CHECKING:
     from tablewright.declarations.pipeline import Pipeline
     from tablewright.engines.location import Location
     from tablewright.pipelines.executors import Executor
     from tablewright.pipelines.parameters import Resources
     from tablewright.store.store import Store
+
+_OUR_MODULES = ("tablewright.", "contextlib")
 
 Action = Literal["clear", "write", "swap", "fail", "not run", "skip"]
 
@@ -58,7 +62,13 @@ class Failure(NamedTuple):
     def of(cls, error: BaseException, plan: str = "") -> Failure:
         import traceback
 
-        trace = "".join(traceback.format_exception(error))
+        # Our frames above the user's say nothing, unless the fault is our own.
+        start = error.__traceback__
+        while start and start.tb_frame.f_globals.get("__name__", "").startswith(_OUR_MODULES):
+            start = start.tb_next
+        if start is None and not isinstance(error, Error):
+            start = error.__traceback__
+        trace = "".join(traceback.format_exception(type(error), error, start))
         # A failure is kept to the end of the run; the frames' data need not be.
         traceback.clear_frames(error.__traceback__)
         return cls(type(error).__name__, str(error), trace, plan, error)

@@ -55,7 +55,7 @@ class ProcessExecutor(Executor):
     def _channel(self) -> Iterator[Send]:
         with self._lock:
             if self.closed.is_set():
-                raise PipelineError("The run was stopped before this could start.")
+                raise PipelineError(self._why_closed)
             while self._idle and not self._idle[-1].alive:
                 self._idle.pop().reap(0)
             process = self._idle.pop() if self._idle else _Process()

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -84,8 +85,7 @@ class InstalledCode:
         self.project.resources.given = self.given = _Packed()
 
     def activate(self) -> None:
-        if hasattr(self.project, "modules"):
-            self.project.modules.activate()
+        self.project.modules.activate()
 
     def store(self, location: Location | None) -> Store:
         if location is None:
@@ -186,6 +186,9 @@ def _rebuild(
         code.given.setdefault(resource, value)
     project.resources.names |= given.keys()
     fields["results"] = _Packed(fields["results"])
+    if project.pipelines[name].work.tables:
+        # Now, so that loading Arrow does not count against the first plan's timeout.
+        import_module("tablewright.pipelines.pieces")
     job = Job(
         pipeline=project.pipelines[name],
         root=code.root,

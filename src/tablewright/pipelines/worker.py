@@ -15,7 +15,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import IO, Any
 
-from tablewright.errors import PipelineError
+from tablewright.errors import Error, PipelineError
 
 _KEPT_PARCELS = 16
 
@@ -72,7 +72,8 @@ def handle(keys: list[str], parcels: list[bytes] | None, call: bytes | None) -> 
         return _reply(function(*values[1:], *arguments))
     except BaseException as error:
         sent = portable(error) or PipelineError(f"{type(error).__name__}: {error}")
-        sent.add_note("In the worker:\n" + "".join(traceback.format_tb(error.__traceback__)))
+        if not isinstance(error, Error):
+            sent.add_note("In the worker:\n" + "".join(traceback.format_tb(error.__traceback__)))
         return pack((sent, None))
 
 

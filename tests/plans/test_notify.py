@@ -1,0 +1,77 @@
+"""`tw.notify`, against a real SMTP server."""
+
+import os
+import time
+
+import pytest
+
+import tablewright as tw
+
+MAILER = """
+    @tw.pipeline({})
+    def mail(script):
+        return tw.notify(script["urls"], title="Weekly", body="Attached.", attach="report #1.txt")
+"""
+
+
+@pytest.fixture
+def report(tmp_path):
+    def write(hours_ago=0):
+        path = tmp_path / "project" / "report #1.txt"
+        path.write_text("12 cases")
+        os.utime(path, (time.time() - hours_ago * 3600,) * 2)
+
+    return write
+
+
+def test_missing_or_stale_output_fails_without_sending(duck, mailbox, report):
+    duck.write(MAILER.format(""))
+    assert "no file to attach" in duck.fail(urls=mailbox.url())
+    report(hours_ago=48)
+    assert "48.0 hours old" in duck.fail(urls=mailbox.url())
+    report()
+    assert "URL 2 of tw.notify is not one" in duck.fail(urls=[mailbox.url(), "nonsense://x:y@z"])
+    assert mailbox.messages == []
+
+
+def test_a_refusal_fails_the_pipeline_and_a_retry_sends_only_what_is_left(lab, mailbox, report):
+    lab.write(MAILER.format(""))
+    report()
+    urls = [mailbox.url("ana@example.org"), mailbox.url("ben@example.org")]
+    mailbox.refuses = {"ana@example.org"}
+    assert "could not be sent to URL 1 (mailto)" in lab.fail(urls=urls)
+    mailbox.refuses = set()
+    assert lab.project.retry("mail", resources={"script": {"urls": urls}}, quiet=True).ok
+    assert [message["To"] for message in mailbox.messages] == ["ben@example.org", "ana@example.org"]
+    assert mailbox.attachments == [("report #1.txt", "12 cases")] * 2
+    assert lab.succeed(urls=urls).artifacts["mail"] == 2
+
+
+def test_invoke_sends_only_when_asked_and_once_for_an_input_version(duck, mailbox, report):
+    duck.write(MAILER.format("inputs=[cases]"))
+    report()
+    options = {"resources": {"script": {"urls": mailbox.url()}}, "quiet": True}
+    with tw.open(duck.url) as store:
+        store.table("cases").insert([{"n": 1}])
+        assert "add --send" in duck.project.invoke("mail", **options).warnings["mail"][0]
+        sent = [duck.project.invoke("mail", send=True, **options).artifacts["mail"] for _ in "ab"]
+        store.table("cases").insert([{"n": 2}])
+    assert sent == [1, 0]
+    assert duck.succeed(urls=mailbox.url()).artifacts["mail"] == 1
+    assert len(mailbox.messages) == 2
+
+
+def test_messages_with_one_title_are_all_sent(duck, mailbox):
+    duck.write("""
+        @tw.pipeline(for_each=tw.grid(county=COUNTIES))
+        def mail(county, script):
+            for part in "ab":
+                tw.notify(script["urls"], title="Alert", body=county + part)
+    """)
+    duck.succeed(urls=mailbox.url())
+    assert len(mailbox.messages) == 4
+
+
+def test_calling_the_function_outside_a_run_sends_nothing(mailbox):
+    with pytest.raises(tw.PipelineError, match="only from a running pipeline"):
+        tw.notify(mailbox.url(), title="Test")
