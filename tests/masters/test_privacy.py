@@ -17,7 +17,8 @@ KEYS = [f"{MARK}{n}" for n in range(4)]
 KEY, OTHER, ABSENT = KEYS[0], KEYS[1], f"{MARK}9"
 MARKED = {"ccfid": KEYS, "emrn": KEYS, "age": [NUMBER] * 4, "surgeon": [MARK] * 4}
 PROGRAM = f"""if ccfid = '{KEY}' then surgeon = '{MARK}'; if ccfid = '{ABSENT}' then age = {NUMBER};
-    if ccfid = '{KEY}' then age = '{MARK}'; if ccfid = '{KEY}' then {MARK} = 1; if ccfid > '{MARK}"""
+    if ccfid = '{KEY}' then age = '{MARK}'; if ccfid = '{KEY}' then {MARK} = 1;
+    if ccfid > '{MARK}"""
 
 
 class Witness:
@@ -168,7 +169,7 @@ def test_commands_runs_and_alerts_say_nothing(tmp_path, monkeypatch, witness):
         "import tablewright as tw\n"
         "@tw.pipeline()\n"
         "def review(ctx):\n"
-        "    ctx.store.corrections('cardiac').propose_file('review.csv', evidence_type='chart_review')\n"
+        "    ctx.store.corrections('cardiac').propose_file('review.csv')\n"
     )
     (tmp_path / "tablewright.toml").write_text('tick = "1 hour"\nalerts = ["never-sent://"]\n')
     alerts = []

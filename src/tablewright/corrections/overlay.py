@@ -108,7 +108,8 @@ def corrected_rows(base: StoredTable, part: Resolved) -> Relation:
     for key, cells in part.resolution.cells.items():
         for name, value in cells.items():
             changes[name][part.base.positions[key][0]] = value
-    types, arrays = {}, []
+    types: dict[str, str] = {}
+    arrays = []
     for at, column in enumerate(base.key_columns):
         types |= {f"was_{column.physical}": column.type, column.physical: column.type}
         arrays += [rows[column.name], typed([key[at] for key in shown], column.type)]

@@ -78,10 +78,9 @@ def _numbers(values: list[Any], has_letters: bool) -> Cells:
         return Cells(pa.array(values, pa.float64()))
     mixed = np.array(values, object)
     is_letter = np.frompyfunc(isinstance, 2, 1)(mixed, np.array(str, object)).astype(bool)
-    return Cells(
-        pa.array(np.where(is_letter, None, mixed), pa.float64()),
-        pa.array(np.where(is_letter, mixed, None), pa.string()),
-    )
+    numbers, letters = mixed.copy(), mixed
+    numbers[is_letter], letters[~is_letter] = None, None
+    return Cells(pa.array(numbers, pa.float64()), pa.array(letters, pa.string()))
 
 
 def _refuse_mislabelled_utf8(texts: Sequence[pa.Array], stated: str | None) -> None:

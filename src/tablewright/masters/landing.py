@@ -11,9 +11,9 @@ from tablewright.declarations.table import Table
 from tablewright.engines.rows import Rows
 from tablewright.engines.session import Relation
 from tablewright.errors import MasterError
+from tablewright.masters.frugality import FrugalDatabase
 from tablewright.masters.progress import Progress
 from tablewright.storage import schema
-from tablewright.storage.database import Database
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
@@ -26,7 +26,12 @@ class Landing:
     """Columns are named by position: `part` and `place` in the file, then `c1` and so on."""
 
     def __init__(
-        self, db: Database, name: str, file: pq.ParquetFile, types: Mapping[str, str], digest: str
+        self,
+        db: FrugalDatabase,
+        name: str,
+        file: pq.ParquetFile,
+        types: Mapping[str, str],
+        digest: str,
     ) -> None:
         self.db, self.file, self.types = db, file, dict(types)
         self.stored = {f"c{at}": type_name for at, type_name in enumerate(types.values(), 1)}

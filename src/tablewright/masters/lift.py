@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tablewright.corrections.base import base_changed, base_of, enable
@@ -18,6 +20,7 @@ from tablewright.masters import records
 from tablewright.masters.config import MasterConfig
 from tablewright.masters.ddl import create_statement, dialect_named
 from tablewright.masters.frozen import Frozen
+from tablewright.masters.frugality import FrugalDatabase
 from tablewright.masters.keys import key_verdicts
 from tablewright.masters.landing import Landing
 from tablewright.masters.parity import Mismatch, prove
@@ -68,18 +71,19 @@ def lift(
             _set_options(tx, table, declaration)
             return dataclasses.replace(passed, write=Write(table.head.version, 0, 0, 0))
     seed = int(digest[:8], 16)
-    with pq.ParquetFile(parquet) as file:
-        landing = Landing(db, name, file, frozen.types, digest)
+    with pq.ParquetFile(parquet) as file, closing(FrugalDatabase(db, _row_bytes(file))) as frugal:
+        landing = Landing(frugal, name, file, frozen.types, digest)
         try:
             resumed = landing.load(progress)
             cells = prove(landing, seed, progress)
         except (Mismatch, DataError) as error:
-            with db.write() as tx:
+            with frugal.write() as tx:
                 landing.discard(tx)
             cause = f"parity failed: {error}." if isinstance(error, Mismatch) else str(error)
             raise MasterError(f"{name} was not published: {cause}") from None
+        pa.default_memory_pool().release_unused()
         progress("Publishing", 0, 1)
-        with db.write(message=f"Lift {frozen.meta['source']['file']}") as tx:
+        with frugal.write(f"Lift {frozen.meta['source']['file']}") as tx:
             _require_successor(tx, name, frozen, allow_older)
             write, made_stale = _publish(tx, declaration, landing)
             records.add(tx, name, _record(frozen, tx.next_version, seed, cells))
@@ -87,6 +91,14 @@ def lift(
     return dataclasses.replace(
         passed, write=write, made_stale=made_stale, resumed_row_groups=resumed
     )
+
+
+def _row_bytes(file: pq.ParquetFile) -> int:
+    """About what a row takes uncompressed."""
+    if not file.metadata.num_rows:
+        return 0
+    first = file.read_row_group(0)
+    return int(first.nbytes // first.num_rows)
 
 
 def _verified(config: MasterConfig, parquet: Path, progress: Progress) -> tuple[Frozen, Table]:

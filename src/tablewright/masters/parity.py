@@ -65,7 +65,7 @@ def _compare_aggregates(landing: Landing) -> None:
             )
     for start in range(0, len(expected), _AGGREGATES_AT_ONCE):
         tests = expected[start : start + _AGGREGATES_AT_ONCE]
-        with landing.db.read(before_write=True) as snap:
+        with landing.db.read() as snap:
             selected = ", ".join(sql for _, sql, _ in tests)
             [values] = snap.session.fetch(f"select {selected} from {landing.table(snap)}")
         if wrong := [
@@ -80,7 +80,7 @@ def _compare_cells(landing: Landing, part: int, sample: Sequence[int] | None = N
     if sample:
         expected = expected.take(sample)
         where += f" and place in ({', '.join(map(str, sample))})"
-    with landing.db.read(before_write=True) as snap:
+    with landing.db.read() as snap:
         loaded = snap.session.arrow(
             f"select place, {', '.join(landing.stored)} from {landing.table(snap)} where {where}",
             columns={"place": "bigint"} | landing.stored,
