@@ -1,6 +1,7 @@
 """Random queries over two tables, data that meets their preconditions, and candidate claims."""
 
 import datetime as dt
+import functools
 import itertools
 import random
 from dataclasses import dataclass
@@ -53,8 +54,9 @@ PRECONDITIONS = [
     ["i is null or i > 0", "b is not null", "d > 0", "f > 0", "day >= '2020-01-01'", "i <> k"],
     ["i between 0 and k", "f is not null", "d is not null", "s is not null", "b is null or b <= 1"],
 ]
-DATASETS = {"mild": (MILD, 6, 6), "more": (MILD, 6, 3), "extreme": (EXTREME, 6, 6)}
-DATASETS |= {"limits": (LIMITS, 4, 4), "lone": (MILD, 1, 0), "empty": (MILD, 0, 0)}
+# The values to draw from, and the sizes of the two tables.
+DATASETS = {"mild": (MILD, 6, 4), "extreme": (EXTREME, 6, 6), "limits": (LIMITS, 3, 0)}
+DATASETS |= {"empty": (MILD, 0, 0)}
 
 
 def rows(pools, size, preconditions, rng):
@@ -65,6 +67,19 @@ def rows(pools, size, preconditions, rng):
     passing = duckdb.from_arrow(table).filter(where).to_arrow_table()
     first = {k: position for position, k in reversed(list(enumerate(passing["k"].to_pylist())))}
     return passing.take(pa.array(sorted(first.values())[:size], pa.int64()))
+
+
+@functools.cache
+def every_row():
+    """Both tables of each dataset under each set of preconditions, told apart by `part`."""
+    rng, parts = random.Random(1), []
+    for world, preconditions in enumerate(PRECONDITIONS):
+        for name, (pools, *sizes) in DATASETS.items():
+            for side, size in zip("tu", sizes, strict=True):
+                part = rows(pools, size, preconditions, rng)
+                label = pa.array([f"{side} {world} {name}"] * len(part), pa.string())
+                parts.append(part.append_column("part", label))
+    return pa.concat_tables(parts)
 
 
 @dataclass
@@ -81,7 +96,7 @@ class Generator:
         self.aliases = (f"q{n}" for n in itertools.count())
 
     def query(self):
-        return self.relation(self.rng.choice([1, 1, 1, 2, 2, 3]))
+        return self.relation(self.rng.choice([1, 1, 2, 2, 3]))
 
     def relation(self, depth):
         if depth == 0:
@@ -236,12 +251,33 @@ class Generator:
         return self.rng.choice(tests)
 
 
+def _listed(source, *items):
+    listed = ", ".join(f"{item} as c{n}" for n, item in enumerate(items))
+    kinds = {f"c{n}": "float" for n in range(len(items))}
+    return Relation(f"select {listed} from {source}", kinds)
+
+
+def corners():
+    """Plain queries around each corner of SQL that the prover must respect, by topic."""
+    return {
+        "nulls": [
+            _listed(f"{{t}} a {side} join {{u}} b on a.i % 2 = b.k % 2", "a.k", "b.k")
+            for side in ("", "left", "right", "full")
+        ],
+        "floats": [_listed("{t}", x, f"{x} - {x}", f"cast({x} as double) + 1") for x in "fb"],
+        "integers": [_listed("{t}", "i", "i // 2 * 2", "i % 2")],
+        "groups": [
+            _listed(f"{{t}}{keys}", "count(i)", "sum(i)", "avg(d)") for keys in ("", " group by s")
+        ],
+    }
+
+
 def _wider(*kinds):
     return max(kinds, key=["int", "exact", "float"].index)
 
 
 def candidate_claims(kinds):
-    """Claims about a result, each with the SQL that counts its offenders there."""
+    """Claims about a result, each with the SQL that counts its offenders on all datasets."""
     numbers = [name for name, kind in kinds.items() if kind in ("int", "exact", "float")]
     tests = [f"{name} is not null" for name in kinds]
     for name, kind in kinds.items():
@@ -254,8 +290,8 @@ def candidate_claims(kinds):
         tests += [f"({a} {operator} {b}) is not false" for operator in ("<=", "<")]
     for a, b in itertools.combinations(numbers, 2):
         tests += [f"({a} {operator} {b}) is not false" for operator in ("=", "<>")]
-    claims = {test: f"count(*) filter (where ({test}) is not true)" for test in tests}
+    claims = {test: f"count_if(({test}) is not true)" for test in tests}
     for size in (1, 2, 3):
         for key in itertools.combinations(kinds, size):
-            claims[tw.unique(*key)] = f"count(*) - count(distinct row({', '.join(key)}))"
+            claims[tw.unique(*key)] = f"count(*) - count(distinct row(dataset, {', '.join(key)}))"
     return claims

@@ -68,7 +68,7 @@ def test_the_query_never_meets_a_row_that_is_set_aside(store):
     orders = orders_in(store)
     orders.insert([order(1, note="7"), order(2, note="seven")])
     query = "select id, cast(note as integer) as n from orders where cast(note as integer) > 0"
-    node = clean("regexp_full_match(note, '[0-9]+')", query)
+    node = clean("note between '0' and '9'", query)
     refreshed(store, node)
     orders.insert([order(3, note="8"), order(4, note="eight")])
     assert refreshed(store, node).strategy == "incremental"
@@ -222,6 +222,11 @@ def test_a_purge_reaches_quarantine_and_spares_releases(store):
     assert ids(store.table(aside).history()) == [4]
     assert ids(store.table("clean").read(release="v1")) == [1]
     assert ids(store.table("clean").read()) == [1, 5]
+
+
+def test_dropping_a_node_takes_its_quarantine_along(store):
+    orders_in(store).insert([order(1, amount=-1)])
+    store.refresh(clean("amount > 0"))
     store.drop("clean")
     assert list(store.heads()) == ["orders"]
 

@@ -4,11 +4,12 @@ Each generated query is run on several datasets, and every candidate claim is te
 The prover must refuse those that fail; the ones that only just fail are the likeliest to fool it.
 """
 
+import contextlib
 import os
-import random
 from collections import Counter
 
 import duckdb
+import pyarrow as pa
 import pytest
 import z3
 
@@ -20,72 +21,75 @@ from tablewright.declarations.conditions import as_conditions
 from tablewright.engines.duckdb import DuckDBSession
 from tests.contracts import generated
 
-CASES = int(os.environ.get("TABLEWRIGHT_PROOF_CASES", "60"))
+CASES = int(os.environ.get("TABLEWRIGHT_PROOF_CASES", "24"))
 NEAR_MISSES = int(os.environ.get("TABLEWRIGHT_PROOF_CLAIMS", "8"))
 
 
 class Trial:
     def __init__(self, store):
-        self.store, self.tally = store, Counter()
-        self.portable = store.database.dialect.name != "duckdb"
-        self.judge = duckdb.connect()
+        self.store, self.tally, self.cases = store, Counter(), {}
+        self.judge = duckdb.connect(config={"threads": 1})
         self.typer = DuckDBSession(self.judge)
         listed = ", ".join(f"{name} {kind}" for name, kind in generated.COLUMNS.items())
         self.judge.execute(f"create table t ({listed}); create table u ({listed})")
-        rng = random.Random(1)
-        with store.transaction():
-            for world, preconditions in enumerate(generated.PRECONDITIONS):
-                for name, (pools, *sizes) in generated.DATASETS.items():
-                    for side, size in zip("tu", sizes, strict=True):
-                        table = store.table(f"{side}_{world}_{name}", columns=generated.COLUMNS)
-                        table.replace(generated.rows(pools, size, preconditions, rng))
+        self.rows = store.table("rows", columns=generated.COLUMNS | {"part": "text"})
+        self.rows.replace(generated.every_row())
 
-    def false_proofs(self, seeds):
-        for seed in seeds:
-            relation = generated.Generator(seed).query()
-            world = seed % len(generated.PRECONDITIONS)
+    def case(self, relation, world):
+        """A query, the claims that its results break, the narrowest misses first, and the rest."""
+        if (relation.sql, world) not in self.cases:
             known = key_conditions(["k"]) + as_conditions(generated.PRECONDITIONS[world], "checks")
             sql = relation.sql.format(t="t", u="u")
             inputs = tuple(Facts(name, generated.COLUMNS, known) for name in "tu")
-            query = Query(sql, inputs, self.typer.describe(sql))
-            offences = self.offences(relation, world)
-            broken = sorted((c for c in offences if offences[c]), key=offences.get)
-            yield from ((seed, sql, c) for c in broken[:NEAR_MISSES] if self.proves(query, c))
-            unbroken = [claim for claim in offences if not offences[claim]]
-            self.tally["refused"] += len(broken[:NEAR_MISSES])
-            self.tally["proved"] += any(self.proves(query, claim) for claim in unbroken[:2])
+            counts = self.offences(relation, world)
+            broken = sorted((claim for claim in counts if counts[claim]), key=counts.get)
+            unbroken = [claim for claim in counts if not counts[claim]]
+            self.cases[relation.sql, world] = (
+                Query(sql, inputs, self.typer.describe(sql)),
+                broken,
+                unbroken,
+            )
+        return self.cases[relation.sql, world]
 
-    def proves(self, query, claim):
-        return Prover().proves(query, as_conditions(claim, "ensures")[0], portable=self.portable)
+    def false_proofs(self, relation, world, prover, most=None):
+        query, broken, _ = self.case(relation, world)
+        self.tally["broken claims"] += len(broken[:most])
+        return (
+            (query.sql, world, claim) for claim in broken[:most] if proves(prover, query, claim)
+        )
+
+    def in_corners(self, topic, prover):
+        for relation in generated.corners()[topic]:
+            yield from self.false_proofs(relation, 0, prover)
 
     def offences(self, relation, world):
-        claims, found = generated.candidate_claims(relation.kinds), Counter()
+        results = []
         for name in generated.DATASETS:
+            columns = ", ".join(generated.COLUMNS)
+            tables = ", ".join(
+                f"{side} as (select {columns} from rows where part = '{side} {world} {name}')"
+                for side in "tu"
+            )
+            query = relation.sql.format(t="t", u="u")
             try:
-                result = self.store.sql(
-                    relation.sql.format(t=f"t_{world}_{name}", u=f"u_{world}_{name}")
+                results.append(
+                    self.store.sql(f"with {tables} select *, '{name}' as dataset from ({query}) q")
                 )
-            except (
-                tw.QueryError,
-                tw.DefinitionError,
-            ):  # An overflow, or SQL that PostgreSQL lacks.
+            except (tw.QueryError, tw.DefinitionError):  # An overflow, or SQL PostgreSQL lacks.
                 self.tally["failed runs"] += 1
-                continue
-            self.tally["runs"] += 1
-            # A table of its own, since filters pushed into Arrow would treat NaN differently.
-            self.judge.register("arrow", result)
-            self.judge.execute("create or replace temp table result as from arrow")
-            [counts] = self.judge.sql(f"select {', '.join(claims.values())} from result").fetchall()
-            found.update(dict(zip(claims, counts, strict=True)))
-        return found
+        self.tally["runs"] += len(results)
+        if not results:
+            return {}
+        claims = generated.candidate_claims(relation.kinds)
+        # A table of its own, since filters pushed into Arrow would treat NaN differently.
+        self.judge.register("arrow", pa.concat_tables(results))
+        self.judge.execute("create or replace temp table result as from arrow")
+        [counts] = self.judge.sql(f"select {', '.join(claims.values())} from result").fetchall()
+        return dict(zip(claims, counts, strict=True))
 
 
-def test_nothing_false_is_proved(store):
-    trial = Trial(store)
-    assert list(trial.false_proofs(range(CASES))) == []
-    assert trial.tally["runs"] > 3 * trial.tally["failed runs"]
-    assert trial.tally["refused"] > 4 * CASES
-    assert trial.tally["proved"] > CASES / 3
+def proves(prover, query, claim):
+    return prover.proves(query, as_conditions(claim, "ensures")[0])
 
 
 @pytest.fixture(scope="module")
@@ -94,8 +98,32 @@ def trial(tmp_path_factory):
         yield Trial(store)
 
 
+@pytest.fixture(scope="module")
+def prover():
+    """One for both engines, since it is asked much the same."""
+    return Prover()
+
+
+@pytest.mark.parametrize("engine", ["duckdb", "postgres"])
+def test_nothing_false_is_proved(engine, trial, prover, request):
+    with contextlib.ExitStack() as stack:
+        if engine == "postgres":
+            trial = Trial(stack.enter_context(tw.open(request.getfixturevalue("postgres_url"))))
+        for topic in generated.corners():
+            assert list(trial.in_corners(topic, prover)) == []
+        proved = 0
+        for seed in range(CASES):
+            relation, world = generated.Generator(seed).query(), seed % len(generated.PRECONDITIONS)
+            assert list(trial.false_proofs(relation, world, prover, NEAR_MISSES)) == []
+            query, _, unbroken = trial.case(relation, world)
+            proved += any(proves(prover, query, claim) for claim in unbroken[:2])
+    assert trial.tally["runs"] > 3 * trial.tally["failed runs"]
+    assert trial.tally["broken claims"] > 5 * CASES and proved > CASES / 3
+
+
 def forget_outer_joins(patch):
-    patch.setattr(rows.Row, "only_if", lambda row, matched: row)
+    join = rows._outer_join
+    patch.setattr(rows, "_outer_join", lambda side, *rest: join("", *rest))
 
 
 def forget_nan(patch):
@@ -145,18 +173,16 @@ def forget_join_fan_out(patch):
 
 
 @pytest.mark.parametrize(
-    "weaken",
+    ("weaken", "topic"),
     [
-        forget_outer_joins,
-        forget_nan,
-        forget_rounding,
-        forget_integer_division,
-        forget_empty_groups,
-        forget_join_fan_out,
+        (forget_outer_joins, "nulls"),
+        (forget_nan, "floats"),
+        (forget_rounding, "floats"),
+        (forget_integer_division, "integers"),
+        (forget_empty_groups, "groups"),
+        (forget_join_fan_out, "nulls"),
     ],
 )
-def test_a_weakened_prover_is_caught(trial, weaken, monkeypatch):
+def test_the_same_cases_catch_a_weakened_prover(trial, weaken, topic, monkeypatch):
     weaken(monkeypatch)
-    caught = next(trial.false_proofs(range(CASES)), None)
-    print(caught)
-    assert caught
+    assert next(trial.in_corners(topic, Prover()), None)

@@ -48,9 +48,9 @@ class KeptFeed(Feed):
         identity = self._key or tuple(self._types)
         guards = {name: self._guards(name) for name in columns.values()}
         tested = [n for ps in guards.values() for p in ps for n in columns_in(p.sql, self._types)]
-        read = self._named([*identity, *columns.values(), *tested])
+        read = self._aliased([*identity, *columns.values(), *tested])
         same = run.same({short[n]: self._types[n] for n in identity}, "i", "k", nulls=not self._key)
-        aside = self._aside.rows(self._named(identity), old=old)
+        aside = self._aside.rows(self._aliased(identity), old=old)
         parts = [run.matching(self._source.rows(read, old=old), aside, same, found=False)]
         if self._has_copies:
             judged = self._aside.rows(read | {"v": self._verdict}, old=old)
@@ -66,7 +66,7 @@ class KeptFeed(Feed):
 
     def changes(self, columns: Mapping[str, str]) -> str:
         """Netted first, so that no expression of the query ever meets a row that is set aside."""
-        read = self._named(map(self._spelled, columns.values()))
+        read = self._aliased(map(self._spelled, columns.values()))
         if (wanted := tuple(read)) not in self._netted:
             sides = [self._source.changes(read)] if self._source.changed else []
             if self._aside.changed or not sides:
@@ -79,7 +79,7 @@ class KeptFeed(Feed):
         )
         return f"select {listed(items, ['w'])} from {self._netted[wanted]} c"
 
-    def _named(self, names: Iterable[str]) -> dict[str, str]:
+    def _aliased(self, names: Iterable[str]) -> dict[str, str]:
         wanted = set(names)
         return {alias: name for name, alias in self._short.items() if name in wanted}
 
