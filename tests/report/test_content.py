@@ -11,8 +11,10 @@ import pytest
 
 import tablewright as tw
 from tablewright.cli import main
+from tests.masters.builds import build, lift, master
 from tests.report.institute import NOW, SECRET, SECRET_NUMBER, create, play
 
+EVIDENCE = {"evidence_type": "chart_review", "evidence_ref": "x"}
 DAILY = """
 import tablewright as tw
 visits = tw.Table("visits", columns={"day": "date", "n": "integer"}, key=["day"],
@@ -103,8 +105,7 @@ def test_work_done_by_hand_shows(tmp_path):
     project.run(now=NOW, quiet=True)
     with project.open_store() as store:
         corrections = store.corrections("visits")
-        evidence = {"evidence_type": "chart_review", "evidence_ref": "x"}
-        proposal = corrections.propose(NOW.date(), "n", prior=1, value=2, **evidence)
+        proposal = corrections.propose(NOW.date(), "n", prior=1, value=2, **EVIDENCE)
         corrections.decide(proposal.id, "accept")
         store.table("visits").replace([{"day": NOW.date(), "n": 7}])
         store.table("undeclared").insert([{"a": 1}, {"a": 2}])
@@ -113,6 +114,28 @@ def test_work_done_by_hand_shows(tmp_path):
     assert "total behind" in words(page, "tables")
     assert re.search(r"undeclared ok v\d \+2 2 ", words(page, "tables"))
     assert "visits_corrections" not in page
+
+
+def test_a_master_behind_its_parent_is_something_to_look_at(tmp_path):
+    project = create(tmp_path, "")
+    project.run(now=NOW, quiet=True)
+    child, parent = tmp_path / "child", {"master": "cardiac", "libref": "c"}
+    with project.open_store() as store:
+        build(tmp_path)
+        lift(tmp_path, master(tmp_path), store)
+        build(child, hours=1)
+        lift(child, master(child, "set c.first;", name="kid", parent=parent), store)
+        corrections = store.corrections("cardiac")
+        proposal = corrections.propose("K1", "age", prior=66, value=67, **EVIDENCE)
+        corrections.decide(proposal.id, "accept")
+    verdict = words(page_of(project), "verdict")
+    assert verdict.startswith("Nothing is failing 1 thing to look at kid is behind its parent")
+
+
+def test_an_empty_database_is_no_problem(tmp_path, postgres_url):
+    page = page_of(create(tmp_path, DAILY, postgres_url))
+    assert "visits not written" in words(page, "tables")
+    assert words(page, "verdict").startswith("Nothing is failing")
 
 
 def test_errors_of_files_and_functions_are_not_quoted(tmp_path):

@@ -7,15 +7,13 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from tablewright.declarations.durations import positive_seconds
+from tablewright.declarations.names import fold
 from tablewright.pipelines.health import Problem
 from tablewright.pipelines.nodes import Node, reachable
 from tablewright.pipelines.project import Project
 from tablewright.pipelines.standing import Standing
 from tablewright.report.tables import StoreView, TableView
 from tablewright.report.words import TONES, Tone, counted, distance
-
-_MISSED_TICKS = 3
 
 
 class Finding(NamedTuple):
@@ -32,29 +30,25 @@ class Finding(NamedTuple):
 def findings(
     project: Project, standing: Standing, store: StoreView, now: datetime
 ) -> list[Finding]:
-    """The worst first. A problem's `detail` may quote an exception, and is never used."""
-    found = [*_of_ticks(project, standing, now), *_of_files(project)]
+    """The worst first."""
+    found = list(_of_files(project))
+    if standing.last_tick is None:
+        text = "No tick has run yet."
+        found.append(Finding("warn", "", "", text, "Have cron call:", (_command("run"),)))
     if store.error:
         text = f"The store could not be read ({store.error}), so tables are not described."
         found.append(Finding("bad", "", "", text, "See why:", (_command("log"),)))
     for problem in standing.problems:
-        if problem.kind != "file" and problem.condition != "quarantined":
+        if problem.condition == "overdue" and standing.last_tick:
+            last, tick = distance(standing.last_tick, now), project.settings.tick
+            text = f"The last tick was {last}, but the project's tick is {tick}."
+            advice = "Check that cron still calls:"
+            found.append(Finding("bad", "", "", text, advice, (_command("run"),)))
+        elif problem.kind != "file" and problem.condition != "quarantined":
             found.append(_of_problem(project, problem))
     for table in store.tables:
         found += _of_table(table)
     return sorted(dict.fromkeys(found), key=lambda finding: TONES.index(finding.tone))
-
-
-def _of_ticks(project: Project, standing: Standing, now: datetime) -> Iterator[Finding]:
-    run, tick = (_command("run"),), project.settings.tick
-    if standing.last_tick is None:
-        yield Finding("warn", "", "", "No tick has run yet.", "Have cron call:", run)
-    elif tick:
-        silence = (now - standing.last_tick).total_seconds()
-        if silence > max(_MISSED_TICKS * positive_seconds(tick, "tick"), 60):
-            last = distance(standing.last_tick, now)
-            text = f"The last tick was {last}, but the project's tick is {tick}."
-            yield Finding("bad", "", "", text, "Check that cron still calls:", run)
 
 
 def _of_files(project: Project) -> Iterator[Finding]:
@@ -65,27 +59,29 @@ def _of_files(project: Project) -> Iterator[Finding]:
 
 
 def _of_problem(project: Project, problem: Problem) -> Finding:
+    """A problem's `detail` may quote an exception, so it is used only where it is a count."""
     name, graph = problem.name, project.graph
-    commands: tuple[str, ...]
-    if problem.kind == "pipeline":
-        text = f"is failing: {problem.brief}.{_affected(graph.pipelines[name])}"
-        commands = (_command("logs", problem.brief.split()[-1]), _command("retry", name))
-        return Finding(
-            "bad", "pipeline", name, text, "Fix what its log shows, then retry:", commands
-        )
-    node = next(table for table in graph.tables.values() if table.name == name)
-    if problem.condition == "stale":
-        text = "is stale: no load has succeeded within its stale_after."
-        commands = tuple(_command("logs", writer.name) for writer in node.parents[:1])
-        advice = "Look at what loads it:" if commands else "Load it."
-        return Finding("warn", "table", name, text, advice, commands)
-    if problem.condition == "held":
-        text = f"is held at its last good state: an input breaks its contract.{_affected(node)}"
-        advice = "See which condition, and fix the input:"
-    else:
-        text = f"could not be refreshed: {problem.brief}.{_affected(node)}"
-        advice = "See the error:"
-    return Finding("bad", "table", name, text, advice, (_command("status"),))
+    node = graph.pipelines[name] if problem.kind == "pipeline" else graph.tables.get(fold(name))
+    text, advice, commands = f"is {problem.condition}.", "See why:", [_command("status")]
+    match problem.kind, problem.condition:
+        case "pipeline", "failing":
+            text, advice = f"is failing: {problem.brief}.", "Fix what its log shows, then retry:"
+            commands = [_command("logs", problem.brief.split()[-1]), _command("retry", name)]
+        case "table", "failing":
+            text = f"could not be refreshed: {problem.brief}."
+        case "table", "held":
+            text = "is held at its last good state: an input breaks its contract."
+            advice = "See which condition, and fix the input:"
+        case "table", "stale":
+            text = "is stale: no load has succeeded within its stale_after."
+            commands = [_command("logs", writer.name) for writer in node.parents] if node else []
+            advice = "Look at what loads it:" if commands else "Load it."
+        case "table", "behind":
+            text = f"is behind its parent master: {problem.detail}."
+            advice, commands = "Build it again from the corrected parent, and lift it.", []
+    if problem.is_notice:
+        return Finding("warn", problem.kind, name, text, advice, tuple(commands[:3]))
+    return Finding("bad", problem.kind, name, text + _affected(node), advice, tuple(commands))
 
 
 def _of_table(table: TableView) -> Iterator[Finding]:
@@ -106,8 +102,8 @@ def _of_table(table: TableView) -> Iterator[Finding]:
             yield Finding("warn", "table", name, text, advice, (command,))
 
 
-def _affected(node: Node) -> str:
-    below = reachable([node], lambda each: each.children)[1:]
+def _affected(node: Node | None) -> str:
+    below = reachable([node] if node else [], lambda each: each.children)[1:]
     if not below:
         return ""
     more = f" and {len(below) - 3} more" if below[3:] else ""
