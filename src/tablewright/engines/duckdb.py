@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 _SETTINGS = (
     "set autoinstall_known_extensions = false; set autoload_known_extensions = false;"
     "set python_enable_replacements = false; set enable_progress_bar = false;"
-    "set TimeZone = 'UTC'; set Calendar = 'gregorian'"
+    "set TimeZone = 'UTC'; set Calendar = 'gregorian';"
+    # Otherwise Ctrl-C waits for the end of a whole task.
+    "set scheduler_process_partial = true"
 )
 # These errors are about the SQL or the machine. Any other may quote a cell.
 _ABOUT_SQL = (
@@ -58,6 +60,8 @@ _scratch = threading.local()
 
 
 def translate(error: Exception) -> Error | None:
+    if not isinstance(error, Error) and str(error).startswith("Query interrupted"):
+        raise KeyboardInterrupt from None
     # Errors met while streaming reach us through Arrow, as OSError or ArrowInvalid.
     streamed = re.match(r"[A-Za-z ]+ Error: ", str(error)) and not isinstance(error, Error)
     if not isinstance(error, duckdb.Error) and not streamed:

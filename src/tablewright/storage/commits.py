@@ -37,6 +37,11 @@ class Commit:
     tables: dict[str, Counts]
     remarks: tuple[str, ...]
 
+    def __repr__(self) -> str:
+        tables = [f"{name} {counts}" for name, counts in self.tables.items()]
+        said = "; ".join(filter(None, [*tables, self.message, *self.remarks]))
+        return f"<v{self.version} {self.time:%Y-%m-%d %H:%M} UTC by {self.author}: {said}>"
+
 
 def current_user(session: Session) -> str:
     """Who is connected: the database role on PostgreSQL, else the OS account."""

@@ -22,6 +22,10 @@ class Release:
     time: datetime
     amended: bool
 
+    def __repr__(self) -> str:
+        amended = ", amended" if self.amended else ""
+        return f"<release {self.name!r}: v{self.version}, {self.time:%Y-%m-%d}{amended}>"
+
 
 def releases(snap: Snapshot) -> list[Release]:
     found = [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +38,7 @@ class Diff:
     added: int
     changed: int
     removed: int
-    rows: pa.Table
+    rows: pa.Table = field(repr=False)
 
     def __bool__(self) -> bool:
         return bool(self.added or self.changed or self.removed)

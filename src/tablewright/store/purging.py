@@ -23,6 +23,10 @@ _BEYOND_REACH = (
     "source files and master snapshots, from which a later load would bring the rows back",
     "backups and copies of the store",
 )
+_BEYOND_REACH_ON_POSTGRES = (
+    "PostgreSQL's write-ahead log and replicas",
+    "old pages that another open transaction can still see, until the next vacuum",
+)
 
 
 @dataclass(frozen=True)
@@ -60,13 +64,7 @@ def purge(db: Database, name: str, where: str, params: Parameters, message: str 
     wipe_deleted_bytes(db)
     with db.read() as snap:
         amended = tuple(release.name for release in releases(snap) if release.amended)
-        logs = (
-            (
-                "PostgreSQL's write-ahead log and replicas, and pages that an open transaction still sees",
-            )
-            if db.location.is_postgres
-            else ()
-        )
+        logs = _BEYOND_REACH_ON_POSTGRES if db.location.is_postgres else ()
         return Purge(erased, snap.version, amended, (*_BEYOND_REACH, *logs))
 
 
