@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tablewright.contracts.expressions import (
     aliases,
@@ -45,6 +45,13 @@ class Breach:
 
     def __str__(self) -> str:
         return f"`{self.condition}` {self.detail}"
+
+
+class _Search(NamedTuple):
+    """Queries for offending key values, and a FROM clause for the rows with given ones."""
+
+    keys: list[str]
+    rows_with: Callable[[Iterable[str], str], str]
 
 
 class Checker:
@@ -103,19 +110,26 @@ class Checker:
         null_keys: set[Unique] = set()
         if conditions and not self._subject.is_unchanged:
             found, null_keys = self._scan_new_rows(predicates, keys)
-        queries: dict[Condition, Callable[[Iterable[str]], str]] = {}
+        searches: dict[Condition, _Search] = {}
         for condition in conditions:
             if isinstance(condition, Unique) and self.rows_checked:
-                queries[condition] = self._sharing(condition, condition in null_keys)
+                searches[condition] = self._sharing(condition, condition in null_keys)
             elif isinstance(condition, References) and (orphans := self._orphans(condition)):
-                queries[condition] = orphans
-        if queries:
-            counts = ", ".join(f"(select count(*) from ({q(())}) o)" for q in queries.values())
-            [numbers] = self._session.fetch(f"select {counts}")
-            for (condition, query), count in zip(queries.items(), numbers, strict=True):
-                if count:
-                    detail = f"fails on {counted(count)}"
-                    found[condition] = Breach(condition, detail, query(self._columns))
+                searches[condition] = orphans
+        if not searches:
+            return found
+        probes = " union all ".join(
+            f"select {number} from ({keys}) k"
+            for number, search in enumerate(searches.values())
+            for keys in search.keys
+        )
+        broken = self._session.fetch(f"select distinct * from ({probes}) b")
+        for number, (condition, search) in enumerate(searches.items()):
+            if (number,) in broken:
+                offending = " union ".join(f"({query})" for query in search.keys)
+                blames = f"select t.* from {search.rows_with(self._columns, offending)}"
+                count = self._session.value(f"select count(*) from ({blames}) o")
+                found[condition] = Breach(condition, f"fails on {counted(count)}", blames)
         return found
 
     def _scan_new_rows(
@@ -145,7 +159,7 @@ class Checker:
                 found[predicate] = Breach(predicate, detail, blames)
         return found, {key for key, nulls in zip(keys, counts[len(tests) :], strict=True) if nulls}
 
-    def _sharing(self, key: Unique, with_nulls: bool) -> Callable[[Iterable[str]], str]:
+    def _sharing(self, key: Unique, with_nulls: bool) -> _Search:
         subject, names = self._subject, key.columns
         listed = self._listed(names, "t")
 
@@ -163,9 +177,9 @@ class Checker:
                 (), f"select distinct {listed} from {subject.signed(names)} t where w > 0"
             )
         repeated = f"select {listed} from {candidates} group by {listed} having count(*) > 1"
-        return lambda columns: f"select t.* from {matching(columns, repeated)}"
+        return _Search([repeated], matching)
 
-    def _orphans(self, link: References) -> Callable[[Iterable[str]], str] | None:
+    def _orphans(self, link: References) -> _Search | None:
         subject, parent = self._subject, self._other(link)
         if not parent.incremental:
             subject = replace(subject, incremental=False)
@@ -191,7 +205,7 @@ class Checker:
         suspects = []
         if self.rows_checked or not subject.incremental:
             new = f"{subject.signed(names)} t where w > 0 and {self._filled(names)}"
-            suspects.append(f"select distinct {own} from {new}")
+            suspects.append(missing(f"select distinct {own} from {new}"))
         if subject.incremental and not parent.is_unchanged:
             renamed = ", ".join(
                 f"p.{a} as {self._short[n]}" for a, n in zip(parent.named(to), names, strict=True)
@@ -199,11 +213,11 @@ class Checker:
             lost = (
                 f"select {renamed} from {parent.signed(to)} p group by {theirs} having sum(w) < 0"
             )
-            suspects.append(f"select distinct {own} from {children((), lost)}")
-        if not suspects:
-            return None
-        keys = " union ".join(f"({missing(keys)})" for keys in suspects)
-        return lambda columns: f"select t.* from {children(columns, keys)}"
+            bereft = f"select distinct {own} from {children((), lost)}"
+            # Unless the parent's columns are its key, another row may still have those values.
+            is_key = parent.facts.key and set(parent.facts.key) <= set(to)
+            suspects.append(bereft if is_key else missing(bereft))
+        return _Search(suspects, children) if suspects else None
 
     def _dropped(self, limit: NoDrop) -> Breach | None:
         subject = self._subject
