@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import tempfile
 from collections.abc import Iterator, Mapping
 from typing import IO, Any
 
@@ -11,6 +10,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from tablewright.engines.rows import Rows
+from tablewright.engines.spools import filling, new_spool
 from tablewright.engines.types import arrow_schema, arrow_type
 from tablewright.errors import DataError
 
@@ -40,9 +40,9 @@ def copy_out(
         f"copy (select {selected} from ({sql}) q ({', '.join(types)})) "
         "to stdout (format csv, header)"
     )
-    spool = tempfile.SpooledTemporaryFile(4 * _BLOCK_BYTES)  # noqa: SIM115 - _parsed closes it
+    spool = new_spool()
     longest = 0
-    with connection.cursor().copy(statement.encode()) as copy:
+    with filling(spool), connection.cursor().copy(statement.encode()) as copy:
         lines = iter(copy)
         while chunk := list(itertools.islice(lines, 4_096)):
             longest = max(longest, *map(len, chunk))

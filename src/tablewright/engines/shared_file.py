@@ -231,21 +231,24 @@ class DuckDBEngine:
     @contextmanager
     def exclusive(self) -> Iterator[tuple[Session, Callable[[], None]]]:
         """Hold the file outside any transaction, with a way to close it yet keep the turn."""
-        with self.hold(write=True) as session:
-            file = self._file
-            with file.changed:
+        file = self._file
+        try:
+            with self.hold(write=True) as session, file.changed:
                 file.changed.wait_for(lambda: len(file.users) == 1)
 
                 def let_go() -> None:
                     assert isinstance(session, DuckDBSession)
                     session.connection.close()
                     ticket, file.ticket = file.ticket, None
-                    file.close()
-                    file.ticket = ticket
+                    try:
+                        file.close()
+                    finally:
+                        file.ticket = ticket
 
                 yield session, let_go
-        if file.connection is None:
-            file.close_if_idle()
+        finally:
+            if file.connection is None:
+                file.close_if_idle()
 
     def close(self) -> None:
         self._file.close_if_idle()

@@ -60,6 +60,8 @@ def erase_rows(tx: Transaction, table: StoredTable, current: str, past: str) -> 
     )
     if not windows:
         return 0
+    for callback in tx.on_erase:
+        callback(table, current, past)
     for release in releases(tx):
         if any(start <= release.version < end for start, end in windows):
             mark_amended(tx, release)

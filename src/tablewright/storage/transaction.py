@@ -52,6 +52,8 @@ class Transaction(Snapshot):
         self.remarks: list[str] = []
         # Called just before the commit, when no further row will change.
         self.on_seal: list[Callable[[], None]] = []
+        # Told of rows about to be erased: the table, and predicates for its current and past rows.
+        self.on_erase: list[Callable[[StoredTable, str, str], None]] = []
         # Counts the changes made, to tell whether a failed step left any behind.
         self.steps = 0
         self.spoiled = False

@@ -1,6 +1,9 @@
 """Deleted rows linger in a database's files until those are written anew."""
 
+import os
 import shutil
+from contextlib import suppress
+from pathlib import Path
 
 from tablewright.engines.shared_file import DuckDBEngine
 from tablewright.storage import catalog
@@ -31,13 +34,25 @@ def _rewrite_file(db: Database, engine: DuckDBEngine) -> None:
     path = db.location.path
     fresh = db.location.side_folder / "rewrite.duckdb"
     with engine.exclusive() as (session, let_go):
-        for leftover in fresh.parent.glob("rewrite.duckdb*"):
-            leftover.unlink()
+        _remove(fresh)
         own = db.dialect.quote(session.value("select current_database()"))
         try:
-            session.execute(f"checkpoint; attach {db.dialect.literal(str(fresh))} as _tw_rewrite")
-            session.execute(f"copy from database {own} to _tw_rewrite; checkpoint _tw_rewrite")
+            try:
+                session.execute(f"checkpoint; attach {db.dialect.literal(str(fresh))} as _tw_new")
+                session.execute(f"copy from database {own} to _tw_new; checkpoint _tw_new")
+            finally:
+                let_go()
+            # Else a purge by an administrator would lock out the account that runs the ticks.
+            before = path.stat()
+            for owner in ((-1, before.st_gid), (before.st_uid, -1)):
+                with suppress(OSError, AttributeError):
+                    os.chown(fresh, *owner)
+            shutil.copymode(path, fresh)
+            put_in_place(fresh, path)
         finally:
-            let_go()
-        shutil.copymode(path, fresh)
-        put_in_place(fresh, path)
+            _remove(fresh)
+
+
+def _remove(database: Path) -> None:
+    for suffix in ("", ".wal"):
+        Path(f"{database}{suffix}").unlink(missing_ok=True)

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from tablewright.corrections import base
 from tablewright.derived.upkeep import after_purge
-from tablewright.errors import StoreError
+from tablewright.errors import Error, StoreError
 from tablewright.storage import erasure, schema
 from tablewright.storage.database import Database
 from tablewright.storage.queries import Parameters, predicate
 from tablewright.storage.releases import releases
+from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 from tablewright.storage.wiping import wipe_deleted_bytes
@@ -31,17 +32,22 @@ _BEYOND_REACH_ON_POSTGRES = (
 
 @dataclass(frozen=True)
 class Purge:
-    """`rows` counts the stored rows erased, past ones included."""
+    """`rows` counts the stored rows erased, past ones included.
+
+    `lost` has each derived table and release that could not be made again without those rows.
+    """
 
     rows: int
     version: int
     amended: tuple[str, ...]
+    lost: tuple[tuple[str, str], ...]
     beyond_reach: tuple[str, ...]
 
     def __str__(self) -> str:
         amended = f" Amended releases: {', '.join(self.amended)}." if self.amended else ""
+        lost = "".join(f" {table} is gone from release {name!r}." for table, name in self.lost)
         places = "".join(f"\n  - {place}" for place in self.beyond_reach)
-        return f"Erased {self.rows:,} stored rows.{amended} Not reached:{places}"
+        return f"Erased {self.rows:,} stored rows.{amended}{lost} Not reached:{places}"
 
 
 def purge(db: Database, name: str, where: str, params: Parameters, message: str | None) -> Purge:
@@ -50,6 +56,7 @@ def purge(db: Database, name: str, where: str, params: Parameters, message: str 
             "A purge rewrites the store's files, so it cannot be part of a transaction."
         )
     with db.write(message=message) as tx:
+        readable = _readable_releases(tx)
         unfinished = None if tx.find(name) else tx.find(base.landing_name(name))
         if unfinished is None:
             erased = _erase(tx, tx.table(name), where, params)
@@ -58,14 +65,26 @@ def purge(db: Database, name: str, where: str, params: Parameters, message: str 
             erased = unfinished.head.rows
             schema.drop_table(tx, unfinished)
     # The rest is done even when nothing matched, so that repeating a purge finishes one cut short.
-    after_purge(db, name)
-    if (staged := db.location.staging_for(name)).exists():
-        shutil.rmtree(staged)
-    wipe_deleted_bytes(db)
+    try:
+        after_purge(db, name)
+        if (staged := db.location.staging_for(name)).exists():
+            shutil.rmtree(staged)
+        wipe_deleted_bytes(db)
+    except (Error, OSError) as error:
+        raise StoreError(
+            f"The rows are gone from {name}, but may remain in derived tables and in the store's "
+            f"files. Repeat the purge. {error}"
+        ) from None
     with db.read() as snap:
         amended = tuple(release.name for release in releases(snap) if release.amended)
+        lost = tuple(sorted(readable - _readable_releases(snap)))
         logs = _BEYOND_REACH_ON_POSTGRES if db.location.is_postgres else ()
-        return Purge(erased, snap.version, amended, (*_BEYOND_REACH, *logs))
+        return Purge(erased, snap.version, amended, lost, (*_BEYOND_REACH, *logs))
+
+
+def _readable_releases(snap: Snapshot) -> set[tuple[str, str]]:
+    tables = [table for table in snap.tables() if not table.hidden]
+    return {(t.name, r.name) for r in releases(snap) for t in tables if t.readable(r.version)}
 
 
 def _erase(tx: Transaction, table: StoredTable, where: str, params: Parameters) -> int:

@@ -1,18 +1,17 @@
 """Streaming a result without holding the store while the reader takes its time."""
 
-import tempfile
 from collections.abc import Iterator
 from typing import IO
 
 import pyarrow as pa
 
-_IN_MEMORY_BYTES = 64 * 2**20
+from tablewright.engines.spools import filling, new_spool
 
 
 def spooled(reader: pa.RecordBatchReader) -> pa.RecordBatchReader:
     """Drain `reader` now, to memory or a nameless file, and give the same batches at leisure."""
-    spool = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 - _replay closes it
-    with pa.ipc.new_stream(spool, reader.schema) as writer:
+    spool = new_spool()
+    with filling(spool), pa.ipc.new_stream(spool, reader.schema) as writer:
         for batch in reader:
             writer.write_batch(batch)
     return pa.RecordBatchReader.from_batches(reader.schema, _replay(spool))
