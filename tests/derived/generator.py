@@ -10,11 +10,13 @@ import sys
 import tempfile
 from collections import Counter
 from decimal import Decimal
+from unittest import mock
 
 import duckdb
 import pyarrow as pa
 
 import tablewright as tw
+from tablewright.derived.operators import evaluation
 from tablewright.engines.types import arrow_schema
 
 COLUMNS = {
@@ -268,6 +270,12 @@ def bag(table):
 
 def play(url, seed, steps=4):
     """Play one sequence of changes under `QUERIES_A_SEED` queries. Counts the strategies taken."""
+    # Large tables get other SQL, so on odd seeds every table counts as large.
+    with mock.patch.object(evaluation, "SMALL", 0 if seed % 2 else evaluation.SMALL):
+        return _play(url, seed, steps)
+
+
+def _play(url, seed, steps):
     rng, taken = random.Random(seed), Counter()
     maker = Queries(rng, dict.fromkeys(TABLES, KINDS))
     queries = {}

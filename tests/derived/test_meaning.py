@@ -12,38 +12,45 @@ COLUMNS = (
     "i integer, j bigint, m decimal(9,3), f double, r real, s text, d date, ts timestamp, b boolean"
 )
 ROWS = [
-    (7, 2, Decimal("2.500"), 2.5, 0.5, "Straße_1", dt.date(2024, 1, 31), dt.datetime(2024, 2, 29, 23, 59, 1, 500000), True),
-    (-7, 0, Decimal("-0.125"), -0.5, 1.5, " a\\b ", dt.date(2020, 12, 31), dt.datetime(1969, 12, 31, 1, 2, 3), False),
-    (0, 0, Decimal("0.000"), 0.125, 0.25, "ΟΔΟΣ", dt.date(2021, 1, 3), dt.datetime(2021, 1, 4), True),
-    (25, -3, Decimal("1234.567"), 3.5, 2.0, "", dt.date(1999, 3, 1), dt.datetime(2000, 1, 1, 12), None),
-    (7, 5, Decimal("1.005"), 1e15, 8.0, "apple", dt.date(2024, 1, 31), dt.datetime(2024, 1, 1), False),
-    (None,) * 9,
-]  # fmt: skip
+    (*row[:2], Decimal(row[2]), *row[3:6], dt.date.fromisoformat(row[6]), moment(row[7]), row[8])
+    for moment in [dt.datetime.fromisoformat]
+    for row in [
+        (7, 2, "2.500", 2.5, 0.5, "Straße_1", "2024-01-31", "2024-02-29 23:59:01.5", True),
+        (-7, 0, "-0.125", -0.5, 1.5, " a\\b ", "2020-12-31", "1969-12-31 01:02:03", False),
+        (0, 0, "0.000", 0.125, 0.25, "ΟΔΟΣ", "2021-01-03", "2021-01-04", True),
+        (25, -3, "1234.567", 3.5, 2.0, "", "1999-03-01", "2000-01-01 12:00", None),
+        (7, 5, "1.005", 1e15, 8.0, "apple", "2024-01-31", "2024-01-01", False),
+    ]
+] + [(None,) * 9]
 EXPRESSIONS = """
-    i / j; i / 2; m / j; f / i; r / 2; i // 2; i % 3; -i; i * m; m * m + 1; r * 2.5; i + f; 1e3 * i
-    round(f); round(f, 2); round(m, 2); round(i, -1); round(m); floor(m); ceil(f); floor(i); trunc(m)
-    f::bigint; m::integer; f::decimal(18,2); i::boolean; b::integer; m::text; b::text; d::text; ts::text
-    '12'::integer + i; ts::date; abs(m); sign(f); sqrt(f); ln(f); log(f); power(i, 2); exp(r); r = 0.25
-    r::double; r * 0.2 = 0.1; isnan(i / j); isinf(i / j); isfinite(i / j); nullif(i, 7); coalesce(i, m)
-    greatest(i, j); least(s, 'B'); if(b, i, f); case i when 7 then 'a' else s end; i in (0, 7, null)
-    i between j and 7; s < 'a'; 'B' < 'a'; i is distinct from j; s is not distinct from s; not b; b is true
-    (i is not null) = b; upper(s); lower(s); length(s); trim(s); ltrim(s, ' a'); s || i; concat(s, i, m)
-    concat_ws('-', s, i); substr(s, 2); substr(s, -3, 2); substr(s, 0, 2); substr(s, 3, -2); left(s, -1)
-    substr(s, -20, 3); right(s, 2); replace(s, 'a', 'b'); strpos(s, 'a'); contains(s, '_'); md5(s)
-    starts_with(s, 'S'); ends_with(s, 'e'); split_part(s, '_', 2); s like '%\\b%'; s not like 'a_p%'
-    s like '%!_1' escape '!'; s ilike 'οδοσ'; d + 1; d - date '2020-01-01'; d + interval 1 month
-    ts - interval '90' minute; d + interval (i) day; year(d); quarter(d); week(d); isoyear(d); dayofweek(d)
-    isodow(d); dayofyear(d); extract(second from ts); date_part('hour', ts); epoch(ts); d < '2021-01-01'
-    date_trunc('week', d); date_trunc('month', ts); date_diff('month', d, ts); date_diff('day', d, ts)
-    date_diff('year', d, ts); date_diff('hour', ts, d); time_bucket(interval 2 day, ts); null; 'it''s'
-    strftime(ts, '%G-W%V %H:%M "%d"'); make_date(2024, 2, 29); ts::timestamptz; ts - d::timestamp
+    i / j; i / 2; m / j; f / i; r / 2; i // 2; i % 3; -i; i * m; m * m + 1; r * 2.5; i + f
+    1e3 * i; round(f); round(f, 2); round(m, 2); round(i, -1); round(m); floor(m); ceil(f)
+    floor(i); trunc(m); f::bigint; m::integer; f::decimal(18,2); i::boolean; b::integer; m::text
+    b::text; d::text; ts::text; '12'::integer + i; ts::date; abs(m); sign(f); sqrt(f); ln(f)
+    log(f); power(i, 2); exp(r); r = 0.25; r::double; r * 0.2 = 0.1; isnan(i / j); isinf(i / j)
+    isfinite(i / j); nullif(i, 7); coalesce(i, m); greatest(i, j); least(s, 'B'); if(b, i, f)
+    case i when 7 then 'a' else s end; i in (0, 7, null); i between j and 7; s < 'a'; 'B' < 'a'
+    i is distinct from j; s is not distinct from s; not b; b is true; (i is not null) = b
+    upper(s); lower(s); length(s); trim(s); ltrim(s, ' a'); s || i; concat(s, i, m)
+    concat_ws('-', s, i); substr(s, 2); substr(s, -3, 2); substr(s, 0, 2); substr(s, 3, -2)
+    left(s, -1); substr(s, -20, 3); right(s, 2); replace(s, 'a', 'b'); strpos(s, 'a')
+    contains(s, '_'); md5(s); starts_with(s, 'S'); ends_with(s, 'e'); split_part(s, '_', 2)
+    s like '%\\b%'; s not like 'a_p%'; s like '%!_1' escape '!'; s ilike 'οδοσ'; d + 1
+    d - date '2020-01-01'; d + interval 1 month; ts - interval '90' minute; d + interval (i) day
+    year(d); quarter(d); week(d); isoyear(d); dayofweek(d); isodow(d); dayofyear(d)
+    extract(second from ts); date_part('hour', ts); epoch(ts); d < '2021-01-01'
+    date_trunc('week', d); date_trunc('month', ts); date_diff('month', d, ts)
+    date_diff('day', d, ts); date_diff('year', d, ts); date_diff('hour', ts, d)
+    time_bucket(interval 2 day, ts); null; 'it''s'; strftime(ts, '%G-W%V %H:%M "%d"')
+    make_date(2024, 2, 29); ts::timestamptz; ts - d::timestamp
 """
 AGGREGATES = """
-    avg(i); avg(m); sum(b); sum(r); sum(distinct i); avg(distinct m); count(distinct s); count_if(b)
-    min(s); max(s); min(b); max(d); bool_and(b); bool_or(b); median(i); quantile_cont(f, 0.25)
-    quantile_disc(s, 0.5); percentile_cont(0.3) within group (order by i); stddev(i); var_pop(m)
-    string_agg(s, '|' order by s); string_agg(distinct s, '|' order by s desc); list(i order by i)
-    arg_max(s, f); arg_min(s, m); first(s order by f); sum(i) filter (where b); count(*) filter (where b)
+    avg(i); avg(m); sum(b); sum(r); sum(distinct i); avg(distinct m); count(distinct s)
+    count_if(b); min(s); max(s); min(b); max(d); bool_and(b); bool_or(b); median(i)
+    quantile_cont(f, 0.25); quantile_disc(s, 0.5); percentile_cont(0.3) within group (order by i)
+    stddev(i); var_pop(m); string_agg(s, '|' order by s)
+    string_agg(distinct s, '|' order by s desc); list(i order by i); arg_max(s, f); arg_min(s, m)
+    first(s order by f); sum(i) filter (where b); count(*) filter (where b)
 """
 MAINTAINED = [
     "select * exclude (f, r) replace (i + 1 as i) from t",
@@ -69,18 +76,22 @@ MAINTAINED = [
     "select i, (select sum(f) from t u where u.i <= t.i and u.f < 9) as below from t",
     "select i from t where f >= (select avg(f) from t u where u.i = t.i)",
     "select i, (select count(*) + 1 from t u where u.i = t.j) as n from t",
-    "select b, count(*) from t group by b having count(*) > (select min(j) from t u where u.b = t.b)",
+    "select b, count(*) from t group by b having count(*) > (select min(j) from t u where b = t.b)",
+    "select count_if(s = 'apple') as lower, count_if(s = 'Apple') as upper from t",
+    "select s, sum(f / 3) over (partition by b) as share from t where f < 9",
     "with t as (select i from t where i > 0), u(k) as (from t) select * from t join u on i = k",
     'select t.i as "select", s as "Ünï ""q""" from t -- a comment\n;',
     "select 1 as one",
 ]
 RECOMPUTED = {
-    "select b, i, count(*) as n from t group by rollup (b, i)": "ROLLUP",
-    "with recursive n(k) as (select min(i) from t union all select k + 9 from n where k < 20) from n": "recursive",
+    "select b, i, count(*) as n, avg(f / 3) as mean from t group by rollup (b, i)": "ROLLUP",
+    "with recursive n(k) as (select min(i) from t union all select k + 9 from n where k < 20) "
+    "select * from n": "recursive",
     "select i, k from t, lateral (select max(j) as k from t u where u.i = t.i) l": "LATERAL",
     "select i, n from t join generate_series(1, 9) g(n) on n = i": "table function",
-    "select a.i from t a left join t b on b.i = (select max(j) + 2 from t) qualify row_number() over (partition by a.i) = 1": "subquery",
-}  # fmt: skip
+    "select a.i from t a left join t b on b.i = (select max(j) + 2 from t) "
+    "qualify row_number() over (partition by a.i) = 1": "subquery",
+}
 
 
 def each(text):
@@ -133,6 +144,7 @@ ONLY_DUCKDB = {
     "select median(m) as n from t": "median",
     "select geomean(j) as n from t where j > 0": "geomean",
     "select list_transform([i, j], lambda x: x + 1) as n from t": "list_transform",
+    "select count(*) as n from t group by if(b, 'a', 'A') collate nocase": "COLLATE",
     "select unnest([i, j]) as n from t": "unnest",
     "select max(columns('^[ij]$')) from t": "COLUMNS",
     "select a.i, b.j from t a asof join t b on a.f >= b.m": "ASOF",

@@ -366,12 +366,14 @@ def test_other_dialects_files_and_ibis(store, tmp_path):
     t = load(store, "anon.t", PAIRS, ("a", 7), ("b", None))
     (tmp_path / "q.sql").write_text("select g from anon.t -- the groups\n")
     table = ibis.table({"g": "string", "x": "int32"}, name="t", database="anon")
+    halves = "select x / 2 as h from anon.t order by x desc limit 2"
+    least = "select top 1 isnull(x, 0) as [a b] from anon.t order by 1"
     nodes = {
-        tw.derived("pg", "select x / 2 as h from anon.t order by x desc limit 2", dialect="postgres"): [(4,), (None,)],
-        tw.derived("ms", "select top 1 isnull(x, 0) as [a b] from anon.t order by 1", dialect="tsql"): [(0,)],
+        tw.derived("pg", halves, dialect="postgres"): [(4,), (None,)],
+        tw.derived("ms", least, dialect="tsql"): [(0,)],
         tw.derived("file", tmp_path / "q.sql"): [("a",), ("a",), ("b",)],
         tw.derived("ib", table.group_by("g").aggregate(s=table.x.sum())): [("a", 16), ("b", None)],
-    }  # fmt: skip
+    }
     store.refresh(*nodes)
     t.insert([{"g": "a", "x": 9}])
     assert [maintained(store, node) for node in nodes] == list(nodes.values())

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from tablewright.declarations.types import FLOATS
 from tablewright.derived.feeds import Feed
 from tablewright.derived.operators.evaluation import Evaluation
+from tablewright.derived.operators.operator import listed
+from tablewright.derived.operators.window import Window
 from tablewright.derived.plan import Plan
 from tablewright.storage.diff import net_rows
 from tablewright.storage.reads import rows_sql
@@ -29,25 +31,31 @@ def differences(
             return wrong
     # The query leaves ties or last digits open, so recompute with the stored ones as the choice.
     run = Evaluation(snap.session, feeds, plan.states(table))
-    return differing_rows(snap, table, plan.typed(plan.recomputed(run), snap.dialect))
+    rounded = any(isinstance(op, Window) and not op.exact for op in plan.operators)
+    rows = plan.typed(plan.recomputed(run), snap.dialect)
+    return differing_rows(snap, table, rows, rounded=rounded)
 
 
 def differing_rows(snap: Snapshot, table: StoredTable, rows: str, *, rounded: bool = False) -> int:
     """The rows by which a table differs from a query; with `rounded`, beyond nine digits."""
-    dialect = snap.dialect
     names = [column.physical for column in table.columns]
     signed = " union all ".join(
         f"select q.*, {sign} as weight from ({side}) q({', '.join(names)})"
-        for sign, side in ((1, rows), (-1, rows_sql(table, dialect)))
+        for sign, side in ((1, rows), (-1, rows_sql(table, snap.dialect)))
     )
-    net = net_rows(signed, names, "weight")
-    if rounded:
-        spell = (
-            "to_char({}, '9.99999999EEEE')" if dialect.name == "postgres" else "printf('%.8e', {})"
-        )
-        values = [
-            f"{spell.format(c.physical)} as {c.physical}" if c.type in FLOATS else c.physical
-            for c in table.columns
+    floats = [column.physical for column in table.columns if column.type in FLOATS]
+    wrong = f"select abs(weight) as n from ({net_rows(signed, names, 'weight')}) q"
+    if rounded and floats:
+        # Rows that agree in all else are paired off in the order of their floats.
+        exact = [name for name in names if name not in floats]
+        nth = f"row_number() over (partition by {listed(exact, ['weight'])} order by {listed(floats)})"
+        apart = [
+            f"count({c}) = 1 or (max({c}) <> min({c}) "
+            f"and max({c}) - min({c}) > 1e-9 * (1 + min(abs({c}))))"
+            for c in floats
         ]
-        net = net_rows(f"select {', '.join(values)}, weight from ({net}) q", names, "weight")
-    return int(snap.session.value(f"select coalesce(sum(abs(weight)), 0) from ({net}) q"))
+        wrong = (
+            f"select count(*) as n from (select *, {nth} as nth from ({signed}) q) q "
+            f"group by {listed(exact, ['nth'])} having count(*) = 1 or {' or '.join(apart)}"
+        )
+    return int(snap.session.value(f"select coalesce(sum(n), 0) from ({wrong}) q"))

@@ -75,6 +75,12 @@ def plan_query(node: Derived, lookup: Lookup, dialect: Dialect | str = DUCKDB) -
         # The operators also spell some things that the plain translation does not.
         if not plan.operators:
             raise
+    if tree.find(exp.Collate):
+        # A collation would go with the values, and make 'a' pass for 'A' in the diff.
+        names = [f"r{position}" for position in range(len(plan.columns))]
+        kinds = zip(names, plan.columns.values(), strict=True)
+        values = ", ".join(f"decode(encode({n}))" if kind == "text" else n for n, kind in kinds)
+        plan.direct = f"select {values} from ({plan.direct}) q({', '.join(names)})"
     return plan
 
 
@@ -100,6 +106,8 @@ def _direct(
 def _operators(
     tree: exp.Expr, sources: Mapping[str, Source], columns: Mapping[str, str], dialect: Dialect
 ) -> list[Operator]:
+    if tree.find(exp.Collate):
+        raise Unsupported("COLLATE")
     build = Builder(dialect)
     top, names = Queries(build, sources).plan(tree)
     kinds = [build.column_types[column] for _, column in names]
@@ -123,12 +131,15 @@ def _operators(
     needed: dict[Operator, set[str]] = {operator: set() for operator in operators}
     needed[root] = set(root.columns)
     for operator in reversed(operators):
+        known = {name for source in (operator, *operator.inputs) for name in source.columns}
         wanted = operator.keep(needed[operator])
+        if wanted & set(build.column_types) - known:
+            raise Unsupported("an expression that is spelled differently in GROUP BY")
         for source in operator.inputs:
             needed[source] |= wanted & set(source.columns)
         if isinstance(operator, Stateful):
-            for kind in operator.state_columns.values():
-                canonical_type(kind)
+            if not [canonical_type(kind) for kind in operator.state_columns.values()]:
+                raise Unsupported("a window or a LIMIT of no columns")
     return operators
 
 

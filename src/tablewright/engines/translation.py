@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -14,6 +15,8 @@ from tablewright.engines.dialect import Dialect
 from tablewright.engines.translation_types import Types
 from tablewright.errors import DefinitionError, LimitError
 
+# The parser takes about 25 frames for each level of nesting.
+sys.setrecursionlimit(max(sys.getrecursionlimit(), 50 * MAX_SQL_DEPTH))
 _TOO_DEEP = "The SQL is nested too deeply. Split it into CTEs, or into several tables."
 
 

@@ -95,10 +95,14 @@ class Evaluation:
             self._estimates[operator] = operator.estimate(self)
         return self._estimates[operator]
 
+    def large(self, operator: Operator) -> bool:
+        """Whether reading its rows costs more than planning a few more statements."""
+        return self.estimate(operator).size > SMALL
+
     def weigh(self, operator: Operator, touched: float, total: float, what: str) -> None:
         """Give up on maintaining if `touched` is too much of `total`."""
         share = touched / max(total, 1)
-        if not self.forced and share > LARGEST_SHARE and self.estimate(operator).size > SMALL:
+        if not self.forced and share > LARGEST_SHARE and self.large(operator):
             raise CheaperToRecompute(f"the change touches {min(share, 1):.0%} of {what}")
 
     def same(self, columns: Mapping[str, str], left: str, right: str, *, nulls: bool = True) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tablewright.derived.operators.evaluation import SMALL, Evaluation
+from tablewright.derived.operators.evaluation import Evaluation
 from tablewright.derived.operators.operator import (
     Estimate,
     Operator,
@@ -44,8 +44,7 @@ class Join(Operator):
                 others = [
                     o.rows(run, old=i > position) for i, o in enumerate(core) if o is not source
                 ]
-                signs = self._signs(run) if others else [[]]
-                terms += [_joined(passed, [difference, *others], inside + sign) for sign in signs]
+                terms.append(_joined(passed, [difference, *others], inside))
         if not rest:
             return union_all(terms)
         return _joined([*self.columns, "w"], [union_all(terms), *rest], outside)
@@ -73,16 +72,6 @@ class Join(Operator):
             if any(names & reached and names & set(source.columns) for names in links):
                 reached |= set(source.columns)
         return core if reached == available else order
-
-    def _signs(self, run: Evaluation) -> list[list[str]]:
-        """DuckDB skips blocks outside the range of the joined keys.
-
-        New rows tend to lie at one end of that range and removed ones at the other, so they skip
-        most when joined separately.
-        """
-        if run.postgres or run.estimate(self).size < 20 * SMALL:
-            return [[]]
-        return [["w = 1"], ["w = -1"]]
 
 
 def _joined(columns: Iterable[str], relations: list[str], conditions: list[str]) -> str:

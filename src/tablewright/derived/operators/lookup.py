@@ -33,15 +33,19 @@ class Lookup(Operator):
     def changes(self, run: Evaluation) -> str | None:
         left, right = self.inputs
         moved, looked_up = run.changes(left), run.changes(right)
-        before = right.rows(run, old=True)
         touched = looked_up and self._touched(run, looked_up)
+        # The rows to look up as the right side was: those that came or went, and those touched.
+        asked = union_all(filter(None, [moved, touched and signed(left.columns, touched, -1)]))
+        before, after = right.rows(run, old=True), right.rows(run)
+        if asked and run.large(right) and self.match != "true" and not self.nullable:
+            asked = run.kept(asked) or ""
+            before, after = self._within_reach(run, asked, looked_up) if asked else ("", "")
+        if not asked:
+            return None
         if not touched:
-            return moved and run.kept(self._over(moved, before, ["w"]))
-        leaving = union_all(filter(None, [moved, signed(left.columns, touched, -1)]))
-        sides = [
-            self._over(leaving, before, ["w"]),
-            self._over(signed(left.columns, touched, 1), right.rows(run), ["w"]),
-        ]
+            return run.kept(self._over(asked, before, ["w"]))
+        again = signed(left.columns, touched, 1)
+        sides = [self._over(asked, before, ["w"]), self._over(again, after, ["w"])]
         return run.kept(run.net(self.columns, union_all(sides)))
 
     def keep(self, needed: set[str]) -> set[str]:
@@ -73,6 +77,17 @@ class Lookup(Operator):
         touched = run.temp(union_all([found, *unknown]))
         run.weigh(left, touched.count, run.estimate(left).size, f"the rows of a {self.kind}")
         return touched.sql if touched.count else None
+
+    def _within_reach(self, run: Evaluation, asked: str, changes: str | None) -> tuple[str, str]:
+        """The old and new right rows that matter to `asked`, from one pass over the right side."""
+        right = self.inputs[1]
+        near = run.temp(run.matching(right.rows(run), asked, self.match)).sql
+        after = f"select * from {near}"
+        if changes is None:
+            return after, after
+        undone = f"select {listed(right.columns, ['-w'])} from ({run.matching(changes, asked, self.match)}) d"
+        before = run.net(right.columns, union_all([signed(right.columns, near, 1), undone]))
+        return f"select {listed(right.columns)} from ({before}) d", after
 
     def _over(self, left: str, right: str, sign: list[str]) -> str:
         items = [f"{self.values[c]} as {c}" if c in self.values else c for c in self.columns]

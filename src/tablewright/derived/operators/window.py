@@ -47,6 +47,9 @@ class Window(Stateful):
         if changes is None:
             return None
         state = run.state(self)
+        if not self.exact:
+            # Rows that only came back would be summed in another order, and look changed.
+            changes = run.net(self.inputs[0].columns, changes)
         keys = run.temp(f"select distinct {listed(self.keys)} from ({changes}) d")
         if not keys.count:
             return None
