@@ -42,6 +42,11 @@ def test_a_long_outage_of_a_fast_schedule_is_one_record(folder):
     )
 
 
+def test_catching_up_across_a_clock_change_in_mid_hour(folder):
+    job(folder, every="20 minutes", start="00:30", hours=[1, 2], tz="Pacific/Chatham")
+    assert ticks(folder, "2017-09-23T12:00+12:45", "2017-09-24T13:19+13:45") == ["Sun 02:30"]
+
+
 def test_weekly_under_one_tick_a_day(folder):
     folder.configure(tick="1 day")
     job(folder, every="1 week", start="Mon 04:00")

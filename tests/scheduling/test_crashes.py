@@ -54,6 +54,23 @@ def test_a_running_pipeline_is_not_started_again_and_holds_up_no_other(anywhere)
     assert anywhere.tick(LATER)["slow"].slot == utc(LATER)
 
 
+def test_under_catch_up_all_no_slot_overtakes_a_follower(anywhere):
+    anywhere.write("""
+        @tw.pipeline(every="15 minutes", catch_up="all")
+        def fetch(ctx): return ctx.slot.minute
+        @tw.pipeline(inputs=[fetch])
+        def load(fetch):
+            note(fetch)
+            pause("gate")
+    """).on("gate")
+    first = anywhere.spawn(NOW)
+    anywhere.wait_for("0")
+    assert "waits for load" in anywhere.tick(LATER)["fetch"].reason
+    anywhere.off("gate")
+    assert first.wait() == 0 and anywhere.tick("2026-05-05T00:30").ok
+    assert anywhere.journal() == ["0", "15", "30"]
+
+
 def test_a_killed_tick_is_taken_up_without_publishing_twice(anywhere):
     anywhere.write("""
         @tw.pipeline(writes=tw.insert("once"))
@@ -87,8 +104,10 @@ CHAIN = """
     def load(ctx): return [{"day": ctx.today.day}]
     @tw.pipeline
     def value(ctx): return ctx.today.day
-    @tw.pipeline(inputs=[value], writes=tw.insert("u"))
-    def follow(value): return [{"day": value}]
+    @tw.pipeline
+    def zero(): return 0
+    @tw.pipeline(inputs=[value, zero], writes=tw.insert("u"))
+    def follow(value, zero): return [{"day": value + zero}]
     @tw.pipeline(inputs="t", writes=tw.insert("v"))
     def read(t): return [{"rows": t.count()}]
 """

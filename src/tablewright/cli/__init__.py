@@ -48,6 +48,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # The reader, such as `head`, has had enough; keep the final flush quiet too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except OSError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
 
 
 @contextmanager

@@ -57,6 +57,7 @@ def build_app() -> App:
         name="tablewright",
         help="Keeps tables current, correct and accountable, from one cron line and no server.",
         version=__version__,
+        suppress_keyboard_interrupt=False,
         default_parameter=Parameter(negative=()),
     )
     for position, (title, commands) in enumerate(COMMANDS.items()):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from tablewright.pipelines.nodes import Node, PipelineNode
@@ -31,6 +31,8 @@ class Decision(NamedTuple):
     token: str | None = None
     versions: dict[str, int] | None = None
     missed: Missed | None = None
+    rests_on: Collection[str] = ()
+    """Other pipelines than its inputs whose states, as last read, it depends on."""
 
 
 class Claim(NamedTuple):
@@ -77,6 +79,8 @@ class Board:
         """Why a pipeline that had no run is blocked or skipped. This holds up nothing else."""
         self.busy: dict[Node, set[str]] = {}
         """The pipelines, at or above a node, that were found in another tick's hands."""
+        self.deferred: set[Node] = set()
+        """Pipelines that were left to another tick."""
         self.unvisited: set[Node] = set()
 
     def state(self, name: str) -> PipelineState:

@@ -141,7 +141,7 @@ class Command:
         pipelines = self._graph.pipelines.values()
         triggers = Triggers(self._board, tick, flags)
         triggers.register(pipelines, self._board.upkeep.marks.get(LAST_TICK))
-        if triggers.has_leftovers(pipelines):
+        if triggers.find_leftovers(pipelines):
             triggers.recovering = True
             self._runner.walk(self._graph.nodes, triggers)
             triggers.recovering = False

@@ -71,8 +71,7 @@ def planned(
     }
 
     def followers(node: PipelineNode) -> list[PipelineNode]:
-        children = (child for child in node.children if isinstance(child, PipelineNode))
-        return [child for child in children if child in included and not child.cadence]
+        return [follower for follower in node.followers if follower in included]
 
     clocks = [
         zip(node.cadence.between(start, end), repeat(node.rank), repeat(node))

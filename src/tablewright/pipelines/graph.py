@@ -205,7 +205,8 @@ class Graph:
                 order = list(TopologicalSorter({n: n.parents for n in nodes}).static_order())
             except CycleError as error:
                 cycle = error.args[1]
-                path = " -> ".join(node.name for node in cycle)
+                names = [node.name for node in cycle]
+                path = " -> ".join(names if len(names) < 20 else [*names[:9], "...", *names[-9:]])
                 for node in cycle:
                     if _needs_parents(node):
                         self._refuse(node, f"It depends on itself: {path}. Remove one edge.")

@@ -67,6 +67,11 @@ class PipelineNode(Node):
         return not self.upstream and not self.tables
 
     @property
+    def followers(self) -> list[PipelineNode]:
+        """The pipelines that run because this one has."""
+        return [c for c in self.children if isinstance(c, PipelineNode) and not c.cadence]
+
+    @property
     def follows_tables(self) -> bool:
         return self.cadence is None and not self.upstream
 

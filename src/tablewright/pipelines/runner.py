@@ -42,6 +42,8 @@ class Runner:
             board.busy[node] = board.busy_above(node)
             if board.is_taken(node.name):
                 board.busy[node].add(node.name)
+            if decision.rests_on or board.is_taken(node.name):
+                board.deferred.add(node)
             self.recorder.passed_over(node, decision)
             return None
         if decision.verdict != "run":
@@ -66,7 +68,7 @@ class Runner:
         board = self._board
         while True:
             decision = self._policy.decide(node)
-            awaited = board.busy_above(node)
+            awaited = board.busy_above(node).union(decision.rests_on)
             is_idle = decision.slot is None and decision.state == board.state(node.name)
             if is_idle and not awaited and not board.is_taken(node.name):
                 return decision, None
@@ -92,7 +94,8 @@ class Runner:
             versions = decision.versions or {}
             claim = Claim(run, slot, cause, token or "", versions, board.ledger.clock())
             state = state._replace(running=run, last_run=run)
-            self._reserve(node)
+            if not board.state(node.name).reserved_by:
+                self._reserve(node)
         board.save(node.name, state)
         return claim
 

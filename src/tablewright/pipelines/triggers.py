@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 
 from tablewright.pipelines.board import Board, Decision, new_token, slot_token
 from tablewright.pipelines.listing import cell_text
-from tablewright.pipelines.nodes import PipelineNode
+from tablewright.pipelines.nodes import PipelineNode, reachable
 from tablewright.schedule.catch_up import align, owed
 from tablewright.schedule.instants import local
 from tablewright.schedule.state import PipelineState, Signal
@@ -25,6 +25,10 @@ class Triggers:
         self._board = board
         self._tick = tick
         self._flags = set(flags)
+        self._tried: set[int | None] = {None}
+        """Runs whose leftovers this tick has had its chance at, and so does not wait for."""
+        self._reached: dict[PipelineNode, float] = {}
+        """The slot that a dead tick had got to among each pipeline's companions."""
         self.recovering = False
         """While true, only what a dead tick left is taken up, so that slots stay in order."""
 
@@ -38,10 +42,20 @@ class Triggers:
                 for node in changed:
                     board.save(node.name, self._aligned(node, last_tick))
 
-    def has_leftovers(self, nodes: Iterable[PipelineNode]) -> bool:
+    def find_leftovers(self, nodes: Iterable[PipelineNode]) -> bool:
         """Whether any pipeline crashed, or has yet to act on an input's run."""
-        states = ((node, self._board.state(node.name)) for node in nodes)
-        return any(state.crashed or (not n.cadence and self._news(n)) for n, state in states)
+        ledger, found = self._board.ledger, False
+        for node in nodes:
+            crashed = self._board.state(node.name).crashed
+            news = [] if node.cadence else self._news(node).values()
+            found = found or bool(crashed or news)
+            left = {s.run: s.slot for s in news if ledger.tick_state(s.tick) == "crashed"}
+            if crashed:
+                left[crashed] = int(ledger.run(crashed).slot.timestamp())
+            self._tried.update(left)
+            for member in node.companions if left else ():
+                self._reached[member] = max(self._reached.get(member, -math.inf), *left.values())
+        return found
 
     def owes_more(self, node: PipelineNode) -> bool:
         """Whether a pipeline that took a slot in this pass has another one waiting."""
@@ -71,14 +85,20 @@ class Triggers:
             return Decision("skipped", state, "skip=True")
         if state.crashed and not pipeline.skip:
             return self._recovery(state, state.crashed)
-        if self.recovering and (node.cadence or node.follows_tables):
+        if self.recovering and (
+            node.follows_tables or (node.cadence and node not in self._reached)
+        ):
             return Decision("not_due", state)
         if node.cadence:
             due = self._by_clock(node, state)
+            if self.recovering and (due.slot is None or due.slot > self._reached[node]):
+                return Decision("not_due", state)
         else:
             due = self._by_inputs(node, state) if node.upstream else self._by_tables(node, state)
         if due.verdict == "run":
-            return self._unless_hindered(node, state, due)
+            due = self._unless_hindered(node, state, due)
+            keeps_step = node.cadence and pipeline.catch_up == "all" and due.slot is not None
+            return self._in_step(node, state, due) if keeps_step else due
         if not node.cadence and (reason := self._idle_blame(node)):
             return due._replace(verdict="blocked", reason=reason)
         return due
@@ -146,6 +166,33 @@ class Triggers:
                 return Decision("not_due", state, f"backing off after a failure, until {until}")
             token = state.backoff.token
         return Decision("run", state, "", slot, "tables", token)
+
+    def _in_step(self, node: PipelineNode, before: PipelineState, due: Decision) -> Decision:
+        """Under catch_up="all" each slot reaches the followers before the next one starts."""
+        board = self._board
+        # A reservation means that this tick has made sure already, for all the companions.
+        if self.recovering or board.state(node.name).reserved_by:
+            return due
+        group = reachable(node.companions or [node], lambda member: member.followers)
+        names = [member.name for member in group]
+        for member in group:
+            is_left = member in board.deferred and member in node.companions
+            if member is not node and (is_left or self._is_unfinished(member)):
+                reason = f"waits for {member.name} to finish an earlier slot"
+                return Decision("not_due", before, reason, rests_on=names)
+        return due._replace(rests_on=names)
+
+    def _is_unfinished(self, node: PipelineNode) -> bool:
+        """Whether another tick has work in hand for `node`, or died with it since ours began."""
+        board = self._board
+        if board.is_taken(node.name) or board.state(node.name).crashed not in self._tried:
+            return True
+        return not node.cadence and any(
+            signal.run not in self._tried
+            and signal.tick != board.ledger.tick
+            and board.ledger.tick_state(signal.tick) != "ended"
+            for signal in self._news(node).values()
+        )
 
     def _idle_blame(self, node: PipelineNode) -> str | None:
         """What stands in the way of a pipeline that has nothing to act on."""

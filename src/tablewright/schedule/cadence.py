@@ -14,6 +14,7 @@ MONTH = 28 * DAY
 # Filters that let nothing through in this many steps never will: they span a calendar's cycle.
 _SEARCH_STEPS = 20_000
 _LAST_YEAR = 9000
+_SECOND = timedelta(seconds=1)
 
 
 class Filters(NamedTuple):
@@ -91,11 +92,14 @@ class ElapsedCadence(Cadence):
             span = self._filters.refused_span(wall)
             if span is None:
                 return instant
-            edge = span[1] if direction > 0 else span[0] - timedelta(seconds=1)
-            # A clock change on the way makes these differ; the shorter leap passes no slot.
-            by_clock = abs(int((edge - wall).total_seconds()))
-            by_zone = direction * (instant_of(edge, self.tz) - instant)
-            instant += direction * (min(by_clock, by_zone) if by_zone > 0 else by_clock)
+            edge = span[1] if direction > 0 else span[0] - _SECOND
+            leap = edge - wall
+            # A clock change could carry a leap past the edge, so it is approached in halves.
+            while abs(leap) > _SECOND and (
+                wall_clock(instant + leap // _SECOND, self.tz) != wall + leap
+            ):
+                leap = leap // _SECOND // 2 * _SECOND
+            instant += leap // _SECOND
         return None
 
 

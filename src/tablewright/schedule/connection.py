@@ -131,7 +131,7 @@ def connect(address: Address, *, create: bool) -> Connection:
         connection = PostgresConnection(address)
     else:
         path = address.side_folder / LEDGER_FILE
-        connection = SqliteConnection(path if create or path.exists() else None)
+        connection = SqliteConnection(path if create or path.exists() else None, reading=not create)
     try:
         if connection.has_tables():
             connection.check_format()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,15 +21,22 @@ class SqliteConnection(Connection):
 
     id_type = "integer primary key"
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, *, reading: bool = False) -> None:
         self._path = path
         self._held: tuple[int, sqlite3.Connection] | None = None
         self._synchronous = ""
         with self._translating():
+            address = ":memory:"
             if path:
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                address = path.as_uri()
+                # SQLite's shared memory needs a writable folder; with no log, the file is whole.
+                is_frozen = not os.access(path.parent, os.W_OK) and not os.path.exists(
+                    f"{path}-wal"
+                )
+                address += "?immutable=1" * (reading and is_frozen)
             self._sqlite = sqlite3.connect(
-                path or ":memory:", timeout=LOCK_WAIT_SECONDS, isolation_level=None
+                address, timeout=LOCK_WAIT_SECONDS, isolation_level=None, uri=True
             )
 
     def execute(self, sql: str, params: Sequence[object] = ()) -> list[tuple[Any, ...]]:
