@@ -16,7 +16,10 @@ POLL_SECONDS = 0.004
 
 class Ticket:
     def __init__(self, folder: Path, *, write: bool) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
+        # The store's side folder also holds logs and spilled rows, so it is its owner's alone.
+        folder.parent.parent.mkdir(parents=True, exist_ok=True)
+        folder.parent.mkdir(mode=0o700, exist_ok=True)
+        folder.mkdir(exist_ok=True)
         self._folder = folder
         self._name = f"{time.time_ns():020d}-{os.getpid()}-{'write' if write else 'read'}"
         self._lock = self._take()
