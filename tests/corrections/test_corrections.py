@@ -7,6 +7,7 @@ import uuid
 import pytest
 
 import tablewright as tw
+from tablewright.corrections import lookup, overlay
 from tests.corrections.cardiac import COLUMNS, EVIDENCE, ROWS, Cardiac
 
 AGES = {"K1": 60, "K2": 65, "K3": 70}
@@ -162,6 +163,41 @@ def test_corrections_of_a_cell_chain_and_conflicts_wait_for_a_supersede(cardiac)
     assert (cardiac.shown()["K3"], cardiac.stale()) == (75, {})
     counts = {"pending": 1, "applied": 1, "stale": 0, "baked": 0, "rejected": 1, "superseded": 1}
     assert cardiac.corrections.counts() == counts
+
+
+def test_corrections_that_cancel_out_leave_the_row_untouched(cardiac):
+    there = cardiac.correct("K3", "age", 70, 71)
+    back = cardiac.propose("K3", "age", 71, 70)
+    cardiac.decide(there, "reject")
+    version = cardiac.table.version
+    cardiac.accept([there, back])
+    assert (cardiac.table.version, cardiac.stale()) == (version, {})
+
+
+def test_a_write_or_a_decision_reads_only_the_corrections_it_touches(store, monkeypatch, tmp_path):
+    table, corrections = store.table("t", key="id", corrections=True), store.corrections("t")
+    table.replace([{"id": n, "n": 0} for n in range(300)])
+    lines = "".join(f"{n},n,0,1\n" for n in range(200))
+    (tmp_path / "r.csv").write_text("id,variable,prior,value\n" + lines)
+    last, *others = corrections.propose_file(tmp_path / "r.csv", **EVIDENCE)
+    corrections.decide(others, "accept")
+
+    resolved, real = [], overlay.resolve
+    monkeypatch.setattr(overlay, "resolve", lambda *a: resolved.append(len(a[0])) or real(*a))
+    corrections.decide(last, "accept")
+    table.upsert([{"id": 7, "n": 5}, {"id": 250, "n": 5}])
+    assert resolved == [1, 1]
+    assert store.log()[0].tables["t"] == (0, 2, 0)
+
+
+def test_work_in_several_batches_gives_the_same_table(store, monkeypatch):
+    monkeypatch.setattr(lookup, "CELLS_AT_ONCE", 1)
+    cardiac = Cardiac(store)
+    ids = [cardiac.propose(key, "age", age, 1) for key, age in AGES.items()]
+    cardiac.accept([cardiac.propose_key("K2", "K9"), *ids])
+    cardiac.reload(K1={"age": 2}, K2={"weight": 1.0}, K3={"weight": 1.0})
+    assert cardiac.shown() == {"K1": 2, "K9": 1, "K3": 1}
+    store.check()
 
 
 def test_reloads_make_corrections_stale_and_fresh_again(cardiac, store):

@@ -18,7 +18,7 @@ K3,emrn,E3,NA,chart 4
 """
 TYPED_IN_NORWAY = """\ufeffReview of March\r
 \r
- CCFID ;Variable;Prior;Value;Evidence_Ref;note\r
+ CCFID ;Variable;Prior;Value;Evidence Ref;note\r
 K1; Weight ;80,5;81,25;chart 1;x\r
 ;;;;;\r
 K2;died;03.02.2020;13.02.2020;chart 2;\r

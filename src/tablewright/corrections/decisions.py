@@ -1,6 +1,7 @@
 """Decisions on corrections. Each one commits together with its effect on the table."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -18,6 +19,7 @@ from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 
 DECISIONS = ("accept", "reject", "supersede", "bake")
+_ABOUT_DECIDING = ["correction_id", "proposed_by", "proposed_user", "_tw_decision"]
 
 
 @dataclass(frozen=True)
@@ -79,12 +81,21 @@ def decide(
     entry = {"decision": decision, "reason": reason, "decided_by": by or user}
     entry |= {"decided_user": user, "decided_at": datetime.now(UTC).isoformat()}
     ledgers.append(tx, ledger.decisions, [entry | {"correction_id": str(n)} for n in changing])
-    publish(tx, ledger, base, parts, () if stands else changing)
+    rows_changing = _surely_changed(parts, decided) if decision == "accept" else set()
+    publish(tx, ledger, base, parts, () if stands else changing, rows_changing)
     stale = {number: why for part in parts for number, why in part.resolution.stale.items()}
     return Decided(tx.next_version, decision, tuple(changing), dict(sorted(stale.items())))
 
 
-_ABOUT_DECIDING = ["correction_id", "proposed_by", "proposed_user", "_tw_decision"]
+def _surely_changed(parts: Sequence[Resolved], accepted: dict[int, Standing]) -> set[Key]:
+    """The rows with a cell on which exactly one of these applies; two might cancel out."""
+    applied = Counter(
+        (row, accepted[number].variable)
+        for part in parts
+        for number, row in part.resolution.rows.items()
+        if number in accepted and number not in part.resolution.stale
+    )
+    return {row for (row, _), count in applied.items() if count == 1}
 
 
 def _refuse_conflicts(part: Resolved, accepted: dict[int, Standing]) -> None:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -76,17 +76,25 @@ def publish(
     base: StoredTable,
     parts: Iterable[Resolved],
     withdrawn: Sequence[int] = (),
+    changing: Set[Key] = frozenset(),
 ) -> None:
-    """Write resolved rows and their stale entries. `withdrawn` corrections no longer stand."""
+    """Write resolved rows and their stale entries. `withdrawn` corrections no longer stand.
+
+    Rows known to be `changing` need no comparison, which on a wide table is half the work.
+    """
     # A correction counts however small it is.
     table = dataclasses.replace(ledger.table, options={})
     judged, stale = list(withdrawn), []
     for part in parts:
         shown = part.shown_keys
-        if (vacated := set(part.keys) - set(shown)) and table.head.rows:
-            staged = stage_keys(tx.session, table.key_columns, vacated)
+        all_change = changing >= set(part.base.keys)
+        leaving = set(part.keys) - set(() if all_change else shown)
+        if leaving and table.head.rows:
+            staged = stage_keys(tx.session, table.key_columns, leaving)
             tx.tally(table).writes += bool(tx.retire(table, among(table.key_columns, staged.sql)))
-        if shown:
+        if shown and all_change:
+            tx.append(table, f"select * from {corrected_rows(base, part).sql} q")
+        elif shown:
             writes.upsert(tx, table, corrected_rows(base, part))
         judged += [correction.id for correction in part.corrections]
         stale += [

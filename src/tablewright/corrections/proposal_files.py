@@ -48,14 +48,17 @@ def read_proposals(
     given = [c for c in naming_columns(table) if fold(stored_name(c.name)) in present]
     names = tuple(c.name for c in addressing(table, [c.name for c in given], alt_key))
     key = {stored_name(column.name): column.type for column in given}
-    optional = [name for name in _OPTIONAL if name in present and name not in key]
+    # Evidence under the heading "Evidence Ref" must not be ignored as a stray column.
+    headings = {_letters(heading): heading for heading in present - set(map(fold, key))}
+    optional = {headings[_letters(n)]: n for n in _OPTIONAL if _letters(n) in headings}
     columns = key | _REQUIRED | dict.fromkeys(optional, "text")
     with read_rows(file, columns=columns, extra="ignore", table=label, private=True) as found:
         rows = pa.Table.from_batches(found.batches(), arrow_schema(columns))
     source = file_source(file, Matcher(columns, "ignore", label, private=True))
     places = [piece.place(at) for piece in source.pieces() for at in range(piece.batch.num_rows)]
 
-    records = rows.select([*_REQUIRED, *optional]).to_pylist()
+    stated = rows.select([*_REQUIRED, *optional])
+    records = stated.rename_columns([*_REQUIRED, *optional.values()]).to_pylist()
     refusals: dict[int, Refused] = {}
     by_variable = defaultdict(list)
     for at, record in enumerate(records):
@@ -78,6 +81,10 @@ def read_proposals(
         draft = Draft(names, address, variable, prior, value, kind, reference, by, mark)
         drafts.append(refusals.get(at) or replace(draft, also=tuple(naming.items())))
     return ProposalFile(drafts, places)
+
+
+def _letters(heading: str) -> str:
+    return "".join(filter(str.isalnum, heading))
 
 
 def _respell_values(
