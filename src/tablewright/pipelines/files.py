@@ -7,6 +7,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,12 @@ def read_folder(folder: Path) -> dict[str, bytes]:
 def write_folder(folder: Path, contents: Mapping[str, bytes]) -> None:
     for name, content in contents.items():
         _place(folder, name).write_bytes(content)
+
+
+def sync_file(path: Path) -> None:
+    """Wait until the file's bytes would survive a power cut."""
+    with open(path, "rb+") as file:
+        os.fsync(file.fileno())
 
 
 def read_manifest(folder: Path) -> dict[str, Any] | None:
@@ -118,6 +125,9 @@ class Folder:
         manifest = {"tablewright": 1, "pipeline": self._pipeline, **facts}
         manifest["files"] = dict(sorted(self._files.items()))
         (self.gathered / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
+        for _, path in files_in(self.gathered):
+            with suppress(PermissionError):  # a plan may have made its file read-only
+                sync_file(path)
         self.gathered.rename(self._ready)
 
     def publish(self) -> None:

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from tablewright.declarations.types import widens
 from tablewright.engines.types import arrow_schema
+from tablewright.pipelines.files import sync_file
 from tablewright.pipelines.pieces import Piece, Shape, new_file, write_file
 from tablewright.pipelines.staging import Pile
 
@@ -58,6 +59,5 @@ def read_kept(path: Path) -> Kept | None:
 
 def settle(draft: Path, path: Path) -> None:
     """Give a file its name only once its bytes would survive a power cut."""
-    with open(draft, "rb+") as file:
-        os.fsync(file.fileno())
+    sync_file(draft)
     os.replace(draft, path)
