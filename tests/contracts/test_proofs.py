@@ -26,6 +26,7 @@ def test_nine_in_ten_typical_claims_are_proved(engine):
 NONNEGATIVE = {"cases": ["cases >= 0", "rate >= 0"]}
 FALSE_CLAIMS = [
     ("select sum(cases) as n from cases", NONNEGATIVE, "n >= 0"),
+    ("select avg(rate) as r from cases group by week", {"cases": "rate between 0 and 1"}, "r <= 1"),
     ("select rate - rate as zero from cases", NONNEGATIVE, "zero = 0"),
     ("select rate * 0 as zero from cases", NONNEGATIVE, "zero <= 0"),
     ("select rate + 1 as more, rate from cases", NONNEGATIVE, "more > rate"),

@@ -75,7 +75,8 @@ class Trial:
                 results.append(
                     self.store.sql(f"with {tables} select *, '{name}' as dataset from ({query}) q")
                 )
-            except (tw.QueryError, tw.DefinitionError):  # An overflow, or SQL PostgreSQL lacks.
+            except (tw.QueryError, tw.DataError, tw.DefinitionError):
+                # An overflow, or SQL that PostgreSQL lacks.
                 self.tally["failed runs"] += 1
         self.tally["runs"] += len(results)
         if not results:

@@ -151,7 +151,8 @@ class Group:
         if isinstance(function, exp.Median) and source in FLOATS:
             return  # Between two infinities it is NaN.
         # A mean is a rounded sum over a count. It is exact at bounds whose multiples stay exact.
-        up_to = 1 if source == "real" else SMALL / 10 ** scale_of(source)
+        # A float sum that is merged from changes drifts in its last digits, so has only a sign.
+        up_to = 0 if source in FLOATS else SMALL / 10 ** scale_of(source)
         low, high = terms.least.term, terms.greatest.term
         keep_bounds(self.model, low, high, result.term, up_to=up_to, when=result.present)
 
