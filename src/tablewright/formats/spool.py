@@ -1,8 +1,11 @@
 """Rows kept for later: in memory while they are few, then in private temporary files."""
 
+import errno
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,10 +14,23 @@ import pyarrow as pa
 
 from tablewright.engines.rows import Rows
 from tablewright.engines.types import arrow_schema
+from tablewright.errors import StoreError
 from tablewright.formats.pieces import Piece, Source
 
 MEMORY_BYTES = 128 * 2**20
 _ROW_GROUP_BYTES = 16 * 2**20
+
+
+@contextmanager
+def _needing_room() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(
+            f"Rows could not be kept in {tempfile.gettempdir()}: "
+            f"{os.strerror(error.errno or errno.EIO)}. "
+            "Make room there, or set TMPDIR to another folder."
+        ) from None
 
 
 class Spool:
@@ -37,6 +53,7 @@ class Spool:
         if self._bytes > (_ROW_GROUP_BYTES if self._writer else MEMORY_BYTES):
             self._flush()
 
+    @_needing_room()
     def rows(self, columns: dict[str, str]) -> Rows:
         if self._writer is None:
             table = pa.Table.from_batches(self._batches, arrow_schema(columns))
@@ -63,10 +80,12 @@ class Spool:
 
     def close(self) -> None:
         if self._writer is not None:
-            self._writer.close()
+            with suppress(OSError):
+                self._writer.close()
         if self._folder is not None:
             shutil.rmtree(self._folder, ignore_errors=True)
 
+    @_needing_room()
     def _flush(self) -> None:
         import pyarrow.parquet as pq
 
@@ -83,6 +102,7 @@ class Spool:
         self._writer.write_table(table, row_group_size=122_880)
         self._batches, self._bytes = [], 0
 
+    @_needing_room()
     def _save(self, batch: pa.RecordBatch) -> Path:
         path = self._new_path(".arrows")
         with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, batch.schema) as writer:
