@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 import tablewright as tw
@@ -87,11 +88,11 @@ def _write_parquet(path: Path, rows: int, wanted: int) -> list[dict[str, str]]:
 
 
 def _verify(master: pa.Table, plain: pa.Table, cells: list[dict[str, str]]) -> None:
-    order, plain_order = (pa.compute.sort_indices(table["id"]) for table in (master, plain))
+    order, plain_order = (pc.sort_indices(table["id"]) for table in (master, plain))
     differing = set()
     for name in plain.column_names:
         ours, theirs = master[name].take(order), plain[name].take(plain_order)
-        rows = pa.compute.indices_nonzero(pa.compute.not_equal(ours, theirs)).to_pylist()
+        rows = pc.indices_nonzero(pc.not_equal(ours, theirs)).to_pylist()
         differing |= {(f"K{row:07}", name, ours[row].as_py()) for row in rows}
     assert differing == {(cell["id"], cell["variable"], -1) for cell in cells}
 
@@ -139,8 +140,6 @@ def _build(folder: Path, rows: int) -> None:
 
 
 def _step(step: str, folder: Path, rows: int) -> dict[str, float]:
-    import resource
-
     master, started = tw.Master.load(folder / "master.yml"), time.perf_counter()
     ended: dict[str, float] = {}
 
@@ -159,9 +158,15 @@ def _step(step: str, folder: Path, rows: int) -> dict[str, float]:
         assert (result.verdict, result.write.added) == ("pass", rows)
         stages["load"] = ended["Loading"] - ended["Hashing"]
         stages["parity"] = ended["Comparing"] - ended["Loading"]
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**30
-    return {"seconds": time.perf_counter() - started, "peak_gib": peak} | stages
+    return {"seconds": time.perf_counter() - started, "peak_gib": _peak_bytes() / 2**30} | stages
+
+
+def _peak_bytes() -> int:
+    if sys.platform == "linux":  # where getrusage would count the parent's peak too
+        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 if __name__ == "__main__":
