@@ -151,3 +151,20 @@ def test_the_fingerprint_follows_the_code_and_not_its_place():
     assert fingerprint(source) == fingerprint("# a comment\n\n" + source)
     edits = [source, source.replace("= 1", "= 2"), source.replace(":LIMIT", "LIMIT:")]
     assert len({*map(fingerprint, edits), fingerprint(source, version=2)}) == 4
+
+
+def test_a_purge_erases_only_the_partitions_of_the_erased_rows(store):
+    cases = load(store, "cases", CASES, ("a", 1), ("b", 2), ("b", 3))
+    whole = tw.derived("whole", lambda cases: cases, inputs=["cases"])
+    nodes = [counting([]), tw.derived("total", "select sum(peak) as total from peaks"), whole]
+    store.refresh(*nodes)
+    store.release("paper")
+
+    assert cases.purge("n = 3").lost == (("whole", "paper"),)
+
+    assert store.table("peaks").read(release="paper").to_pylist() == [{"county": "a", "peak": 1}]
+    assert store.table("total").read(release="paper")["total"].to_pylist() == [1]
+    assert rows(store, "whole") == []
+    store.refresh(*nodes)
+    assert rows(store, "peaks") == rows(store, "whole") == [("a", 1), ("b", 2)]
+    store.check()

@@ -108,7 +108,7 @@ def derived(  # type: ignore[misc]
     description: str | None = None,
     sink: Any = None,
 ) -> Derived | Callable[[Any], Derived]:
-    """Declare a derived table from SQL, a `.sql` path or an Ibis expression, or decorate a function.
+    """Declare a derived table from SQL, a `.sql` path or Ibis, or decorate a function as one.
 
     A function is called with one `pyarrow.Table` for each of `inputs`, once for each changed
     value of `partition_by`. Editing it recomputes the table; so does a new `version`, for edits

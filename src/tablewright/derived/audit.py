@@ -48,7 +48,8 @@ def differing_rows(snap: Snapshot, table: StoredTable, rows: str, *, rounded: bo
     if rounded and floats:
         # Rows that agree in all else are paired off in the order of their floats.
         exact = [name for name in names if name not in floats]
-        nth = f"row_number() over (partition by {listed(exact, ['weight'])} order by {listed(floats)})"
+        side = listed(exact, ["weight"])
+        nth = f"row_number() over (partition by {side} order by {listed(floats)})"
         apart = [
             f"count({c}) = 1 or (max({c}) <> min({c}) "
             f"and max({c}) - min({c}) > 1e-9 * (1 + min(abs({c}))))"

@@ -79,8 +79,8 @@ def plan_query(node: Derived, lookup: Lookup, dialect: Dialect | str = DUCKDB) -
         # A collation would go with the values, and make 'a' pass for 'A' in the diff.
         names = [f"r{position}" for position in range(len(plan.columns))]
         kinds = zip(names, plan.columns.values(), strict=True)
-        values = ", ".join(f"decode(encode({n}))" if kind == "text" else n for n, kind in kinds)
-        plan.direct = f"select {values} from ({plan.direct}) q({', '.join(names)})"
+        plain = ", ".join(f"decode(encode({n}))" if kind == "text" else n for n, kind in kinds)
+        plan.direct = f"select {plain} from ({plan.direct}) q({', '.join(names)})"
     return plan
 
 
@@ -137,9 +137,11 @@ def _operators(
             raise Unsupported("an expression that is spelled differently in GROUP BY")
         for source in operator.inputs:
             needed[source] |= wanted & set(source.columns)
-        if isinstance(operator, Stateful):
-            if not [canonical_type(kind) for kind in operator.state_columns.values()]:
-                raise Unsupported("a window or a LIMIT of no columns")
+        # A type that no table can hold raises, and so also rules maintaining out.
+        if isinstance(operator, Stateful) and not [
+            *map(canonical_type, operator.state_columns.values())
+        ]:
+            raise Unsupported("a window or a LIMIT of no columns")
     return operators
 
 

@@ -25,7 +25,8 @@ def erase_descendants(db: Database) -> list[Record]:
     """Erase the history and state of each table that a purge has not reached yet.
 
     A query is run again for the present and for each release that its definition stood in. A
-    function cannot be, so its table loses its releases and is empty until its next refresh.
+    function cannot be: unless `erase_partitions` has dealt with it, its table loses its releases
+    and is empty until its next refresh.
     """
     failed: set[str] = set()
     while True:
@@ -39,6 +40,35 @@ def erase_descendants(db: Database) -> list[Record]:
             if eraser is None or eraser.current in failed:
                 raise
             failed.add(eraser.current)
+
+
+def erase_partitions(tx: Transaction, source: StoredTable, current: str, past: str) -> None:
+    """As rows are erased, erase the partitions that functions made of them, and no more."""
+    for record in records.load_all(tx):
+        if not record.by_partition or record.lineage.get(str(source.id)) != source.epoch:
+            continue
+        table, names = tx.table(record.node.name), record.node.partition_by
+        if not (_always_had(source, names) and _always_had(table, names)):
+            continue
+        pairs = list(zip(source.select(names), table.select(names), strict=True))
+        listed = ", ".join(theirs.physical for theirs, _ in pairs)
+        keys = tx.session.temp(
+            f"select {listed} from {source.current} t where {current} union "
+            f"select {listed} from {source.past} t where {past}"
+        )
+        same = " and ".join(
+            tx.dialect.same(f"k.{theirs.physical}", f"t.{ours.physical}", ours.type)
+            for theirs, ours in pairs
+        )
+        touched = f"exists (select 1 from {keys.sql} k where {same})"
+        erasure.erase_rows(tx, table, touched, touched)
+        record.lineage[str(source.id)] = source.epoch + 1
+        records.save(tx, record)
+
+
+def _always_had(table: StoredTable, names: tuple[str, ...]) -> bool:
+    found = [[layout.by_name.get(fold(name)) for name in names] for layout in table.layouts]
+    return all(found[-1]) and all(columns == found[-1] for columns in found)
 
 
 def behind(record: Record, epochs: Mapping[int, int]) -> bool:

@@ -11,13 +11,14 @@ from tablewright.derived import plan_cache
 from tablewright.derived.audit import differences
 from tablewright.derived.feeds import Feed
 from tablewright.derived.operators.evaluation import CheaperToRecompute, Evaluation
-from tablewright.derived.operators.operator import Operator, listed
+from tablewright.derived.operators.operator import Operator
 from tablewright.derived.plan import STATE_PREFIX, Plan
 from tablewright.derived.report import StageRefresh
+from tablewright.derived.sink import write_changes
 from tablewright.derived.step import Step, Turn
 from tablewright.engines.session import Relation
 from tablewright.errors import RefreshError
-from tablewright.storage import deltas, schema, writes
+from tablewright.storage import schema, writes
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.writes import Write
 
@@ -86,15 +87,7 @@ class QueryStep(Step):
         size, work = run.estimate(plan.root)
         run.weigh(plan.root, work, size, "its input")
         self.turn.maintaining = True
-        changes = run.changes(plan.root)
-        if changes is None:
-            return None
-        named = [
-            f"{self.tx.dialect.cast(own, column.type) if run.postgres else own} as {column.physical}"
-            for own, column in zip(plan.root.columns, table.columns, strict=True)
-        ]
-        signed = f"select {listed(named)}, w as weight from ({changes}) q"
-        return writes.apply(self.tx, table, deltas.netting(self.tx.session, table, signed))
+        return write_changes(self.tx, table, plan, run)
 
     def _recompute(self) -> Write:
         plan, tx = self.plan, self.tx

@@ -56,6 +56,7 @@ class Record:
     """`signature` identifies the plan, and so what the state tables mean.
 
     `lineage` has the epoch, as of the last erasure here, of every table that was ever read.
+    `by_partition` says that every stored row, past ones too, came from its own partition alone.
     `helper` names the node that a hidden table serves.
     `closed` is a condition on the groups whose accumulators have been dropped.
     """
@@ -69,6 +70,7 @@ class Record:
     clock: str | None = None
     closed: str | None = None
     helper: str | None = None
+    by_partition: bool = False
     memory: dict[str, Any] = field(default_factory=dict)
 
     @cached_property

@@ -176,6 +176,9 @@ class Step(ABC):
         """Drop the accumulators of time buckets that end before a time. Gives open and dropped."""
         return None
 
+    def _partitioned_like(self, earlier: Record) -> bool:
+        return earlier.by_partition and earlier.node.partition_by == self.node.partition_by
+
     def _save(self) -> None:
         tx, earlier = self.tx, self.record
         epochs = {str(cursor.id): cursor.epoch for cursor in self.cursors.values()}
@@ -190,6 +193,7 @@ class Step(ABC):
             self.clock,
             self.closed,
             self.helper,
+            bool(self.node.partition_by) and (earlier is None or self._partitioned_like(earlier)),
             self.memory,
         )
         for name, cursor in self.cursors.items():

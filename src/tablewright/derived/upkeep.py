@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import datetime as dt
+from functools import partial
 
 from tablewright.declarations.names import fold
 from tablewright.derived import plan_cache, records
 from tablewright.derived.audit import differences
 from tablewright.derived.feeds import Feed
 from tablewright.derived.plan import Plan
-from tablewright.derived.purging import erase_descendants
+from tablewright.derived.purging import erase_descendants, erase_partitions
 from tablewright.derived.records import Cursor
 from tablewright.derived.refresh import refresh
 from tablewright.storage import schema
@@ -64,6 +65,10 @@ def drop(tx: Transaction, table: StoredTable) -> None:
     for doomed in (*helpers, table.name):
         schema.drop_table(tx, tx.table(doomed))
         records.forget(tx, doomed)
+
+
+def before_purge(tx: Transaction) -> None:
+    tx.on_erase.append(partial(erase_partitions, tx))
 
 
 def after_purge(db: Database, name: str) -> None:

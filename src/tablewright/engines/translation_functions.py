@@ -22,8 +22,7 @@ _NAN, _INFINITY = "cast('NaN' as float8)", "cast('Infinity' as float8)"
 _PARTS = {
     **{part: part for part in ("year", "quarter", "month", "week", "day", "hour", "minute")},
     **{part: part for part in ("second", "isoyear", "isodow", "dow", "doy", "epoch")},
-    **{"dayofweek": "dow", "dayofyear": "doy", "dayofmonth": "day", "weekofyear": "week"},
-}
+} | {"dayofweek": "dow", "dayofyear": "doy", "dayofmonth": "day", "weekofyear": "week"}
 _SECONDS = {"second": 1, "minute": 60, "hour": 3_600, "day": 86_400}
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _FORMATS = {"Y": "YYYY", "m": "MM", "d": "DD", "H": "HH24", "M": "MI", "S": "SS"}

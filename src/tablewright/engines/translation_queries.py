@@ -1,4 +1,4 @@
-"""Whole queries in the plain form that PostgreSQL reads: no DuckDB shorthand, every name resolved."""
+"""Whole queries in the form that PostgreSQL reads: no DuckDB shorthand, every name resolved."""
 
 from __future__ import annotations
 

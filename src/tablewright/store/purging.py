@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tablewright.corrections import base
-from tablewright.derived.upkeep import after_purge
+from tablewright.derived.upkeep import after_purge, before_purge
 from tablewright.errors import Error, StoreError
 from tablewright.storage import erasure, schema
 from tablewright.storage.database import Database
@@ -56,6 +56,7 @@ def purge(db: Database, name: str, where: str, params: Parameters, message: str 
             "A purge rewrites the store's files, so it cannot be part of a transaction."
         )
     with db.write(message=message) as tx:
+        before_purge(tx)
         readable = _readable_releases(tx)
         unfinished = None if tx.find(name) else tx.find(base.landing_name(name))
         if unfinished is None:

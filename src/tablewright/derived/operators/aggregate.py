@@ -41,8 +41,7 @@ class Aggregate(Stateful):
         return {"n": "bigint"} | {c: t for a in self.accumulators for c, t in a.columns.items()}
 
     def rows(self, run: Evaluation, *, old: bool = False) -> str:
-        items = [f"{self.results[c]} as {c}" if c in self.results else c for c in self.columns]
-        return f"select {listed(items)} from ({run.stored(self, old=old)}) g"
+        return f"select {listed(_named(self._values()))} from ({run.stored(self, old=old)}) g"
 
     def computed(self, run: Evaluation) -> str:
         fresh = self._grouped(run, self.inputs[0].rows(run))
@@ -63,25 +62,31 @@ class Aggregate(Stateful):
         merged = run.temp(self._merged(run, changes))
         if not merged.count:
             return None
-        touched = self._with_rereads(run, merged.sql)
+        touched = run.groups[self] = self._with_rereads(run, merged.sql)
         alive = f"select {listed(self.state_columns)} from {touched} where {self._alive}"
         earlier = listed(self.keys, (f"old_{c} as {c}" for c in self._measures), ["stored_at"])
         stored = f"select {earlier} from {touched} where old_n is not null"
         run.replace_keys(self, self.keys, f"select * from {touched}", stored, alive)
-        results = {c: self.results.get(c, c) for c in self.columns}
-        before = _named(
-            results | {c: _MEASURE.sub(r"old_\g<0>", sql) for c, sql in self.results.items()}
-        )
         visible = dict.fromkeys(_MEASURE.findall(" ".join(self.results.values())))
         moved = [f"{column} is distinct from old_{column}" for column in visible]
         differs = " or ".join(["old_n is null", "n = 0", *moved])
+        differing = f"from {touched} where ({differs})"
         return union_all(
-            f"select {listed(values, [f'{sign} as w'])} from {touched} where {exists} and ({differs})"
+            f"select {listed(values, [f'{sign} as w'])} {differing} and {exists}"
             for values, sign, exists in (
-                (before, -1, "old_n is not null"),
-                (_named(results), 1, self._alive),
+                (_named(self._values(old=True)), -1, "old_n is not null"),
+                (_named(self._values()), 1, self._alive),
             )
         )
+
+    def changed_groups(self, run: Evaluation, shown: list[str]) -> tuple[str, str]:
+        """After `changes`: the keys of the groups that differ in these columns, and their rows."""
+        before, after = self._values(old=True), self._values()
+        moved = [f"({before[c]}) is distinct from ({after[c]})" for c in shown if c in self.results]
+        differs = " or ".join(["old_n is null", f"not ({self._alive})", *moved])
+        groups = f"from {run.groups[self]} where ({differs})"
+        values = listed(f"{after[name]} as r{position}" for position, name in enumerate(shown))
+        return f"select {listed(self.keys)} {groups}", f"select {values} {groups} and {self._alive}"
 
     def keep(self, needed: set[str]) -> set[str]:
         super().keep(needed)
@@ -101,6 +106,12 @@ class Aggregate(Stateful):
     @property
     def _alive(self) -> str:
         return "n > 0" if self.keys else "true"
+
+    def _values(self, *, old: bool = False) -> dict[str, str]:
+        """Each column of a group, from its accumulators or from their `old_*` values."""
+        prefixed = r"old_\g<0>" if old else r"\g<0>"
+        results = {name: _MEASURE.sub(prefixed, sql) for name, sql in self.results.items()}
+        return {name: results.get(name, name) for name in self.columns}
 
     def _by_group(self, values: Mapping[str, str], rows: str) -> str:
         group = f" group by {listed(self.keys)}" if self.keys else ""

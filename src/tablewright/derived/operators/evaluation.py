@@ -43,6 +43,8 @@ class Evaluation:
         self.states = dict(states)
         # For each state that this pass has changed, a query for what it held before.
         self._earlier: dict[Operator, str] = {}
+        # For each aggregate, the table of the groups that this pass has touched.
+        self.groups: dict[Operator, str] = {}
         self._session = session
         self._feeds = feeds
         self._changes: dict[Operator, str | None] = {}

@@ -85,7 +85,8 @@ class Lookup(Operator):
         after = f"select * from {near}"
         if changes is None:
             return after, after
-        undone = f"select {listed(right.columns, ['-w'])} from ({run.matching(changes, asked, self.match)}) d"
+        reached = run.matching(changes, asked, self.match)
+        undone = f"select {listed(right.columns, ['-w'])} from ({reached}) d"
         before = run.net(right.columns, union_all([signed(right.columns, near, 1), undone]))
         return f"select {listed(right.columns)} from ({before}) d", after
 

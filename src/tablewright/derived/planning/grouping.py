@@ -108,7 +108,7 @@ def _tie_keeping(build: Builder, node: exp.Expr, slot: str) -> exp.Expr | None:
     build.column_types[f"was_{slot}"] = build.column_types[slot]
     stored = exp.NullSafeNEQ(this=grouped(values[0].copy()), expression=exp.column(f"was_{slot}"))
     ordered = exp.Order(this=values[0].copy(), expressions=[*order, exp.Ordered(this=stored)])
-    tests = [grouped(value).is_(exp.Null()).not_() for value in present]
+    tests: list[exp.Expr] = [grouped(value).is_(exp.Null()).not_() for value in present]
     tests += [call.where.copy()] if call.where else []
     first = exp.First(this=ordered)
     return exp.Filter(this=first, expression=exp.Where(this=exp.and_(*tests))) if tests else first

@@ -1,0 +1,56 @@
+"""Writing a maintained query's difference to its table."""
+
+from __future__ import annotations
+
+from tablewright.derived.operators.aggregate import Aggregate
+from tablewright.derived.operators.evaluation import Evaluation
+from tablewright.derived.operators.operator import listed
+from tablewright.derived.operators.select import Select
+from tablewright.derived.plan import Plan
+from tablewright.storage import deltas, writes
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
+from tablewright.storage.writes import Write
+
+
+def write_changes(tx: Transaction, table: StoredTable, plan: Plan, run: Evaluation) -> Write | None:
+    changes = run.changes(plan.root)
+    if changes is None:
+        return None
+    if found := _one_row_a_group(plan):
+        return _swap_groups(tx, table, run, *found)
+    named = [
+        f"{tx.dialect.cast(own, column.type) if run.postgres else own} as {column.physical}"
+        for own, column in zip(plan.root.columns, table.columns, strict=True)
+    ]
+    signed = f"select {listed(named)}, w as weight from ({changes}) q"
+    return writes.apply(tx, table, deltas.netting(tx.session, table, signed))
+
+
+def _one_row_a_group(plan: Plan) -> tuple[Aggregate, list[str]] | None:
+    """The aggregate and its column for each of the table's, if the table is just its groups."""
+    root = plan.root
+    if not isinstance(root, Select) or root.where or root.copies:
+        return None
+    top = root.inputs[0]
+    shown = [root.values.get(name, name).strip('"') for name in root.columns]
+    if isinstance(top, Aggregate) and set(top.keys) <= set(shown) <= set(top.columns):
+        return top, shown
+    return None
+
+
+def _swap_groups(
+    tx: Transaction, table: StoredTable, run: Evaluation, top: Aggregate, shown: list[str]
+) -> Write:
+    """Groups are unique, so their keys find the old rows and nothing needs netting or counting."""
+    leaving, arriving = top.changed_groups(run, shown)
+    stored = dict(zip(shown, table.columns, strict=True))
+    keys = listed(
+        (f"{stored[key].physical} as {key}" for key in top.keys), [f"{tx.dialect.row_id} as rid"]
+    )
+    old = run.matching(f"select {keys} from {table.current}", leaving, run.same(top.keys, "i", "k"))
+    removed = tx.retire(table, tx.dialect.among_rows("t", f"select rid from ({old}) o"))
+    added = tx.append(table, arriving)
+    if added or removed:
+        tx.tally(table).writes += 1
+    return Write(table.head.version, added, 0, removed)
