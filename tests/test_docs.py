@@ -12,6 +12,9 @@ from pathlib import Path
 
 import pytest
 
+import tablewright as tw
+from tablewright.cli.commands import COMMANDS
+
 ROOT = Path(__file__).resolve().parents[1]
 FENCE = re.compile(r'^```(\w*)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -61,3 +64,15 @@ def test_links_lead_somewhere(page):
     prose = FENCE.sub("", page.read_text(encoding="utf-8"))
     targets = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_names_everything_public():
+    text = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    commands = [name for group in COMMANDS.values() for name in group]
+    assert [name for name in tw.__all__ if not re.search(rf"tw\.{name}\b", text)] == []
+    assert [name for name in commands if f"`{name}`" not in text] == []
+
+
+def test_the_readme_lists_every_page():
+    text = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in text] == []

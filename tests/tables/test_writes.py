@@ -84,6 +84,18 @@ def test_a_scope_of_many_values(store):
     assert counts(t.replace(pairs((5, 0)), {"id": range(1000)})) == (0, 1, 999)
 
 
+def test_a_large_comparison_is_made_in_key_ranges(store, monkeypatch):
+    monkeypatch.setattr("tablewright.storage.slices.ROWS_PER_SLICE", 100)
+    t = simple(store)
+    t.replace(pairs(*((i, i) for i in range(1000))))
+    rows = pairs(*((i, i + (i % 10 == 0)) for i in range(-5, 1005) if i != 501))
+    for bad, fault in (((None, 0), "NULL in the key"), ((700, 701), "duplicate key")):
+        with pytest.raises(tw.DataError, match=fault):
+            t.replace(rows + pairs(bad))
+    assert counts(t.replace(rows)) == (10, 100, 1)
+    assert t.read().sort_by("id").to_pylist() == rows
+
+
 def test_a_table_without_a_key_is_a_bag(store):
     t = simple(store, key=None)
     t.insert(pairs((1, None), (1, None), (1, None), (2, 2)))

@@ -8,6 +8,7 @@ from tablewright.storage.commits import Counts
 from tablewright.storage.diff import keyed_diff, net_rows, within_tolerance
 from tablewright.storage.refusals import require_new_keys, require_sound_key, require_within
 from tablewright.storage.scopes import Scope, ScopeLike, resolve_scope
+from tablewright.storage.slices import key_ranges
 from tablewright.storage.tables import StoredTable
 
 _MOST_PROBED_COLUMNS = 16
@@ -43,7 +44,7 @@ def upserting(session: Session, table: StoredTable, relation: Relation) -> Delta
         return inserting(session, table, relation)
     new = physical_rows(session, table, relation)
     require_sound_key(session, table, new)
-    return _keyed(session, table, new, "true", removals=False)[0]
+    return _keyed(session, table, new, relation.count, "true", removals=False)[0]
 
 
 def replacing(session: Session, table: StoredTable, relation: Relation, scope: ScopeLike) -> Delta:
@@ -109,7 +110,9 @@ def _replacing_by_key(
     stored = table.head.rows
     if scope is not None:
         stored = session.value(f"select count(*) from {table.current} t where {scope.where}")
-    delta, added = _keyed(session, table, new, scope.where if scope else "true", removals=True)
+    delta, added = _keyed(
+        session, table, new, count, scope.where if scope else "true", removals=True
+    )
     # Stored keys are unique, so the matched rows of both sides are equally many unless a new key
     # repeats. That leaves only the added rows to check, not the whole input.
     if count - delta.counts.added != stored - delta.counts.removed:
@@ -130,23 +133,29 @@ def _replacing_by_key(
 
 
 def _keyed(
-    session: Session, table: StoredTable, new: str, where: str, *, removals: bool
+    session: Session, table: StoredTable, new: str, count: int, where: str, *, removals: bool
 ) -> tuple[Delta, str]:
     """The delta, and a query for its added rows alone."""
     dialect, key = session.dialect, table.key_columns
     names = ", ".join(column.physical for column in table.columns)
-    diff = session.temp(
-        keyed_diff(
-            dialect,
-            new,
-            f"select {dialect.row_id} as rid, {names} from {table.current} t where {where}",
-            key,
-            [column for column in table.columns if column not in key],
-            selected="o.rid, n.*",
-            near=within_tolerance(table.options.get("tolerance"), dialect),
-            removals=removals,
+    stored = f"select {dialect.row_id} as rid, {names} from {table.current} t where {where}"
+    parts = [
+        session.temp(
+            keyed_diff(
+                dialect,
+                f"select * from ({new}) t where {within}",
+                f"{stored} and {within}",
+                key,
+                [column for column in table.columns if column not in key],
+                selected="o.rid, n.*",
+                near=within_tolerance(table.options.get("tolerance"), dialect),
+                removals=removals,
+            )
         )
-    )
+        for within in key_ranges(session, table, count)
+    ]
+    united = " union all ".join(f"select * from {part.sql}" for part in parts)
+    diff = Relation(f"({united}) d", sum(part.count for part in parts))
     leaving, arriving = 0, 0
     if diff.count:
         leaving, arriving = session.fetch(f"select count(rid), count(present) from {diff.sql}")[0]
