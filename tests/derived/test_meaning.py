@@ -27,7 +27,7 @@ EXPRESSIONS = """
     1e3 * i; round(f); round(f, 2); round(m, 2); round(i, -1); round(m); floor(m); ceil(f)
     floor(i); trunc(m); f::bigint; m::integer; f::decimal(18,2); i::boolean; b::integer; m::text
     b::text; d::text; ts::text; '12'::integer + i; ts::date; abs(m); sign(f); sqrt(f); ln(f)
-    log(f); power(i, 2); exp(r); r = 0.25; r::double; r * 0.2 = 0.1; isnan(i / j); isinf(i / j)
+    log(f); log10(m); power(i, 2); exp(r); r = 0.25; r::double; r * 0.2 = 0.1; isnan(i / j); isinf(i / j)
     isfinite(i / j); nullif(i, 7); coalesce(i, m); greatest(i, j); least(s, 'B'); if(b, i, f)
     case i when 7 then 'a' else s end; i in (0, 7, null); i between j and 7; s < 'a'; 'B' < 'a'
     i is distinct from j; s is not distinct from s; not b; b is true; (i is not null) = b
@@ -145,6 +145,9 @@ ONLY_DUCKDB = {
     "select geomean(j) as n from t where j > 0": "geomean",
     "select list_transform([i, j], lambda x: x + 1) as n from t": "list_transform",
     "select count(*) as n from t group by if(b, 'a', 'A') collate nocase": "COLLATE",
+    "select jaro_winkler_similarity(s, 'APPLE') as n from t": "jaro_winkler_similarity",
+    "select date_add(d, 3) as n, floor(log2(f * 4)) as bits from t": "date_add",
+    "select date_trunc(if(b, 'year', 'day'), ts) as n from t": "date_trunc",
     "select unnest([i, j]) as n from t": "unnest",
     "select max(columns('^[ij]$')) from t": "COLUMNS",
     "select a.i, b.j from t a asof join t b on a.f >= b.m": "ASOF",

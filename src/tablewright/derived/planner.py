@@ -64,7 +64,9 @@ def plan_query(node: Derived, lookup: Lookup, dialect: Dialect | str = DUCKDB) -
         try:
             plan.operators = _operators(tree, sources, plan.columns, dialect)
         except (Unsupported, DefinitionError, RecursionError) as obstacle:
-            what = "its depth" if isinstance(obstacle, RecursionError) else obstacle
+            what = (
+                obstacle if isinstance(obstacle, Unsupported) else "a form that no operator takes"
+            )
             plan.reason, plan.repeatable = f"not maintained: {what}", _leaves_nothing_open(tree)
     if readings:
         values = clock.with_given_time(exp.Select(expressions=[r.copy() for r in readings]))

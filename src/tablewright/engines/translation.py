@@ -12,6 +12,7 @@ from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
 
 from tablewright.declarations.limits import MAX_SQL_DEPTH, MAX_SQL_LENGTH
 from tablewright.engines.dialect import Dialect
+from tablewright.engines.translation_reader import TablewrightDuckDB
 from tablewright.engines.translation_types import Types
 from tablewright.errors import DefinitionError, LimitError
 
@@ -27,7 +28,7 @@ def parse(sql: str, dialect: str = "duckdb") -> exp.Expr:
     if "\0" in sql:
         raise DefinitionError("SQL cannot contain a NUL character.")
     try:
-        reader = sqlglot.Dialect.get_or_raise(dialect)
+        reader = sqlglot.Dialect.get_or_raise(TablewrightDuckDB if dialect == "duckdb" else dialect)
     except ValueError as error:
         raise DefinitionError(str(error)) from None
     with _as_definition_errors():

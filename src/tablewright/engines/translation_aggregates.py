@@ -81,6 +81,8 @@ def aggregate(writer: PostgresWriter, node: exp.Expr, over: str = "") -> str:
     known = isinstance(function, exp.AggFunc) or kind in _SAME
     if not known or (call.skips_nulls and kind is not exp.AnyValue):
         raise refusal("IGNORE NULLS" if known else spelled(function))
+    if call.distinct and over:
+        raise refusal("DISTINCT in a window function")
     result = writer.types.of(node.parent if over and node.parent else node)
     kinds = [writer.types.of(argument) for argument in arguments]
     values = [writer.sortable(argument) for argument in arguments]

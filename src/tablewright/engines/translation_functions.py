@@ -115,7 +115,7 @@ def _by_zero(divisor: str, kind: str) -> str:
     return f"* {factor} / (case when {divisor} = 0 then 1 else {divisor} end)"
 
 
-def _remainder(writer: PostgresWriter, node: exp.Mod) -> str:
+def _remainder(writer: PostgresWriter, node: exp.Expr) -> str:
     if writer.types.of(node) in FLOATS:
         raise refusal("The remainder (%) of floating-point numbers")
     return _template("{0} % {1}", "~", "~")(writer, node)
@@ -264,6 +264,7 @@ FUNCTIONS: dict[type[exp.Expr] | str, Rule] = {
     exp.Div: _divide,
     exp.IntDiv: _divide,
     exp.Mod: _remainder,
+    "mod": _remainder,
     exp.Abs: _template("abs({0})", "="),
     exp.Sign: _template("case when {0} = 'NaN' then 0 else sign({0}) end", "double"),
     exp.Round: _round,
@@ -273,6 +274,7 @@ FUNCTIONS: dict[type[exp.Expr] | str, Rule] = {
     exp.Sqrt: _template(f"case when {{0}} < 0 then {_NAN} else sqrt({{0}}) end", "double"),
     exp.Ln: _template(_LOGARITHM, "double"),
     exp.Log: _template(_LOGARITHM.replace("ln(", "log("), "double"),
+    "log10": _template(_LOGARITHM.replace("ln(", "log("), "double"),
     exp.Exp: _template("exp({0})", "double"),
     exp.Pow: _template("power({0}, {1})", "double", "double"),
     exp.IsNan: _template("{0} = 'NaN'", "double"),

@@ -107,6 +107,8 @@ class PostgresWriter:
                 return POSTGRES.text(node.name)
             exact = node.name.isdigit() and len(node.name) < 19
             return node.name if exact else POSTGRES.cast(f"'{node.name}'", self.types.of(node))
+        if isinstance(node, exp.RawString | exp.ByteString):
+            return POSTGRES.text(node.name)
         if isinstance(node, exp.Null | exp.Boolean):
             return node.sql()
         if isinstance(node, exp.Placeholder) and node.name.isdigit():

@@ -19,6 +19,7 @@ from tablewright.derived.planning.scopes import Output, Scope, Unsupported, Visi
 from tablewright.derived.planning.selects import SelectPlanner
 from tablewright.derived.planning.sources import Source, written_name
 from tablewright.derived.planning.subqueries import Rows
+from tablewright.errors import DefinitionError
 
 MAX_VALUES_ROWS = 100
 _TAIL = ("order", "limit", "offset")
@@ -130,7 +131,10 @@ class Queries:
     def _union(self, names: list[str], arms: list[_Arm]) -> Output:
         build = self.build
         by_column = zip(*(values for _, values in arms), strict=True)
-        kinds = [build.types.common(*map(build.types.of, column)) for column in by_column]
+        try:
+            kinds = [build.types.common(*map(build.types.of, column)) for column in by_column]
+        except DefinitionError:
+            raise Unsupported("a set operation whose sides have unlike types") from None
         columns = build.names(zip(names, kinds, strict=True))
         inputs = [
             build.project_as(operator, list(zip(names, values, strict=True)), columns).operator
