@@ -8,7 +8,8 @@ from itertools import groupby
 from textwrap import fill
 from typing import Any
 
-from tablewright.cli.output import counted, say
+from tablewright.cli.output import say
+from tablewright.declarations.wording import counted
 from tablewright.errors import PipelineError
 from tablewright.pipelines.outcomes import Run
 from tablewright.pipelines.project import Project

@@ -12,7 +12,7 @@ from cyclopts import Parameter
 
 from tablewright.cli.options import HERE, Where
 from tablewright.cli.output import progress, report
-from tablewright.cli.tables import open_existing, split_names, split_pairs
+from tablewright.cli.tables import split_names, split_pairs
 from tablewright.declarations.files import File, file
 from tablewright.declarations.names import fold, table_name
 from tablewright.declarations.table import Extra, Table, checked_columns
@@ -131,7 +131,7 @@ def load(
         raise DefinitionError("--dry-run changes nothing, so it takes no rules for the table.")
     files = [file(each, **vars(reading)) for each in (path, *more)]
     rules = {"key": split_names(key), "extra": extra, "tolerance": tolerance}
-    opened = open_existing(place) if dry_run else place.open_store()
+    opened = place.open_existing() if dry_run else place.open_store()
     with opened as store, progress(f"Loading {table}") as update, _counting(update, table):
         if dry_run:
             result: Any = store.table(table).diff(files, split_names(scope))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from cyclopts import Parameter
 
 from tablewright.cli import inside
+from tablewright.errors import NotFoundError
 from tablewright.pipelines.settings import Settings, read_settings
 
 if TYPE_CHECKING:
@@ -37,8 +38,18 @@ class Where:
         return read_settings(self.project, store=self.store)
 
     def open_store(self) -> Store:
-        """Open the store, without importing the project's files."""
+        """Open or create the store, without importing the project's files."""
         return self.settings().open_store()
+
+    def open_existing(self) -> Store:
+        """Open the store, without making one where its address was mistyped."""
+        settings = self.settings()
+        if (store := settings.existing_store()) is None:
+            raise NotFoundError(
+                f"There is no store at {settings.location.display}. "
+                "Name one with --store, or load a file."
+            )
+        return store
 
     def load(self) -> Project:
         """Import the project's files."""

@@ -15,6 +15,8 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any
 
+from tablewright.declarations.wording import counted as counted
+
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -25,11 +27,6 @@ def say(text: str, *, aside: bool = False) -> None:
     if not encoding.lower().startswith("utf"):
         text = text.replace("−", "-").replace("→", "->")
     print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
-
-
-def counted(count: int, noun: str) -> str:
-    """Such as "1 row" or "1,200 rows"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def print_json(value: object) -> None:

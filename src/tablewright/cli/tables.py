@@ -5,16 +5,14 @@ from __future__ import annotations
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from cyclopts import Parameter
 
 from tablewright.cli.options import HERE, Where
-from tablewright.cli.output import counted, print_rows, progress, report, say
-from tablewright.errors import DefinitionError, NotFoundError
-
-if TYPE_CHECKING:
-    from tablewright.store.store import Store
+from tablewright.cli.output import print_rows, progress, report, say
+from tablewright.declarations.wording import counted
+from tablewright.errors import DefinitionError
 
 
 @Parameter(name="*", group="When")
@@ -72,7 +70,7 @@ def export(
     json
         Print the outcome as JSON.
     """
-    with open_existing(place) as store, progress(f"Exporting {table}"):
+    with place.open_existing() as store, progress(f"Exporting {table}"):
         count = store.table(table).export(
             path, split_names(columns), where, **vars(when), format=format, escape_formulas=not raw
         )
@@ -112,7 +110,7 @@ def sql(
 
     if csv and (json or output):
         raise DefinitionError("--csv prints the rows, so it goes with neither --json nor --output.")
-    with open_existing(place) as store, progress("Running the query"):
+    with place.open_existing() as store, progress("Running the query"):
         rows = store.sql(query, split_pairs(param, "--param", "county=0301") or None, **vars(when))
     if output:
         write_file(rows, output, json)
@@ -139,16 +137,6 @@ def write_file(rows: Any, path: Path, json: bool) -> None:
 
 def _report_file(path: Path, count: int, json: bool) -> None:
     report({"path": path, "rows": count}, f"Wrote {counted(count, 'row')} to {path}.", json)
-
-
-def open_existing(place: Where) -> Store:
-    """The store, without making one where a path was mistyped."""
-    location = place.settings().location
-    if not location.is_postgres and not location.path.exists():
-        raise NotFoundError(
-            f"There is no store at {location.display}. Name one with --store, or load a file."
-        )
-    return place.open_store()
 
 
 def split_names(given: list[str] | None) -> list[str] | None:

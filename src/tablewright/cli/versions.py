@@ -6,8 +6,9 @@ from datetime import UTC
 from pathlib import Path
 
 from tablewright.cli.options import HERE, Where
-from tablewright.cli.output import counted, print_rows, progress, report
-from tablewright.cli.tables import NOW, When, open_existing, print_some, write_file
+from tablewright.cli.output import print_rows, progress, report
+from tablewright.cli.tables import NOW, When, print_some, write_file
+from tablewright.declarations.wording import counted
 from tablewright.errors import DefinitionError
 
 
@@ -25,7 +26,7 @@ def log(
     json
         Print JSON.
     """
-    with open_existing(place) as store:
+    with place.open_existing() as store:
         commits = (store.table(table) if table else store).log(limit if limit > 0 else None)
         releases = store.releases()
     rows = []
@@ -76,7 +77,7 @@ def diff(
     json
         Print all rows as JSON.
     """
-    with open_existing(place) as store, progress(f"Comparing {table}"):
+    with place.open_existing() as store, progress(f"Comparing {table}"):
         named = {release.name: release.version for release in store.releases()}
         handle = store.table(table)
         first, last = _version(since, named), _version(until, named)
@@ -112,7 +113,7 @@ def release(
     """
     if name is None and version is not None:
         raise DefinitionError("--version needs a name for the release.")
-    with open_existing(place) as store:
+    with place.open_existing() as store:
         if name is None:
             print_rows(store.releases(), json=json, empty="No releases yet.")
         else:
@@ -143,7 +144,7 @@ def restore(
     json
         Print the counts as JSON.
     """
-    with open_existing(place) as store, progress(f"Restoring {table}"):
+    with place.open_existing() as store, progress(f"Restoring {table}"):
         write = store.table(table).restore(**vars(when), message=message, force=force)
     report({"table": table} | vars(write), f"{table} {write}", json)
 
@@ -158,7 +159,7 @@ def prune(*, keep: str, json: bool = False, place: Where = HERE) -> None:
     json
         Print the count as JSON.
     """
-    with open_existing(place) as store, progress("Pruning"):
+    with place.open_existing() as store, progress("Pruning"):
         count = store.prune(keep)
     report({"rows": count}, f"Dropped {counted(count, 'past row')}.", json)
 
@@ -188,7 +189,7 @@ def purge(
     json
         Print the outcome as JSON.
     """
-    with open_existing(place) as store, progress(f"Purging {table}"):
+    with place.open_existing() as store, progress(f"Purging {table}"):
         handle = store.table(table)
         if not yes:
             raise DefinitionError(
@@ -210,7 +211,7 @@ def backup(path: Path, /, *, json: bool = False, place: Where = HERE) -> None:
     json
         Print the outcome as JSON.
     """
-    with open_existing(place) as store, progress("Backing up"):
+    with place.open_existing() as store, progress("Backing up"):
         written = store.backup(path)
     report({"path": written}, f"Backed up to {written}.", json)
 

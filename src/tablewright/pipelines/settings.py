@@ -47,11 +47,25 @@ class Settings(NamedTuple):
             _check(key, value, "")
         return self._replace(**given)
 
-    def open_store(self) -> Store:
+    def existing_store(self) -> Store | None:
+        """The project's store, for a command that only looks and so must not create one."""
+        if not self.location.is_postgres and not self.location.path.exists():
+            return None
+        store = self.open_store(create=False)
+        try:
+            store.heads()
+        except BaseException as error:
+            store.close()
+            if isinstance(error, NotFoundError):
+                return None
+            raise
+        return store
+
+    def open_store(self, *, create: bool = True) -> Store:
         """Open the project's store."""
         from tablewright.store.store import Store
 
-        options: dict[str, Any] = {}
+        options: dict[str, Any] = {"create": create}
         if self.lock_timeout is not None:
             options["lock_timeout"] = positive_seconds(self.lock_timeout, "lock_timeout")
         if self.memory_limit is not None:

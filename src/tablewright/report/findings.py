@@ -8,12 +8,13 @@ from datetime import datetime
 from typing import NamedTuple
 
 from tablewright.declarations.names import fold
+from tablewright.declarations.wording import counted
 from tablewright.pipelines.health import Problem
 from tablewright.pipelines.nodes import Node, reachable
 from tablewright.pipelines.project import Project
 from tablewright.pipelines.standing import Standing
 from tablewright.report.tables import StoreView, TableView
-from tablewright.report.words import TONES, Tone, counted, distance
+from tablewright.report.words import TONES, Tone, distance
 
 
 class Finding(NamedTuple):

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tablewright import __version__
 from tablewright.declarations.names import fold
+from tablewright.declarations.wording import counted
 from tablewright.errors import DataError, DefinitionError, LimitError
 from tablewright.formats.export import replacing
 from tablewright.pipelines.listing import printable
@@ -104,7 +105,7 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "tone": words.tone,
-        "counted": words.counted,
+        "counted": counted,
         "timestamp": words.timestamp,
         "distance": words.distance,
         "duration": words.duration,

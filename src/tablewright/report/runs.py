@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from statistics import median
 
+from tablewright.declarations.wording import counted
 from tablewright.pipelines.overview import Scheduled
 from tablewright.pipelines.project import Project
 from tablewright.pipelines.standing import Standing
 from tablewright.report.swimlanes import Swimlane, swimlane
-from tablewright.report.words import counted, urgency
+from tablewright.report.words import urgency
 from tablewright.schedule.history import History, RunRecord
 
 

@@ -23,6 +23,7 @@ from tablewright.storage.commits import Counts, read_log
 from tablewright.storage.releases import Release, releases
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
+from tablewright.store.store import Store
 
 
 class Version(NamedTuple):
@@ -76,10 +77,10 @@ def store_view(project: Project, standing: Standing, limit: int) -> StoreView:
     }
     for name, declared in (project.tables | project.derived).items():
         tables[fold(name)].description = declared.description
-    view, location = StoreView([]), project.settings.location
+    view = StoreView([])
     try:
-        if location.is_postgres or location.path.exists():
-            _read(project, view, tables, limit)
+        if store := project.settings.existing_store():
+            _read(store, view, tables, limit)
     except Error as error:
         view.error = type(error).__name__
     for table in tables.values():
@@ -89,8 +90,8 @@ def store_view(project: Project, standing: Standing, limit: int) -> StoreView:
     return view
 
 
-def _read(project: Project, view: StoreView, tables: dict[str, TableView], limit: int) -> None:
-    with project.open_store() as store:
+def _read(store: Store, view: StoreView, tables: dict[str, TableView], limit: int) -> None:
+    with store:
         with store.database.read() as snap:
             view.version, view.releases = snap.version, releases(snap)
             corrected = []

@@ -6,6 +6,8 @@ import math
 from datetime import UTC, datetime
 from typing import Literal
 
+from tablewright.declarations.wording import counted
+
 Tone = Literal["bad", "warn", "busy", "good", "idle"]
 TONES: tuple[Tone, ...] = ("bad", "warn", "busy", "good", "idle")
 _STATES: dict[Tone, tuple[str, ...]] = {
@@ -25,10 +27,6 @@ def tone(state: str) -> Tone:
 def urgency(state: str) -> int:
     """Sorts what needs attention first, and leaves the rest in its order."""
     return min(TONES.index(tone(state)), TONES.index("good"))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def timestamp(time: datetime | None) -> str:

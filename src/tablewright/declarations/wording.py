@@ -1,0 +1,6 @@
+"""Phrases that messages of every layer share."""
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
