@@ -55,7 +55,8 @@ EVERY_TYPE = {
 }
 TOTALS = tw.derived(
     "anon.totals",
-    "select county, sum(n) as n, count(*) as reports, max(n) as most from anon.cases group by county",
+    "select county, sum(n) as n, count(*) as reports, max(n) as most "
+    "from anon.cases group by county",
     requires={"anon.cases": ["n >= 0"]},
     on_violation="quarantine",
     ensures=[tw.unique("county")],
