@@ -27,7 +27,7 @@ EXPRESSIONS = """
     1e3 * i; round(f); round(f, 2); round(m, 2); round(i, -1); round(m); floor(m); ceil(f)
     floor(i); trunc(m); f::bigint; m::integer; f::decimal(18,2); i::boolean; b::integer; m::text
     b::text; d::text; ts::text; '12'::integer + i; ts::date; abs(m); sign(f); sqrt(f); ln(f)
-    log(f); log10(m); power(i, 2); exp(r); r = 0.25; r::double; r * 0.2 = 0.1; isnan(i / j); isinf(i / j)
+    log(f); power(i, 2); exp(r); r = 0.25; r::double; r * 0.2 = 0.1; isnan(i / j); isinf(i / j)
     isfinite(i / j); nullif(i, 7); coalesce(i, m); greatest(i, j); least(s, 'B'); if(b, i, f)
     case i when 7 then 'a' else s end; i in (0, 7, null); i between j and 7; s < 'a'; 'B' < 'a'
     i is distinct from j; s is not distinct from s; not b; b is true; (i is not null) = b
@@ -43,6 +43,7 @@ EXPRESSIONS = """
     date_diff('day', d, ts); date_diff('year', d, ts); date_diff('hour', ts, d)
     time_bucket(interval 2 day, ts); null; 'it''s'; strftime(ts, '%G-W%V %H:%M "%d"')
     make_date(2024, 2, 29); ts::timestamptz; ts - d::timestamp
+    log10(m)
 """
 AGGREGATES = """
     avg(i); avg(m); sum(b); sum(r); sum(distinct i); avg(distinct m); count(distinct s)

@@ -14,6 +14,7 @@ class Window(Stateful):
 
     `functions` are as written. `tie_keeping` has the order-sensitive ones again, sorting ties by
     `was_<position>`: where the row stood last time. `positions` names that position for each.
+    `peers` are the columns on which rows tie, if the order is by plain columns.
     """
 
     keys: dict[str, str]
@@ -23,6 +24,7 @@ class Window(Stateful):
     positions: dict[str, str]
     exact: bool
     where: str | None = None
+    peers: list[str] = field(default_factory=list)
     carried: dict[str, str] = field(default_factory=dict)
 
     strategy = "recompute touched partitions"
@@ -39,8 +41,19 @@ class Window(Stateful):
         return f"select {listed(self.columns)} from ({run.stored(self, old=old)}) i"
 
     def computed(self, run: Evaluation) -> str:
-        stored = run.state(self) if run.remembers else None
-        return self._over(run, self.inputs[0].rows(run), stored)
+        rows = self.inputs[0].rows(run)
+        if not (run.remembers and self.tie_keeping):
+            return self._over(run, rows, None)
+        if not (self.where and self.peers and len(set(self.positions.values())) == 1):
+            return self._over(run, rows, run.state(self))
+        # Keeping ties costs twice the plain window, so it is done only where one was lost.
+        plain = f"select * from {run.temp(self._over(run, rows, None)).sql}"
+        lost = self._lost_ties(run, rows, plain)
+        if lost is None:
+            return plain
+        same = run.same(self.keys, "i", "k")
+        again = self._over(run, run.matching(rows, lost, same), run.state(self))
+        return union_all([run.matching(plain, lost, same, found=False), again])
 
     def changes(self, run: Evaluation) -> str | None:
         changes = run.changes(self.inputs[0])
@@ -80,6 +93,15 @@ class Window(Stateful):
         used |= set(self.keys) | mentioned(*self.functions.values())
         self.carried = {c: t for c, t in self.inputs[0].columns.items() if c in used}
         return used
+
+    def _lost_ties(self, run: Evaluation, rows: str, plain: str) -> str | None:
+        """The stored rows that are still in the input, but gave way to a peer."""
+        stored, identical = run.stored(self, old=False), run.same(self.state_columns, "i", "k")
+        gone = run.matching(stored, plain, identical, found=False)
+        arrived = run.matching(plain, stored, identical, found=False)
+        peers = self.keys | {name: self.carried[name] for name in self.peers}
+        tied = run.kept(run.matching(gone, arrived, run.same(peers, "i", "k")))
+        return tied and run.kept(run.matching(rows, tied, run.same(self.carried, "i", "k")))
 
     def _over(self, run: Evaluation, rows: str, stored: str | None) -> str:
         functions = self.functions

@@ -82,6 +82,9 @@ def _add(build: Builder, window: Window, call: exp.Window, columns: dict[exp.Exp
         build.column_types[f"was_{position}"] = "bigint"
         keeping = call.copy()
         order = keeping.args.get("order") or exp.Order()
+        terms = [term.this for term in order.expressions]
+        plain = all(isinstance(term, exp.Column) for term in terms)
+        window.peers = [term.name for term in terms] if plain else []
         order.append("expressions", exp.Ordered(this=exp.column(f"was_{position}")))
         keeping.set("order", order)
         window.tie_keeping[name] = build.value(keeping, kind)
