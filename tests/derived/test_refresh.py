@@ -345,6 +345,14 @@ def test_the_strategy_follows_the_size_of_the_change_and_of_what_it_touches(stor
         assert_equals_plain(store, node, "t")
 
 
+def test_a_long_query_over_a_small_input_is_recomputed(store):
+    t = load(store, "t", PAIRS, ("a", 1))
+    node = tw.derived("d", f"select {', '.join(f'sum(x + {n})' for n in range(60))} from t")
+    store.refresh(node)
+    t.insert([{"g": "a", "x": 2}])
+    assert store.refresh(node)[node].reason == "the query is long and its input is small"
+
+
 def test_an_audit_and_a_check_find_tampering(store):
     t = load(store, "t", PAIRS, ("a", 1), ("b", 2))
     store.refresh(totals)

@@ -77,6 +77,15 @@ class Plan:
                 used[scan.table] += [c for c in scan.reads.values() if c not in used[scan.table]]
         return used
 
+    @cached_property
+    def bulk(self) -> int:
+        """The operators and accumulators in its SQL, where shared ones are written repeatedly."""
+        sizes: dict[Operator, int] = {}
+        for operator in self.operators:
+            own = len(operator.slots) if isinstance(operator, Aggregate) else 0
+            sizes[operator] = 1 + own + sum(sizes[source] for source in operator.inputs)
+        return sizes[self.root]
+
     @property
     def settled(self) -> bool:
         return all(operator.settled for operator in self.operators)

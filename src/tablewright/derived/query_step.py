@@ -22,6 +22,9 @@ from tablewright.storage import schema, writes
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.writes import Write
 
+# Beyond this, the database takes longer to plan a difference than to recompute a small input.
+_MOST_BULK_FOR_SMALL_INPUT = 100
+
 
 class QueryStep(Step):
     plan: Plan
@@ -86,6 +89,8 @@ class QueryStep(Step):
         )
         size, work = run.estimate(plan.root)
         run.weigh(plan.root, work, size, "its input")
+        if not forced and plan.bulk > _MOST_BULK_FOR_SMALL_INPUT and not run.large(plan.root):
+            raise CheaperToRecompute("the query is long and its input is small")
         self.turn.maintaining = True
         return write_changes(self.tx, table, plan, run)
 
