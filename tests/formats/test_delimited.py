@@ -281,3 +281,22 @@ def test_the_flu_vintages_read_as_pythons_parser_reads_them(shared):
         rates = [float(row["weekly_rate"]) for row in expected if row["weekly_rate"] != "NA"]
         assert math.fsum(row[3] or 0 for row in rows) == math.fsum(rates)
         assert read(path)[0].items() >= (columns | {"value": "bigint"}).items()
+
+
+@pytest.mark.parametrize("type_name", ["text", "bigint", "decimal(18,2)"])
+def test_a_long_number_that_excel_shortened_is_refused(tmp_path, type_name):
+    path = tmp_path / "ids.csv"
+    path.write_text("a\n1E+12\n1.23457E+11\n")
+    with pytest.raises(tw.DataError, match=r"line 3, column 'a': .* cut to 6 digits") as refusal:
+        values(path, type_name)
+    assert "23457" not in str(refusal.value)
+    assert values(path, "double") == [1e12, 1.23457e11]
+    assert float(values(tw.file(path, verbatim=True), type_name)[1]) == 1.23457e11
+
+
+def test_a_mark_for_missing_values_names_the_option_that_reads_it(tmp_path):
+    path = tmp_path / "sas.csv"
+    path.write_text("a\n1\n.\n")
+    with pytest.raises(tw.DataError, match="option nulls"):
+        values(path, "integer")
+    assert values(tw.file(path, nulls="."), "integer") == [1, None]

@@ -91,3 +91,33 @@ def test_a_stray_cell_far_away_does_not_exhaust_memory(tmp_path):
         sheet.write("XFD1048576", " ")
     with pytest.raises(tw.LimitError, match="stray"):
         read(tmp_path / "far.xlsx")
+
+
+def workbook_with(path, edit):
+    """Two sheets, of which the second holds the table, away from the corner."""
+    with xlsxwriter.Workbook(path) as workbook:
+        workbook.add_worksheet().write_formula(5, 2, "=1+1", None, "")
+        sheet = workbook.add_worksheet()
+        for number, row in enumerate([["ward", "n", "note"], ["A", 1], [None, 2], [], ["B", 3]], 2):
+            sheet.write_row(number, 1, row)
+        edit(sheet)
+    return path
+
+
+def test_a_cell_merged_over_rows_belongs_to_each_that_has_data(tmp_path):
+    path = workbook_with(tmp_path / "r.xlsx", lambda sheet: sheet.merge_range(3, 1, 5, 1, "A"))
+    assert read(path)[1] == [("A", 1, None), ("A", 2, None), ("B", 3, None)]
+
+
+def test_a_formula_without_its_result_is_not_an_empty_cell(tmp_path):
+    def uncomputed(row, column):
+        return workbook_with(
+            tmp_path / "r.xlsx", lambda sheet: sheet.write_formula(row, column, "=1+1", None, "")
+        )
+
+    declared = {"ward": "text", "n": "integer"}
+    for columns in (declared, None):
+        with pytest.raises(tw.DataError, match=r"row 5, column 'n': a formula was saved without"):
+            read(uncomputed(4, 2), columns)
+    assert len(read(uncomputed(4, 3), declared, extra="ignore")[1]) == 3
+    assert len(read(tw.file(uncomputed(6, 2), skip_footer=1), declared, extra="ignore")[1]) == 2

@@ -72,7 +72,7 @@ def file(
         skip_footer: How many rows at the end are not data.
         nulls: Further texts that mean NULL, in columns of any type.
         zero_padded: Read 007 as 7 in a column declared as a number.
-        verbatim: Keep spaces around text, and accents as they are encoded.
+        verbatim: Keep spaces around text, accents as they are encoded, and 1.23457E+11.
     """
     if decimal not in (None, ".", ","):
         raise DefinitionError(f'decimal is "." or ",", not {decimal!r}.')
@@ -119,5 +119,7 @@ def file_format(path: Path, given: str | None = None) -> str:
     for name, suffixes in _SUFFIXES.items():
         if given == name or suffix.lower() in suffixes:
             return name
+    if suffix in (".xls", ".ods"):
+        raise DefinitionError(f"{path}: only workbooks in the format .xlsx are read and written.")
     problem = f"{given!r} is not a format" if given else f"Cannot tell the format of {path}"
     raise DefinitionError(f"{problem}. Set the option format to one of {', '.join(_SUFFIXES)}.")

@@ -25,13 +25,15 @@ def cell_pieces(
     yield Piece(batch_of([(cell_field(name), texts([])) for name in names if name]), str)
     last = None
     for columns, numbers in blocks:
-        arrays = [tidy(column, file) for column in columns]
+        arrays = [_as_seen(column, file, padded=True) for column in columns]
         kept = _filled_rows(arrays)
         if kept is not None:
             arrays = [array.take(kept) for array in arrays]
             numbers = [numbers[index] for index in kept.to_pylist()]
         if not numbers:
             continue
+        # Only now: a row of marks for missing values is not an empty row.
+        arrays = [_without_marks(array, file) for array in arrays]
         named = [
             (cell_field(name or f"column{position}"), array)
             for position, (name, array) in enumerate(zip(names, arrays, strict=True), 1)
@@ -48,14 +50,20 @@ def cell_pieces(
 
 def tidy(text: pa.Array, file: File, *, padded: bool = True) -> pa.Array:
     """Text as it looks on screen. `padded` cells lose the spaces around them; empty is NULL."""
+    return _without_marks(_as_seen(text, file, padded=padded), file)
+
+
+def _as_seen(text: pa.Array, file: File, *, padded: bool) -> pa.Array:
     if not file.verbatim:
         if not bytes(text.buffers()[2] or b"").isascii():
             distinct = text.dictionary_encode()
             text = pc.utf8_normalize(distinct.dictionary, "NFC").take(distinct.indices)
         if padded:
             text = pc.utf8_trim_whitespace(text)
-    if padded:
-        text = null_where(pc.equal(text, constant("")), text)
+    return null_where(pc.equal(text, constant("")), text) if padded else text
+
+
+def _without_marks(text: pa.Array, file: File) -> pa.Array:
     return null_where(pc.is_in(text, value_set=texts(file.nulls)), text) if file.nulls else text
 
 

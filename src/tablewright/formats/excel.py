@@ -1,8 +1,13 @@
 """Excel workbooks as rows. Every cell is spelled out, and then read like a CSV file's."""
 
+import zlib
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
 from itertools import islice
 from typing import Any
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
 from tablewright.declarations.extras import needs_extra
 from tablewright.declarations.files import File
@@ -10,6 +15,7 @@ from tablewright.declarations.names import fold
 from tablewright.errors import DataError, LimitError
 from tablewright.formats.arrays import texts
 from tablewright.formats.cells import Block, cell_pieces
+from tablewright.formats.excel_formulas import without_results
 from tablewright.formats.layout import HEAD_ROWS, Layout, Line, filled, find_layout, matches
 from tablewright.formats.objects import spell
 from tablewright.formats.pieces import Source, piece_rows
@@ -37,6 +43,10 @@ def excel_source(file: File, known: Mapping[str, str]) -> Source:
     layout = find_layout(_head(sheet, file), file, known, label, "row")
     types = {fold(name): type_name for name, type_name in known.items()}
     reader = _Reader(sheet, layout, file, [types.get(fold(name)) for name in layout.names], label)
+    try:
+        reader.require_results()
+    except (BadZipFile, ParseError, zlib.error):
+        raise DataError(f"{file.path} is damaged or cut short.") from None
     return Source(
         label, lambda: cell_pieces(reader.blocks(), layout.names, file, label, "row"), file
     )
@@ -51,7 +61,7 @@ def _choose_sheet(workbook: Any, file: File, known: Collection[str]) -> Any:
             by_name |= {fold(name.strip()): name for name in names}
         if (name := by_name.get(fold(str(file.sheet).strip()))) is None:
             raise DataError(f"{file.path} has no sheet {file.sheet!r}. Its sheets are {names}.")
-        return workbook.get_sheet_by_name(name, load_merged_cells=False)
+        return workbook.get_sheet_by_name(name, load_merged_cells=True)
     best: list[str] = []
     best_score, chosen = (-1, False, False), None
     for entry in workbook.sheets_metadata:
@@ -59,7 +69,7 @@ def _choose_sheet(workbook: Any, file: File, known: Collection[str]) -> Any:
             continue
         if entry.visible != calamine.SheetVisibleEnum.Visible:
             continue
-        sheet = workbook.get_sheet_by_name(entry.name, load_merged_cells=False)
+        sheet = workbook.get_sheet_by_name(entry.name, load_merged_cells=True)
         head = [cells for _, cells in _head(sheet, file)]
         named = max((matches(cells, known) for cells in head), default=0)
         tabular = not named and sum(filled(cells) > 1 for cells in head) > 1
@@ -104,16 +114,51 @@ class _Reader:
         self._types = types
         self._label = label
 
+    @cached_property
+    def _last_row(self) -> int | None:
+        if not self._file.skip_footer:
+            return None
+        used = [n for n, row in _rows(self._sheet) if any(str(cell).strip() for cell in row)]
+        return max(used[-self._file.skip_footer :][0], self._layout.first_row) - 1
+
+    def require_results(self) -> None:
+        """Programs that write or edit a workbook often leave its formulas uncomputed."""
+        names = {
+            self._sheet.start[1] + position: name
+            for position, name in enumerate(self._layout.names)
+            if self._types[position] or not any(self._types)
+        }
+        for row, column in without_results(self._file.path, self._sheet.name):
+            if column in names and self._layout.first_row <= row <= (self._last_row or row):
+                raise DataError(
+                    f"{self._label}, row {row}, column {names[column]!r}: a formula was saved "
+                    "without its result. Open the workbook in a spreadsheet program and save it."
+                )
+
     def blocks(self) -> Iterator[Block]:
-        start, end = self._layout.first_row, None
-        if self._file.skip_footer:
-            used = [n for n, row in _rows(self._sheet) if any(str(cell).strip() for cell in row)]
-            end = max(used[-self._file.skip_footer :][0], start) - 1
-        rows = islice(_rows(self._sheet), start - 1, end)
+        rows = self._unmerged(
+            islice(_rows(self._sheet), self._layout.first_row - 1, self._last_row)
+        )
         while block := list(islice(rows, piece_rows(len(self._types)) // 4)):
             numbers = [number for number, _ in block]
             columns = zip(*(row for _, row in block), strict=True)
             yield [texts(self._column(*each, numbers)) for each in enumerate(columns)], numbers
+
+    def _unmerged(self, rows: Iterator[tuple[int, list[Any]]]) -> Iterator[tuple[int, list[Any]]]:
+        """A cell that is merged over several rows is stored in the first, but belongs to each."""
+        starting = defaultdict(list)
+        for (top, left), (bottom, _) in self._sheet.merged_cell_ranges:
+            if bottom > top and 0 <= (position := left - self._sheet.start[1]) < len(self._types):
+                starting[top + 1].append((position, bottom + 1))
+        spanning: list[tuple[int, int, Any]] = []
+        for number, row in rows:
+            if starting:
+                spanning = [span for span in spanning if span[1] >= number]
+                if any(cell != "" for cell in row):
+                    for position, _, cell in spanning:
+                        row[position] = cell
+                spanning += [(at, last, row[at]) for at, last in starting.get(number, ())]
+            yield number, row
 
     def _column(self, position: int, cells: tuple[Any, ...], numbers: list[int]) -> list[str]:
         type_name = self._types[position]

@@ -1,5 +1,6 @@
 """A source's pieces as batches of the table's columns, or an error that points at the bad cells."""
 
+import re
 from collections import deque
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tablewright.declarations.limits import MAX_CELL_BYTES
+from tablewright.declarations.types import decimal_digits
 from tablewright.engines.types import arrow_schema
 from tablewright.errors import DataError, LimitError
 from tablewright.formats.conversion import SHOWN, convert, first_unfit, show
@@ -16,6 +18,10 @@ from tablewright.formats.notation import Notation, Unfit
 from tablewright.formats.objects import is_mixed
 from tablewright.formats.pieces import Piece, Source
 from tablewright.formats.survey import Survey
+
+_STANDS_FOR_MISSING = re.compile(r"[.?–—-]+|#N/A|unk(nown)?|missing|none|n\.a\.", re.IGNORECASE)
+_LARGE_EXPONENT = re.compile(rb"E\+[1-3]")
+_SHORTENED = r"^-?[1-9][.,][0-9]{4,5}E\+(1[1-9]|[23][0-9])$"
 
 
 def fit(
@@ -49,6 +55,8 @@ def fit(
             if array is None:
                 raise _bad_cells(source, piece, positions, types, survey, matcher.private)
             _check_size(array, source, piece, name)
+            if source.delimiter and name in matcher.known:
+                _check_digits(piece.batch.column(positions[name]), types[name], source, piece, name)
             arrays.append(array)
         if piece.batch.num_rows and arrays:
             yield pa.RecordBatch.from_arrays(arrays, schema=schema)
@@ -95,11 +103,29 @@ def _bad_cells(
         f"{'the value' if private else show(piece.batch.column(position), index)} {problem}."
         for index, position, name, problem in found
     ]
+    cells = [piece.batch.column(position)[index] for index, position, *_ in found]
+    if source.file and any(_STANDS_FOR_MISSING.fullmatch(str(cell)) for cell in cells):
+        lines.append("If such a text stands for a missing value, name it in the option nulls.")
     rows = [piece.batch.slice(index, 1) for index in sorted({index for index, *_ in found})]
     return DataError(
         f"{source.label}: some values do not fit their columns. The first:\n" + "\n".join(lines),
         rows=pa.Table.from_batches(rows, piece.batch.schema),
     )
+
+
+def _check_digits(cells: pa.Array, type_name: str, source: Source, piece: Piece, name: str) -> None:
+    """Excel saves a number of 12 digits or more as it shows it: 123456789012 as 1.23457E+11."""
+    exact = type_name == "text" or decimal_digits(type_name)
+    if not exact or not source.file or source.file.verbatim:
+        return
+    if _LARGE_EXPONENT.search(cells.buffers()[2] or b""):
+        shortened = pc.indices_nonzero(pc.match_substring_regex(cells, _SHORTENED))
+        if len(shortened):
+            raise DataError(
+                f"{source.label}, {piece.place(shortened[0].as_py())}, column {name!r}: this looks "
+                "like a long number that Excel cut to 6 digits when it saved the file. Export it "
+                "again without Excel, or load the workbook. To keep it, set the option verbatim."
+            )
 
 
 def _check_size(array: pa.Array, source: Source, piece: Piece, name: str) -> None:
