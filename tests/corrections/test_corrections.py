@@ -405,3 +405,28 @@ def test_check_notices_a_table_that_left_its_corrections(cardiac, store):
         tx.session.execute(f"update {tx.table('cardiac').current} set c3 = 70 where c3 = 71")
     with pytest.raises(tw.StoreError, match="differ from the base"):
         store.check()
+
+
+def test_no_correction_gives_two_rows_one_alternate_key(cardiac):
+    first, second = (
+        cardiac.propose(*p) for p in [("K1", "emrn", "E1", "E2"), ("K2", "emrn", "E2", "E1")]
+    )
+    with pytest.raises(tw.CorrectionError, match="same alternate key epic"):
+        cardiac.accept(first)
+    twins = [cardiac.propose(f"K{n}", "emrn", f"E{n}", "E7") for n in (1, 3)]
+    with pytest.raises(tw.CorrectionError, match="same alternate key epic"):
+        cardiac.accept(twins)
+    cardiac.accept(cardiac.propose_key("K2", "K9"))
+    cardiac.accept([first, second])
+    assert cardiac.shown("emrn") == {"K1": "E2", "K9": "E1", "K3": "E3"}
+    cardiac.accept(
+        [cardiac.propose("K1", "emrn", "E2", None), cardiac.propose("K3", "emrn", "E3", None)]
+    )
+
+
+def test_a_mask_is_not_ids_and_a_blank_is_not_a_key(cardiac):
+    cardiac.propose("K1", "age", 60, 61)
+    with pytest.raises(tw.CorrectionError, match="whole number"):
+        cardiac.accept([True])
+    with pytest.raises(tw.CorrectionError, match="new key"):
+        cardiac.propose_key("K1", " ")

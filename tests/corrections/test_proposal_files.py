@@ -125,3 +125,70 @@ def test_the_commands_propose_decide_and_explain(duckdb_url, tmp_path, capsys):
             correct("explain", "cardiac", "weight", "--key", "ccfid=K2", "--json")[1]
         )
         assert [event["event"] for event in story] == ["base", "proposed", "accept", "shown"]
+
+
+def test_reviewers_name_rows_by_either_key_and_write_as_sas_prints(cardiac, tmp_path):
+    text = (
+        "ccfid,emrn,variable,prior,value,Evidence type\n"
+        "K2,,weight,.,75,Source document\n"
+        ",E3,age,70,.,\n"
+        "K1,,emrn,E1,.,\n"
+    )
+    added = propose(cardiac, tmp_path / "r.csv", text)
+    assert [row[:4] for row in pending(cardiac)] == [
+        ("K2", "weight", None, "75"),
+        ("K3", "age", "70", None),
+        ("K1", "emrn", "E1", "."),
+    ]
+    assert cardiac.corrections.pending()["evidence_type"][0].as_py() == "source_document"
+    assert added.emptying == (added.ids[1],)
+    with pytest.raises(tw.CorrectionError, match="evidence_type must be"):
+        propose(cardiac, tmp_path / "r.csv", text.replace("Source document", "Hearsay"))
+    with pytest.raises(tw.CorrectionError, match="path"):
+        cardiac.corrections.propose_file([{"ccfid": "K1"}])
+
+
+def test_a_prior_may_have_only_the_digits_that_a_spreadsheet_keeps(cardiac, tmp_path):
+    cardiac.reload(K1={"weight": 70 / 1.8**2})
+    header = "ccfid,variable,prior,value\n"
+    for row, cause in [
+        ("21.6,22", "15 digits"),
+        ("21.6049382716049,21.6049382716049", "already shows"),
+        ("21.6049382716049,21.604938271604937", "already shows"),
+    ]:
+        with pytest.raises(tw.CorrectionError, match=cause):
+            propose(cardiac, tmp_path / "r.csv", f"{header}K1,weight,{row}\n")
+    added = propose(cardiac, tmp_path / "r.csv", f"{header}K1,weight,21.6049382716049,22\n")
+    assert pending(cardiac)[0][2] == "21.604938271604937"
+    cardiac.accept(added)
+    assert cardiac.shown("weight")["K1"] == 22
+
+
+def test_the_command_takes_every_reading_option_and_counts_emptied_cells(
+    duckdb_url, tmp_path, capsys
+):
+    (tmp_path / "r.csv").write_text(CLEAN.replace("70,,", "70,?,") + "Reviewed in March\n")
+    options = ["--nulls", "?", "--skip-footer", "1", "--evidence-type", "chart_review"]
+    with tw.open(duckdb_url) as store:
+        cardiac = Cardiac(store)
+        path = str(tmp_path / "r.csv")
+        assert (
+            main(["correct", "propose-file", "cardiac", path, *options, "--store", duckdb_url]) == 0
+        )
+        assert pending(cardiac) == PROPOSED
+        assert "1 of them would empty a cell, having no value: 3." in capsys.readouterr().out
+        assert main(["correct", "decide", "cardiac", "reject", "1,3-4", "--store", duckdb_url]) == 0
+        assert pending(cardiac) == PROPOSED[1:2]
+
+
+def test_a_mistyped_command_repeats_no_word_and_makes_no_store(tmp_path, capsys):
+    for command in [
+        "correct propose cardiac age --key id MARKER --prior 1 --value 2",
+        "correct propose cardiac name --key id=1 --prior Van MARKER --value 2",
+        "correct propose-key cardiac --key id=1 --new-key id=2 MARKER",
+        "correct explain cardiac age MARKER --key id=1",
+        "correct pending cardiac",
+    ]:
+        assert main([*command.split(), "--store", str(tmp_path / "typo.duckdb")]) == 1
+        assert "MARKER" not in "".join(capsys.readouterr())
+    assert not list(tmp_path.iterdir())

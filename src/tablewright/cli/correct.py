@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
+from tablewright.cli.load import AS_FOUND, Reading
 from tablewright.cli.options import HERE, Where
 from tablewright.cli.output import counted, print_rows, progress, say
 from tablewright.corrections.corrections import Corrections
@@ -18,6 +19,7 @@ app = App(name="correct", version_flags=(), default_parameter=Parameter(negative
 # Values are taken as text and converted by the table, since the parser's errors would quote them.
 Cell = Annotated[str, Parameter(allow_leading_hyphen=True)]
 Pairs = Annotated[list[str], Parameter(json_list=False)]
+Stray = Annotated[str, Parameter(show=False, allow_leading_hyphen=True)]
 
 
 @Parameter(name="*", group="Evidence")
@@ -50,7 +52,7 @@ _UNSTATED = Evidence()
 def propose(
     table: str,
     variable: str,
-    *,
+    *stray: Stray,
     key: Pairs,
     prior: Cell,
     value: Cell,
@@ -72,7 +74,7 @@ def propose(
     value
         What it should show; "" for NULL.
     """
-    with _corrections(table, where) as corrections:
+    with _corrections(table, where, stray) as corrections:
         proposal = corrections.propose(
             _key(key), variable, prior=prior or None, value=value or None, **asdict(evidence)
         )
@@ -81,7 +83,12 @@ def propose(
 
 @app.command(sort_key=2)
 def propose_key(
-    table: str, *, key: Pairs, new_key: Pairs, evidence: Evidence = _UNSTATED, where: Where = HERE
+    table: str,
+    *stray: Stray,
+    key: Pairs,
+    new_key: Pairs,
+    evidence: Evidence = _UNSTATED,
+    where: Where = HERE,
 ) -> None:
     """Propose another primary key for one row.
 
@@ -94,7 +101,7 @@ def propose_key(
     new_key
         COLUMN=VALUE, once for each column of the primary key.
     """
-    with _corrections(table, where) as corrections:
+    with _corrections(table, where, stray) as corrections:
         proposal = corrections.propose_key(_key(key), _key(new_key), **asdict(evidence))
     say(f"Proposed correction {proposal.id}.")
 
@@ -104,11 +111,8 @@ def propose_file(
     table: str,
     path: Path,
     *,
-    sheet: str | None = None,
-    encoding: str | None = None,
-    date_format: str | None = None,
-    decimal: str | None = None,
     evidence: Evidence = _UNSTATED,
+    reading: Reading = AS_FOUND,
     where: Where = HERE,
 ) -> None:
     """Propose every row of a file, or none.
@@ -119,20 +123,15 @@ def propose_file(
         A table with corrections on.
     path
         A file with the key's columns, variable, prior and value.
-    sheet
-        The name of the worksheet.
-    encoding
-        Of text that is not UTF-8.
-    date_format
-        A pattern such as %d/%m/%Y.
-    decimal
-        The decimal mark.
     """
-    source = file(path, sheet=sheet, encoding=encoding, date_format=date_format, decimal=decimal)
+    source = file(path, **vars(reading))
     with _corrections(table, where) as corrections, progress(f"Checking {path.name}"):
         added = corrections.propose_file(source, **asdict(evidence))
     ids = f" (ids {added.ids[0]}-{added.ids[-1]})" if added else ""
     say(f"Proposed {counted(len(added), 'correction')}{ids}; {added.skipped:,} proposed before.")
+    if added.emptying:
+        some = ", ".join(map(str, added.emptying[:20])) + ", …" * (len(added.emptying) > 20)
+        say(f"{len(added.emptying):,} of them would empty a cell, having no value: {some}.")
 
 
 @app.command(sort_key=4)
@@ -187,7 +186,7 @@ def stale(table: str, *, json: bool = False, where: Where = HERE) -> None:
 def explain(
     table: str,
     variable: str,
-    *,
+    *stray: Stray,
     key: Pairs,
     alt_key: str | None = None,
     json: bool = False,
@@ -208,13 +207,18 @@ def explain(
     json
         Print JSON.
     """
-    with _corrections(table, where) as corrections:
+    with _corrections(table, where, stray) as corrections:
         print_rows(corrections.explain(_key(key), variable, alt_key=alt_key), json=json)
 
 
 @contextmanager
-def _corrections(table: str, where: Where) -> Iterator[Corrections]:
-    with where.open_store() as store:
+def _corrections(table: str, where: Where, stray: tuple[str, ...] = ()) -> Iterator[Corrections]:
+    if stray:
+        raise CorrectionError(
+            f"The command has {counted(len(stray), 'word')} too many, or a misspelt option. "
+            "Write a key as --key COLUMN=VALUE, and put quotes around text with spaces."
+        )
+    with where.open_existing() as store:
         yield store.corrections(table)
 
 
@@ -228,7 +232,7 @@ def _key(pairs: list[str]) -> dict[str, Any]:
 def _ids(words: tuple[str, ...], most: int) -> list[int]:
     """`most` is the number of corrections that exist, which no true range exceeds."""
     ids: list[int] = []
-    for word in words or ("",):
+    for word in " ".join(words).replace(",", " ").split() or ("",):
         first, dash, last = word.partition("-")
         last = last if dash else first
         is_range = first.isdecimal() and last.isdecimal() and len(word) < 40

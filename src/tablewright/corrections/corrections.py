@@ -42,10 +42,14 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Proposals:
-    """The ids that a file added, and how many of its rows had been proposed before."""
+    """The ids that a file added, and how many of its rows had been proposed before.
+
+    `emptying` are those of the ids whose value is NULL, as in a row that was left unanswered.
+    """
 
     ids: tuple[int, ...]
     skipped: int
+    emptying: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -125,6 +129,8 @@ class Corrections:
         """
         from tablewright.corrections.proposal_files import read_proposals
 
+        if not isinstance(path, str | PathLike | File):
+            raise CorrectionError("propose_file takes a file's path. Save the rows to one first.")
         source = path if isinstance(path, File) else file(path)
         with self._db.read(before_write=True) as snap:
             as_read = self._table(snap)
@@ -151,7 +157,9 @@ class Corrections:
                 listed = {found.places[at]: problems[at] for at in sorted(problems)}
                 raise proposals.refusal(table, str(source.path), listed)
             records = [record for record in checked.values() if isinstance(record, dict)]
-            return Proposals(tuple(proposals.record(tx, table, records)), len(drafts) - len(new))
+            ids = tuple(proposals.record(tx, table, records))
+            emptying = (n for n, r in zip(ids, records, strict=True) if r["value"] is None)
+            return Proposals(ids, len(drafts) - len(new), tuple(emptying))
 
     @discreet
     def decide(
@@ -268,7 +276,9 @@ def _ids(ids: Any) -> list[int]:
     ids = ids.to_pylist() if hasattr(ids, "to_pylist") else ids
     several = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
     try:
-        numbers = [operator.index(getattr(n, "id", n)) for n in (ids if several else [ids])]
+        given = [getattr(n, "id", n) for n in (ids if several else [ids])]
+        # A mask of rows is not a list of ids, though True would pass for 1.
+        numbers = [0 if isinstance(n, bool) else operator.index(n) for n in given]
     except TypeError:
         numbers = [0]
     if not all(0 < number < 2**63 for number in numbers):

@@ -9,10 +9,11 @@ from datetime import UTC, datetime
 from tablewright.corrections import ledger as ledgers
 from tablewright.corrections.base import base_of
 from tablewright.corrections.ledger import Ledger
+from tablewright.corrections.lookup import Lookup
 from tablewright.corrections.overlay import Resolved, affecting, publish, resolve_in
 from tablewright.corrections.proposals import COLLISION
 from tablewright.corrections.resolution import Standing, collides
-from tablewright.corrections.values import Key
+from tablewright.corrections.values import Key, keys_of
 from tablewright.errors import CorrectionError, NotFoundError
 from tablewright.storage.commits import current_user
 from tablewright.storage.tables import StoredTable
@@ -77,6 +78,8 @@ def decide(
     parts = list(resolve_in(base, [*standing, *(decided.values() if stands else ())], involved))
     for part in parts if decision == "accept" else ():
         _refuse_conflicts(part, decided)
+    if decision == "accept":
+        _refuse_shared_alt_keys(table, base, parts, decided)
 
     entry = {"decision": decision, "reason": reason, "decided_by": by or user}
     entry |= {"decided_user": user, "decided_at": datetime.now(UTC).isoformat()}
@@ -96,6 +99,45 @@ def _surely_changed(parts: Sequence[Resolved], accepted: dict[int, Standing]) ->
         if number in accepted and number not in part.resolution.stale
     )
     return {row for (row, _), count in applied.items() if count == 1}
+
+
+def _refuse_shared_alt_keys(
+    table: StoredTable, base: StoredTable, parts: Sequence[Resolved], accepted: dict[int, Standing]
+) -> None:
+    """No correction may give its row the alternate key that another row is to show."""
+    for name, columns in ledgers.alt_keys(table).items():
+        names = [column.name for column in columns]
+        changed = {
+            row: number
+            for part in parts
+            for number, row in part.resolution.rows.items()
+            if number in accepted
+            and accepted[number].variable in names
+            and number not in part.resolution.stale
+        }
+        if not changed:
+            continue
+        involved = {key for part in parts for key in part.keys}
+        cells = {row: new for part in parts for row, new in part.resolution.cells.items()}
+        held = Lookup(base, base.key, involved, names)
+        after = {
+            row: tuple(cells.get(row, {}).get(n, cell) for n, cell in zip(names, old, strict=True))
+            for row, old in zip(held.keys, keys_of(held.rows, names), strict=True)
+        }
+        wanted = {after[row] for row in changed if None not in after[row]}
+        others = Lookup(table, names, wanted)
+        holders = Counter(after.values()) + Counter(
+            address
+            for address, positions in others.positions.items()
+            if any(others.keys[at] not in involved for at in positions)
+        )
+        for row, number in changed.items():
+            if after[row] in wanted and holders[after[row]] > 1:
+                raise CorrectionError(
+                    f"Correction {number} would give two rows the same alternate key {name} "
+                    f"({', '.join(names)}). Correct the other row first, or accept both "
+                    "corrections together. Nothing was decided."
+                )
 
 
 def _refuse_conflicts(part: Resolved, accepted: dict[int, Standing]) -> None:

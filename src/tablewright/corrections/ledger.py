@@ -11,6 +11,7 @@ from tablewright.corrections.resolution import Standing, Value
 from tablewright.corrections.values import Misfit, Text, keys_of, respell, spelled, typed
 from tablewright.declarations.names import fold
 from tablewright.declarations.table import checked_columns
+from tablewright.declarations.types import widens
 from tablewright.engines.session import Relation
 from tablewright.storage import schema, writes
 from tablewright.storage.reads import rows_sql
@@ -41,6 +42,8 @@ DECISION_COLUMNS = {
     "decided_at": "timestamptz",
 }
 STALE_COLUMNS = {"correction_id": "bigint", "variable": "text", "reason": "text"}
+AS_RECORDED = " (as recorded)"
+"""Ends the name of a column that keeps the keys which a change of type would have lost."""
 _OWN = {"correction_id": "bigint"} | PROPOSAL_COLUMNS
 
 
@@ -222,11 +225,38 @@ def follow_keys(tx: Transaction, table: StoredTable, before: Layout) -> None:
     if all((name, proposals.types.get(name)) == source for name, source in carried.items()):
         return
     rows = tx.session.arrow(rows_sql(proposals, tx.dialect), columns=proposals.types)
-    types = checked_columns({name: source[1] for name, source in carried.items()}, proposals.name)
-    arrays = []
-    for old_name, type_name in carried.values():
-        cells = spelled(rows[old_name]) if old_name else [None] * rows.num_rows
-        fitted = respell(cells, [type_name] * len(cells))
-        arrays.append(typed([None if isinstance(c, Misfit) else c for c in fitted], type_name))
+    types, arrays = {}, []
+    for name, (old_name, type_name) in carried.items():
+        if name.endswith(AS_RECORDED) and name.removesuffix(AS_RECORDED) in proposals.types:
+            continue  # made anew with its column
+        cells = _as_recorded(rows, old_name) if old_name else [None] * rows.num_rows
+        fitted = [
+            c if isinstance(c, str) else None for c in respell(cells, [type_name] * len(cells))
+        ]
+        types[name] = type_name
+        arrays.append(typed(fitted, type_name))
+        at_risk = old_name + AS_RECORDED in proposals.types or not widens(
+            proposals.types.get(old_name, type_name), type_name
+        )
+        if at_risk and fitted != cells:
+            types[name + AS_RECORDED] = "text"
+            arrays.append(typed(cells, "text"))
+    types = checked_columns(types, proposals.name)
     proposals = schema.reshape(tx, proposals, types, proposals.key)
     writes.replace(tx, proposals, stage(tx.session, types, arrays))
+
+
+def naming_texts(rows: pa.Table) -> list[set[Text]]:
+    """For each row of `Ledger.read`, the values of all its keys, present and former."""
+    others = (*_OWN, "_tw_decision", "_tw_order")
+    return [
+        set(cells) for cells in keys_of(rows, [n for n in rows.column_names if n not in others])
+    ]
+
+
+def _as_recorded(rows: pa.Table, name: str) -> list[Text]:
+    cells = spelled(rows[name])
+    if name + AS_RECORDED not in rows.column_names:
+        return cells
+    kept = spelled(rows[name + AS_RECORDED])
+    return [now if then is None else then for now, then in zip(cells, kept, strict=True)]

@@ -2,13 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 import pyarrow as pa
 
 from tablewright.corrections.ledger import naming_columns, stored_name
-from tablewright.corrections.proposals import Draft, addressing, correctable, fingerprint
+from tablewright.corrections.proposals import (
+    Draft,
+    addressing,
+    correctable,
+    evidence_types,
+    fingerprint,
+)
 from tablewright.corrections.values import Misfit, Refused, Text, keys_of, respell
 from tablewright.declarations.files import File
 from tablewright.declarations.names import fold
@@ -26,6 +33,7 @@ from tablewright.storage.tables import StoredTable
 MAX_PROPOSALS = 500_000
 _REQUIRED = dict.fromkeys(("variable", "prior", "value"), "text")
 _OPTIONAL = ("evidence_type", "evidence_ref", "by")
+_SAS_MISSING = "."
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,7 @@ def read_proposals(
         if found.count > MAX_PROPOSALS:
             raise LimitError(f"{file.path} has over {MAX_PROPOSALS:,} proposals. Split it.")
     given = [c for c in naming_columns(table) if fold(stored_name(c.name)) in present]
-    names = tuple(c.name for c in addressing(table, [c.name for c in given], alt_key))
+    usual = tuple(c.name for c in addressing(table, [c.name for c in given], alt_key))
     key = {stored_name(column.name): column.type for column in given}
     # Evidence under the heading "Evidence Ref" must not be ignored as a stray column.
     headings = {_letters(heading): heading for heading in present - set(map(fold, key))}
@@ -69,12 +77,20 @@ def read_proposals(
             refusals[at] = refusal
     _respell_values(source, table.types, records, by_variable, refusals)
 
+    kinds = {_letters(fold(kind)): kind for kind in evidence_types(table)}
     drafts: list[Draft | Refused] = []
     for at, (cells, record) in enumerate(zip(keys_of(rows, list(key)), records, strict=True)):
         naming = {column.name: cell for column, cell in zip(given, cells, strict=True)}
+        names = usual
+        if any(naming[name] is None for name in usual):
+            with suppress(Refused):
+                filled = [name for name, cell in naming.items() if cell is not None]
+                names = tuple(c.name for c in addressing(table, filled, alt_key))
         address = tuple(naming.pop(name) for name in names)
         variable, prior, value = (record[name] for name in _REQUIRED)
         kind, reference, by = (record.get(name) or defaults[name] for name in _OPTIONAL)
+        if kind and kind not in evidence_types(table):
+            kind = kinds.get(_letters(fold(kind)))
         # The file's name is left out, so that a renamed copy adds nothing either.
         mark = fingerprint(names, address, variable, prior, value, kind, reference)
         reference = reference or file.path.name
@@ -99,7 +115,11 @@ def _respell_values(
     That settles decimal marks and the order of day and month by the rules of any other file.
     """
     cells = {
-        name: [records[at][part] for at in group for part in ("prior", "value")]
+        name: [
+            None if records[at][part] == _SAS_MISSING else records[at][part]
+            for at in group
+            for part in ("prior", "value")
+        ]
         for name, group in by_variable.items()
         if types[name] != "text"
     }

@@ -13,7 +13,7 @@ from tablewright.corrections.ledger import Ledger
 from tablewright.corrections.lookup import Lookup, in_batches, stage
 from tablewright.corrections.overlay import affecting, resolve_in
 from tablewright.corrections.resolution import Standing, collides
-from tablewright.corrections.values import Key, Refused, Text, typed
+from tablewright.corrections.values import Key, Refused, Text, is_printed_as, typed
 from tablewright.declarations.names import fold, suggestion
 from tablewright.errors import CorrectionError
 from tablewright.storage.commits import current_user
@@ -59,6 +59,10 @@ def known_fingerprints(ledger: Ledger, candidates: Sequence[Text]) -> set[str]:
         f"where fingerprint in (select candidate from {staged.sql} s)"
     )
     return {text for (text,) in found}
+
+
+def evidence_types(table: StoredTable) -> list[str]:
+    return [*EVIDENCE_TYPES, *table.options.get("evidence_types", ())]
 
 
 def correctable(table: StoredTable, variable: object) -> Column:
@@ -147,7 +151,10 @@ def record_of(table: StoredTable, draft: Draft, lookup: Lookup, position: int) -
     return naming | {
         "variable": draft.variable,
         "variable_id": draft.variable and str(table.column(draft.variable).id),
-        "prior": draft.prior,
+        # The prior may have been given rounded.
+        "prior": lookup.cell(position, draft.variable)
+        if draft.variable and draft.prior_known
+        else None,
         "value": json.dumps(value, ensure_ascii=False) if isinstance(value, tuple) else value,
         "prior_known": str(draft.prior_known),
         "evidence_type": draft.evidence_type,
@@ -177,14 +184,16 @@ def refusal(table: StoredTable, source: str, problems: Mapping[str, object]) -> 
 
 
 def _check_draft(table: StoredTable, draft: Draft, lookup: Lookup, positions: list[int]) -> None:
-    allowed = [*EVIDENCE_TYPES, *table.options.get("evidence_types", ())]
+    allowed = evidence_types(table)
     if draft.evidence_type not in allowed:
         raise Refused(f"evidence_type must be one of {', '.join(allowed)}")
     if not isinstance(draft.evidence_ref, str) or not draft.evidence_ref.strip():
         raise Refused("evidence_ref must be text that says where the evidence is")
     named = ", ".join(draft.by_columns)
-    if None in draft.address or (isinstance(draft.value, tuple) and None in draft.value):
+    if None in draft.address:
         raise Refused(f"a part of the key ({named}) is missing")
+    if isinstance(draft.value, tuple) and not all(part and part.strip() for part in draft.value):
+        raise Refused(f"a part of the new key ({', '.join(table.key)}) is missing")
     if len(positions) != 1:
         raise Refused(f"{len(positions) or 'no'} rows have that {named}, and exactly one must")
     for name, text in draft.also:
@@ -192,9 +201,16 @@ def _check_draft(table: StoredTable, draft: Draft, lookup: Lookup, positions: li
             raise Refused(f"the row with that {named} has another {name!r}")
     if draft.variable is None:
         return
-    if lookup.cell(positions[0], draft.variable) != draft.prior:
-        raise Refused(f"the prior is not what the table shows in {draft.variable!r}")
-    if draft.value == draft.prior:
+    shown = lookup.cell(positions[0], draft.variable)
+    is_double = table.types[draft.variable] == "double"
+    if shown != draft.prior and not (is_double and is_printed_as(shown, draft.prior)):
+        hint = ""
+        if draft.prior in ("", "NaN"):
+            hint = ". NULL is written None"
+        elif is_double and draft.prior and "." in draft.prior:
+            hint = ". If it is rounded, give it to 15 digits"
+        raise Refused(f"the prior is not what the table shows in {draft.variable!r}{hint}")
+    if draft.value in (draft.prior, shown):
         raise Refused(f"the value is what the table already shows in {draft.variable!r}")
 
 

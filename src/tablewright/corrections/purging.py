@@ -1,14 +1,17 @@
 """A purge of a corrected table, whose rows are in its base and its ledger too, under any key."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 
-from tablewright.corrections.ledger import Ledger
+import pyarrow as pa
+
+from tablewright.corrections.ledger import Ledger, naming_texts
 from tablewright.corrections.lookup import among, stage_keys
 from tablewright.corrections.overlay import publish, resolve_in
 from tablewright.corrections.resolution import Identities, Standing
-from tablewright.corrections.values import Key, keys_of
+from tablewright.corrections.values import Key, Text, keys_of
 from tablewright.storage import erasure, writes
-from tablewright.storage.tables import StoredTable
+from tablewright.storage.tables import Column, StoredTable
 from tablewright.storage.transaction import Transaction
 
 
@@ -16,7 +19,8 @@ def erase_everywhere(
     tx: Transaction, table: StoredTable, base: StoredTable, where: erasure.Where
 ) -> int:
     ledger = Ledger(table)
-    proposed = ledger.as_standing(ledger.read("true"))
+    recorded = ledger.read("true")
+    proposed = ledger.as_standing(recorded)
     standing = ledger.standing()
     renames = [c for c in standing if c.variable is None]
     parts = list(resolve_in(base, renames))
@@ -30,10 +34,12 @@ def erase_everywhere(
         if stale.get(c.id) != "key_collision" and not (c.key in held and c.value in held)
     )
 
-    shown_count, shown_hit, shown_gone = _erase(tx, table, where)
-    base_count, base_hit, base_gone = _erase(tx, base, where)
+    shown, in_base = (_Census(tx, each, each.key_columns) for each in (table, base))
+    former = [_Census(tx, base, key) for key in _former_keys(base)]
+    shown_count, base_count = (erasure.erase(tx, each, where) for each in (table, base))
     if not shown_count and not base_count:
         return 0
+    (shown_hit, shown_gone), (base_hit, base_gone) = shown.losses(), in_base.losses()
     # A re-keyed row's last image under its old key is an earlier row, which condemns no key.
     doomed = {key for group in same_row.groups(base_gone | (shown_gone - moved)) for key in group}
     hit = {key for group in same_row.groups(shown_hit | base_hit) for key in group}
@@ -43,10 +49,12 @@ def erase_everywhere(
 
     # Of a row that stays, only corrections in effect do: the others may quote what was erased.
     applied = {c.id for c in standing if not c.baked} - ledger.stale_reasons().keys()
+    once_named = _naming_any(recorded, (key for each in former for key in each.losses()[0]))
     ids = [
         c.id
         for c in proposed
-        if c.key in doomed or ((c.key in hit or c.value in doomed) and c.id not in applied)
+        if c.key in doomed
+        or ((c.key in hit or c.value in doomed or c.id in once_named) and c.id not in applied)
     ]
     theirs = ledger.has_id_in(ids)
     for records in (ledger.proposals, ledger.decisions, ledger.stale):
@@ -59,27 +67,55 @@ def erase_everywhere(
     return max(shown_count, base_count)
 
 
-def _erase(
-    tx: Transaction, table: StoredTable, where: erasure.Where
-) -> tuple[int, set[Key], set[Key]]:
-    """The number of rows erased, the keys that lost some, and those that lost all."""
-    key = table.key_columns
-    names = ", ".join(column.physical for column in key)
-    counts = (
-        f"select {names}, count(*) as n from (select {names} from {table.current} "
-        f"union all select {names} from {table.past}) q group by {names}"
-    )
-    before = tx.session.temp(counts)
-    if not (erased := erasure.erase(tx, table, where)):
-        return 0, set(), set()
-    rows = tx.session.arrow(
-        f"select {names}, a.n from {before.sql} b left join ({counts}) a using ({names}) "
-        "where a.n is distinct from b.n",
-        columns={column.physical: column.type for column in key} | {"left": "bigint"},
-    )
-    physical = [column.physical for column in key]
-    gone = rows.filter(rows["left"].is_null())
-    return erased, set(keys_of(rows, physical)), set(keys_of(gone, physical))
+class _Census:
+    """How many stored rows each value of a key has, before an erasure."""
+
+    def __init__(self, tx: Transaction, table: StoredTable, key: Sequence[Column]) -> None:
+        self._session = tx.session
+        self._types = {column.physical: table.physical_types[column.physical] for column in key}
+        self._names = names = ", ".join(self._types)
+        # A row from the time of another key may lack this one.
+        complete = " and ".join(f"{name} is not null" for name in self._types)
+        self._counts = (
+            f"select {names}, count(*) as n from (select {names} from {table.current} "
+            f"union all select {names} from {table.past}) q where {complete} group by {names}"
+        )
+        self._before = tx.session.temp(self._counts)
+
+    def losses(self) -> tuple[set[Key], set[Key]]:
+        """The keys that have lost some rows since, and those that have lost all."""
+        rows = self._session.arrow(
+            f"select {self._names}, a.n from {self._before.sql} b left join ({self._counts}) a "
+            f"using ({self._names}) where a.n is distinct from b.n",
+            columns=self._types | {"left": "bigint"},
+        )
+        gone = rows.filter(rows["left"].is_null())
+        return set(keys_of(rows, list(self._types))), set(keys_of(gone, list(self._types)))
+
+
+def _former_keys(table: StoredTable) -> list[list[Column]]:
+    keys = {}
+    for layout in table.layouts:
+        key = [column for column in layout.columns if column.name in layout.key]
+        keys[frozenset(column.id for column in key)] = key
+    del keys[frozenset(column.id for column in table.key_columns)]
+    return [key for key in keys.values() if key]
+
+
+def _naming_any(recorded: pa.Table, keys: Iterable[Key]) -> set[int]:
+    """The corrections that hold all the parts of one of these keys, under whatever names."""
+    by_first: defaultdict[Text, list[Key]] = defaultdict(list)
+    for key in keys:
+        by_first[key[0]].append(key)
+    if not by_first:
+        return set()
+    return {
+        number
+        for number, texts in zip(
+            recorded["correction_id"].to_pylist(), naming_texts(recorded), strict=True
+        )
+        if any(texts.issuperset(key) for text in texts for key in by_first.get(text, ()))
+    }
 
 
 def _erase_keys(tx: Transaction, table: StoredTable, keys: Collection[Key]) -> int:

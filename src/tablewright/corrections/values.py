@@ -79,5 +79,12 @@ def _respell(cells: list[Text], type_name: str, notation: Notation) -> list[Text
     return _respell(cells[:half], type_name, notation) + _respell(cells[half:], type_name, notation)
 
 
+def is_printed_as(held: Text, given: Text) -> bool:
+    """Whether two doubles agree in the 15 digits that a spreadsheet keeps of one."""
+    return (
+        held is not None and given is not None and f"{float(held):.15g}" == f"{float(given):.15g}"
+    )
+
+
 def keys_of(rows: pa.Table, columns: Sequence[str]) -> list[Key]:
     return list(zip(*(spelled(rows[name]) for name in columns), strict=True))
