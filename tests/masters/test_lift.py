@@ -274,10 +274,73 @@ def test_the_commands_are_dry_runs_until_applied(tmp_path, monkeypatch, capsys):
     assert "Dry run" in run("lift", "out/built.parquet")[1]
     assert not (tmp_path / "warehouse.duckdb").exists()
     assert "Parity passed on 4 rows" in run("lift", "out/built.parquet", "--apply")[1]
-    assert "1 would be recorded" in run("backfill")[1]
+    assert "To be recorded with --apply: 1." in run("backfill")[1]
     assert json.loads(run("backfill", "--apply", "--json")[1]) == {
         "dry_run": False,
         "resolved": 1,
         "new": 1,
         "unresolved": [{"line": 2, "reason": "unparsed"}],
     }
+
+
+def corrected_then_rebuilt_with_numeric_keys(tmp_path, store):
+    build(tmp_path, ccfid=["K1", "K2", "3.10", "4"])
+    loaded = master(tmp_path)
+    lift(tmp_path, loaded, store)
+    corrections = store.corrections("cardiac")
+    evidence = {"evidence_type": "chart_review", "evidence_ref": "chart"}
+    for key, age in [("K1", 66), ("K2", 50), ("3.10", 70)]:
+        proposal = corrections.propose(key, "age", prior=age, value=age + 1, **evidence)
+        corrections.decide(proposal, "accept")
+    build(tmp_path, hours=1, ccfid=[1.0, 2.0, 3.0, 4.0])
+    assert lift(tmp_path, loaded, store).made_stale == 3
+    return loaded, corrections
+
+
+def test_corrections_outlive_a_build_whose_key_has_another_type(tmp_path, store):
+    loaded, corrections = corrected_then_rebuilt_with_numeric_keys(tmp_path, store)
+    recorded = store.table("cardiac_corrections").read().sort_by("correction_id")
+    assert recorded["ccfid (as recorded)"].to_pylist() == ["K1", "K2", "3.10"]
+    build(tmp_path, hours=2, ccfid=["K1", "K2", "3.10", "4"])
+    lift(tmp_path, loaded, store, allow_older=True)
+    assert store.table("cardiac").read().sort_by("ccfid")["age"].to_pylist() == [71, None, 67, 51]
+    assert corrections.stale().num_rows == 0
+    assert "ccfid (as recorded)" not in store.table("cardiac_corrections").columns
+    store.check()
+
+
+def test_a_purge_erases_only_its_own_corrections_under_a_former_key(tmp_path, store):
+    corrected_then_rebuilt_with_numeric_keys(tmp_path, store)
+    store.table("cardiac").purge("emrn = 'E1'")
+    recorded = store.table("cardiac_corrections").read().sort_by("correction_id")
+    assert recorded["ccfid (as recorded)"].to_pylist() == ["K2", "3.10"]
+    store.check()
+
+
+def test_a_lift_takes_a_snapshot_and_names_what_else_it_was_given(tmp_path, store):
+    path = build(tmp_path, ccfid=["K1", "K1", "K3", "K4"])
+    loaded = master(tmp_path)
+    taken = snapshot(tmp_path, loaded)
+    with pytest.raises(tw.MasterError, match="not unique") as refusal:
+        loaded.lift(store, taken)
+    assert refusal.value.rows.to_pylist() == [{"ccfid": "K1", "count_all": 2}]
+    for arguments, cause in [
+        ((store, path), "not a snapshot"),
+        ((store, [taken]), "one snapshot"),
+        (("warehouse.duckdb", taken), "tw.open"),
+    ]:
+        with pytest.raises(tw.Error, match=cause):
+            loaded.lift(*arguments)
+
+
+def test_an_unchanged_build_takes_up_changes_to_its_description(tmp_path, store):
+    build(tmp_path)
+    lift(tmp_path, master(tmp_path, deciders=["ben"]), store)
+    parent = {"master": "registry", "libref": "reg"}
+    lift(tmp_path, master(tmp_path, "set reg.r1;", parent=parent, deciders=[]), store)
+    lifts = store.table("cardiac_parity").read().sort_by("lift_id")
+    assert lifts["parent_release"].to_pylist() == [None, "r1"]
+    corrections = store.corrections("cardiac")
+    evidence = {"evidence_type": "chart_review", "evidence_ref": "chart"}
+    proposal = corrections.propose("K1", "age", prior=66, value=67, **evidence)
+    assert corrections.decide(proposal, "accept").ids == (proposal.id,)

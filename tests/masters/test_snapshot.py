@@ -206,3 +206,44 @@ def test_a_declaration_settles_only_what_is_undecided(tmp_path, program):
     with pytest.raises(tw.MasterError, match=r"declares .* r1, but build\.sas .* reg\.other"):
         lineage(tmp_path, "set reg.other;", parent_release="R1")
     assert lineage(tmp_path, program, parent_release="R1") == ("r1", "declared")
+
+
+@pytest.mark.parametrize(
+    ("program", "release"),
+    [
+        ("data out.built; set reg.built;", "built"),
+        ("data reg.built; set reg.r1; data x; set reg.built;", "r1"),
+        ("data x; set reg.r1; proc sort data=x out=reg.built; data y; set reg.built;", "r1"),
+    ],
+)
+def test_a_parents_file_may_have_the_name_of_the_build(tmp_path, program, release):
+    build(tmp_path)
+    assert lineage(tmp_path, program) == (release, "program")
+
+
+@pytest.mark.parametrize(
+    ("read", "wrote", "release"),
+    [(["BUILT"], "OUT.BUILT", "built"), (["R1", "BUILT"], "REG.BUILT", "r1")],
+)
+def test_a_log_tells_the_parents_file_from_the_build_by_library(tmp_path, read, wrote, release):
+    build(tmp_path)
+    log(tmp_path / "build.log", *read, wrote=wrote)
+    assert lineage(tmp_path) == (release, "log")
+
+
+def test_a_corrected_declaration_reaches_a_build_that_has_a_snapshot(tmp_path):
+    build(tmp_path)
+    assert lineage(tmp_path, parent_release="r1") == ("r1", "declared")
+    assert lineage(tmp_path, parent_release="R2.xpt") == ("r2", "declared")
+    again = snapshot(tmp_path, master(tmp_path, parent=PARENT, parent_release="r2"))
+    assert again.status == "skipped"
+    with pytest.raises(tw.MasterError, match="declares"):
+        lineage(tmp_path, "set reg.r2;", parent_release="r3")
+
+
+def test_slips_in_a_key_or_an_encoding_are_named(tmp_path):
+    build(tmp_path)
+    with pytest.raises(tw.MasterError, match="brackets"):
+        master(tmp_path, key="ccfid, dt_surg")
+    with pytest.raises(tw.MasterError, match="wlatin1 is cp1252"):
+        master(tmp_path).snapshot(tmp_path / "out", encoding="wlatin1")

@@ -125,13 +125,13 @@ def backfill(
         Print JSON.
     """
     master = Master.load(config)
-    with where.open_store() as store, progress("Resolving fixes"):
+    with where.open_existing() as store, progress("Resolving fixes"):
         result = master.backfill(store, dry_run=not apply)
     if json:
         print_json(result)
         return
-    done = "were recorded" if apply else "would be recorded with --apply"
-    say(f"Fixes resolved: {result.resolved:,}, of which {result.new:,} {done}.")
+    done = "Newly recorded" if apply else "To be recorded with --apply"
+    say(f"Fixes resolved: {result.resolved:,}. {done}: {result.new:,}.")
     print_rows(result.unresolved, empty="No statement is unresolved.")
 
 

@@ -34,9 +34,23 @@ class MasterConfig:
     parent: Parent | None = None
     parent_release: str | None = None
     history: re.Pattern[str] | None = None
-    deciders: tuple[str, ...] = ()
+    deciders: tuple[str, ...] | None = None
     catalog: Path | None = None
     encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise MasterError(
+                f"{self.path}: encoding {self.encoding!r} is not known. "
+                "Use Python's name for it: SAS's wlatin1 is cp1252."
+            ) from None
+
+    @property
+    def declared_release(self) -> str | None:
+        """`parent_release` as a member's name."""
+        return self.parent_release and re.sub(r"\.(sas7bdat|xpt)$", "", self.parent_release.lower())
 
     def program_text(self) -> str:
         """The build program. Bytes outside its encoding can match no stored value."""
@@ -107,10 +121,9 @@ def _checked(path: Path, document: Any) -> MasterConfig:
         history = re.compile(texts["history"]) if "history" in texts else None
     except (re.error, OverflowError, RecursionError) as error:
         raise _Invalid(f"history is not a regular expression ({error})") from None
-    try:
-        "".encode(texts.get("encoding", "utf-8"))
-    except LookupError:
-        raise _Invalid(f"encoding {texts['encoding']!r} is not known") from None
+    deciders = None
+    if "deciders" in fields:
+        deciders = () if fields["deciders"] == [] else _names(fields["deciders"], "deciders")
     return MasterConfig(
         path=path,
         name=texts["name"],
@@ -122,7 +135,7 @@ def _checked(path: Path, document: Any) -> MasterConfig:
         parent=parent,
         parent_release=texts.get("parent_release"),
         history=history,
-        deciders=_names(fields["deciders"], "deciders") if fields.get("deciders") else (),
+        deciders=deciders,
         catalog=path.parent / texts["catalog"] if "catalog" in texts else None,
         encoding=texts.get("encoding"),
     )
@@ -150,6 +163,8 @@ def _text(value: Any, name: str) -> str:
 
 
 def _names(value: Any, name: str) -> tuple[str, ...]:
+    if isinstance(value, str) and "," in value:
+        raise _Invalid(f"{name} needs brackets around several names, as in `[id, visit]`")
     items = value if isinstance(value, list) else [value]
     names = tuple(_text(item, f"each entry of {name}") for item in items)
     if not names or len({entry.lower() for entry in names}) < len(names):

@@ -21,6 +21,11 @@ class Frozen:
 
     @classmethod
     def open(cls, parquet: Path) -> "Frozen":
+        if parquet.suffix != ".parquet":
+            raise MasterError(
+                f"{parquet} is not a snapshot. Take a snapshot of the build, and lift the "
+                ".parquet file that this writes."
+            )
         path = meta_path(parquet)
         if not parquet.is_file() or not path.is_file():
             absent = path if parquet.is_file() else parquet

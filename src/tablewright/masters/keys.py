@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tablewright.declarations.names import fold
 from tablewright.masters.config import MasterConfig
+
+_LISTED = 10_000
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,14 @@ def key_verdicts(config: MasterConfig, parquet: Path) -> tuple[KeyVerdict, dict[
             name: _judge(file, columns, may_be_null=True)
             for name, columns in config.alt_keys.items()
         }
+
+
+def repeated_keys(parquet: Path, columns: Sequence[str]) -> pa.Table:
+    """The first values of a key that several rows have, with the number of those."""
+    names = list(columns)
+    counts = pq.read_table(parquet, columns=names).drop_null().group_by(names)
+    counted = counts.aggregate([([], "count_all")])
+    return counted.filter(pc.field("count_all") > 1).slice(0, _LISTED)
 
 
 def _judge(file: pq.ParquetFile, columns: Sequence[str], *, may_be_null: bool) -> KeyVerdict:

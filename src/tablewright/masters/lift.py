@@ -21,7 +21,7 @@ from tablewright.masters.config import MasterConfig
 from tablewright.masters.ddl import create_statement, dialect_named
 from tablewright.masters.frozen import Frozen
 from tablewright.masters.frugality import FrugalDatabase
-from tablewright.masters.keys import key_verdicts
+from tablewright.masters.keys import key_verdicts, repeated_keys
 from tablewright.masters.landing import Landing
 from tablewright.masters.parity import Mismatch, prove
 from tablewright.masters.progress import Progress
@@ -121,14 +121,15 @@ def _verified(config: MasterConfig, parquet: Path, progress: Progress) -> tuple[
             missing = f", and {found.incomplete_rows:,} lack it" if found is key else ""
             raise MasterError(
                 f"{columns} is not unique in {parquet.name}: {found.duplicate_rows:,} of its rows "
-                f"repeat it{missing}. Fix the build, or the key in {config.path.name}."
+                f"repeat it{missing}. Fix the build, or the key in {config.path.name}.",
+                rows=repeated_keys(parquet, found.columns),
             )
     declaration = Table(
         config.name,
         key=key.columns,
         corrections=True,
         alt_keys={name: found.columns for name, found in alt_keys.items()},
-        deciders=config.deciders or None,
+        deciders=config.deciders,
         comments={c["name"]: c["label"] for c in frozen.meta["columns"] if c["label"]},
     )
     return frozen, declaration
@@ -155,12 +156,10 @@ def _already_holding(snap: Snapshot, declaration: Table, frozen: Frozen) -> Stor
     table, earlier = snap.find(declaration.name), records.lifts(snap, declaration.name)
     if table is None or not earlier:
         return None
-    last, source = earlier[-1], frozen.meta["source"]
-    same = (last["parquet_sha256"], last["source_sha256"], last["file"], table.key) == (
-        frozen.meta["parquet_sha256"],
-        source["sha256"],
-        source["file"],
-        declaration.key,
+    last, this = earlier[-1], _record(frozen, 0, 0, 0)
+    same = table.key == declaration.key and all(
+        last[field] == this[field]
+        for field in ("parquet_sha256", "source_sha256", "file", "parent", "parent_release")
     )
     return table if same and base_of(snap, table).head.version <= last["version"] else None
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from tablewright.errors import MasterError
 from tablewright.masters.config import MasterConfig
 from tablewright.masters.sas_log import accesses
-from tablewright.masters.sas_program import members_read
+from tablewright.masters.sas_program import members_read, writes_member
 
 LOG_WINDOW = timedelta(hours=6)
 
@@ -31,12 +31,14 @@ def trace(config: MasterConfig, build: Path, *, is_current: bool) -> Lineage:
     source, (evidence, members) = "log", _logged_reads(config, build, libref)
     if not members and is_current and config.build_program.exists():
         source, evidence = "program", config.build_program.name
-        members = members_read(config.program_text(), libref) - {build.stem.lower()}
+        program, own = config.program_text(), build.stem.lower()
+        members = members_read(program, libref)
+        # The parent's file may have the build's own name, unless the two share a library.
+        if writes_member(program, libref, own):
+            members.discard(own)
     by_macro = any("&" in member or "%" in member for member in members)
     listed = ", ".join(f"{libref}.{member}" for member in sorted(members))
-    declared = None
-    if is_current and config.parent_release:
-        declared = config.parent_release.lower().removesuffix(".sas7bdat")
+    declared = config.declared_release if is_current else None
     if declared and members and not by_macro and declared not in members:
         raise MasterError(
             f"{config.path.name} declares the parent release {declared}, but {evidence} says that "
@@ -60,15 +62,16 @@ def _logged_reads(config: MasterConfig, build: Path, libref: str) -> tuple[str |
     member = build.stem.lower()
     for log in _logs_after(build, {build.parent, config.build_program.parent}):
         read: list[str] = []
-        read_when_written = None
+        read_when_written, own = None, set()
         with log.open("rb") as lines:
             for access in accesses(lines):
                 if access.verb == "read" and access.libref == libref:
                     read.append(access.member)
                 elif access.verb == "wrote" and access.member == member and access.libref != "work":
                     read_when_written = len(read)
+                    own |= {member} if access.libref == libref else set()
         if read_when_written is not None:
-            return log.name, set(read[:read_when_written]) - {member}
+            return log.name, set(read[:read_when_written]) - own
     return None, set()
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tablewright.masters.backfill import Backfill
     from tablewright.masters.lift import Lift
     from tablewright.masters.snapshot import Snapshot
+    from tablewright.storage.database import Database
     from tablewright.store.store import Store
 
 
@@ -61,7 +62,7 @@ class Master:
     def lift(
         self,
         store: Store | None,
-        parquet: str | PathLike[str],
+        parquet: str | PathLike[str] | Snapshot,
         *,
         dry_run: bool = True,
         dialect: str | None = None,
@@ -74,16 +75,25 @@ class Master:
         """
         from tablewright.masters import lift
 
+        path = getattr(parquet, "parquet", parquet)
+        if not isinstance(path, str | PathLike):
+            raise DefinitionError("A lift takes one snapshot that did not fail, or its path.")
         if dry_run:
-            dialect = dialect or (store.database.dialect.name if store else "duckdb")
-            return lift.rehearse(self.config, Path(parquet), dialect, progress)
+            dialect = dialect or (_database(store).dialect.name if store else "duckdb")
+            return lift.rehearse(self.config, Path(path), dialect, progress)
         if store is None or dialect is not None:
             raise DefinitionError("A real lift needs a store, and takes its dialect from that.")
-        return lift.lift(self.config, store.database, Path(parquet), allow_older, progress)
+        return lift.lift(self.config, _database(store), Path(path), allow_older, progress)
 
     @discreet
     def backfill(self, store: Store, *, dry_run: bool = True) -> Backfill:
         """Record the fixes written inline in the build program as baked corrections."""
         from tablewright.masters.backfill import backfill
 
-        return backfill(self.config, store.database, dry_run=dry_run)
+        return backfill(self.config, _database(store), dry_run=dry_run)
+
+
+def _database(store: Store) -> Database:
+    if not hasattr(store, "database"):
+        raise DefinitionError("The store must be an open one, as tw.open(...) gives.")
+    return store.database

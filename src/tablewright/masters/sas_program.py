@@ -58,6 +58,19 @@ def members_read(program: str, libref: str) -> set[str]:
     return found
 
 
+def writes_member(program: str, libref: str, member: str) -> bool:
+    """Whether a `data` statement, `create table` or `out=` names this member of this library."""
+    for tokens in statements(program):
+        for index in range(1, len(tokens) - 2):
+            if [token.text for token in tokens[index : index + 3]] == [libref, ".", member] and (
+                tokens[0].spells("data")
+                or tokens[index - 1].spells("table")
+                or [token.text for token in tokens[index - 2 : index]] == ["out", "="]
+            ):
+                return True
+    return False
+
+
 def _is_option(tokens: Sequence[Token], index: int) -> bool:
     return index + 1 < len(tokens) and tokens[index + 1].spells("=")
 

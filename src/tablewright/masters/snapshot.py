@@ -17,7 +17,7 @@ from tablewright.masters.conversion import convert
 from tablewright.masters.frozen import META_FORMAT, Frozen, meta_path, sha256
 from tablewright.masters.keys import key_verdicts
 from tablewright.masters.lineage import trace
-from tablewright.masters.progress import Progress
+from tablewright.masters.progress import Progress, silent
 
 _BUILD_SUFFIXES = (".sas7bdat", ".xpt", ".parquet", ".csv")
 _MISSING_SUFFIX = ".missing.parquet"
@@ -115,9 +115,25 @@ def _find_or_write(
         except MasterError:
             continue
         same = all(frozen.meta["source"][f] == source[f] for f in ("file", "sha256", "encoding"))
-        if same and frozen.meta["master"] == config.name and frozen.is_intact(progress):
+        if same and _still_described(config, frozen) and frozen.is_intact(progress):
             return frozen, "skipped"
     return _write(config, source, state, parquet, progress), "written"
+
+
+def _still_described(config: MasterConfig, frozen: Frozen) -> bool:
+    """Whether `master.yml` says nothing that the snapshot lacks or contradicts."""
+    meta, lineage = frozen.meta, frozen.meta["lineage"]
+    declared = config.declared_release if meta["source"]["file"] == config.current else None
+    return (
+        meta["master"] == config.name
+        and lineage["parent"] == (config.parent and config.parent.master)
+        and declared in (None, lineage["release"])
+        and _catalog_sha256(config) in (None, meta.get("catalog_sha256"))
+    )
+
+
+def _catalog_sha256(config: MasterConfig) -> str | None:
+    return sha256(config.catalog, silent) if config.catalog else None
 
 
 def _names(out: Path, file: Path, digest: str) -> Iterator[Path]:
@@ -155,6 +171,7 @@ def _write(
             "master": config.name,
             "taken": dt.datetime.now(dt.UTC).isoformat(),
             "source": source,
+            "catalog_sha256": _catalog_sha256(config),
             "parquet_sha256": sha256(rows, lambda _, *n: progress(f"Hashing {parquet.name}", *n)),
             "n_rows": n_rows,
             "n_columns": len(columns),
