@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from tablewright.declarations.publishing import files, insert, replace, upsert
     from tablewright.declarations.resources import resource
     from tablewright.declarations.table import Table
+    from tablewright.derived.contracts.quarantine import QuarantineReport
+    from tablewright.derived.contracts.retention import RetentionReport
     from tablewright.derived.report import (
         Discharged,
         Refresh,
@@ -82,6 +84,8 @@ _NAMES = {
     "declarations.publishing": ["files", "insert", "replace", "upsert"],
     "declarations.resources": ["resource"],
     "declarations.table": ["Table"],
+    "derived.contracts.quarantine": ["QuarantineReport"],
+    "derived.contracts.retention": ["RetentionReport"],
     "derived.report": ["Discharged", "Refresh", "RefreshReport", "SinkWrite", "StageRefresh"],
     "errors": [
         "ContractError",
@@ -137,11 +141,13 @@ __all__ = [
     "PostconditionError",
     "PreconditionError",
     "Project",
+    "QuarantineReport",
     "QueryError",
     "Refresh",
     "RefreshError",
     "RefreshReport",
     "Release",
+    "RetentionReport",
     "Run",
     "SchemaError",
     "SinkWrite",

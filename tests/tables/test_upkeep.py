@@ -70,11 +70,26 @@ def test_purge_reaches_history_releases_descendants_and_the_files(store, correct
 
 
 def test_purge_finds_rows_stored_under_a_former_type(store):
-    t = simple(store)
-    t.replace(pairs((1, 7), (2, 8)))
-    t.alter(types={"id": "smallint"}, rename={"value": "amount"})
-    assert t.purge("id = 1").rows == 2
-    assert rows_of(t.read(version=1)) == [(2, 8)]
+    t = store.table("t", columns={"id": "text", "value": "double"}, key="id")
+    t.replace(pairs(("K1", 1), ("6.6", 2), ("7", 3), ("8", 4)))
+    t.keep("value > 2")
+    t.alter(types={"id": "integer", "amount": "text"}, rename={"value": "amount"})
+    assert t.purge("id = 7").rows == 2
+    assert t.purge("amount = '1'").rows == 1
+    assert rows_of(t.read(version=1)) == [("6.6", 2), ("8", 4)]
+
+
+def test_a_corrected_table_quotes_no_condition_and_can_be_dropped_until_corrected(store):
+    t = visits(store, corrections=True)
+    t.replace(visit((1, "a", 1)))
+    with pytest.raises(tw.DefinitionError, match="single quotes") as refused:
+        t.purge(f'patient = "{MARKER}"')
+    assert MARKER not in str(refused.value) and refused.value.__context__ is None
+    store.drop(t)
+    assert store.tables() == []
+    filled(store)
+    with pytest.raises(tw.DefinitionError, match="corrections on record"):
+        store.drop(t)
 
 
 def filled(store):

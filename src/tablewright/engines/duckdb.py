@@ -72,6 +72,8 @@ def translate(error: Exception) -> Error | None:
     if isinstance(error, _ABOUT_MACHINE) and "constraint" not in text.lower():
         return StoreError(text.split("\n\n")[0])
     cause = next((said for sign, said in _CAUSES.items() if sign in text.lower()), None)
+    if isinstance(error, duckdb.ConversionException) and "date field" in text:
+        cause = "text that is used as a date is not a whole one, such as '2026-01-31'"
     if cause is None:
         cause = f"{text.partition(':')[0].lower()} (its text is withheld, as it may quote data)"
     kind = StoreError if isinstance(error, duckdb.FatalException) else QueryError

@@ -7,7 +7,7 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import duckdb
 
@@ -130,6 +130,8 @@ class _File:
         # Beside the store, since the system's temporary folder is often small or in memory.
         spill = self.location.side_folder / f"spill-{os.getpid()}"
         try:
+            if write and not self.location.path.exists():
+                _create(self.location)
             # The prefix keeps DuckDB from opening a CSV or SQLite file as if it were a database.
             self.connection = duckdb.connect(
                 f"duckdb:{self.location.url}",
@@ -168,6 +170,19 @@ class _File:
             f"{self.location.display} is still held by {holder} after {timeout:g} seconds. "
             "Close it there, or raise lock_timeout."
         )
+
+
+def _create(location: Location) -> None:
+    """DuckDB refuses a half-written file for good, so a new one gets its name when it is whole."""
+    draft = location.side_folder / f"new-{os.getpid()}.duckdb"
+    try:
+        draft.unlink(missing_ok=True)
+        duckdb.connect(str(draft)).close()
+        # A link replaces nothing. Where there are no links, DuckDB creates the file in place.
+        with suppress(OSError):
+            os.link(draft, location.path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _works(session: DuckDBSession) -> bool:

@@ -1,13 +1,14 @@
 """Removing rows from every version: the only thing that rewrites history."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from tablewright.declarations.names import fold
+from tablewright.declarations.names import unused_name
 from tablewright.engines.session import Relation
 from tablewright.storage import writes
+from tablewright.storage.former_columns import as_today, readings
 from tablewright.storage.releases import mark_amended, releases
-from tablewright.storage.tables import Column, Head, StoredTable
+from tablewright.storage.tables import Head, StoredTable
 from tablewright.storage.transaction import Transaction
 
 # The engine's SQL for a condition, given the types of the columns that it reads by name.
@@ -22,9 +23,16 @@ def erase(tx: Transaction, table: StoredTable, where: Where) -> int:
     """
     session, dialect = tx.session, tx.dialect
     doomed: dict[str, list[str]] = {table.current: [], table.past: []}
-    for columns, key in _readings(table):
-        condition = where({column.name: column.type for column in columns})
-        tests = {r: writes.matching(table, dialect, r, condition, columns) for r in doomed}
+    condition, row_id = where(table.types), dialect.quote(unused_name("_tw_row", table.types))
+    for columns, key in readings(table):
+        tests = {
+            relation: dialect.among_rows(
+                "t",
+                f"select {row_id} from ({as_today(session, table, relation, columns, row_id)}) t "
+                f"where {condition}",
+            )
+            for relation in doomed
+        }
         of_key = "false"
         if key:
             names = ", ".join(column.physical for column in key)
@@ -114,21 +122,3 @@ def _rewritten(tx: Transaction, table: StoredTable) -> None:
     table = tx.table(table.name)
     tx.tally(table).altered = True
     tx.save(dataclasses.replace(table, epoch=table.epoch + 1))
-
-
-def _readings(table: StoredTable) -> Iterator[tuple[tuple[Column, ...], tuple[Column, ...]]]:
-    """Today's names over the stored columns that have borne them, with the key of the time."""
-    seen = set()
-    for layout in reversed(table.layouts):
-        ids = {column.id for column in layout.columns}
-        columns = tuple(
-            column
-            if column.id in ids
-            else layout.by_name.get(fold(column.name), column)._replace(name=column.name)
-            for column in table.columns
-        )
-        key = tuple(layout.by_name[fold(name)] for name in layout.key)
-        identity = (columns, frozenset(column.id for column in key))
-        if identity not in seen:
-            seen.add(identity)
-            yield columns, key

@@ -110,7 +110,7 @@ def _labelled(
         f"when {weight} > 0 then 'added' else 'removed' end as {dialect.quote(label)}, "
         f"{', '.join(f's.{dialect.quote(name)}' for name in types)} from ({signed}) s {copies}",
         {label: "text"} | types,
-        [*map(dialect.quote, key), f"{dialect.quote(label)} desc"],
+        [*map(dialect.quote, key or list(types)[:1]), f"{dialect.quote(label)} desc"],
     )
 
 

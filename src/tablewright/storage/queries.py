@@ -48,6 +48,21 @@ def predicate(
     """The engine's SQL for a condition on a row with these columns."""
     if not isinstance(where, str) or not where.strip():
         raise DefinitionError("A condition is SQL text, such as \"week < '2020-01-01'\".")
+    try:
+        return _predicate(snap, columns, where, params, version)
+    except DefinitionError:
+        if not snap.any_table_has("corrections"):
+            raise
+    # In a store of patient data the cause is withheld: it is often a key that lacks its quotes.
+    raise DefinitionError(
+        "The condition does not fit the table. Check its column names, and put text in single "
+        "quotes or in params."
+    )
+
+
+def _predicate(
+    snap: Snapshot, columns: Mapping[str, str], where: str, params: Parameters, version: int | None
+) -> str:
     tree = parse(_bind(where, params))
     if not isinstance(tree, exp.Condition) or tree.find(exp.DML, exp.DDL):
         raise DefinitionError('A condition is what would follow WHERE, such as "cases > 0".')

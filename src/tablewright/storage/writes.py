@@ -1,6 +1,5 @@
 """The writes. Each takes a relation that has the table's columns under their names."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tablewright.declarations.names import unused_name
@@ -11,7 +10,7 @@ from tablewright.storage import deltas
 from tablewright.storage.commits import Counts
 from tablewright.storage.reads import select_list
 from tablewright.storage.scopes import ScopeLike
-from tablewright.storage.tables import Column, StoredTable
+from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 
 
@@ -79,16 +78,10 @@ def apply(tx: Transaction, table: StoredTable, delta: deltas.Delta) -> Write:
     return _recorded(tx, table, Counts(arrived - changed, changed, removed))
 
 
-def matching(
-    table: StoredTable,
-    dialect: Dialect,
-    relation: str,
-    where: str,
-    columns: Sequence[Column] | None = None,
-) -> str:
+def matching(table: StoredTable, dialect: Dialect, relation: str, where: str) -> str:
     """`where`, which reads column names, as a predicate on the alias `t` of a physical table."""
     row_id = dialect.quote(unused_name("_tw_row", table.types))
-    named = select_list(table, dialect, columns or table.columns)
+    named = select_list(table, dialect, table.columns)
     rows = f"select t.{dialect.row_id} as {row_id}, {named} from {relation} t"
     return dialect.among_rows("t", f"select {row_id} from ({rows}) t where {where}")
 

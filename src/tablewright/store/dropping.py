@@ -1,5 +1,7 @@
 """Removing a table that nothing needs any more."""
 
+from tablewright.corrections.base import base_name, landing_name
+from tablewright.corrections.ledger import Ledger, table_names
 from tablewright.derived import upkeep
 from tablewright.errors import DefinitionError
 from tablewright.storage.checks import dependants
@@ -10,19 +12,34 @@ from tablewright.storage.transaction import Transaction
 
 
 def drop(tx: Transaction, table: StoredTable) -> None:
-    def refusal(reason: str) -> DefinitionError:
-        return DefinitionError(f"{table.name} cannot be dropped: {reason}.")
-
     if table.hidden or table.kind not in ("table", "derived"):
-        raise refusal("it belongs to another table")
+        raise DefinitionError(f"{table.name} cannot be dropped: it belongs to another table.")
+    doomed = [table]
     if table.options.get("corrections"):
-        raise refusal("its corrections are an audit trail, which is kept for good")
+        if Ledger(table).proposals.head.rows:
+            raise DefinitionError(f"{table.name} cannot be dropped: it has corrections on record.")
+        name = table.name
+        names = (base_name(name), landing_name(name), *table_names(name), f"{name}_parity")
+        found = [other for other in map(tx.find, names) if other is not None]
+        doomed += [
+            other for other in found if other.kind not in ("table", "derived") or other.hidden
+        ]
+    for each in doomed:
+        _require_unneeded(tx, each)
+    for each in doomed:
+        upkeep.drop(tx, each)
+
+
+def _require_unneeded(tx: Transaction, table: StoredTable) -> None:
     readers = [*(other.name for other in dependants(tx, table)), *upkeep.readers(tx, table.name)]
     if readers:
-        raise refusal(f"it is read by {', '.join(readers)}")
+        raise DefinitionError(
+            f"{table.name} cannot be dropped: it is read by {', '.join(readers)}."
+        )
     for release in releases(tx):
         if table.readable(release.version) and tx.session.fetch(
             f"select 1 from ({rows_sql(table, tx.dialect, release.version)}) q limit 1"
         ):
-            raise refusal(f"the release {release.name!r} has rows of it")
-    upkeep.drop(tx, table)
+            raise DefinitionError(
+                f"{table.name} cannot be dropped: the release {release.name!r} has rows of it."
+            )

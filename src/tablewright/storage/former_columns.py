@@ -1,0 +1,61 @@
+"""Rows that were stored under earlier columns, as a condition on today's columns sees them."""
+
+from collections.abc import Iterator, Sequence
+
+from tablewright.declarations.names import fold
+from tablewright.declarations.types import FLOATS, decimal_digits
+from tablewright.engines.duckdb import scratch
+from tablewright.engines.rows import Rows
+from tablewright.engines.session import Session
+from tablewright.storage.tables import Column, StoredTable
+
+
+def readings(table: StoredTable) -> Iterator[tuple[tuple[Column, ...], tuple[Column, ...]]]:
+    """For each layout that differs: the stored columns that stood for today's, and the key."""
+    seen = set()
+    for layout in reversed(table.layouts):
+        ids = {column.id for column in layout.columns}
+        columns = tuple(
+            column if column.id in ids else layout.by_name.get(fold(column.name), column)
+            for column in table.columns
+        )
+        key = tuple(layout.by_name[fold(name)] for name in layout.key)
+        identity = (tuple(c.id for c in columns), frozenset(c.id for c in key))
+        if identity not in seen:
+            seen.add(identity)
+            yield columns, key
+
+
+def as_today(
+    session: Session, table: StoredTable, relation: str, stored: Sequence[Column], row_id: str
+) -> str:
+    """A physical table under today's names and types. What does not convert is NULL."""
+    dialect = session.dialect
+    items, joins = [f"t.{dialect.row_id} as {row_id}"], []
+    for column, former in zip(table.columns, stored, strict=True):
+        value, kind = f"t.{former.physical}", table.physical_types[former.physical]
+        if kind != column.type:
+            pairs, alias = _converted(session, relation, former, kind, column.type), f"m{former.id}"
+            joins.append(f"left join {pairs} {alias} on {alias}.was = {value}")
+            value = f"{alias}.becomes"
+        items.append(f"{value} as {dialect.quote(column.name)}")
+    return f"select {', '.join(items)} from {relation} t {' '.join(joins)}"
+
+
+def _converted(session: Session, relation: str, column: Column, old: str, new: str) -> str:
+    """Each stored value beside its conversion. DuckDB makes them, as only it has TRY_CAST."""
+    values = session.arrow(f"select distinct {column.physical} from {relation}", (), {"was": old})
+    cast = f"try_cast(was as {new})"
+    if new == "text" and _is_number(old):
+        cast = rf"regexp_replace({cast}, '\.0+$', '')"
+    elif decimal_digits(new):
+        cast = f"case when try_cast(was as double) = {cast}::double then {cast} end"  # no rounding
+    types, converter = {"was": old, "becomes": new}, scratch()
+    with converter.transaction(write=False):
+        staged = converter.stage(Rows({"was": old}, len(values), values))
+        pairs = converter.arrow(f"select was, {cast} from {staged.sql}", (), types)
+    return session.stage(Rows(types, len(pairs), pairs)).sql
+
+
+def _is_number(type_name: str) -> bool:
+    return type_name in FLOATS or decimal_digits(type_name) is not None
