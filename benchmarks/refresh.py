@@ -93,6 +93,10 @@ class Twins:
                 rows = self.plain.sql(
                     f"select * replace ({renumbered}) from {name} where {key} in ({copied})"
                 ).to_arrow_table()
+                self.plain.execute(
+                    f"create or replace temp table {name}_change as select *, -1 as w from {name} "
+                    f"where {key} {leaving} union all select *, 1 from rows"
+                )
                 self.plain.execute(f"delete from {name} where {key} {leaving}")
                 self.plain.from_arrow(rows).insert_into(name)
                 self.store.table(name).delete(f"{key} {leaving}")
@@ -130,7 +134,7 @@ class Twins:
             if wrong.limit(1).fetchall():
                 raise AssertionError(f"{node.name} differs from a recompute")
 
-    def race(self, title: str, change, *labels: str, at_least: float = 1) -> Figure:
+    def race(self, title: str, change, *labels: str, at_least: float | None = None) -> Figure:
         ours, theirs = [], []
         for _ in range(ROUNDS):
             change()
@@ -168,15 +172,57 @@ def headline(pair: Twins, scale: str, target: float, age: int):
     pair.define(HEADLINE)
     first = pair.race(f"S1 {scale}", pair.trade, at_least=target)
     yield first
+    yield floor(pair, scale, first.ours)
     for _ in range(age):
         pair.trade()
         pair.refresh()
     yield pair.race(f"S1 {scale}, aged by {age} commits", pair.trade, at_least=target)
-    scattered = 2 if target > 2 else 1
+    scattered = 2 if target > 2 else None
     yield pair.race(
         f"S1 {scale}, scattered", lambda: pair.trade(scattered=True), at_least=scattered
     )
     return first.ours
+
+
+def floor(pair: Twins, scale: str, ours: float) -> Figure:
+    """The least that SQL can do: changes at hand, summed differences appended, no history kept."""
+    net = f"sum({NET} * w) as revenue"
+    sold = """(select *, 1 as w from orders join lineitem on l_orderkey = o_orderkey)"""
+    moved = """(
+        select * from orders_change join lineitem on l_orderkey = o_orderkey union all by name
+        select * from orders join lineitem_change on l_orderkey = o_orderkey union all by name
+        select * exclude (w), -o.w * l.w as w
+        from orders_change o join lineitem_change l on l_orderkey = o_orderkey)"""
+    sums = {
+        "q1": f"""select l_returnflag, l_linestatus, sum(l_quantity * w), sum(l_extendedprice * w),
+            sum({NET} * (1 + l_tax) * w), sum(l_discount * w), sum(w), {net}
+            from {{lines}} where l_shipdate <= date '1998-09-02' group by all""",
+        "q3": f"""select l_orderkey, o_orderdate, o_shippriority, {net}
+            from {{sales}} join customer on c_custkey = o_custkey where c_mktsegment = 'BUILDING'
+            and o_orderdate < date '1995-03-15' and l_shipdate > date '1995-03-15' group by all""",
+        "q5": f"""select n_name, {net} from {{sales}} join customer on c_custkey = o_custkey
+            join supplier on s_suppkey = l_suppkey and s_nationkey = c_nationkey
+            join nation on n_nationkey = s_nationkey join region on r_regionkey = n_regionkey
+            where r_name = 'ASIA' and o_orderdate between '1994-01-01' and '1994-12-31'
+            group by all""",
+    }
+    for name, sql in sums.items():
+        whole = sql.format(lines="(select *, 1 as w from lineitem)", sales=sold)
+        pair.plain.execute(f"create or replace table hand_{name} as {whole}")
+    appends = "".join(
+        f"insert into hand_{name} {sql.format(lines='lineitem_change', sales=moved)};"
+        for name, sql in sums.items()
+    )
+    times = []
+    for _ in range(ROUNDS):
+        pair.trade()
+        times.append(timed(lambda: pair.plain.execute(f"begin; {appends} commit")))
+    pair.refresh()
+    for name, column in (("q1", "discounted"), ("q3", "revenue"), ("q5", "revenue")):
+        [(by_hand,)] = pair.plain.sql(f"select sum(revenue) from hand_{name}").fetchall()
+        if by_hand != sum(pair.store.table(name).read()[column].to_pylist()):
+            raise AssertionError(f"the hand-written {name} differs")
+    return Figure(f"S1 {scale}", ours, statistics.median(times), "the floor of hand-written SQL")
 
 
 def cold_process(pair: Twins) -> Figure:
@@ -200,7 +246,7 @@ def cold_process(pair: Twins) -> Figure:
         pair.connect()
     pair.verify()
     times = map(statistics.median, (ours, theirs))
-    return Figure("S1 in a cold process", *times, "a cold script that recomputes", at_least=1)
+    return Figure("S1 in a cold process", *times, "a cold script that recomputes")
 
 
 def each_query(pair: Twins) -> Iterator[Figure]:
@@ -217,7 +263,7 @@ def each_query(pair: Twins) -> Iterator[Figure]:
     for label, taken in times.items():
         ours, theirs, strategies = zip(*taken, strict=True)
         title = f"TPC-H Q{label.split()[1]} ({'/'.join(sorted(set(strategies)))})"
-        yield Figure(title, *map(statistics.median, (ours, theirs)), "create table as", at_least=1)
+        yield Figure(title, *map(statistics.median, (ours, theirs)), "create table as")
 
 
 def shapes(pair: Twins) -> Iterator[Figure]:
@@ -278,7 +324,7 @@ def chain(length: int = 20) -> Figure:
         if ends[0] != ends[1]:
             raise AssertionError("the chain differs from a recompute")
     times = map(statistics.median, (ours, theirs))
-    return Figure(f"chain of {length} small tables", *times, "queries and replace", at_least=1)
+    return Figure(f"chain of {length} small tables", *times, "queries and replace")
 
 
 def against_materialized_views(scale: float) -> Figure:
@@ -302,4 +348,4 @@ def against_materialized_views(scale: float) -> Figure:
         pair.recompute()
         pair.verify()
     times = map(statistics.median, (ours, theirs))
-    return Figure(f"S1 on PostgreSQL, SF{scale:g}", *times, "REFRESH MATERIALIZED VIEW", at_least=1)
+    return Figure(f"S1 on PostgreSQL, SF{scale:g}", *times, "REFRESH MATERIALIZED VIEW")

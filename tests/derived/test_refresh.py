@@ -61,6 +61,31 @@ def test_cases_that_are_easy_to_get_wrong(store, query, before, after, expected)
     assert maintained(store, node) == expected
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select n, count(x) as k from generate_series(1, 3) s(n) left join t on x = n group by n",
+        "with s(n) as (values (1), (2)) select n, g from s join t on x = n",
+        "select label from (select * rename (g as label) from t)",
+    ],
+)
+def test_constant_rows_and_renamed_columns_are_maintained(store, query):
+    node, t = tw.derived("d", query), load(store, "t", PAIRS, ("a", 1))
+    store.refresh(node)
+    t.insert([{"g": "b", "x": 2}])
+    maintained(store, node)
+    assert_equals_plain(store, node, "t")
+
+
+def test_a_pivot_needs_its_values_listed(duckdb_url):
+    with tw.open(duckdb_url) as store:
+        load(store, "t", PAIRS, ("a", 1), ("a", 2))
+        store.refresh(tw.derived("d", "pivot t on g in ('a', 'b') using sum(x)"))
+        assert rows(store, "d") == [(3, None)]
+        with pytest.raises(tw.DefinitionError, match="list the values"):
+            store.refresh(tw.derived("d", "pivot t on g using sum(x)"))
+
+
 def test_a_row_inserted_and_updated_between_refreshes_counts_as_its_last_image(store):
     t = load(store, "t", PAIRS, ("a", 1), key="g")
     store.refresh(totals)

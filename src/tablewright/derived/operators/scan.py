@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tablewright.derived.operators.evaluation import Evaluation
-from tablewright.derived.operators.operator import Estimate, Operator
+from tablewright.derived.operators.operator import Estimate, Operator, listed
 
 
 @dataclass(eq=False)
@@ -39,12 +39,17 @@ class Scan(Operator):
 
 @dataclass(eq=False)
 class Constant(Operator):
-    """The one row that a SELECT without FROM starts from."""
+    """Rows that come from no table. By default the one that a SELECT without FROM starts from."""
+
+    source: str = "(select 1) c"
 
     strategy = "never changes"
 
     def rows(self, run: Evaluation, *, old: bool = False) -> str:
-        return "select 1 as nothing_"
+        values = (
+            f"{run.dialect.cast(name, kind)} as {name}" for name, kind in self.columns.items()
+        )
+        return f"select {listed(values)} from {self.source}"
 
     def changes(self, run: Evaluation) -> str | None:
         return None

@@ -43,7 +43,8 @@ def _chain(queries: Queries, first: Joined, holder: exp.Expr) -> Joined:
 
 
 def _item(queries: Queries, node: exp.Expr) -> Joined:
-    only(node, "this", "db", "alias", "joins", "expressions")
+    if isinstance(node, exp.Table | exp.Subquery):
+        only(node, "this", "db", "alias", "joins")
     nested = isinstance(node, exp.Subquery) and (
         isinstance(node.this, exp.Table) or node.this.args.get("alias")
     )
@@ -53,10 +54,10 @@ def _item(queries: Queries, node: exp.Expr) -> Joined:
         return _chain(queries, _item(queries, node.this), node)
     if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
         output = queries.table(node)
-    elif isinstance(node, exp.Subquery | exp.Values):
-        output = queries.plan(node.this if isinstance(node, exp.Subquery) else node)
+    elif isinstance(node, exp.Subquery):
+        output = queries.plan(node.this)
     else:
-        raise Unsupported("a table function or LATERAL")
+        output = queries.constant(node)
     renamed = node.alias_column_names
     names = [*renamed, *(name for name, _ in output.names[len(renamed) :])]
     alias = fold(node.alias or (node.name if isinstance(node, exp.Table) else ""))

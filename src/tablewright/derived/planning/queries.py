@@ -15,13 +15,20 @@ from tablewright.derived.operators.select import Select
 from tablewright.derived.operators.union import Union
 from tablewright.derived.planning.builder import Builder
 from tablewright.derived.planning.grouping import distinct, group
-from tablewright.derived.planning.scopes import Output, Scope, Unsupported, Visible, only
+from tablewright.derived.planning.scopes import (
+    Output,
+    Scope,
+    Unresolved,
+    Unsupported,
+    Visible,
+    only,
+)
 from tablewright.derived.planning.selects import SelectPlanner
-from tablewright.derived.planning.sources import Source, written_name
+from tablewright.derived.planning.sources import Source, bind, written_name
 from tablewright.derived.planning.subqueries import Rows
+from tablewright.engines.translation import duckdb_sql, render
 from tablewright.errors import DefinitionError
 
-MAX_VALUES_ROWS = 100
 _TAIL = ("order", "limit", "offset")
 _Arm = tuple[Operator, list[exp.Expr]]
 
@@ -41,10 +48,12 @@ class Queries:
 
     def plan(self, query: exp.Expr) -> Output:
         inner = self._with_ctes(query.args["with_"]) if query.args.get("with_") else self
+        if isinstance(query, exp.Select) and query.find(exp.Explode) and _reads_no_table(query):
+            return self.constant(query.subquery("constant"))
         if isinstance(query, exp.Select):
             return SelectPlanner(inner, query).plan()
         if isinstance(query, exp.Values):
-            return self._values(query)
+            return self.constant(query)
         if isinstance(query, exp.Subquery):
             only(query, "this", "with_", *_TAIL)
             return inner._cut(inner.plan(query.this), query)
@@ -78,14 +87,22 @@ class Queries:
         select = exp.Select(expressions=[exp.Star()], **tail)
         return SelectPlanner(self, select, Rows(self, output.operator, scope)).plan()
 
-    def _values(self, values: exp.Values) -> Output:
-        if len(values.expressions) > MAX_VALUES_ROWS or values.find(exp.Query):
-            raise Unsupported(f"VALUES with a subquery or over {MAX_VALUES_ROWS} rows")
-        arms: list[_Arm] = [
-            (Constant([], {}), [Scope().resolve(value) for value in row.expressions])
-            for row in values.expressions
-        ]
-        return self._union([f"col{position}" for position in range(len(arms[0][1]))], arms)
+    def constant(self, item: exp.Expr) -> Output:
+        """A FROM item that reads no table, such as VALUES or a series of dates."""
+        item = item.copy()
+        if not isinstance(item, exp.Query):
+            item.set("joins", None)
+        if not _reads_no_table(item):
+            raise Unsupported("a table function or LATERAL that reads a table")
+        query = exp.Select(expressions=[exp.Star()], from_=exp.From(this=item))
+        try:
+            columns = bind(duckdb_sql(query), query, {})
+        except DefinitionError:
+            raise Unresolved("a table function or LATERAL that reads a table") from None
+        names = self.build.names(columns.items())
+        source = f"({render(query, self.build.dialect, tables={})}) c({', '.join(names)})"
+        constant = Constant([], self.build.typed(names), source)
+        return Output(constant, list(zip(columns, names, strict=True)))
 
     def _set_operation(self, query: exp.SetOperation) -> Output:
         build = self.build
@@ -141,3 +158,12 @@ class Queries:
             for operator, values in arms
         ]
         return Output(Union(inputs, build.typed(columns)), list(zip(names, columns, strict=True)))
+
+
+def _reads_no_table(node: exp.Expr) -> bool:
+    """Whether it gives the same rows every time, which ties could prevent."""
+    return not any(
+        isinstance(part, exp.Limit | exp.Window)
+        or (isinstance(part, exp.Table) and isinstance(part.this, exp.Identifier))
+        for part in node.walk()
+    )

@@ -11,6 +11,8 @@ from sqlglot import exp
 from tablewright.declarations.names import fold
 from tablewright.derived.operators.operator import Operator
 
+_STAR_PARTS = ("except_", "replace", "rename")
+
 
 class Unsupported(Exception):
     """The query is valid, but no operator maintains this part of it."""
@@ -76,12 +78,18 @@ class Scope:
     def star(self, node: exp.Expr) -> list[tuple[str, exp.Expr]]:
         """The names and values for which `*` or `table.*` stands."""
         star, table = (node.this, fold(node.table)) if isinstance(node, exp.Column) else (node, "")
-        if any(value for key, value in star.args.items() if key not in ("except_", "replace")):
-            raise Unsupported("* with RENAME or a pattern")
+        if any(value for key, value in star.args.items() if key not in _STAR_PARTS):
+            raise Unsupported("* with a pattern")
+        renamed = {fold(r.this.name): fold(r.alias) for r in star.args.get("rename") or ()}
+        if any(r.this.table for r in star.args.get("rename") or ()):
+            raise Unsupported("RENAME of a qualified column")
         excluded = {(fold(c.table), fold(c.name)) for c in star.args.get("except_") or ()}
         replaced = {fold(r.alias): self.resolve(r.this) for r in star.args.get("replace") or ()}
         return [
-            (visible.name, replaced.get(visible.name, visible.value).copy())
+            (
+                renamed.get(visible.name, visible.name),
+                replaced.get(visible.name, visible.value).copy(),
+            )
             for visible in self.columns
             if (visible.table == table if table else visible.bare)
             and not {("", visible.name), (visible.table, visible.name)} & excluded

@@ -25,8 +25,14 @@ class Source(NamedTuple):
 def parse_query(sql: str, dialect: str) -> exp.Expr:
     """A query that reads nothing but the store's tables."""
     tree = parse(sql, dialect)
+    if isinstance(tree, exp.Pivot):
+        tree = exp.select("*").from_(exp.Subquery(this=tree))
     if not isinstance(tree, exp.Query) or tree.find(*_WRITES):
         raise DefinitionError("The SQL must be one SELECT query.")
+    for pivot in tree.find_all(exp.Pivot):
+        columns = [] if pivot.args.get("unpivot") or not pivot.this else pivot.expressions
+        if not all(isinstance(column, exp.In) and column.expressions for column in columns):
+            raise DefinitionError("A table's columns are fixed, so list the values: ON x IN (...).")
     if tree.find(exp.Placeholder, exp.Parameter):
         raise DefinitionError("The query cannot have parameters. Write the value, or join to it.")
     for table in tree.find_all(exp.Table):
