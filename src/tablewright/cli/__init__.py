@@ -54,12 +54,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 @contextmanager
-def inside(settings: Settings) -> Iterator[Project]:
+def inside(settings: Settings, *, may_be_empty: bool = False) -> Iterator[Project]:
     """Load a project and work from its folder, so that its relative paths mean one thing."""
     from tablewright.pipelines.project import Project
 
     with chdir(settings.root):
-        yield Project(settings)
+        yield Project(settings, may_be_empty=may_be_empty)
 
 
 def exit_code(run: Run, *, quiet: bool) -> int:

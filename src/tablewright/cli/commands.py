@@ -17,6 +17,7 @@ COMMANDS = {
         "invoke": ("run:invoke", "Run one pipeline now, whatever its schedule."),
         "retry": ("run:retry", "Run the last failed slot again."),
         "backfill": ("run:backfill", "Run a pipeline's past slots in order."),
+        "rewind": ("run:rewind", "Take back slots that a tick in the future used up."),
     },
     "Look": {
         "status": ("look:status", "Show how each pipeline and table stands."),
@@ -30,6 +31,7 @@ COMMANDS = {
         "report": ("report:report", "Write a one-page HTML report."),
     },
     "Tables": {
+        "tables": ("inventory:tables", "List the store's tables, or one's columns."),
         "load": ("load:load", "Load a file into a table."),
         "export": ("tables:export", "Write a table to a file."),
         "sql": ("tables:sql", "Run a query, on any version."),
@@ -40,7 +42,8 @@ COMMANDS = {
         "restore": ("versions:restore", "Put a table back as it was."),
         "prune": ("versions:prune", "Drop history that is no longer needed."),
         "purge": ("versions:purge", "Erase rows from every version."),
-        "backup": ("versions:backup", "Copy a DuckDB store and its ledger."),
+        "drop": ("inventory:drop", "Remove a table with its history."),
+        "backup": ("versions:backup", "Copy the store and its ledger to a DuckDB file."),
         "copy": ("versions:copy", "Move a store between DuckDB and PostgreSQL."),
         "quarantine": ("contracts:quarantine", "Show the rows that were set aside."),
     },

@@ -16,7 +16,7 @@ from tablewright.cli.tables import split_names, split_pairs
 from tablewright.declarations.files import File, file
 from tablewright.declarations.names import fold, table_name
 from tablewright.declarations.table import Extra, Table, checked_columns
-from tablewright.errors import DefinitionError, SchemaError
+from tablewright.errors import DataError, DefinitionError, SchemaError
 
 if TYPE_CHECKING:
     from tablewright.engines.rows import Rows
@@ -89,6 +89,7 @@ def load(
     tolerance: float | None = None,
     message: str | None = None,
     force: bool = False,
+    allow_empty: bool = False,
     dry_run: bool = False,
     json: bool = False,
     reading: Reading = AS_FOUND,
@@ -120,6 +121,8 @@ def load(
         A note for the log.
     force
         Override a no_drop check this once.
+    allow_empty
+        Let files without a row empty the table.
     dry_run
         Only count what a replace would change.
     json
@@ -144,7 +147,13 @@ def load(
                 ) as rows,
                 store.transaction(message or ", ".join(each.path.name for each in files)),
             ):
-                result = getattr(store.table(declaration), mode)(rows, force=force, **options)
+                handle = store.table(declaration)
+                result = getattr(handle, mode)(rows, force=force, **options)
+                if result.removed and not allow_empty and not handle.count():
+                    raise DataError(
+                        f"There is no row to load, and that would remove all {result.removed:,} "
+                        f"of {table}, so they were kept. If it is right, add --allow-empty."
+                    )
     counts = {name: value for name, value in vars(result).items() if name != "rows"}
     report({"table": table} | counts, f"{table} {'would change: ' * dry_run}{result}", json)
 

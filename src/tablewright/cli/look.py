@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from tablewright.cli.options import HERE, Where
 from tablewright.cli.output import report, say
+from tablewright.declarations.names import suggestion
 from tablewright.errors import NotFoundError
 from tablewright.pipelines.listing import Listing, cell_text, printable
 from tablewright.schedule.history import History, RunRecord
@@ -30,7 +31,7 @@ def status(*, now: str | None = None, json: Json = False, where: Where = HERE) -
     now
         Judge staleness and next runs as of this time.
     """
-    standing = where.load().standing(now)
+    standing = where.load(or_store=True).standing(now)
     document = vars(standing) | {"problems": [problem._asdict() for problem in standing.problems]}
     report(document, repr(standing), json)
     return 0 if all(problem.is_notice for problem in standing.problems) else 1
@@ -59,6 +60,8 @@ def logs(
     with History(where.settings().location) as ledger:
         if run is None or history:
             runs = ledger.runs(run, limit=limit)[::-1]
+            if run is not None and not ledger.runs(run, limit=1):
+                raise _no_run(ledger, run)
             table = Listing(runs, empty="No runs yet.").table(*_RUN_COLUMNS, "reason")
             report([record._asdict() for record in runs], table, json)
             return
@@ -78,7 +81,14 @@ def _find_run(ledger: History, run: str) -> RunRecord:
         return records[0]
     if run.isdecimal() and len(run) < 20:
         return ledger.run(int(run))
-    raise NotFoundError(f"No run of {run!r} is recorded. `tablewright logs` lists the latest runs.")
+    raise _no_run(ledger, run)
+
+
+def _no_run(ledger: History, pipeline: str) -> NotFoundError:
+    hint = suggestion(pipeline, ledger.states().keys() - {pipeline})
+    return NotFoundError(
+        f"No run of {pipeline!r} is recorded.{hint} `tablewright logs` lists the latest runs."
+    )
 
 
 def _story(run: RunRecord, details: RunDetails) -> Iterator[str]:
@@ -104,7 +114,7 @@ def schedule(*, json: Json = False, where: Where = HERE) -> int:
 def next_runs(
     n: Annotated[int | None, Parameter(name=["--count", "-n"])] = None,
     *,
-    start: Annotated[str | None, Parameter(name="--from")] = None,
+    start: Annotated[str | None, Parameter(name=["--from", "--now"])] = None,
     end: Annotated[str | None, Parameter(name="--to")] = None,
     only_primary: bool = False,
     include_skipped: bool = False,

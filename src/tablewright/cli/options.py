@@ -51,9 +51,11 @@ class Where:
             )
         return store
 
-    def load(self) -> Project:
-        """Import the project's files."""
-        with inside(self.settings()) as project:
+    def load(self, *, or_store: bool = False) -> Project:
+        """Import the project's files. With `or_store`, a store alone is an empty project."""
+        settings = self.settings()
+        has_store = settings.location.is_postgres or settings.location.path.exists()
+        with inside(settings, may_be_empty=or_store and has_store) as project:
             return project
 
 

@@ -30,4 +30,4 @@ def report(
     now
         Judge staleness and next runs as of this time.
     """
-    say(f"Wrote {write_report(where.load(), output, now=now, history=history)}")
+    say(f"Wrote {write_report(where.load(or_store=True), output, now=now, history=history)}")

@@ -1,7 +1,8 @@
-"""`run`, `invoke`, `retry` and `backfill`."""
+"""`run`, `invoke`, `retry`, `backfill` and `rewind`."""
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from cyclopts import Parameter
 
 from tablewright.cli import exit_code, inside
 from tablewright.cli.options import HERE, Where
-from tablewright.cli.output import print_json
+from tablewright.cli.output import print_json, report
 from tablewright.pipelines.outcomes import Run
 from tablewright.pipelines.project import RunOptions
 
@@ -56,7 +57,7 @@ class How:
             executor=self.executor,
             restart=self.restart,
             log_to_console=self.log_to_console or is_watched or None,
-            log_to_file=self.log_to_file,
+            log_to_file=self.log_to_file and os.path.abspath(self.log_to_file),
             quiet=self.quiet or self.json,
         )
 
@@ -182,3 +183,18 @@ def backfill(
         return how.conclude(
             project.backfill(pipeline, start, end, only=only, send=send, dry_run=dry_run, **options)
         )
+
+
+def rewind(*, json: bool = False, where: Where = HERE) -> None:
+    """Take back the slots that a wrong clock, or a --now in the future, has used up.
+
+    They then run when their time comes. What the early runs wrote stays.
+
+    Parameters
+    ----------
+    json
+        Print the pipelines' names as JSON.
+    """
+    names = where.load().rewind()
+    said = f"Rewound {', '.join(names)}." if names else "No pipeline is ahead of the clock."
+    report({"pipelines": names}, said, json)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
+from tablewright.errors import Error
 from tablewright.pipelines.nodes import Node, PipelineNode
 from tablewright.pipelines.upkeep import Upkeep
 from tablewright.schedule.catch_up import Missed
@@ -62,11 +64,14 @@ class Policy(Protocol):
 class Board:
     """The ledger's states as last read, and what the present pass has found."""
 
-    def __init__(self, ledger: Ledger, upkeep: Upkeep, now: float) -> None:
+    def __init__(
+        self, ledger: Ledger, upkeep: Upkeep, now: float, pipelines: Iterable[PipelineNode]
+    ) -> None:
         self.ledger = ledger
         self.upkeep = upkeep
         self.now = now
         self.states = ledger.states()
+        self._readers = [node.name for node in pipelines if node.follows_tables]
         self.begin_pass()
 
     def begin_pass(self) -> None:
@@ -89,6 +94,28 @@ class Board:
     def save(self, name: str, state: PipelineState) -> None:
         self.ledger.save(name, state)
         self.states[name] = state
+
+    def forget_lost_versions(self) -> None:
+        """A store that was deleted or put back will use version numbers again, for other rows.
+
+        To be called before anything is written; only the first call does any work.
+        """
+        readers, self._readers = self._readers, []
+        # Whoever needs a store that cannot be read reports it.
+        with suppress(Error):
+            if not any(map(self._has_lost, readers)):
+                return
+            self.upkeep.forget_heads()
+            lost = list(filter(self._has_lost, readers))
+            with self.ledger.changing():
+                current = self.ledger.states(lost)
+                for name in lost:
+                    if current[name].versions == self.state(name).versions:
+                        self.save(name, current[name]._replace(versions=None))
+
+    def _has_lost(self, name: str) -> bool:
+        seen = self.state(name).versions or {}
+        return any(self.upkeep.heads().get(table, -1) < seen[table] for table in seen)
 
     def is_taken(self, name: str) -> bool:
         """Whether a pipeline is running, or about to run in another tick."""

@@ -8,11 +8,12 @@ from contextlib import ExitStack, contextmanager
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from tablewright.errors import DefinitionError, Error, LimitError, NotFoundError
+from tablewright.errors import DefinitionError, Error, LimitError, NotFoundError, PipelineError
 from tablewright.pipelines.board import Board
 from tablewright.pipelines.forecast import next_runs
 from tablewright.pipelines.graph import Graph
-from tablewright.pipelines.health import problems, table_problems
+from tablewright.pipelines.health import pipelines_ahead, problems, table_problems
+from tablewright.pipelines.listing import cell_text
 from tablewright.pipelines.nodes import PipelineNode
 from tablewright.pipelines.outcomes import Run
 from tablewright.pipelines.runner import Runner
@@ -68,6 +69,8 @@ class Command:
             failing = [n for n in self._graph.pipelines.values() if board.state(n.name).failure]
             for candidate in [node] if node else failing:
                 if run := board.ledger.last_unfinished(candidate.name):
+                    if candidate not in failing:
+                        self._refuse_superseded(candidate, int(run.slot.timestamp()))
                     # On tables that have changed since, it is new work and not a repeat.
                     is_new = candidate.follows_tables and run.versions != board.versions(candidate)
                     token = None if is_new else run.token
@@ -78,6 +81,8 @@ class Command:
                 raise NotFoundError(f"{subject}. `tablewright invoke` runs a pipeline now.")
             # What was first run by hand did not send then, and does not now.
             self._by_hand(targets, only=only, send=send or not was_by_hand)
+            for target in targets:
+                self._note_rollback(target)
         return self.run
 
     def backfill(
@@ -103,7 +108,33 @@ class Command:
                         f"The backfill stopped at slot {done} of {len(slots)}."
                     )
                     break
+            self._note_rollback(node)
         return self.run
+
+    def _newer_slot(self, node: PipelineNode, slot: int) -> str | None:
+        """The later slot whose rows a run of `slot` takes out of a table that it replaces whole."""
+        if node.follows_tables or not node.pipeline.work.replaced_whole:
+            return None
+        last = self._board.ledger.last_served(node.name, math.floor(self._now))
+        return cell_text(last.slot) if last and last.slot.timestamp() > slot else None
+
+    def _refuse_superseded(self, node: PipelineNode, slot: int) -> None:
+        if newer := self._newer_slot(node, slot):
+            tables = ", ".join(node.pipeline.work.replaced_whole)
+            raise PipelineError(
+                f"{node.name} has succeeded for {newer} since it failed, and a retry would put "
+                f"{tables} back to the earlier slot. If that is meant, use `tablewright backfill`."
+            )
+
+    def _note_rollback(self, node: PipelineNode) -> None:
+        done = [e for e in self.run.status if e.pipeline == node.name and e.state == "succeeded"]
+        slot = done[-1].slot if done else None
+        if slot and (newer := self._newer_slot(node, int(slot.timestamp()))):
+            tables = ", ".join(node.pipeline.work.replaced_whole)
+            self.run.notices.append(
+                f"{node.name} replaces all of {tables}, which is left at the slot "
+                f"{cell_text(slot)}, and not at the latest, {newer}. Invoke it to catch up."
+            )
 
     @contextmanager
     def _open(self) -> Iterator[None]:
@@ -123,7 +154,7 @@ class Command:
             # Workers stop before the ledger's lock goes, so that no successor runs beside them.
             cleanup.callback(self._close_workshop)
             crashed = ledger.recover()
-            self._board = Board(ledger, upkeep, now)
+            self._board = Board(ledger, upkeep, now, self._graph.pipelines.values())
             self._runner = Runner(self._board, workshop, self.run)
             for run in crashed:
                 if node := self._graph.pipelines.get(run.pipeline):
@@ -201,6 +232,7 @@ class Command:
         for table in upkeep.visited:
             for problem in table_problems(table, upkeep.marks, self._now):
                 (run.notices if problem.is_notice else run.problems).append(str(problem))
+        run.notices += map(str, pipelines_ahead(self._graph, self._board.states, self._now))
         coming = next_runs(self._graph, self._now, self._board.states)
         for entry in run.status:
             entry.next_run = coming.get(entry.pipeline)

@@ -117,7 +117,7 @@ class Folder:
     def seal(self, **facts: Any) -> None:
         """Write the manifest. From here on the files survive a crash."""
         self._check_replaceable()
-        if not self._files and (read_manifest(self.path) or {}).get("files"):
+        if not self._files:
             raise PipelineError(
                 f"No plan wrote a file into ctx.folder, so {self.path} was left as it is. "
                 "Raise tw.Skip when there is nothing to export."

@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tablewright.declarations.names import fold, split_name, suggestion, table_name
 from tablewright.declarations.pipeline import BrokenPipeline, Pipeline
@@ -17,6 +17,9 @@ from tablewright.pipelines.nodes import Node, PipelineNode, TableNode, reachable
 from tablewright.pipelines.parameters import parameters_of
 from tablewright.schedule.instants import zone
 from tablewright.schedule.keywords import parse_cadence
+
+if TYPE_CHECKING:
+    from tablewright.declarations.table import Table
 
 _NOT_TABLES = (Pipeline, BrokenPipeline, Resource)
 
@@ -75,15 +78,17 @@ class Graph:
             node, earlier = self._table(declaration.name), None
             if node.file:
                 earlier = f"{node.file}:{node.line}"
-            if isinstance(declaration, Table):
-                # A bare tw.Table("name") only refers to the table.
-                if node.derived or (node.table and not (declaration.columns or declaration.key)):
-                    continue
-                node.table = declaration
+            # A bare tw.Table("name") only refers to the table.
+            if earlier and isinstance(declaration, Table) and not _keywords(declaration):
+                continue
             node.name, node.file, node.line = declaration.name, self._declared.relative(file), line
-            if isinstance(declaration, Derived):
-                if node.derived and node.derived.fingerprint != declaration.fingerprint:
-                    self._refuse(node, f"This table is also derived at {earlier}. Rename one.")
+            if node.derived and getattr(declaration, "fingerprint", 0) != node.derived.fingerprint:
+                self._refuse(node, f"This table is also derived at {earlier}. Rename one.")
+            elif isinstance(declaration, Table):
+                self._declare(node, declaration, earlier)
+            elif node.table and _keywords(node.table):
+                self._refuse(node, f"This table is also declared at {earlier}. Rename one.")
+            else:
                 node.table, node.derived = None, declaration
                 try:
                     names, node.clock = inputs.of(declaration)
@@ -93,6 +98,19 @@ class Graph:
                 for name in names:
                     node.follow(self._table(name))
         inputs.save()
+
+    def _declare(self, node: TableNode, table: Table, earlier: str | None) -> None:
+        """Several declarations of one table add up, and may not disagree."""
+        if node.table:
+            from copy import copy
+
+            before, now = _keywords(node.table), _keywords(table)
+            if differing := [k for k, value in now.items() if before.get(k, value) != value]:
+                other = f"This table is declared with another {differing[0]}= at {earlier}."
+                self._refuse(node, f"{other} Declare it once, and import it.")
+            table = copy(table)
+            vars(table).update(before)
+        node.table = table
 
     def _add_pipelines(self) -> None:
         pipelines = self._declared.pipelines
@@ -238,6 +256,10 @@ class Graph:
             if not meeting.companions:
                 for member in (group := reachable([meeting], neighbours)):
                     member.companions = group
+
+
+def _keywords(table: Table) -> dict[str, Any]:
+    return {key: value for key, value in vars(table).items() if value is not None and key != "name"}
 
 
 def _needs_parents(node: Node) -> bool:

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tablewright.pipelines.graph import Graph
 from tablewright.pipelines.listing import cell_text
-from tablewright.pipelines.nodes import TableNode
-from tablewright.pipelines.upkeep import TableMark, loaded_at
+from tablewright.pipelines.nodes import PipelineNode, TableNode
+from tablewright.pipelines.table_marks import TableMark, is_abandoned, loaded_at
+from tablewright.schedule.cadence import end_of_period
 from tablewright.schedule.instants import local
 from tablewright.schedule.state import PipelineState
 
+_NOTICES = ("quarantined", "stale", "behind", "overdue", "missing", "ahead")
+_CLOCK_SKEW = 3600
+
 
 class Problem(NamedTuple):
-    """`condition` is failing, not building, held, quarantined, stale, behind or overdue.
+    """`condition` is failing, not building, held or undeclared, or else one of the notices.
 
     `brief` holds at most an exception's type and a run's id, and so may leave the machine.
     `detail` may quote an exception's message.
@@ -34,7 +39,7 @@ class Problem(NamedTuple):
     @property
     def is_notice(self) -> bool:
         """Whether a run is `ok` in spite of it."""
-        return self.condition in ("quarantined", "stale", "behind", "overdue")
+        return self.condition in _NOTICES
 
     def __str__(self) -> str:
         said = self.detail or self.brief
@@ -55,13 +60,40 @@ def problems(
                 f"tablewright logs {failure.split()[-1]}, then tablewright retry {_quoted(name)}"
             )
             found.append(Problem("pipeline", name, "failing", failure, advice=advice))
+    found += pipelines_ahead(graph, states, now)
     for table in graph.tables.values():
         found += table_problems(table, marks, now)
     return found
 
 
+def pipelines_ahead(
+    graph: Graph, states: Mapping[str, PipelineState], now: float
+) -> Iterator[Problem]:
+    for name, node in graph.pipelines.items():
+        if (state := states.get(name)) and state.cursor and is_ahead(node, state, now):
+            until = cell_text(local(state.cursor.position))
+            detail = f"a tick with a time in the future used up its slots until {until}"
+            yield Problem("pipeline", name, "ahead", "", detail, "tablewright rewind")
+
+
+def is_ahead(node: PipelineNode, state: PipelineState, now: float) -> bool:
+    """Whether a wrong clock, or a `now` in the future, has settled slots that are yet to come."""
+    cursor, cadence, now = state.cursor, node.cadence, max(now, time.time())
+    if not cursor or not cadence or cursor.position <= now + _CLOCK_SKEW:
+        return False
+    # An edit of the schedule settles the rest of a period that has been served.
+    if cursor.served and cursor.served <= now:
+        return cursor.position >= end_of_period(cursor.served, cursor.period, cadence.tz)
+    return (cadence.after(now) or cursor.position + 1) <= cursor.position
+
+
 def table_problems(table: TableNode, marks: Mapping[str, Any], now: float) -> Iterator[Problem]:
     declaration = table.table
+    if is_abandoned(marks, table):
+        readers = ", ".join(reader.name for reader in table.children)
+        detail = f"it was derived, and nothing refreshes it now. Waiting for it: {readers}"
+        advice = f"define it again, or declare tw.Table({table.name!r}) to read it as it stands"
+        yield Problem("table", table.name, "undeclared", "", detail, advice)
     if table.derived or (declaration and (declaration.source or declaration.sink)):
         mark = TableMark.of(marks, table)
         if mark.has_failed:

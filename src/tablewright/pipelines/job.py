@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from tablewright.store.store import Store
 
 _OUR_MODULES = ("tablewright.", "contextlib")
+_OUR_FILES = (os.path.join(Path(__file__).parents[1], ""), contextlib.__file__)
 
 Action = Literal["clear", "write", "swap", "fail", "not run", "skip"]
 
@@ -68,7 +71,13 @@ class Failure(NamedTuple):
             start = start.tb_next
         if start is None and not isinstance(error, Error):
             start = error.__traceback__
-        trace = "".join(traceback.format_exception(type(error), error, start))
+        story = traceback.TracebackException(type(error), error, start, compact=True)
+        # Nor do those beneath it, when the error is one that we raised on purpose.
+        link: traceback.TracebackException | None = story if isinstance(error, Error) else None
+        while link:
+            link.stack[:] = [f for f in link.stack if not f.filename.startswith(_OUR_FILES)]
+            link = link.__cause__ or link.__context__
+        trace = "".join(story.format())
         # A failure is kept to the end of the run; the frames' data need not be.
         traceback.clear_frames(error.__traceback__)
         return cls(type(error).__name__, str(error), trace, plan, error)

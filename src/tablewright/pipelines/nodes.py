@@ -47,6 +47,18 @@ class TableNode(Node):
     def is_declared(self) -> bool:
         return bool(self.table or self.derived or self.parents)
 
+    @property
+    def inputs(self) -> list[TableNode]:
+        return [parent for parent in self.parents if isinstance(parent, TableNode)]
+
+    def awaiting(self, is_written: Callable[[TableNode], bool]) -> str | None:
+        """Unless it is written, why its readers wait: for it, or for what it derives from."""
+        if is_written(self):
+            return None
+        unwritten = reachable([self], lambda t: [up for up in t.inputs if not is_written(up)])
+        first = next((table for table in unwritten if not table.derived), self)
+        return f"waits for the table {first.name}, which has not been written yet"
+
 
 class PipelineNode(Node):
     """A pipeline with its edges resolved. Inputs are keyed by the parameter they would fill."""

@@ -11,6 +11,16 @@ from tablewright.declarations.names import suggestion
 from tablewright.declarations.resources import Resource
 from tablewright.errors import PipelineError
 
+PLAN, DATA, ANALYSIS, ARGS = "the plan", "select=", "the analysis", "args="
+RESULT, TABLE, RESOURCE = "an input pipeline", "an input table", "a resource"
+CONTEXT = "the context"
+
+
+def sources(*names: Collection[str]) -> dict[str, Collection[str]]:
+    """Label the names of the plan, data, analysis, args, results, tables and resources."""
+    labels = (PLAN, DATA, ANALYSIS, ARGS, RESULT, TABLE, RESOURCE, CONTEXT)
+    return dict(zip(labels, (*names, ("ctx",)), strict=True))
+
 
 def parameters_of(function: Callable[..., Any]) -> dict[str, bool]:
     """The names that a function can be given, each with whether it must be."""
@@ -35,11 +45,11 @@ def parameters_of(function: Callable[..., Any]) -> dict[str, bool]:
     }
 
 
-def bind(function: Callable[..., Any], sources: Mapping[str, Collection[str]]) -> dict[str, str]:
+def bind(function: Callable[..., Any], offers: Mapping[str, Collection[str]]) -> dict[str, str]:
     """For each parameter, the label of the one source that has its name."""
     bound = {}
     for name, is_required in parameters_of(function).items():
-        labels = [label for label, names in sources.items() if name in names]
+        labels = [label for label, names in offers.items() if name in names]
         if len(labels) == 1:
             bound[name] = labels[0]
         elif labels or is_required:
@@ -48,7 +58,7 @@ def bind(function: Callable[..., Any], sources: Mapping[str, Collection[str]]) -
                 raise PipelineError(
                     f"{subject} could come from {' or from '.join(labels)}. Rename one of them."
                 )
-            offered = [name for names in sources.values() for name in names]
+            offered = [name for names in offers.values() for name in names]
             raise PipelineError(
                 f"{subject} has no source.{suggestion(name, offered)} Give it a default, or a plan "
                 "argument, an input or a resource of that name."
@@ -98,7 +108,7 @@ class Resources:
         function = self._builders[name]
         self._building.append(name)
         try:
-            needs = bind(function, {"a resource": self.names})
+            needs = bind(function, {RESOURCE: self.names})
             value = function(**{need: self.get(need) for need in needs})
             if not isinstance(value, GeneratorType):
                 return value

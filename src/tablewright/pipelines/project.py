@@ -25,6 +25,7 @@ from tablewright.pipelines.settings import Settings, read_settings
 from tablewright.pipelines.workshop import RehearsalWorkshop, Workshop
 from tablewright.schedule.history import History
 from tablewright.schedule.instants import Moment, midnight, parse_instant, parse_moment
+from tablewright.schedule.ledger import Ledger
 
 if TYPE_CHECKING:
     from tablewright.declarations.derived import Derived
@@ -67,8 +68,8 @@ def load(
 class Project:
     """A folder's pipelines and tables. What did not build is left out, and in `build_errors`."""
 
-    def __init__(self, settings: Settings) -> None:
-        if not (settings.root / PACKAGE).is_dir():
+    def __init__(self, settings: Settings, *, may_be_empty: bool = False) -> None:
+        if not (may_be_empty or (settings.root / PACKAGE).is_dir()):
             raise NotFoundError(
                 f"{settings.root} has no {PACKAGE} folder, so it is not a project. "
                 "`tablewright init` creates one."
@@ -174,6 +175,20 @@ class Project:
         first = parse_instant(start, "start", tz)
         command = self._command("backfill", options, dry_run)
         return self._shown(command.backfill(node, first, last, only=only, send=send), options)
+
+    def rewind(self, now: Moment | None = None) -> list[str]:
+        """Take back the slots that a tick with a future time used up. Names the pipelines."""
+        from tablewright.pipelines.rewinding import rewind
+
+        instant = _instant(now)
+        with Ledger(self.settings.location, "rewind", instant) as ledger:
+            return rewind(self.graph, ledger, instant)
+
+    def doubts(self) -> list[BuildError]:
+        """What builds but looks wrong, such as a parameter that nothing declared fills."""
+        from tablewright.pipelines.doubts import doubts
+
+        return doubts(self.graph)
 
     def debug(
         self,

@@ -28,6 +28,7 @@ class Runner:
 
     def _update(self, tables: list[TableNode]) -> None:
         board = self._board
+        board.forget_lost_versions()
         board.upkeep.update(tables)
         for table in tables:
             board.busy[table] = board.busy_above(table)
@@ -74,6 +75,8 @@ class Runner:
                 return decision, None
             if decision.verdict == "run":
                 self._workshop.prepare()
+                if any(isinstance(child, TableNode) for child in node.children):
+                    board.forget_lost_versions()
             names = {node.name, *awaited, *(source.name for source in node.upstream.values())}
             # What is about to publish must not be forgotten by a power cut.
             publishes = decision.verdict == "run" and bool(node.pipeline.work.writes)

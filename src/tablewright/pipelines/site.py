@@ -10,19 +10,16 @@ from types import CoroutineType, MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from tablewright.declarations.plans import Arguments, argument_list
+from tablewright.pipelines import parameters
 from tablewright.pipelines.capture import Capture
 from tablewright.pipelines.context import Context, current
 from tablewright.pipelines.job import Action, Job
-from tablewright.pipelines.parameters import bind
 
 if TYPE_CHECKING:
     from tablewright.pipelines.digests import UnhashableError
     from tablewright.storage.writes import Write
     from tablewright.store.store import Store
 
-_PLAN, _ARGS, _DATA, _ANALYSIS = "the plan", "args=", "select=", "the analysis"
-_RESULT, _TABLE, _RESOURCE = "an input pipeline", "an input table", "a resource"
-_CONTEXT = "the context"
 _NONE: Mapping[str, Any] = MappingProxyType({})
 _TAKES_ANY_KEYWORD = 0x08
 
@@ -86,11 +83,12 @@ class Site:
         key = (id(function), tuple(plan), bool(selected), tuple(analysis))
         if key not in self._bindings:
             job = self.job
-            own = {_PLAN: plan, _ARGS: job.pipeline.work.args, _DATA: selected, _ANALYSIS: analysis}
-            shared = {_RESULT: job.results, _TABLE: job.tables, _RESOURCE: job.resources.names}
-            bound = bind(function, {**own, **shared, _CONTEXT: ("ctx",)})
+            shared = (job.pipeline.work.args, job.results, job.tables, job.resources.names)
+            offers = parameters.sources(plan, selected, analysis, *shared)
+            bound = parameters.bind(function, offers)
             if _takes_any_keyword(function):
-                bound = {name: source for source, names in own.items() for name in names} | bound
+                own = (parameters.PLAN, parameters.ARGS, parameters.DATA, parameters.ANALYSIS)
+                bound = {name: source for source in own for name in offers[source]} | bound
             self._bindings[key] = bound
         return self._bindings[key]
 
@@ -104,14 +102,14 @@ class Site:
     ) -> Any:
         job = self.job
         getters: dict[str, Callable[[str], Any]] = {
-            _PLAN: plan.__getitem__,
-            _ARGS: job.pipeline.work.args.__getitem__,
-            _DATA: selected.__getitem__,
-            _ANALYSIS: analysis.__getitem__,
-            _RESULT: job.results.__getitem__,
-            _TABLE: self.table,
-            _RESOURCE: job.resources.get,
-            _CONTEXT: lambda _: ctx,
+            parameters.PLAN: plan.__getitem__,
+            parameters.ARGS: job.pipeline.work.args.__getitem__,
+            parameters.DATA: selected.__getitem__,
+            parameters.ANALYSIS: analysis.__getitem__,
+            parameters.RESULT: job.results.__getitem__,
+            parameters.TABLE: self.table,
+            parameters.RESOURCE: job.resources.get,
+            parameters.CONTEXT: lambda _: ctx,
         }
         bound = self.check(function, plan, selected, analysis)
         value = function(**{name: getters[source](name) for name, source in bound.items()})

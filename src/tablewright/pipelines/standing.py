@@ -1,4 +1,4 @@
-"""How a project stands, read from the ledger without waiting for the store."""
+"""How a project stands, read from the ledger, and from the store if that is free."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from tablewright.declarations.durations import positive_seconds
+from tablewright.declarations.names import fold, suggestion
 from tablewright.engines.heads import cached_heads
-from tablewright.errors import LockError
+from tablewright.errors import StoreError
 from tablewright.pipelines.command import LAST_TICK
 from tablewright.pipelines.forecast import next_runs
 from tablewright.pipelines.graph import Graph
@@ -20,11 +22,12 @@ from tablewright.pipelines.nodes import TableNode
 from tablewright.pipelines.outcomes import PipelineStatus
 from tablewright.pipelines.overview import kind_of
 from tablewright.pipelines.settings import Settings
-from tablewright.pipelines.upkeep import TableMark, loaded_at
+from tablewright.pipelines.table_marks import TableMark, is_written, loaded_at, trouble
 from tablewright.schedule.history import History
 from tablewright.schedule.instants import local, zone
 
 _TICKS_OF_GRACE = 3
+Heads = Mapping[str, int]
 
 
 @dataclass
@@ -36,7 +39,7 @@ class PipelineStanding(PipelineStatus):
 
 @dataclass
 class TableStanding:
-    """`state` is ok, quarantined, stale, held, waiting or failing; `new` before a tick saw it."""
+    """`state` is ok, waiting, `new` before its first write, or the condition of its problem."""
 
     table: str
     kind: str
@@ -70,6 +73,9 @@ def standing(graph: Graph, settings: Settings, now: float) -> Standing:
         runs = history.runs_by_id([state.last_run for state in states.values() if state.last_run])
     coming = next_runs(graph, now, states)
     found = problems(graph, states, marks, now)
+    heads, behind = _look_at_store(settings)
+    missing = {table: _missing(table, heads) for table in graph.tables.values()}
+    obstacles = _obstacles(graph, marks, heads)
     pipelines: Listing[PipelineStanding] = Listing(empty="No pipelines.")
     for name, node in graph.pipelines.items():
         state, tz = states.get(name), zone(node.pipeline.tz)
@@ -86,9 +92,16 @@ def standing(graph: Graph, settings: Settings, now: float) -> Standing:
             if run.state == "running" and run.tick in dead:
                 entry.state, entry.reason = "crashed", "its process died"
                 found.append(Problem("pipeline", name, "failing", f"crash in run {run.id}"))
+        if entry.state in ("not_due", "succeeded"):
+            entry.reason = next(
+                filter(None, map(obstacles.get, node.tables.values())), entry.reason
+            )
         pipelines.append(entry)
-    found += _behind(settings)
-    tables = (_table(table, marks, now) for table in graph.tables.values())
+    found += [*filter(None, missing.values()), *behind]
+    tables = (
+        _table(table, marks, heads, next(table_problems(table, marks, now), absence), obstacles)
+        for table, absence in missing.items()
+    )
     last_tick = local(int(marks[LAST_TICK])) if LAST_TICK in marks else None
     tick = positive_seconds(settings.tick, "tick") if settings.tick else math.inf
     if last_tick and now - last_tick.timestamp() > _TICKS_OF_GRACE * tick:
@@ -98,45 +111,73 @@ def standing(graph: Graph, settings: Settings, now: float) -> Standing:
     return Standing(last_tick, found, pipelines, Listing(tables, empty="No tables."))
 
 
-def _behind(settings: Settings) -> list[Problem]:
-    """Masters that lack corrections of their parent. Left out if the store is in use."""
-    location = settings.location
-    if not location.is_postgres and not any(
-        name.endswith("_parity") for name in cached_heads(location) or ()
-    ):
-        return []
+def _look_at_store(settings: Settings) -> tuple[Heads | None, list[Problem]]:
+    """Tables' versions, and the masters that lack corrections. Unknown if the store is in use."""
+    heads = cached_heads(settings.location)
+    lags: list[tuple[str, str, int]] = []
+    if heads is None or any(name.endswith("_parity") for name in heads):
+        try:
+            heads, lags = _read_store(settings._replace(lock_timeout="0.2 seconds"))
+        except StoreError:
+            return None, []
+    behind = [
+        Problem("table", child, "behind", "", f"{parent} has {corrections} newer corrections")
+        for child, parent, corrections in lags
+        if corrections
+    ]
+    return {fold(name): version for name, version in heads.items()}, behind
+
+
+def _read_store(settings: Settings) -> tuple[dict[str, int], list[tuple[str, str, int]]]:
+    if (store := settings.existing_store()) is None:
+        return {}, []
     from tablewright.masters.behind import corrections_behind
 
-    try:
-        with (
-            settings._replace(lock_timeout="0.2 seconds").open_store() as store,
-            store.database.read() as snapshot,
-        ):
-            lags = corrections_behind(snapshot)
-    except LockError:
-        return []
-    return [
-        Problem(
-            "table",
-            lag.child,
-            "behind",
-            "",
-            f"{lag.parent} has {lag.corrections} newer corrections",
-        )
-        for lag in lags
-        if lag.corrections
-    ]
+    with store, store.database.read() as snap:
+        return snap.heads(), [(m.child, m.parent, m.corrections) for m in corrections_behind(snap)]
 
 
-def _table(table: TableNode, marks: Mapping[str, Any], now: float) -> TableStanding:
+def _obstacles(graph: Graph, marks: Mapping[str, Any], heads: Heads | None) -> dict[TableNode, str]:
+    """Why each table that cannot be read now cannot, as a tick would say it."""
+    obstacles: dict[TableNode, str] = {}
+    for table in graph.nodes:
+        if isinstance(table, TableNode):
+            reason = trouble(marks, table, obstacles)
+            if not reason and heads is not None:
+                reason = table.awaiting(partial(is_written, marks, heads))
+            if reason:
+                obstacles[table] = reason
+    return obstacles
+
+
+def _missing(table: TableNode, heads: Heads | None) -> Problem | None:
+    is_supplied = table.parents or table.derived or (table.table and table.table.source)
+    if heads is None or table.key in heads or is_supplied or not table.children:
+        return None
+    detail = "the store has no such table, and no pipeline writes it."
+    return Problem("table", table.name, "missing", "", detail + suggestion(table.name, heads))
+
+
+def _table(
+    table: TableNode,
+    marks: Mapping[str, Any],
+    heads: Heads | None,
+    problem: Problem | None,
+    obstacles: Mapping[TableNode, str],
+) -> TableStanding:
     mark, loaded = TableMark.of(marks, table), loaded_at(marks, table)
     entry = TableStanding(
         table.name, kind_of(table), "ok", "", local(int(loaded)) if loaded else None
     )
-    if problem := next(table_problems(table, marks, now), None):
+    if heads is None:
+        is_new = not mark.basis if table.derived else bool(table.parents) and not loaded
+    else:
+        is_new = not is_written(marks, heads, table)
+    above = next(filter(None, map(obstacles.get, table.inputs)), "")
+    if problem:
         entry.state, entry.reason = problem.condition, problem.detail
     elif table.derived and mark.state == "waiting":
         entry.state, entry.reason = mark.state, mark.reason
-    elif (table.derived and not mark.basis) or (table.parents and not table.derived and not loaded):
-        entry.state = "new"
+    elif is_new or above:
+        entry.state, entry.reason = "new" if is_new else "waiting", above
     return entry

@@ -142,7 +142,8 @@ class Triggers:
         if cursor is not state.cursor:
             state = state._replace(cursor=cursor)
         if slot is not None:
-            token = slot_token(node, slot)
+            again = state.rewound is not None and slot <= state.rewound
+            token = new_token(node, slot, "rewound") if again else slot_token(node, slot)
             return Decision("run", state, "", slot, "schedule", token, missed=missed)
         reason = 'its slot is more than a tick ago, and catch_up="none"' if missed else ""
         if cursor.served and cursor.served > now:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from tablewright.declarations.names import fold
+from tablewright.declarations.wording import counted
 from tablewright.engines.heads import cached_heads
 from tablewright.errors import Error
 from tablewright.pipelines.nodes import TableNode
 from tablewright.pipelines.secrets import redact
 from tablewright.pipelines.settings import Settings
+from tablewright.pipelines.table_marks import TableMark, is_abandoned, is_written, trouble
 from tablewright.schedule.instants import DAY, local
 from tablewright.schedule.ledger import Ledger
 from tablewright.schedule.state import backoff_seconds
@@ -19,34 +21,6 @@ from tablewright.schedule.state import backoff_seconds
 if TYPE_CHECKING:
     from tablewright.derived.report import StageRefresh
     from tablewright.store.store import Store
-
-
-class TableMark(NamedTuple):
-    """How a table's last refresh or sync went: ok, quarantined, held, waiting or failed.
-
-    It is `unsynced` when only its sink failed. `basis` is all that the result depended on.
-    `error` is the exception's type.
-    """
-
-    basis: list[Any] | None = None
-    state: str = "ok"
-    reason: str = ""
-    error: str = ""
-    failures: int = 0
-    retry_at: float = 0.0
-
-    @property
-    def has_failed(self) -> bool:
-        return self.state in ("failed", "unsynced")
-
-    @classmethod
-    def of(cls, marks: Mapping[str, Any], table: TableNode) -> TableMark:
-        return cls(*marks.get(f"table {table.key}", ()))
-
-
-def loaded_at(marks: Mapping[str, Any], table: TableNode) -> float | None:
-    """When a load of the table last succeeded, or failing that, when it was first seen."""
-    return marks.get(f"loaded {table.key}", [None])[0]  # type: ignore[no-any-return]
 
 
 class LazyStore:
@@ -64,12 +38,12 @@ class LazyStore:
             return self._store
 
     def heads(self) -> dict[str, int]:
-        """Each table's latest version, by folded name."""
-        location = self._settings.location
-        heads = cached_heads(location)
+        """Each table's latest version, by folded name. A store that is not there has none."""
+        heads = cached_heads(self._settings.location)
         if heads is None:
-            exists = self._store or location.is_postgres or location.path.exists()
-            heads = self().heads() if exists else {}
+            with self._opening:
+                store = self._store = self._store or self._settings.existing_store()
+            heads = store.heads() if store else {}
         return {fold(name): version for name, version in heads.items()}
 
     def close(self) -> None:
@@ -105,12 +79,7 @@ class Upkeep:
         """Why a table should not be read now."""
         if table in self.troubles:
             return self.troubles[table]
-        head = self.heads().get(table.key)
-        # A first load that fails can leave an empty table, which is not the same as no rows.
-        awaits_load = bool(table.parents) and not table.derived
-        if head is None or (not head and awaits_load and f"written {table.key}" not in self.marks):
-            return f"waits for the table {table.name}, which has not been written yet"
-        return None
+        return table.awaiting(lambda each: is_written(self.marks, self.heads(), each))
 
     def note_written(self, wrote: Mapping[str, int | None]) -> None:
         """Record a pipeline's loads, also those that changed nothing. Needs the ledger's lock."""
@@ -130,6 +99,8 @@ class Upkeep:
                 self._sync(table)
             if table.table and table.table.stale_after:
                 self._watch(table)
+            if is_abandoned(self.marks, table):
+                self._confirm_abandoned(table)
         behind = self._behind([table for table in tables if table.derived])
         if behind:
             self._refresh(behind)
@@ -144,6 +115,17 @@ class Upkeep:
             with self._ledger.changing():
                 self._mark(key, [self._now, head])
 
+    def _confirm_abandoned(self, table: TableNode) -> None:
+        """It may have been dropped since, and its name given to a table that is loaded."""
+        if table.key not in self.heads() or not self._is_derived_in_store(table):
+            with self._ledger.changing():
+                self._mark(f"table {table.key}", [])
+        self._note_trouble(table)
+
+    def _is_derived_in_store(self, table: TableNode) -> bool:
+        with self._store().database.read() as snap:
+            return snap.table(table.name).kind == "derived"
+
     def _sync(self, table: TableNode) -> None:
         assert table.table
         is_mirror = table.table.source is not None
@@ -157,7 +139,7 @@ class Upkeep:
     def _behind(self, tables: list[TableNode]) -> list[TableNode]:
         behind: dict[TableNode, None] = {}
         for table in tables:
-            parents = _inputs(table)
+            parents = table.inputs
             settled = [parent for parent in parents if parent not in behind]
             if any(p in self.troubles or (p.is_declared and self.obstacle(p)) for p in settled):
                 self._note_trouble(table)
@@ -178,19 +160,13 @@ class Upkeep:
         declaration = table.derived or table.table
         sink = declaration and declaration.sink and redact(repr(declaration.sink))
         clock = {"day": self._now // DAY, "always": self._now}.get(table.clock or "")
-        versions = [heads.get(node.key) for node in (table, *_inputs(table))]
+        versions = [heads.get(node.key) for node in (table, *table.inputs)]
         return [table.derived and table.derived.fingerprint, sink, clock, *versions]
 
     def _note_trouble(self, table: TableNode) -> None:
-        mark = TableMark.of(self.marks, table)
-        above = next((self.troubles[p] for p in _inputs(table) if p in self.troubles), None)
         self.troubles.pop(table, None)
-        if above:
-            self.troubles[table] = above
-        elif mark.state in ("held", "waiting"):
-            self.troubles[table] = f"the table {table.name} is held"
-        elif mark.state == "failed":
-            self.troubles[table] = f"the table {table.name} could not be refreshed"
+        if reason := trouble(self.marks, table, self.troubles):
+            self.troubles[table] = reason
 
     def _refresh(self, tables: list[TableNode]) -> None:
         before = self.heads()
@@ -255,10 +231,6 @@ class RehearsedUpkeep(Upkeep):
         return dict.fromkeys(tables, TableMark())
 
 
-def _inputs(table: TableNode) -> list[TableNode]:
-    return [parent for parent in table.parents if isinstance(parent, TableNode)]
-
-
 def _failure(error: BaseException) -> TableMark:
     return TableMark(state="failed", reason=redact(str(error)), error=type(error).__name__)
 
@@ -271,6 +243,6 @@ def _mark_of(stage: StageRefresh | None, sink: StageRefresh | None) -> TableMark
     if sink and sink.error is not None:
         return _failure(sink.error)._replace(state="unsynced")
     if stage and stage.quarantined:
-        rows = f"{stage.quarantined:,} row{'s' * (stage.quarantined != 1)}"
+        rows = counted(stage.quarantined, "row")
         return TableMark(state="quarantined", reason=f"{rows} set aside")
     return TableMark()

@@ -33,7 +33,7 @@ def findings(
 ) -> list[Finding]:
     """The worst first."""
     found = list(_of_files(project))
-    if standing.last_tick is None:
+    if standing.last_tick is None and project.graph.nodes:
         text = "No tick has run yet."
         found.append(Finding("warn", "", "", text, "Have cron call:", (_command("run"),)))
     if store.error:
@@ -77,6 +77,13 @@ def _of_problem(project: Project, problem: Problem) -> Finding:
             text = "is stale: no load has succeeded within its stale_after."
             commands = [_command("logs", writer.name) for writer in node.parents] if node else []
             advice = "Look at what loads it:" if commands else "Load it."
+        case "pipeline", "ahead":
+            text = "will not run on time: a tick with a time in the future used up its slots."
+            advice, commands = "Take them back:", [_command("rewind")]
+        case "table", "undeclared":
+            text = "is still read, but no longer declared, so nothing refreshes it."
+        case "table", "missing":
+            text = "is read, but the store has no such table, and no pipeline writes it."
         case "table", "behind":
             text = f"is behind its parent master: {problem.detail}."
             advice, commands = "Build it again from the corrected parent, and lift it.", []

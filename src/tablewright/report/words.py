@@ -11,8 +11,8 @@ from tablewright.declarations.wording import counted
 Tone = Literal["bad", "warn", "busy", "good", "idle"]
 TONES: tuple[Tone, ...] = ("bad", "warn", "busy", "good", "idle")
 _STATES: dict[Tone, tuple[str, ...]] = {
-    "bad": ("failed", "failing", "crashed", "held"),
-    "warn": ("blocked", "waiting", "quarantined", "stale", "missed"),
+    "bad": ("failed", "failing", "crashed", "held", "undeclared"),
+    "warn": ("blocked", "waiting", "quarantined", "stale", "missed", "missing"),
     "busy": ("running", "behind"),
     "good": ("succeeded", "ok"),
 }

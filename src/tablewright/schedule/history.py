@@ -105,6 +105,14 @@ class History:
         )
         return runs[0] if runs else None
 
+    def last_served(self, pipeline: str, until: int) -> RunRecord | None:
+        """The successful run of the latest slot up to `until`."""
+        runs = self._runs(
+            "pipeline = ? and slot <= ? and state = 'succeeded' order by slot desc limit 1",
+            [pipeline, until],
+        )
+        return runs[0] if runs else None
+
     def last_attempt(self, pipeline: str, slot: int) -> RunRecord | None:
         """The run that was last started for the latest slot up to `slot`."""
         runs = self._runs(

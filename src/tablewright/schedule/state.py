@@ -52,6 +52,8 @@ class PipelineState(NamedTuple):
     last_success: float | None = None
     failure: str | None = None
     """The exception's type and the run's id, for as long as the pipeline is failing."""
+    rewound: int | None = None
+    """Slots up to here were taken back, and so publish anew."""
 
     def to_json(self) -> str:
         fields = zip(self._fields, self, strict=True)
