@@ -50,7 +50,7 @@ def test_a_function_is_a_boundary_between_commits(store):
     result = store.refresh(total, counting([]), cases)
     assert [(s.node, s.write.version) for s in result] == [("cases", 2), ("peaks", 3), ("total", 4)]
     load(store, "raw", CASES, ("a", 7))
-    assert "not given" in store.refresh("total")["peaks"].reason
+    assert "not given" in store.refresh("total")["peaks"].summary()
     store.refresh(total, counting([]))
     assert rows(store, "total") == [(7,)]
 

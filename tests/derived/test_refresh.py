@@ -32,6 +32,7 @@ def maintained(store, node):
             [("a", None)],
             [("a", 1, None)],
         ),
+        ("select count(*) from (select rank() over (order by x) from t)", [], [("a", 1)], [(1,)]),
         ("select count(*), max(x) from t", [("a", 1), ("b", 2)], [], [(0, None)]),
         (
             "select g, max(x) from t group by g",
@@ -438,6 +439,15 @@ def test_the_report(store):
     assert (document["outcome"], document["report"]["strategy"]) == ("ok", "incremental")
     assert "hidden" not in result.to_json()
     assert store.refresh(totals).summary() == "totals: unchanged"
+
+
+def test_a_new_description_is_stored_without_a_recompute(store):
+    load(store, "t", PAIRS, ("a", 1))
+    for text in ("Totals", "Totals by group"):
+        stage = store.refresh(tw.derived("totals", totals.query, description=text))["totals"]
+        with store.database.read() as snap:
+            assert snap.table("totals").options["description"] == text
+    assert stage.strategy == "unchanged"
 
 
 def test_explain_shows_strategies_reasons_and_sql_and_writes_nothing(store):

@@ -146,7 +146,9 @@ class StageRefresh:
         if self.notable:
             return str(self)
         parts = [str(self.report) if self.report else self.started or "unchanged"]
-        if self.strategy != "unchanged":
+        if self.write is None:
+            parts = [f"not refreshed: {self.reason}"] if self.reason else parts
+        elif self.strategy != "unchanged":
             parts.append(str(self.write))
         if self.quarantined:
             parts.append(f"{self.quarantined} quarantined")

@@ -130,7 +130,7 @@ class Step(ABC):
         """The node's table, made or altered to have these columns."""
         table = self.table
         if table is None:
-            declaration = Table(self.node.name, description=self.node.description)
+            declaration = Table(self.node.name)
             table = schema.create_table(
                 self.tx, declaration, kind="derived", hidden=bool(self.helper), columns=columns
             )
@@ -143,6 +143,9 @@ class Step(ABC):
     def finish(self, strategy: str, reason: str, write: Write | None = None) -> None:
         stage = self.stage
         stage.strategy, stage.reason = strategy, reason
+        if self.node.description is not None:
+            described = {"description": self.node.description}
+            schema.set_options(self.tx, self.tx.table(self.node.name), described)
         mode = "created" if self.record is None else "skipped"
         if self.record and (write or stage.schema_changed):
             mode = "merge" if strategy == "incremental" else "overwrite"

@@ -91,6 +91,8 @@ class Window(Stateful):
             for by_name in (self.functions, self.types, self.tie_keeping, self.positions)
         )
         used |= set(self.keys) | mentioned(*self.functions.values())
+        if not used:
+            used = set(list(self.inputs[0].columns)[:1])
         self.carried = {c: t for c, t in self.inputs[0].columns.items() if c in used}
         return used
 
