@@ -71,10 +71,6 @@ def _always_had(table: StoredTable, names: tuple[str, ...]) -> bool:
     return all(found[-1]) and all(columns == found[-1] for columns in found)
 
 
-def behind(record: Record, epochs: Mapping[int, int]) -> bool:
-    return any(epochs.get(int(table), epoch) != epoch for table, epoch in record.lineage.items())
-
-
 class _Eraser:
     def __init__(self, tx: Transaction, failed: set[str]) -> None:
         self.tx, self.failed, self.current = tx, failed, ""
@@ -98,7 +94,7 @@ class _Eraser:
         while True:
             count, epochs = len(self.erased), {table.id: table.epoch for table in tx.tables()}
             for key in order:
-                if key not in self.erased and behind(self.records[key], epochs):
+                if key not in self.erased and self.records[key].holds_purged_rows(epochs):
                     self._erase(key, self.records[key])
                     epochs[key] += 1
             if len(self.erased) == count:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -76,6 +76,10 @@ class Record:
     @cached_property
     def node(self) -> Derived:
         return Derived.from_json(self.definition)
+
+    def holds_purged_rows(self, epochs: Mapping[int, int]) -> bool:
+        """Whether a table that it ever read has been purged since, going by the tables' epochs."""
+        return any(epochs.get(int(table), epoch) != epoch for table, epoch in self.lineage.items())
 
 
 def load(snap: Snapshot, name: str) -> Record | None:

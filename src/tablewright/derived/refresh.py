@@ -16,7 +16,6 @@ from tablewright.derived.operators.join import Join
 from tablewright.derived.operators.scan import Scan
 from tablewright.derived.options import Options
 from tablewright.derived.plan import Plan
-from tablewright.derived.purging import behind, erase_descendants
 from tablewright.derived.query_step import QueryStep
 from tablewright.derived.report import Refresh, SinkWrite, StageRefresh
 from tablewright.derived.step import Held, Turn
@@ -84,6 +83,8 @@ class _Refresher:
             except _Replay:
                 continue
             except _PurgeUnfinished:
+                from tablewright.derived.purging import erase_descendants
+
                 erase_descendants(self.db)
                 continue
             self.done |= committed
@@ -96,7 +97,7 @@ class _Refresher:
     def _finish_purges(self, tx: Transaction) -> None:
         """A crash may have come between a purge and the erasure of what derives from it."""
         epochs = {table.id: table.epoch for table in tx.tables()}
-        if any(epochs.values()) and any(behind(r, epochs) for r in records.load_all(tx)):
+        if any(epochs.values()) and any(r.holds_purged_rows(epochs) for r in records.load_all(tx)):
             raise _PurgeUnfinished
 
     def _check_definitions(self, tx: Transaction) -> None:
