@@ -214,3 +214,45 @@ def test_a_log_file_on_the_command_line_is_relative_to_the_caller(folder, tmp_pa
     monkeypatch.chdir(tmp_path)
     assert main(["invoke", "talk", "--log-to-file", "my.log", "--project", str(folder.root)]) == 0
     assert "hello" in (tmp_path / "my.log").read_text()
+
+
+@pytest.mark.parametrize("name", ['"middle.sql"', 'f"{name}.sql"'])
+def test_a_typo_in_python_does_not_strip_the_contract_of_a_query_file(folder, name):
+    contract = f"""
+        from pathlib import Path
+        name = "middle"
+        tw.derived(name, Path(__file__).with_name({name}), on_violation="quarantine",
+                   requires={{"cases": ["day < 2"]}})
+    """
+    assert chain(folder).write(contract, "contract.py").tick("2026-05-01").ok
+    run = folder.write(contract + "    oops(", "contract.py").tick("2026-05-02")
+    assert "may give this query a contract" in run.trouble()
+    assert folder.rows("middle") == folder.rows("shown") == [(1,)]
+
+
+def test_a_typo_in_python_leaves_other_query_files_alone(folder):
+    chain(folder).write('store.sql("from t"); Path("other.sql"); oops(', "broken.py")
+    assert len(folder.tick("2026-05-01").build_errors) == 1 and folder.journal() == ["1"]
+
+
+def test_a_tables_function_that_fails_is_reported_with_its_line(folder):
+    folder.write(LOAD).write(
+        """
+        @tw.derived("fit", inputs=["cases"])
+        def fit(cases):
+            return cases["nothing"]
+        """,
+        "fit.py",
+    )
+    assert "(at fit.py:4)" in folder.tick("2026-05-01").trouble()
+
+
+@pytest.mark.parametrize(("name", "hint"), [("cases", "written by load"), ("shown", "refresh")])
+def test_invoking_a_table_says_what_makes_it(folder, name, hint):
+    with pytest.raises(tw.NotFoundError, match=hint):
+        chain(folder).load().invoke(name)
+
+
+def test_new_does_not_break_a_pipeline_by_taking_its_name(folder):
+    assert main(["new", "load", "--project", str(folder.write(LOAD).root)]) == 1
+    assert not folder.load().build_errors

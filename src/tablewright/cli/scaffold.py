@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from tablewright.cli import inside
 from tablewright.cli.options import HERE, Where
 from tablewright.cli.output import say
 from tablewright.pipelines.scaffold import create_pipeline, create_project
@@ -128,7 +129,9 @@ def new(
         "timeout": timeout,
     }
     given = {keyword: value for keyword, value in keywords.items() if value is not None}
-    say(f"Wrote {create_pipeline(where.settings().root, name, given, overwrite=force)}")
+    with inside(where.settings(), may_be_empty=True) as project:
+        files = {node.name: node.file for node in project.graph.pipelines.values()}
+    say(f"Wrote {create_pipeline(project.settings.root, name, given, files, overwrite=force)}")
     for error in where.load().build_errors:
         say(f"Does not build yet: {error}", aside=True)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tablewright.declarations.pipeline import BrokenPipeline, Pipeline
 from tablewright.declarations.registry import Announcement, collecting
 from tablewright.declarations.resources import Resource
+from tablewright.errors import DefinitionError
 from tablewright.pipelines.modules import PACKAGE, Modules
 from tablewright.pipelines.secrets import redact
 
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 
 # Told apart by name, since a project without tables need not import these.
 _TABLE_MODULES = ("tablewright.declarations.table", "tablewright.declarations.derived")
+# The end of a .sql file's name in Python source: empty, and so any, after `*` or `{name}`.
+_QUERY_FILE = r"""(\w*)\.sql["']"""
 
 
 class BuildError(NamedTuple):
@@ -46,6 +50,7 @@ class Declarations:
         files = list(_project_files(root / PACKAGE))
         self._read_each([path for path in files if path.suffix == ".py"], self.modules.import_file)
         self._adopt_tables()
+        self._unread = [error.file for error in self.errors]
         self._read_each([path for path in files if path.suffix == ".sql"], self._read_query)
 
     @property
@@ -100,7 +105,18 @@ class Declarations:
             isinstance(other, Derived) and other.query == derived.query and file.endswith(".py")
             for other, file, _ in self.announced
         ):
+            self._refuse_if_claimed(path)
             self.announced.append(Announcement(derived, str(path), 1))
+
+    def _refuse_if_claimed(self, query: Path) -> None:
+        """Else a typo in a Python file would strip the contract that it gives this query."""
+        for file in self._unread:
+            source = (self.root / file).read_text(encoding="utf-8", errors="replace")
+            for stem in re.findall(_QUERY_FILE, source):
+                if query.stem.endswith(stem):
+                    raise DefinitionError(
+                        f"{file} does not load, and may give this query a contract. Fix it first."
+                    )
 
     def _file_error(self, path: Path, error: BaseException) -> BuildError:
         places: list[tuple[str, int | None]] = []

@@ -10,7 +10,7 @@ from datetime import UTC, date, datetime, timedelta
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from tablewright.declarations.durations import Duration, positive_seconds
-from tablewright.declarations.names import suggestion
+from tablewright.declarations.names import fold, suggestion
 from tablewright.errors import DefinitionError, NotFoundError, PipelineError
 from tablewright.pipelines import forecast
 from tablewright.pipelines.command import Command
@@ -305,6 +305,12 @@ class Project:
         own = [error for error in self.build_errors if error.name == name]
         if own:
             raise PipelineError(f"{name} did not build. {own[0]}")
+        if table := self.graph.tables.get(fold(name)):
+            makers = [up.name for up in table.parents if isinstance(up, PipelineNode)]
+            how = f"It is written by {', '.join(makers)}." if makers else "No pipeline writes it."
+            if table.derived:
+                how = "`tablewright refresh` brings it up to date."
+            raise NotFoundError(f"{name} is a table, not a pipeline. {how}")
         broken = "".join(f"\nDid not build: {error}" for error in self.build_errors)
         raise NotFoundError(f"There is no pipeline {name!r}.{suggestion(name, nodes)}{broken}")
 

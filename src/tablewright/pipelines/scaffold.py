@@ -83,12 +83,19 @@ def create_project(
 
 
 def create_pipeline(
-    root: Path, name: str, keywords: Mapping[str, Any], *, overwrite: bool = False
+    root: Path,
+    name: str,
+    keywords: Mapping[str, Any],
+    files: Mapping[str, str],
+    *,
+    overwrite: bool = False,
 ) -> Path:
-    """Write `pipelines/NAME.py`, with these keywords once they have been checked."""
+    """Write `pipelines/NAME.py`, with checked keywords. `files` has each existing pipeline's."""
     function = re.sub(r"[ -]+", "_", name.removesuffix(".py"))
     if not function.isidentifier() or keyword.iskeyword(function) or function in ("tw", "ctx"):
         raise DefinitionError(f"{name!r} cannot name a function. Use letters, digits and _.")
+    if files.get(function) not in (None, f"{PACKAGE}/{function}.py"):
+        raise DefinitionError(f"{files[function]} has a pipeline {function}. Choose another name.")
     if not keywords.keys() & {"every", "cron", "inputs"}:
         keywords = {"every": DEFAULT_EVERY, **keywords}
     pipeline(**keywords)(create_pipeline)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -203,7 +204,7 @@ class Upkeep:
             return dict.fromkeys(tables, _failure(error))
         self.stages += refresh
         stages = {fold(stage.node): stage for stage in refresh}
-        return {t: _mark_of(stages.get(t.key), stages.get(f"{t.key} sink")) for t in tables}
+        return {t: _mark_of(t, stages.get(t.key), stages.get(f"{t.key} sink")) for t in tables}
 
     def _mark(self, key: str, value: Any) -> None:
         self.marks[key] = value
@@ -235,9 +236,22 @@ def _failure(error: BaseException) -> TableMark:
     return TableMark(state="failed", reason=redact(str(error)), error=type(error).__name__)
 
 
-def _mark_of(stage: StageRefresh | None, sink: StageRefresh | None) -> TableMark:
+def _place(table: TableNode, error: BaseException) -> str:
+    """Where in its file a table's function raised, if it ran in this process."""
+    from traceback import walk_tb
+
+    file = getattr(
+        getattr(table.derived and table.derived.function, "__code__", 0), "co_filename", 0
+    )
+    trace = error.__cause__ and error.__cause__.__traceback__
+    lines = [line for frame, line in walk_tb(trace or None) if frame.f_code.co_filename == file]
+    return f" (at {os.path.basename(str(file))}:{lines[-1]})" if lines else ""
+
+
+def _mark_of(table: TableNode, stage: StageRefresh | None, sink: StageRefresh | None) -> TableMark:
     if stage and stage.error is not None:
-        return _failure(stage.error)
+        mark = _failure(stage.error)
+        return mark._replace(reason=mark.reason + _place(table, stage.error))
     if stage and stage.held is not None:
         return TableMark(state="waiting" if stage.waiting_for else "held", reason=stage.held)
     if sink and sink.error is not None:
