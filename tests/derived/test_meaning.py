@@ -51,7 +51,8 @@ AGGREGATES = """
     quantile_cont(f, 0.25); quantile_disc(s, 0.5); percentile_cont(0.3) within group (order by i)
     stddev(i); var_pop(m); string_agg(s, '|' order by s)
     string_agg(distinct s, '|' order by s desc); list(i order by i); arg_max(s, f); arg_min(s, m)
-    first(s order by f); sum(i) filter (where b); count(*) filter (where b)
+    first(s order by f); sum(i) filter (where b); count(*) filter (where b); median(m)
+    median(d); median(s); mode(j > 0); corr(i, j)::real; regr_slope(i, j); regr_intercept(i, j)
 """
 MAINTAINED = [
     "select * exclude (f, r) replace (i + 1 as i) from t",
@@ -83,13 +84,20 @@ MAINTAINED = [
     "with t as (select i from t where i > 0), u(k) as (from t) select * from t join u on i = k",
     'select t.i as "select", s as "Ünï ""q""" from t -- a comment\n;',
     "select 1 as one",
+    "select i, n from t join generate_series(1, 9) g(n) on n = i",
+    "select range, count(i) from range(8) left join t on i = range group by all",
+    "select n, i from range(7, -7, -7) g(n) left join t on i = n",
+    "with spine as (select unnest(range(date '2021-01-01', date '2021-01-04', interval 1 day)) "
+    "as day) select day, count(d) from spine left join t on d = day group by day",
+    "select b, corr(i, j) is null as lacking from t group by all",
 ]
 RECOMPUTED = {
     "select b, i, count(*) as n, avg(f / 3) as mean from t group by rollup (b, i)": "ROLLUP",
+    "select s, grouping(s, b) + 1 as level from t group by cube (s, b)": "CUBE",
+    "select unnest([i, j]) as n, unnest(string_split(s, '_')) as part from t": "unnest",
     "with recursive n(k) as (select min(i) from t union all select k + 9 from n where k < 20) "
     "select * from n": "recursive",
     "select i, k from t, lateral (select max(j) as k from t u where u.i = t.i) l": "LATERAL",
-    "select i, n from t join generate_series(1, 9) g(n) on n = i": "table function",
     "select a.i from t a left join t b on b.i = (select max(j) + 2 from t) "
     "qualify row_number() over (partition by a.i) = 1": "subquery",
 }
@@ -138,18 +146,18 @@ def test_the_rest_is_recomputed_and_says_why(store):
 
 
 ONLY_DUCKDB = {
-    "select try_cast(s as integer) as n from t": "try_cast",
-    "select regexp_matches(s, '^[a-z]') as n from t": "regexp_matches",
-    "select f::text as n from t": "double into text",
+    "select try_cast(f as integer) as n from t": "try_cast",
+    "select regexp_extract_all(s, '[a-z]') as n from t": "regexp_extract_all",
+    "select r::text as n from t": "real into text",
     "select f % 2 as n from t": "remainder",
-    "select median(m) as n from t": "median",
+    "select quantile_cont(m, 0.3) as n from t": "quantile_cont",
     "select geomean(j) as n from t where j > 0": "geomean",
     "select list_transform([i, j], lambda x: x + 1) as n from t": "list_transform",
     "select count(*) as n from t group by if(b, 'a', 'A') collate nocase": "COLLATE",
     "select jaro_winkler_similarity(s, 'APPLE') as n from t": "jaro_winkler_similarity",
-    "select date_add(d, 3) as n, floor(log2(f * 4)) as bits from t": "date_add",
+    "select date_add(d, 3) as n, floor(log2(f * 4)) as bits from t": "log2",
     "select date_trunc(if(b, 'year', 'day'), ts) as n from t": "date_trunc",
-    "select unnest([i, j]) as n from t": "unnest",
+    "select * from (select i, j from t) unpivot (v for k in (i, j))": "PIVOT",
     "select max(columns('^[ij]$')) from t": "COLUMNS",
     "select a.i, b.j from t a asof join t b on a.f >= b.m": "ASOF",
 }

@@ -62,10 +62,16 @@ def render(
     if (dialect if isinstance(dialect, str) else dialect.name) == "duckdb":
         return duckdb_sql(tree)
     from tablewright.engines.translation_postgres import PostgresWriter
-    from tablewright.engines.translation_queries import prepared
+    from tablewright.engines.translation_queries import (
+        prepared,
+        prepared_condition,
+        with_aggregates,
+    )
 
     with _as_definition_errors():
-        tree = prepared(tree, tables) if tables is not None else tree.copy()
+        tree = with_aggregates(tree)
+        if tables is not None:
+            tree = prepared_condition(tree, columns, tables) if columns else prepared(tree, tables)
         return PostgresWriter(Types(columns or {}, tables or {})).write(tree)
 
 

@@ -9,8 +9,8 @@ from sqlglot import exp
 
 from tablewright.declarations.types import FLOATS, decimal_digits
 from tablewright.engines.dialect import POSTGRES
-from tablewright.engines.translation_functions import spelled
 from tablewright.engines.translation_queries import refusal
+from tablewright.engines.translation_rules import spelled
 
 if TYPE_CHECKING:
     from tablewright.engines.translation_postgres import PostgresWriter
@@ -93,7 +93,7 @@ def aggregate(writer: PostgresWriter, node: exp.Expr, over: str = "") -> str:
         inside = f"{'distinct ' if call.distinct else ''}{', '.join(inputs)}"
         tests = " and ".join([*where, *only])
         filtered = f" filter (where {tests})" if tests else ""
-        if name.startswith("percentile"):
+        if name.startswith(("percentile", "mode")):
             return f"{name}({inside}) within group (order by {by[0]}){filtered}{over}"
         return f"{name}({inside}{' order by ' + ', '.join(by) if by else ''}){filtered}{over}"
 
@@ -125,6 +125,14 @@ def aggregate(writer: PostgresWriter, node: exp.Expr, over: str = "") -> str:
         return apply(_SAME[kind], *values)
     if kind in _STATISTICS:
         return apply(_STATISTICS[kind], *(writer.typed(value, "double") for value in arguments))
+    if kind is exp.AnonymousAggFunc and function.name != "mode":
+        pair = [writer.typed(argument, "double") for argument in arguments]
+        found = apply(function.name, *pair)
+        # Where a variable is constant, DuckDB divides by zero and PostgreSQL gives NULL.
+        undefined = f"case when {apply('regr_count', *pair)} > 0 then 'NaN'::float8 end"
+        return found if function.name == "regr_intercept" else f"coalesce({found}, {undefined})"
+    if kind is exp.AnonymousAggFunc and not (over or order or call.distinct):
+        return apply("mode", by=values)
     if kind is exp.GroupConcat:
         text = f'({writer.typed(arguments[0], "text")} collate "C")'
         by = [text + term.removeprefix(values[0]) for term in order] if call.distinct else order
@@ -142,6 +150,15 @@ def aggregate(writer: PostgresWriter, node: exp.Expr, over: str = "") -> str:
             return apply("percentile_disc", share, by=[writer.sortable(ranked)])
         if result == "double" and kind is not exp.PercentileDisc:
             return apply("percentile_cont", share, by=[writer.typed(ranked, "double") + direction])
+        if kind is exp.Median:
+            low, high = (apply("percentile_disc", share, by=[values[0] + d]) for d in ("", " desc"))
+            if result == "text":
+                return low
+            if kinds[0] == "date":
+                return f"({low} + ({high} - {low}) * interval '12 hours')"
+            # DuckDB interpolates in a double, and cuts off what the type has no place for.
+            if (digits := decimal_digits(result)) and digits[0] <= 15:
+                return f"trunc(({low} + {high}) * 0.5, {digits[1]})"
         raise refusal(f"{spelled(function)} giving {result}")
     raise refusal(spelled(function))
 

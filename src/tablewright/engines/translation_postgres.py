@@ -11,7 +11,8 @@ from tablewright.declarations.limits import MAX_SQL_LENGTH
 from tablewright.declarations.types import FLOATS, INTEGER_DIGITS, canonical_type
 from tablewright.engines.dialect import POSTGRES
 from tablewright.engines.translation_aggregates import aggregate
-from tablewright.engines.translation_functions import FUNCTIONS, converted
+from tablewright.engines.translation_casts import converted
+from tablewright.engines.translation_functions import FUNCTIONS
 from tablewright.engines.translation_queries import refusal
 from tablewright.engines.translation_types import NULL, Types
 from tablewright.errors import DefinitionError, LimitError
@@ -140,6 +141,8 @@ class PostgresWriter:
             return f"({value} in ({', '.join(options)}))"
         if kind in _ARITHMETIC:
             return self._arithmetic(node, _ARITHMETIC[kind])
+        if isinstance(node, exp.Grouping):
+            return f"grouping({', '.join(map(write, node.expressions))})"
         if isinstance(node, exp.Case):
             return self._case(node)
         if kind is exp.Cast:

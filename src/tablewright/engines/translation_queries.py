@@ -11,12 +11,31 @@ from sqlglot.schema import MappingSchema
 from tablewright.declarations.names import fold
 from tablewright.errors import DefinitionError
 
+_ROW = "tw_row"
+_UNINTERPRETED_AGGREGATES = ("corr", "regr_slope", "regr_intercept", "mode")
+
+
+def with_aggregates(tree: exp.Expr) -> exp.Expr:
+    """A copy in which the aggregates that the reader left as plain calls are known as such."""
+    tree = tree.copy()
+    for call in list(tree.find_all(exp.Anonymous))[::-1]:
+        if (name := call.name.lower()) in _UNINTERPRETED_AGGREGATES:
+            known = exp.AnonymousAggFunc(this=name, expressions=call.expressions)
+            tree = known if call is tree else tree
+            call.replace(known)
+    return tree
+
 
 def prepared(query: exp.Expr, tables: Mapping[str, Mapping[str, str]]) -> exp.Expr:
     """A copy with stars, aliases and QUALIFY spelled out. Tables keep the caller's spelling."""
     query = query.copy()
-    if query.find(exp.Columns):
-        raise refusal("COLUMNS")
+    if query.find(exp.Columns, exp.Pivot):
+        raise refusal("COLUMNS" if query.find(exp.Columns) else "PIVOT or UNPIVOT")
+    for table in query.find_all(exp.Table):
+        if isinstance(series := table.this, exp.GenerateSeries) and not table.alias_column_names:
+            name = "range" if series.args.get("is_end_exclusive") else "generate_series"
+            alias, column = map(exp.to_identifier, (table.alias or name, name))
+            table.set("alias", exp.TableAlias(this=alias, columns=[column]))
     known = {fold(name): columns for name, columns in tables.items()}
     schema: dict[str, object] = {}
     originals: dict[str, exp.Table] = {}
@@ -52,6 +71,26 @@ def prepared(query: exp.Expr, tables: Mapping[str, Mapping[str, str]]) -> exp.Ex
     query = query.copy()
     _restore_spelling(query, originals, known)
     return query
+
+
+def prepared_condition(
+    condition: exp.Expr, columns: Mapping[str, str], tables: Mapping[str, Mapping[str, str]]
+) -> exp.Expr:
+    """`prepared`, for an expression on a row with these columns. It may hold subqueries."""
+    select = exp.select(exp.alias_(condition, "tw_value")).from_(_ROW)
+    inner = {fold(table.alias_or_name) for table in select.find_all(exp.Table, exp.Subquery)}
+    for column in select.find_all(exp.Column):
+        if column.table and fold(column.table) not in inner:
+            column.meta["table"] = column.args["table"]
+            column.set("table", exp.to_identifier(_ROW))
+    select = prepared(select, {**tables, _ROW: columns})
+    spelling = {fold(name): name for name in columns}
+    for column in select.find_all(exp.Column):
+        if column.table == _ROW:
+            column.set("this", exp.to_identifier(spelling[column.name]))
+            column.set("table", column.meta.get("table"))
+    resolved: exp.Expr = select.expressions[0].this
+    return resolved
 
 
 def refusal(what: str) -> DefinitionError:

@@ -38,6 +38,8 @@ class Types:
             return self._column(node)
         if isinstance(node, exp.Predicate | exp.Connector | exp.Not | exp.Escape):
             return "boolean"
+        if isinstance(node, exp.Grouping):
+            return "bigint"
         window = isinstance(node, exp.Window)
         while isinstance(node, exp.Window | exp.Filter | exp.IgnoreNulls | exp.RespectNulls):
             node = node.this
@@ -86,7 +88,8 @@ class Types:
         if column.name in self._columns and not alias:
             return self._columns[column.name]
         known = _folded(self._columns)
-        found = known.get(f"{alias}.{name}") or known.get(name) or self._in_scope(column)
+        inner = self._in_scope(column) if alias and self._tables else None
+        found = known.get(f"{alias}.{name}") or inner or known.get(name) or self._in_scope(column)
         if found is None:
             raise DefinitionError(f"There is no column {column.sql('duckdb')}.")
         return found
