@@ -44,6 +44,7 @@ def test_what_reads_a_deleted_query_waits_rather_than_going_stale(anywhere):
         "middle": "undeclared",
         "shown": "waiting",
     }
+    assert {entry.pipeline: entry.state for entry in standing.pipelines}["announce"] == "blocked"
     page = tw.write_report(anywhere.load(), now="2026-05-02").read_text(encoding="utf-8")
     assert "no longer declared" in page
     assert chain(anywhere).tick("2026-05-02T00:15").ok

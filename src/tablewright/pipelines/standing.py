@@ -32,7 +32,11 @@ Heads = Mapping[str, int]
 
 @dataclass
 class PipelineStanding(PipelineStatus):
-    """A pipeline's latest run. `state` may also be `running`, or `not_due` if it never ran."""
+    """A pipeline's latest run.
+
+    `state` may also be `running`, `blocked` while an input table is not ready, or `not_due` if it
+    never ran.
+    """
 
     last_success: datetime | None = None
 
@@ -92,10 +96,9 @@ def standing(graph: Graph, settings: Settings, now: float) -> Standing:
             if run.state == "running" and run.tick in dead:
                 entry.state, entry.reason = "crashed", "its process died"
                 found.append(Problem("pipeline", name, "failing", f"crash in run {run.id}"))
-        if entry.state in ("not_due", "succeeded"):
-            entry.reason = next(
-                filter(None, map(obstacles.get, node.tables.values())), entry.reason
-            )
+        obstacle = next(filter(None, map(obstacles.get, node.tables.values())), None)
+        if obstacle and entry.state in ("not_due", "succeeded"):
+            entry.state, entry.reason = "blocked", obstacle
         pipelines.append(entry)
     found += [*filter(None, missing.values()), *behind]
     tables = (
