@@ -223,6 +223,8 @@ class Tick(Scenario):
             resources = {"before_plan": lambda week: None}
             assert self.project.retry(now=TUESDAY, resources=resources, quiet=True).ok
         assert self._last_run() == "succeeded"
+        with tw.open(self.url) as store:
+            assert store.table("arrivals").read().num_rows == 4, "two plans on each of two days"
 
     def state(self):
         files = sorted(self.folder.glob("out/*.txt"))

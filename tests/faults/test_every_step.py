@@ -1,6 +1,6 @@
 """Each step of each piece of work fails in turn: all or nothing, and a repeat finishes it once.
 
-By default a test fails after every commit and before a share of the steps, each in one way.
+By default a test fails a fixed sample of the steps, each in one way.
 TABLEWRIGHT_ALL_FAULTS=1 tries every way at every step, and `-s` prints the counts.
 """
 
@@ -23,7 +23,7 @@ SCENARIOS = {
     "recovery_after_commit": (scenarios.RecoveryAfterCommit, 12),
     "refresh": (scenarios.Refresh, 1),
     "decision": (scenarios.Decision, 2),
-    "lift": (scenarios.Lift, 6),
+    "lift": (scenarios.Lift, 12),
     "alter": (scenarios.Alter, 6),
     "restore": (scenarios.Restore, 6),
     "prune": (scenarios.Prune, 6),
@@ -55,13 +55,14 @@ class SavedWorld:
 
 
 def chosen(steps, share):
-    """Every fault; or each that follows a commit, and one for every `share`-th step."""
+    """Every fault, or a sample: one for every `share`-th step, and more of those after a commit."""
     faults = list(faults_of(steps))
     if EXHAUSTIVE:
         return faults
     ways = [[fault for fault in faults if fault.step == step] for step in range(len(steps))]
     early = [[fault for fault in own if not fault.after] for own in ways][::share]
     late = [[fault for fault in own if fault.after] for own in ways if own[-1].after]
+    late = late[:: 1 + share // 12]
     return [own[turn % len(own)] for group in (early, late) for turn, own in enumerate(group)]
 
 

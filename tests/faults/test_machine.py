@@ -147,6 +147,15 @@ def test_a_full_disk_under_a_duckdb_file(name, tmp_path):
         assert row_count(url, "cases")
 
 
+@pytest.mark.parametrize("free", [0, 4 * KIB, 8 * KIB, 12 * KIB])
+def test_a_store_that_could_not_be_created_can_be_later(free, tmp_path):
+    with small_disk(tmp_path / "disk") as disk:
+        with filled(disk, free), pytest.raises(tw.StoreError, match="space"):
+            tw.open(disk / "warehouse.duckdb").table("t").replace(numbers(10_000, seed=1))
+        with tw.open(disk / "warehouse.duckdb") as store:
+            assert store.table("t").replace([{"id": 1, "n": 1}]).version == 1
+
+
 def test_a_failed_backup_does_not_keep_others_out(tmp_path, duckdb_url):
     make_project(tmp_path, duckdb_url)
     (tmp_path / "tablewright.toml").write_text('lock_timeout = "20 seconds"')
