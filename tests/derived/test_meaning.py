@@ -93,6 +93,8 @@ MAINTAINED = [
 ]
 RECOMPUTED = {
     "select b, i, count(*) as n, avg(f / 3) as mean from t group by rollup (b, i)": "ROLLUP",
+    "select s, n from t, generate_series(1, j) g(n)": "LATERAL",
+    "select i, upper(part) as p from t, unnest(string_split(s, '_')) u(part)": "LATERAL",
     "select s, grouping(s, b) + 1 as level from t group by cube (s, b)": "CUBE",
     "select unnest([i, j]) as n, unnest(string_split(s, '_')) as part from t": "unnest",
     "with recursive n(k) as (select min(i) from t union all select k + 9 from n where k < 20) "

@@ -55,7 +55,8 @@ def test_everyday_patterns(postgres):
         s ~ ''; s ~ 'a{,2}'; s ~ '\x41'; regexp_extract(s, '\d+'); regexp_extract(s, '(x)?a', 1)
         regexp_extract(s, '(.*)@(.*)', 2); regexp_extract(s, '^(?P<a>[A-Z])(\d+)(\.\d)?', 3)
         regexp_extract(s, 'flu|fever', 0, 'i'); regexp_replace(s, '\s+', ' ', 'g')
-        regexp_replace(s, '[^0-9]', '', 'g'); regexp_replace(s, '^0*', ''); regexp_replace(s, '.', '')
+        regexp_replace(s, '[^0-9]', '', 'g'); regexp_replace(s, '^0*', '')
+        regexp_replace(s, '.', '')
         regexp_replace(s, '(\w)(\w)', '\2\1[\0\\&]', 'g'); regexp_split_to_array(s, '\s+')
     """
     assert differences(postgres, "s text", zip(texts), each(expressions)) == []

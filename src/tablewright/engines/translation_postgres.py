@@ -23,7 +23,7 @@ _CLAUSES = (
     *(exp.Table, exp.TableAlias, exp.Lateral, exp.Values, exp.Tuple, exp.Where, exp.Having),
     *(exp.Group, exp.Rollup, exp.Cube, exp.GroupingSets, exp.Order, exp.Ordered, exp.Distinct),
     *(exp.Limit, exp.Offset, exp.Fetch, exp.LimitOptions, exp.Alias, exp.Star, exp.Var),
-    *(exp.Window, exp.WindowSpec, exp.Exists, exp.Any, exp.All),
+    *(exp.Window, exp.WindowSpec, exp.Exists, exp.Any, exp.All, exp.Unnest),
 )
 _NOT_IN_POSTGRES = {
     "by_name": "UNION BY NAME",
@@ -73,6 +73,8 @@ class PostgresWriter:
         for key, feature in _NOT_IN_POSTGRES.items():
             if node.args.get(key):
                 raise refusal(feature)
+        if isinstance(node, exp.Unnest) and (len(node.expressions) > 1 or node.args.get("offset")):
+            raise refusal("This form of unnest()")
         if isinstance(node, exp.Join) and node.method not in ("", "NATURAL"):
             raise refusal(f"{node.method} JOIN")
         return type(node)(**{key: self._part(node, key, v) for key, v in node.args.items()})

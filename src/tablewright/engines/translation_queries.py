@@ -34,8 +34,8 @@ def prepared(query: exp.Expr, tables: Mapping[str, Mapping[str, str]]) -> exp.Ex
     for table in query.find_all(exp.Table):
         if isinstance(series := table.this, exp.GenerateSeries) and not table.alias_column_names:
             name = "range" if series.args.get("is_end_exclusive") else "generate_series"
-            alias, column = map(exp.to_identifier, (table.alias or name, name))
-            table.set("alias", exp.TableAlias(this=alias, columns=[column]))
+            alias = exp.to_identifier(table.alias or name)
+            table.set("alias", exp.TableAlias(this=alias, columns=[exp.to_identifier(name)]))
     known = {fold(name): columns for name, columns in tables.items()}
     schema: dict[str, object] = {}
     originals: dict[str, exp.Table] = {}
@@ -83,13 +83,13 @@ def prepared_condition(
         if column.table and fold(column.table) not in inner:
             column.meta["table"] = column.args["table"]
             column.set("table", exp.to_identifier(_ROW))
-    select = prepared(select, {**tables, _ROW: columns})
+    query = prepared(select, {**tables, _ROW: columns})
     spelling = {fold(name): name for name in columns}
-    for column in select.find_all(exp.Column):
+    for column in query.find_all(exp.Column):
         if column.table == _ROW:
             column.set("this", exp.to_identifier(spelling[column.name]))
             column.set("table", column.meta.get("table"))
-    resolved: exp.Expr = select.expressions[0].this
+    resolved: exp.Expr = query.expressions[0].this
     return resolved
 
 

@@ -44,7 +44,7 @@ def _if_unit_is_literal(name: str) -> Callable[[list[exp.Expr]], exp.Expr]:
 
 
 class TablewrightDuckDB(DuckDB):
-    class Parser(DuckDB.parser_class):  # type: ignore[name-defined,misc]
+    class Parser(DuckDB.parser_class):  # type: ignore[valid-type,misc]
         FUNCTIONS: ClassVar[dict[str, Any]] = {
             name: _KNOWN[name] for name in _INTERPRETED.upper().split() if name in _KNOWN
         } | {name: _if_unit_is_literal(name) for name in _WITH_A_UNIT}

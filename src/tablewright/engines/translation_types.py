@@ -75,6 +75,8 @@ class Types:
         query = query.unnest()
         if isinstance(query, exp.Lateral):
             return self._output(query.this, position)
+        if isinstance(query, exp.Unnest):
+            return self.of(query.expressions[position]).removesuffix("[]")
         if isinstance(query, exp.Values):
             return self.common(*(self.of(row.expressions[position]) for row in query.expressions))
         if isinstance(query, exp.SetOperation):
@@ -101,18 +103,23 @@ class Types:
         if query and not column.table and column.name in query.named_selects:
             return self._output(query, query.named_selects.index(column.name))
         scope = self._scopes.get(id(query))
+        if scope and not column.table:
+            # The resolver leaves the arguments of a table function as they are written.
+            kinds = (self._in_source(source, column) for source in scope.sources.values())
+            return next(filter(None, kinds), None)
         while scope and column.table not in scope.sources:
             scope = scope.parent
-        source = scope.sources[column.table] if scope else None
+        return self._in_source(scope.sources[column.table], column) if scope else None
+
+    def _in_source(self, source: exp.Table | Scope, column: exp.Column) -> str | None:
         if isinstance(source, exp.Table):
             if isinstance(source.this, exp.GenerateSeries):
-                return self.of(source.this).removesuffix("[]")
+                is_own = column.name in source.alias_column_names
+                return self.of(source.this).removesuffix("[]") if is_own else None
             written = ".".join(part.name for part in source.parts)
             table = self._tables.get(fold(written), {})
             table = dict(zip(source.alias_column_names, table.values(), strict=False)) | table
             return table.get(fold(column.name))
-        if source is None:
-            return None
         body: Any = source.expression
         body = body.this if isinstance(body, exp.Lateral) else body
         names = source.outer_columns or body.named_selects
