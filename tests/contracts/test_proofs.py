@@ -23,8 +23,36 @@ def test_nine_in_ten_typical_claims_are_proved(engine):
     assert hows.count("proof") >= 36
 
 
+@pytest.mark.parametrize(
+    ("query", "claim"),
+    [
+        ("select rank() over (order by price) as place from orders qualify place < 9", "place < 9"),
+        ("select lpad(id::text, 6, '0') as code from orders", "code is not null"),
+        (
+            "select status from orders where regexp_matches(status, '^a') and log2(id) > 1",
+            "regexp_matches(status, '^a')",
+        ),
+    ],
+)
+def test_further_true_claims_are_proved(query, claim):
+    assert finding(query, {}, claim).how == "proof"
+
+
 NONNEGATIVE = {"cases": ["cases >= 0", "rate >= 0"]}
 FALSE_CLAIMS = [
+    (
+        "select a.p, b.p as q from (select id, product(id) as p from orders group by id) a join "
+        "(select o.id, product(o.id) as p from orders o, customers group by o.id) b on a.id = b.id",
+        {},
+        "p is not distinct from q",
+    ),
+    (
+        "select rank() over (order by price) as place from orders "
+        "qualify rank() over (order by price desc) < 9",
+        {},
+        "place < 9",
+    ),
+    ("select lpad(id::text, null, '0') as code from orders", {}, "code is not null"),
     ("select sum(cases) as n from cases", NONNEGATIVE, "n >= 0"),
     ("select avg(rate) as r from cases group by week", {"cases": "rate between 0 and 1"}, "r <= 1"),
     ("select rate - rate as zero from cases", NONNEGATIVE, "zero = 0"),

@@ -9,7 +9,7 @@ from tablewright.contracts.facts import Facts, Query
 from tablewright.declarations.conditions import Condition, Predicate, Unique
 
 # Raise this with any change to what the prover concludes: stored answers are then asked again.
-_EDITION = 1
+_EDITION = 2
 
 
 class Prover:

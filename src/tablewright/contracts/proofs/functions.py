@@ -28,10 +28,14 @@ from tablewright.declarations.types import FLOATS, INTEGER_DIGITS
 # NULL if an operand is, and only then.
 _STRICT = (
     *(exp.Upper, exp.Lower, exp.Trim, exp.Length, exp.Substring, exp.Replace, exp.Left, exp.Right),
-    *(exp.Pad, exp.MD5, exp.Like, exp.ILike, exp.RegexpLike, exp.StartsWith, exp.SplitPart),
+    *(exp.MD5, exp.Like, exp.ILike, exp.RegexpLike, exp.StartsWith, exp.SplitPart),
     *(exp.Abs, exp.Round, exp.Floor, exp.Ceil, exp.Sqrt, exp.Exp, exp.Ln, exp.Pow, exp.Sign),
     *(exp.IsNan, exp.IsInf, exp.Add, exp.Sub, exp.DateTrunc, exp.TimestampTrunc, exp.DateBin),
     exp.DPipe,
+)
+_STRICT_NAMES = (
+    *("lpad", "rpad", "repeat", "reverse", "translate", "sha256", "strip_accents"),
+    *("regexp_matches", "regexp_full_match", "regexp_replace"),
 )
 _PART_FUNCTIONS: dict[type[exp.Expr], str] = {
     exp.Year: "year",
@@ -66,7 +70,9 @@ def null_of_call(node: exp.Expr, operands: Sequence[Value]) -> Term | None:
         return None
     if isinstance(node, exp.Concat) and node.args.get("coalesce"):
         return FALSE
-    return either(*(operand.null for operand in operands)) if isinstance(node, _STRICT) else None
+    by_name = isinstance(node, exp.Anonymous) and node.name.lower() in _STRICT_NAMES
+    strict = by_name or isinstance(node, _STRICT)
+    return either(*(operand.null for operand in operands)) if strict else None
 
 
 def refined(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
@@ -15,6 +14,7 @@ from tablewright.contracts.facts import Facts, Query
 from tablewright.contracts.proofs.terms import Unmodelled
 from tablewright.contracts.syntax import aggregate_calls, bare, function_kind, own_nodes
 from tablewright.declarations.names import fold, table_name
+from tablewright.engines.translation import parse
 
 _ORDERING = "with_ order limit offset"
 _UNDERSTOOD: dict[type[exp.Expr], str] = {
@@ -68,7 +68,7 @@ class Outline:
         return [projection.alias_or_name for projection in relation.expressions]
 
     def _resolve(self, sql: str) -> exp.Expr:
-        tree = normalize_identifiers(sqlglot.parse_one(sql, read="duckdb"), dialect="duckdb")
+        tree = normalize_identifiers(parse(sql), dialect="duckdb")
         private = {fold(facts.name): name for name, facts in self._inputs.items()}
         for table, source in list(_tables(tree)):
             if not isinstance(source, Scope):

@@ -31,7 +31,7 @@ from tablewright.contracts.proofs.terms import (
     real,
     same,
 )
-from tablewright.contracts.syntax import conjuncts, is_repeatable
+from tablewright.contracts.syntax import conjuncts, function_kind, is_repeatable
 from tablewright.declarations.types import FLOATS
 
 _COMPARISONS: dict[type[exp.Expr], Callable[[Term, Term], Term]] = {
@@ -139,7 +139,7 @@ class Scalars:
         if not isinstance(node, exp.Func | exp.Binary | exp.Unary | exp.Interval | exp.Bracket):
             raise Unmodelled(node.key)
         result_type = self.type_of(node)
-        if not is_repeatable(node):
+        if not is_repeatable(node) or function_kind(node) == "aggregate":
             return self.model.unknown(result_type)
         operands: list[Value] = []
         name = self._template(node, lambda n: n is not node and not _is_fixed(n), operands)

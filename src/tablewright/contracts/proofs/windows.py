@@ -19,13 +19,16 @@ class Frames:
     def __init__(self, model: Model, current: Member, any_row: Callable[[], Member]) -> None:
         self._model, self._current, self._any_row = model, current, any_row
         self._groups: dict[exp.Expr, Group] = {}
+        self._ranks: dict[exp.Expr, Value] = {}
 
     def value(self, window: exp.Window) -> Value:
         model, function = self._model, window.this
         if isinstance(function, _RANKS):
-            rank = model.unknown("bigint", FALSE)
-            model.assume(rank.term >= 1)
-            return rank
+            # QUALIFY repeats the window whose alias it names, and must get the same value.
+            if window not in self._ranks:
+                self._ranks[window] = model.unknown("bigint", FALSE)
+                model.assume(self._ranks[window].term >= 1)
+            return self._ranks[window]
         if isinstance(function, exp.Ntile) and function.this.is_int:
             tile = model.unknown("bigint", FALSE)
             model.assume(tile.term >= 1, tile.term <= max(int(function.this.name), 1))
