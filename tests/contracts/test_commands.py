@@ -78,7 +78,7 @@ def test_check_takes_undeclared_columns_from_the_store(project, url, capsys):
 
     assert hows() == {"unknown"}
     with tw.open(url) as store:
-        store.table("cases").insert([{"id": 1, "day": dt.date(2020, 1, 1), "n": 1}])
+        store.table("cases", key="id").insert([{"id": 1, "day": dt.date(2020, 1, 1), "n": 1}])
     assert hows() == {"schema", "upstream", "proof", "data"}
 
 
@@ -118,3 +118,32 @@ def test_quarantine_counts_shows_and_admits(project, url, capsys):
     ) == [2, 4]
     for wrong in (["dayly"], ["daily", "other"], ["--admit"], ["peak"]):
         assert main(["quarantine", *wrong, "--store", url]) == 1
+
+
+@pytest.mark.parametrize("on_violation", ["quarantine", "hold"])
+def test_a_tick_takes_up_rows_that_were_admitted(project, url, on_violation):
+    project(PROJECT.replace('"quarantine"', repr(on_violation)))
+    for number, day in ((1, 20), (2, 1)):
+        with tw.open(url) as store:
+            row = {"id": number, "day": dt.date(2020, 1, day), "n": number}
+            store.table(tw.load().tables["cases"]).insert([row])
+        main(["run", "--store", url])
+    with tw.open(url) as store:
+        assert store.admit_late("daily", "cases") == 1
+    assert main(["run", "--store", url]) == 0
+    with tw.open(url) as store:
+        assert store.table("peak").read().to_pylist() == [{"n": 2}]
+        store.check()
+
+
+def test_check_compares_declarations_with_the_store(project, duckdb_url, capsys):
+    with tw.open(duckdb_url) as store:
+        store.table(tw.load().tables["cases"])
+    project(PROJECT.replace('key="id"', 'key=["id", "day"]'))
+    assert main(["check", "--store", duckdb_url]) == 1
+    assert "has the key ['id', 'day'], not ['id']" in capsys.readouterr().out
+
+
+def test_quarantine_makes_no_store(project, tmp_path):
+    assert main(["quarantine", "--store", "typo.duckdb"]) == 1
+    assert not (tmp_path / "typo.duckdb").exists()

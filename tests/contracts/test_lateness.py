@@ -132,6 +132,23 @@ def test_a_purge_erases_the_record_of_a_late_key_and_keeps_the_others(store):
         assert snap.session.fetch(stored) == [(3,)]
 
 
+def test_a_purge_leaves_no_trace_of_the_time_that_set_the_watermark(store):
+    events, node = events_in(store), timely()
+    events.insert([event(1, 9), event(2, 10.5)])
+    store.refresh(node)
+    events.insert([event(3, 7)])
+    store.refresh(node)
+    events.purge("id = 2")
+    with store.database.read() as snap:
+        assert "2020-01-11" not in str(dict(snap.raw_entries))
+        [late] = [table for table in snap.tables() if table.kind == "late"]
+        [(cutoff,)] = snap.session.fetch(f"select c2 from {late.current}")
+        assert cutoff != event(0, 7.5)["seen"]
+    events.insert([event(4, 6.5), event(5, 5.5)])
+    store.refresh(node, audit=True)
+    assert (used(store), ids(store.quarantined(node, events))) == ([1, 4], [3, 5])
+
+
 def test_a_change_in_a_closed_bucket_restates_it(store):
     events, node = events_in(store), timely(DAILY)
     events.insert([event(day, day) for day in range(10)] + [event(100, 0)])

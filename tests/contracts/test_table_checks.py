@@ -259,3 +259,14 @@ def test_checking_changes_agrees_with_checking_everything(store):
         assert accepted == valid
         outcomes[valid] += 1
     assert min(outcomes[True], outcomes[False]) > 10
+
+
+@pytest.mark.parametrize(
+    "check", ["day >= '2026-13-01'", "day < date '2026-02-30'", "n in ('1', 'two')"]
+)
+def test_a_mistyped_constant_is_refused_before_any_row(store, check):
+    columns = {"day": "date", "n": "integer"}
+    with pytest.raises(tw.DefinitionError, match="is not a valid") as raised:
+        store.table("dated", columns=columns, checks=[check])
+    assert check in str(raised.value)
+    store.table("dated", columns=columns, checks=["day >= '2026-01-01' and n in ('1', '2')"])

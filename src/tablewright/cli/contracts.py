@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json as json_text
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from tablewright.cli.options import HERE, Where
-from tablewright.cli.output import counted, print_json, print_rows, say
-from tablewright.errors import DefinitionError, NotFoundError, StoreError
+from tablewright.cli.output import print_json, print_rows, say
+from tablewright.declarations.wording import counted
+from tablewright.errors import DefinitionError, NotFoundError, SchemaError, StoreError
 
 if TYPE_CHECKING:
     from tablewright.contracts.prover import Prover
+    from tablewright.declarations.table import Table
     from tablewright.derived.contracts.review import Finding
     from tablewright.engines.location import Location
     from tablewright.storage.snapshot import Snapshot
@@ -47,15 +49,19 @@ def check(*, json: bool = False, where: Where = HERE) -> int:
 
     project = where.load()
     location = project.settings.location
-    catalog = Catalog(_catalog_of(location), "postgres" if location.is_postgres else "duckdb")
+    snap = _catalog_of(location)
+    catalog = Catalog(snap, "postgres" if location.is_postgres else "duckdb")
     with _remembering(location.side_folder / "proofs.json") as prover:
         findings = review(project.tables.values(), project.derived.values(), catalog, prover)
+    findings = [*_conflicts(project.tables.values(), snap), *findings]
     errors = [str(error) for error in project.build_errors]
+    warnings = [str(doubt) for doubt in project.doubts()]
     problems = len(errors) + sum(finding.how == "refused" for finding in findings)
     if json:
-        print_json({"ok": not problems, "build_errors": errors, "findings": findings})
+        found = {"build_errors": errors, "warnings": warnings, "findings": findings}
+        print_json({"ok": not problems, **found})
     else:
-        for line in (*errors, *_lines(findings)):
+        for line in (*errors, *_lines(findings), *(f"Warning: {w}" for w in warnings)):
             say(line)
         sizes = (len(project.graph.pipelines), len(project.tables), len(project.derived))
         parts = map(counted, sizes, ("pipeline", "table", "derived table"))
@@ -94,7 +100,7 @@ def quarantine(
         raise DefinitionError(
             "--admit needs a derived table, --where needs --admit, and --limit cannot be negative."
         )
-    with at.open_store() as store:
+    with at.open_existing() as store:
         if node is None:
             print_rows(_counts(store), json=json, empty="Nothing is in quarantine.")
             return 0
@@ -123,6 +129,20 @@ def _catalog_of(location: Location) -> Snapshot | None:
     except StoreError as error:
         say(f"Going by the declarations alone. {error}", aside=True)
         return None
+
+
+def _conflicts(tables: Iterable[Table], snap: Snapshot | None) -> Iterator[Finding]:
+    """The declarations that the stored tables would refuse at their next load."""
+    from tablewright.derived.contracts.review import Finding
+    from tablewright.store.declaring import grown
+
+    for table in tables:
+        stored = snap.find(table.name) if snap else None
+        try:
+            if stored and stored.columns:
+                grown(stored, table)
+        except SchemaError as error:
+            yield Finding(table.name, "definition", "", "refused", [str(error)])
 
 
 @contextlib.contextmanager

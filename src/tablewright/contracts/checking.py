@@ -26,6 +26,7 @@ from tablewright.declarations.conditions import (
     Unique,
     other_table,
 )
+from tablewright.declarations.wording import counted
 from tablewright.engines.session import Session
 
 if TYPE_CHECKING:
@@ -129,7 +130,7 @@ class Checker:
                 offending = " union ".join(f"({query})" for query in search.keys)
                 blames = f"select t.* from {search.rows_with(self._columns, offending)}"
                 count = self._session.value(f"select count(*) from ({blames}) o")
-                found[condition] = Breach(condition, f"fails on {counted(count)}", blames)
+                found[condition] = Breach(condition, f"fails on {counted(count, 'row')}", blames)
         return found
 
     def _scan_new_rows(
@@ -151,7 +152,7 @@ class Checker:
         found: dict[Condition, Breach] = {}
         for predicate, test, count in zip(predicates, tests, counts, strict=False):
             if count:
-                detail = f"fails on {counted(count)}"
+                detail = f"fails on {counted(count, 'row')}"
                 if nulls := self._session.value(f"select count(*) - count({test}) from {new_rows}"):
                     detail += f" (it is NULL on {nulls:,}; to allow that, add `or ... is null`)"
                 rows = self._subject.rows(self._columns)
@@ -232,7 +233,7 @@ class Checker:
         before = subject.source.size - int(growth)
         if not gone or int(gone) / before <= limit.share:
             return None
-        return Breach(limit, f"fails: the write removes {int(gone):,} of {counted(before)}")
+        return Breach(limit, f"fails: the write removes {int(gone):,} of {counted(before, 'row')}")
 
     def _listed(self, names: Iterable[str], alias: str) -> str:
         return ", ".join(f"{alias}.{self._short[name]}" for name in names)
@@ -243,10 +244,6 @@ class Checker:
 
 def described(table: str, breaches: Sequence[Breach]) -> str:
     return f"On {table!r}, {'; '.join(map(str, breaches))}."
-
-
-def counted(count: int) -> str:
-    return f"{count:,} row{'' if count == 1 else 's'}"
 
 
 @lru_cache(maxsize=1024)

@@ -28,6 +28,7 @@ from tablewright.engines.translation import parse, render
 from tablewright.errors import DefinitionError, Error, LimitError
 
 Lookup = Callable[[str], Facts | None]
+_COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between, exp.In)
 
 
 @lru_cache(maxsize=1024)
@@ -171,7 +172,22 @@ def _typed(sql: str, items: tuple[tuple[str, str], ...], aggregates: bool, engin
         raise DefinitionError("it is about each row. Put an aggregate in tw.overall(...).")
     result = type_of(tree, columns)
     translated(tree, columns, engine)
+    _check_constants(tree, columns)
     return result
+
+
+def _check_constants(tree: exp.Expr, columns: Mapping[str, str]) -> None:
+    """Refuse a text such as '2026-13-01' now. The engine would convert it only at the first row."""
+    for text in (node for node in tree.find_all(exp.Literal) if node.is_string):
+        user, kind = text.parent, "text"
+        if type(user) is exp.Cast:
+            kind = user.to.sql("duckdb")
+        elif isinstance(user, _COMPARISONS) and isinstance(user.this, exp.Column):
+            kind = columns[_column(user.this.name, columns)]
+        if kind != "text" and scratch().value(
+            f"select try_cast($1 as {kind}) is null", [text.name]
+        ):
+            raise DefinitionError(f"{text.sql('duckdb')} is not a valid {kind.lower()}.")
 
 
 def _bind_reference(condition: References, table: Facts, parent: Facts) -> References:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tablewright.contracts.checking import Breach, Checker, counted, described
+from tablewright.contracts.checking import Breach, Checker, described
 from tablewright.contracts.expressions import bind
 from tablewright.contracts.facts import Facts, key_conditions
 from tablewright.contracts.subject import Subject
@@ -21,6 +21,7 @@ from tablewright.declarations.conditions import (
     other_table,
 )
 from tablewright.declarations.names import fold, unused_name
+from tablewright.declarations.wording import counted
 from tablewright.errors import ContractError, DefinitionError
 from tablewright.storage.arrivals import Arrivals
 from tablewright.storage.reads import changes_sql
@@ -157,7 +158,7 @@ def _enforce_own(
             marks[str(check)] = (arrivals.present_watermark() if force else mark).to_json()
             if late:
                 blames = arrivals.rows_of(late.sql, subject(table, None).named(table.types))
-                breaches.append(Breach(check, f"fails on {counted(late.count)}", blames))
+                breaches.append(Breach(check, f"fails on {counted(late.count, 'row')}", blames))
     forcible = [b for b in breaches if isinstance(b.condition, NoDrop | ArrivesWithin)]
     if refused := [b for b in breaches if not (force and b in forcible)]:
         remedy = " If that is intended, write again with force=True." if refused == forcible else ""

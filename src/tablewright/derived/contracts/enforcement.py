@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from tablewright.contracts.checking import Breach, Checker, counted, described
+from tablewright.contracts.checking import Breach, Checker, described
 from tablewright.contracts.discharge import Assessment, Requirement, Verdict
 from tablewright.contracts.expressions import columns_read
 from tablewright.contracts.prover import Prover
@@ -21,6 +21,7 @@ from tablewright.declarations.conditions import (
     other_table,
 )
 from tablewright.declarations.names import fold
+from tablewright.declarations.wording import counted
 from tablewright.derived import plan_cache
 from tablewright.derived.contracts import companions
 from tablewright.derived.contracts.catalog import Catalog, refuse_weak
@@ -150,7 +151,9 @@ class Enforcement:
             rows = checker.rows_checked
             if late and late.table.head.rows:
                 blames = late.late_rows(subject(feed.table, None).named(feed.table.types))
-                detail = f"fails on {counted(late.table.head.rows)}, which admit_late can let in"
+                detail = (
+                    f"fails on {counted(late.table.head.rows, 'row')}, which admit_late can let in"
+                )
                 breaches.append(Breach(late.condition, detail, blames))
         if breaches:
             self._refuse(described(feed.table.name, breaches), checker.offenders(breaches))

@@ -108,10 +108,37 @@ class Lateness:
         self._tx.set_entry(self._key, state | {"watermark": self.watermark.to_json()})
 
 
-def forget_erased(tx: Transaction, late: StoredTable, source: StoredTable) -> None:
-    """After a purge of the source, erase the records of keys that it no longer has."""
+def forget_erased(tx: Transaction, late: StoredTable, source: StoredTable, seconds: float) -> None:
+    """After a purge of the source, erase the records of keys, and times, that it no longer has."""
     same = " and ".join(
         tx.dialect.same(f"s.{c.name}", f"t.{c.physical}", c.type) for c in late.columns[:-1]
     )
     gone = f"not exists (select 1 from {source.current} s where {same})"
     erasure.erase_rows(tx, late, gone, gone)
+    state = tx.entry(companions.state_key(late))
+    column = next((c for c in source.columns if state and c.id == state["column"]), None)
+    if column is None:
+        tx.set_entry(companions.state_key(late), None)
+        return
+    listed = ", ".join([*(c.name for c in late.columns[:-1]), "valid_from"])
+    rows = " union all ".join(
+        f"select {listed}, cast({column.physical} as timestamp) as seen from {part}"
+        for part in (source.current, source.past)
+    )
+    mark, literal = Watermark.from_json(state["watermark"]), tx.dialect.literal
+    [(latest, stray)] = tx.session.fetch(
+        f"select max(seen) filter (where seen <= {literal(mark.latest)}), "
+        f"max(seen) filter (where seen = {literal(mark.stray)}) from ({rows}) s "
+        f"where valid_from <= {state['version']:d} and seen >= {literal(dt.datetime.min)}"
+    )
+    kept = Watermark(latest, stray).to_json()
+    tx.set_entry(companions.state_key(late), state | {"watermark": kept})
+    # A cutoff is an earlier watermark less the delay. One whose time is gone becomes the least
+    # that still gives its key the same verdicts.
+    cutoff, delay = f"t.{late.columns[-1].physical}", literal(dt.timedelta(seconds=seconds))
+    least = f"select max(seen) + interval '1 microsecond' from ({rows}) s where {same}"
+    for part in (late.current, late.past):
+        tx.session.execute(
+            f"update {part} t set {late.columns[-1].physical} = ({least} and seen < {cutoff}) "
+            f"where not exists (select 1 from ({rows}) s where seen = {cutoff} + {delay})"
+        )

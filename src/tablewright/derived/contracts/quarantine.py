@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tablewright.contracts.checking import MOST_OFFENDERS, counted
+from tablewright.contracts.checking import MOST_OFFENDERS
 from tablewright.contracts.discharge import Requirement
 from tablewright.contracts.expressions import bind
 from tablewright.declarations.conditions import ArrivesWithin, Condition, Contract, Unique
 from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold, table_name, unused_name
+from tablewright.declarations.wording import counted
 from tablewright.derived import graph, records
 from tablewright.derived.contracts import companions
 from tablewright.derived.contracts.kept import KeptFeed
@@ -115,13 +116,14 @@ class Quarantine:
         elif isinstance(limit, float):
             over, allowed = total > 0 and total / size > limit, f"{limit * 100:g}%"
         else:
-            over, allowed = total > limit, counted(limit)
+            over, allowed = total > limit, counted(limit, "row")
         if not over:
             return None
         mostly = ", ".join(f"`{cause}` on {rows:,}" for cause, rows, _ in _causes(self.table)[:3])
         return (
-            f"{total:,} of the {counted(size)} of {self._source.name!r} would be in quarantine "
-            f"({mostly}), over max_quarantined ({allowed}). Fix the source, or raise the limit."
+            f"{total:,} of the {counted(size, 'row')} of {self._source.name!r} would be in "
+            f"quarantine ({mostly}), over max_quarantined ({allowed}). "
+            "Fix the source, or raise the limit."
         )
 
     def rows(self) -> pa.Table:
@@ -204,7 +206,11 @@ def admit_late(db: Database, node: Any, source: Any, where: str | None = None) -
             matches = writes.matching(table, tx.dialect, table.current, test)
         lateness = Lateness(tx, name, table, bound)
         lateness.catch_up(final=not joined)
-        return lateness.admit(matches)
+        admitted = lateness.admit(matches)
+        if admitted:
+            # A tick goes by the versions of visible tables, and must see that this one is due.
+            tx.tally(tx.table(name)).altered = True
+        return admitted
 
 
 def _required(snap: Snapshot, node: Any, source: Any) -> tuple[str, tuple[Condition, ...]]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tablewright.contracts.prover import Prover
+from tablewright.declarations.conditions import ArrivesWithin
 from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold
 from tablewright.derived import records
@@ -51,9 +52,15 @@ def after_purge(tx: Transaction) -> None:
     """Erase purged keys from the records of late arrivals, before anything is derived anew."""
     tables = {table.id: table for table in tx.tables()}
     for record in records.load_all(tx):
+        delays = {
+            fold(name): condition.seconds
+            for name, conditions in record.node.contract.requires.items()
+            for condition in conditions
+            if isinstance(condition, ArrivesWithin)
+        }
         for source, late in companions.companions(tx, record.node.name, companions.LATE).items():
-            if source in tables and tables[source].epoch:
-                forget_erased(tx, late, tables[source])
+            if (table := tables.get(source)) and table.epoch:
+                forget_erased(tx, late, table, delays[fold(table.name)])
 
 
 def quarantines(snap: Snapshot, node: str) -> list[StoredTable]:
