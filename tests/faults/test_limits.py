@@ -36,7 +36,6 @@ STATED = {
     "Bytes of `master.yml`": "masters.config.MAX_CONFIG_BYTES",
     "Steps of a derived query": "derived.planning.builder.MAX_STEPS",
     "Operators of a derived query": "derived.planner.MAX_WRITTEN_OPERATORS",
-    "Rows of a `VALUES` list": "derived.planning.queries.MAX_VALUES_ROWS",
     "Log records of a run": "pipelines.capture.MAX_RECORDS",
     "Characters of a log message": "pipelines.capture.MAX_MESSAGE_LENGTH",
     "Crashes on one slot": "pipelines.triggers.MAX_CRASHES",
