@@ -284,3 +284,16 @@ def test_an_unreachable_scheduler_is_a_clear_error(duck):
             duck.run(options={"executor": f"dask:{address}"})
     duck.succeed(1, days=0)
     assert duck.table() == rows(1)
+
+
+def test_every_worker_loads_the_project_while_the_first_plan_runs(tmp_path):
+    (tmp_path / "pipelines").mkdir()
+    (tmp_path / "pipelines" / "main.py").write_text(
+        "import os, time, pathlib, tablewright as tw\n"
+        "HERE = pathlib.Path(__file__).parent\n"
+        "(HERE / f'{os.getpid()}.pid').touch()\n"
+        "@tw.pipeline(for_each=tw.grid(n=range(4)), timeout='100 seconds')\n"
+        "def wait():\n"
+        "    while len(list(HERE.glob('*.pid'))) < 3: time.sleep(0.01)\n"
+    )
+    assert tw.load(tmp_path).invoke("wait", workers=2, quiet=True).ok

@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -170,3 +172,19 @@ def test_every_command_has_help(command):
     for name in (name for group in COMMANDS.values() for name in group):
         assert name in overview and f"tablewright {name}" in command(name, "--help")
     assert command("--version").strip() == tw.__version__
+
+
+def test_the_entries_of_a_run_work_as_dataclasses(folder):
+    project = folder.write("@tw.pipeline\ndef daily(): ...").load()
+    [entry] = project.run(now="2026-05-01", quiet=True).status
+    assert dataclasses.asdict(entry) == vars(entry) and vars(entry)["state"] == "succeeded"
+    assert dataclasses.replace(entry) == entry != dataclasses.replace(entry, state="failed")
+    assert dataclasses.fields(project.status()[0])[-1].name == "last_success"
+
+
+def test_a_tick_of_plain_pipelines_does_without_the_dataclasses_module(folder):
+    folder.write('@tw.pipeline(every="1 second")\ndef often(): note("ran")')
+    program = "import sys, tablewright.cli as c; c.main(); print('dataclasses' in sys.modules)"
+    command = [sys.executable, "-c", program, "run", "--quiet"]
+    assert subprocess.check_output(command, cwd=folder.root, text=True).strip() == "False"
+    assert folder.journal() == ["ran"]

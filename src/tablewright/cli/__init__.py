@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
+from importlib import import_module
 from io import TextIOWrapper
 from typing import TYPE_CHECKING
 
@@ -22,12 +24,15 @@ _PLAIN_TICKS = (["run"], ["run", "--quiet"])
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code: 0 fine, 1 failed, 2 misused, 130 interrupted."""
+    owns_process = arguments is None
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, TextIOWrapper):
         # A console that cannot show an arrow must not fail a run that has already happened.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if arguments in _PLAIN_TICKS:
+            if owns_process:
+                _import_for_good("tablewright.pipelines.project")
             from tablewright.pipelines.settings import read_settings
 
             quiet = "--quiet" in arguments
@@ -51,6 +56,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
+
+
+def _import_for_good(module: str) -> None:
+    """Our modules last until the exit, so the collector need never search them for garbage."""
+    gc.disable()
+    import_module(module)
+    gc.freeze()
+    gc.enable()
 
 
 @contextmanager

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -37,22 +36,22 @@ class Task(NamedTuple):
     files: dict[str, bytes] | None = None
 
 
-@dataclass(slots=True)
 class Result:
     """What came of a task. `values` has one entry a call, and `pieces` one list a table."""
 
-    position: int
-    state: Literal["done", "skipped", "unchanged", "failed"] = "done"
-    values: list[Any] = field(default_factory=list)
-    pieces: list[list[Piece]] = field(default_factory=list)
-    fingerprint: str | None = None
-    reason: str = ""
-    failure: Failure | None = None
-    records: list[Any] = field(default_factory=list)
-    metrics: list[tuple[str, Any]] = field(default_factory=list)
-    writes: list[tuple[str, Action, int]] = field(default_factory=list)
-    folder: Path | None = None
-    files: dict[str, bytes] | None = None
+    def __init__(self, position: int, folder: Path | None = None) -> None:
+        self.position = position
+        self.state: Literal["done", "skipped", "unchanged", "failed"] = "done"
+        self.values: list[Any] = []
+        self.pieces: list[list[Piece]] = []
+        self.fingerprint: str | None = None
+        self.reason = ""
+        self.failure: Failure | None = None
+        self.records: list[Any] = []
+        self.metrics: list[tuple[str, Any]] = []
+        self.writes: list[tuple[str, Action, int]] = []
+        self.folder = folder
+        self.files: dict[str, bytes] | None = None
 
     def fail(self, error: BaseException) -> Result:
         self.state, self.failure = "failed", Failure.of(error)

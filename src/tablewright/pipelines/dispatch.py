@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tablewright.pipelines.worker import Parcel
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60.0
+_FEW_PLANS = 3  # so few that no two may run at once
 
 Run = Callable[[Site, Task], Result]
 # A task is made anew for each attempt, so that no attempt sees the files of a failed one.
@@ -42,14 +43,15 @@ class Dispatcher:
 
             site.shares_disk = self.executor.shares_disk
             self._parcel = Parcel(site)
+            plans = self._pipeline.work.for_each or ()
+            if self._parallel and (callable(plans) or len(plans) > _FEW_PLANS):
+                cleanup.enter_context(self.executor.warming(self._parcel))
 
     def run(self, indexes: Sequence[int], task: TaskMaker, take: Callable[[Result], bool]) -> None:
         """Run plans and hand each result to `take`, which says whether the plan succeeded."""
-        if not self._parallel or len(indexes) <= 3:
+        if not self._parallel or len(indexes) <= _FEW_PLANS:
             all(take(self.one(index, task)) for index in indexes)
             return
-        assert self.executor is not None
-        self.executor.warm()
         if take(self.one(indexes[0], task)):
             failures = sum(not take(result) for result in self._together(indexes[1:-1], task))
             if not failures:

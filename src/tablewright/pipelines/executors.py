@@ -54,8 +54,9 @@ class Executor(futures.Executor):
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> futures.Future[Any]:
         return self._submitted.submit(self.call, partial(fn, *args, **kwargs))
 
-    def warm(self) -> None:
-        """Start the workers now, for they will all be needed."""
+    def warming(self, parcel: Parcel) -> AbstractContextManager[None]:
+        """Have the idle workers start and open `parcel` meanwhile, for they will all be needed."""
+        return nullcontext()
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self.closed.set()
@@ -69,6 +70,11 @@ class Executor(futures.Executor):
 
     def _channel(self) -> AbstractContextManager[Send]:
         raise NotImplementedError
+
+    def _deliver(self, send: Send, parcels: Sequence[Parcel]) -> None:
+        """Have a worker open the project and the parcels, without a call."""
+        needed = [self._code, *parcels]
+        _unpack(send(([p.key for p in needed], [p.packed for p in needed], None), None))
 
     def _call(
         self,
@@ -90,7 +96,7 @@ class Executor(futures.Executor):
             packed = None
             if self._one_worker_a_channel and timeout is not None:
                 # Starting a worker and importing the project do not count against the limit.
-                _unpack(send((keys, [parcel.packed for parcel in needed], None), None))
+                self._deliver(send, parcels)
             while (reply := send((keys, packed, call), timeout)) is None:
                 packed = [parcel.packed for parcel in needed]
         return _unpack(reply)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby, islice, repeat
 
@@ -13,14 +12,14 @@ from tablewright.errors import LimitError
 from tablewright.pipelines.graph import Graph
 from tablewright.pipelines.listing import Listing
 from tablewright.pipelines.nodes import PipelineNode, reachable
+from tablewright.pipelines.record import Record
 from tablewright.schedule.instants import local, zone
 from tablewright.schedule.state import PipelineState
 
 MAX_ENTRIES = 1_000_000
 
 
-@dataclass
-class PlannedRun:
+class PlannedRun(Record):
     """A run to come. A `primary` pipeline has no inputs."""
 
     pipeline: str

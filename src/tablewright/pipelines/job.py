@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tablewright.errors import Error
+from tablewright.pipelines.record import Record
 
 if TYPE_CHECKING:
     from tablewright.declarations.pipeline import Pipeline
@@ -25,8 +25,7 @@ _OUR_FILES = (os.path.join(Path(__file__).parents[1], ""), contextlib.__file__)
 Action = Literal["clear", "write", "swap", "fail", "not run", "skip"]
 
 
-@dataclass
-class Job:
+class Job(Record):
     """A request to run one pipeline once.
 
     `token` is the same when a crashed run is taken up, and differs whenever publishing anew is
@@ -42,8 +41,8 @@ class Job:
     location: Location
     store: Callable[[], Store]
     resources: Resources
-    results: dict[str, Any] = field(default_factory=dict)
-    tables: dict[str, tuple[str, int]] = field(default_factory=dict)
+    results: dict[str, Any]
+    tables: dict[str, tuple[str, int]]
     executor: Executor | None = None
     send: bool = True
     restart: bool = False
@@ -93,15 +92,15 @@ class PlanEvent(NamedTuple):
     rows: int | None = None
 
 
-@dataclass
 class Outcome:
     """What came of a job. `wrote` has each table published, with its new version if it changed."""
 
-    state: Literal["succeeded", "failed", "skipped"] = "succeeded"
-    artifact: Any = None
-    reason: str = ""
-    errors: list[Failure] = field(default_factory=list)
-    records: list[Any] = field(default_factory=list)
-    metrics: list[tuple[str, Any]] = field(default_factory=list)
-    events: list[PlanEvent] = field(default_factory=list)
-    wrote: dict[str, int | None] = field(default_factory=dict)
+    def __init__(self) -> None:
+        self.state: Literal["succeeded", "failed", "skipped"] = "succeeded"
+        self.artifact: Any = None
+        self.reason = ""
+        self.errors: list[Failure] = []
+        self.records: list[Any] = []
+        self.metrics: list[tuple[str, Any]] = []
+        self.events: list[PlanEvent] = []
+        self.wrote: dict[str, int | None] = {}

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from tablewright.pipelines.listing import Listing, printable
+from tablewright.pipelines.record import Record
 
 if TYPE_CHECKING:
     from tablewright.derived.report import Refresh, StageRefresh
@@ -15,8 +15,7 @@ if TYPE_CHECKING:
     from tablewright.pipelines.loading import BuildError
 
 
-@dataclass
-class PipelineStatus:
+class PipelineStatus(Record):
     """`state` is succeeded, failed, crashed, skipped, blocked or not_due; `due` in a dry run."""
 
     pipeline: str

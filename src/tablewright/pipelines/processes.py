@@ -18,6 +18,7 @@ from pathlib import Path
 
 from tablewright.errors import PipelineError
 from tablewright.pipelines.executors import Executor, Request, Send, timed_out
+from tablewright.pipelines.worker import Parcel
 
 _TEARDOWN_SECONDS = 30
 _SERVE = (
@@ -35,10 +36,23 @@ class ProcessExecutor(Executor):
         self._idle: list[_Process] = []
         self._busy: set[_Process] = set()
 
-    def warm(self) -> None:
-        with self._lock:
-            while len(self._idle) + len(self._busy) < self.capacity and not self.closed.is_set():
-                self._idle.insert(0, _Process())
+    @contextlib.contextmanager
+    def warming(self, parcel: Parcel) -> Iterator[None]:
+        def warm() -> None:
+            # What goes wrong here does so again in a plan, which reports it.
+            with contextlib.suppress(Exception), self._channel() as send:
+                self._deliver(send, [parcel])
+            self._places.release()
+
+        threads: list[threading.Thread] = []
+        while len(threads) < self.capacity and self._places.acquire(blocking=False):
+            threads.append(threading.Thread(target=warm, daemon=True))
+        for thread in threads:
+            thread.start()
+        yield
+        # A worker that is still busy at the shutdown is killed, without its teardown.
+        for thread in threads:
+            thread.join()
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         with self._lock:

@@ -55,8 +55,10 @@ class Recorder:
         """End a run in which nothing of the pipeline was called."""
         from tablewright.pipelines.job import Failure, Outcome
 
-        errors = [Failure("PipelineError", reason, "")] if state == "failed" else []
-        self._end(node, claim, state, Outcome(reason=reason, errors=errors))
+        outcome = Outcome()
+        outcome.reason = reason
+        outcome.errors = [Failure("PipelineError", reason, "")] if state == "failed" else []
+        self._end(node, claim, state, outcome)
 
     def finished(self, node: PipelineNode, claim: Claim, outcome: Outcome) -> None:
         self._end(node, claim, outcome.state, outcome)

@@ -189,6 +189,7 @@ def _rebuild(
     if project.pipelines[name].work.tables:
         # Now, so that loading Arrow does not count against the first plan's timeout.
         import_module("tablewright.pipelines.pieces")
+        import_module("pyarrow").array([0])  # its first conversion imports pandas, if installed
     job = Job(
         pipeline=project.pipelines[name],
         root=code.root,

@@ -30,7 +30,6 @@ _TICKS_OF_GRACE = 3
 Heads = Mapping[str, int]
 
 
-@dataclass
 class PipelineStanding(PipelineStatus):
     """A pipeline's latest run.
 

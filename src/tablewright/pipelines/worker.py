@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import pickle
 import queue
@@ -134,9 +135,14 @@ def serve() -> None:
     os.dup2(2, 1)
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+    is_new = True
     while (request := inbox.get()) is not None:
         pickle.dump(handle(*request), replies)
         replies.flush()
+        if is_new and request[-1] is None:
+            # Only modules are loaded so far. Searching them for garbage would delay the exit.
+            gc.freeze()
+        is_new = False
     release()
 
 

@@ -128,7 +128,9 @@ class RehearsalWorkshop(Workshop):
         from tablewright.pipelines.job import Outcome
 
         written = [table.name for table in node.children if isinstance(table, TableNode)]
-        return Outcome(wrote=dict.fromkeys(written))
+        outcome = Outcome()
+        outcome.wrote = dict.fromkeys(written)
+        return outcome
 
 
 def _as_question(predicate: Any) -> Any:
