@@ -10,9 +10,10 @@ from cyclopts import App, Parameter
 
 from tablewright.cli.load import AS_FOUND, Reading
 from tablewright.cli.options import HERE, Where
-from tablewright.cli.output import counted, print_rows, progress, say
+from tablewright.cli.output import print_rows, progress, say
 from tablewright.corrections.corrections import Corrections
 from tablewright.declarations.files import file
+from tablewright.declarations.wording import counted
 from tablewright.errors import CorrectionError
 
 app = App(name="correct", version_flags=(), default_parameter=Parameter(negative=()))

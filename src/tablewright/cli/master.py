@@ -8,7 +8,8 @@ from typing import Literal
 from cyclopts import App, Parameter
 
 from tablewright.cli.options import HERE, Where
-from tablewright.cli.output import counted, print_json, print_rows, progress, say
+from tablewright.cli.output import print_json, print_rows, progress, say
+from tablewright.declarations.wording import counted
 from tablewright.masters.master import Master
 from tablewright.masters.progress import Progress
 

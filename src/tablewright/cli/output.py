@@ -15,8 +15,6 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any
 
-from tablewright.declarations.wording import counted as counted
-
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -14,7 +13,7 @@ from tablewright.report.page import DEFAULT_HISTORY, write_report
 
 def report(
     *,
-    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    output: Annotated[str | None, Parameter(alias="-o")] = None,
     history: int = DEFAULT_HISTORY,
     now: str | None = None,
     where: Where = HERE,
@@ -24,7 +23,7 @@ def report(
     Parameters
     ----------
     output
-        The file to write. By default report.html in the project's folder.
+        The file to write, or a folder for it. By default report.html in the project's folder.
     history
         How many runs of each pipeline, and versions of each table, to show.
     now

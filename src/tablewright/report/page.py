@@ -46,6 +46,8 @@ def write_report(
     if type(history) is not int or history < 1:
         raise DefinitionError(f"history={history!r} must be a whole number from 1.")
     target = project.settings.root / "report.html" if path is None else Path(path)
+    if target.is_dir() or os.fspath(path or "").endswith(("/", os.sep)):
+        target /= "report.html"
     content = _content(project, time() if now is None else parse_instant(now, "now"), history)
     with replacing(target) as draft:
         if target.exists():
