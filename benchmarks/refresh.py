@@ -39,6 +39,7 @@ ANY_CHANGE = {
     "left join": SHAPES["left join"],
 }
 ORDER_KEYS = {"orders": "o_orderkey", "lineitem": "l_orderkey"}
+SHARES = (0.01, 0.05, 0.2, 1)
 ROUNDS = 5
 AGE = 40
 
@@ -109,6 +110,11 @@ class Twins:
         self.plain.execute(f"update {name} set {column} = {column} + 1 where {where}")
         self.store.table(name).upsert(self.plain.sql(f"from {name} where {where}").to_arrow_table())
 
+    def checkpoint(self) -> None:
+        """Otherwise whichever commit fills the log pays for checkpointing all the earlier ones."""
+        with self.store.database.engine.hold(write=True) as session:
+            session.execute("checkpoint")
+
     def refresh(self, *labels: str) -> tuple[float, str]:
         """The seconds taken, and the strategies."""
         nodes, stages = [self.nodes[label] for label in labels or self.nodes], []
@@ -159,13 +165,27 @@ def run(options: Options) -> Iterator[Figure]:
         yield cold_process(pair)
         yield from each_query(pair)
         yield from shapes(pair)
-        yield from any_change(pair, (0.1,) if options.quick else (0.01, 0.05, 0.2, 1))
+        yield from any_change(pair, (0.1,) if options.quick else SHARES)
     yield chain()
     yield against_materialized_views(0.01 if options.quick else 0.2)
     if options.large:
         with twins(10 * scale) as pair:
             large = yield from headline(pair, f"SF{10 * scale:g}", 10, AGE)
         yield Figure("S8 refresh at ten times the rows, in 2 GiB", large, small, "S1", at_most=12)
+
+
+def s1(options: Options) -> Iterator[Figure]:
+    """S1 alone, at the ten-times size if that is asked for."""
+    scale = 0.01 if options.quick else 10 if options.large else 1
+    with twins(scale) as pair:
+        yield from headline(
+            pair, f"SF{scale:g}", 10 if options.large else 2, 2 if options.quick else AGE
+        )
+
+
+def s2(options: Options) -> Iterator[Figure]:
+    with twins(0.01 if options.quick else 1) as pair:
+        yield from any_change(pair, (0.1,) if options.quick else SHARES)
 
 
 def headline(pair: Twins, scale: str, target: float, age: int):
@@ -288,7 +308,9 @@ def any_change(pair: Twins, shares: tuple[float, ...]) -> Iterator[Figure]:
     for share in shares:
         pair.revise("orders", "o_totalprice", share)
         for label, node in pair.nodes.items():
+            pair.checkpoint()
             baseline = by_hand(node)
+            pair.checkpoint()
             seconds, strategy = pair.refresh(label)
             pair.recompute(label)
             title = f"S2 {label}, {share:.0%} changed ({strategy})"

@@ -475,3 +475,5 @@ def test_the_commands(tmp_path, capsys):
         load(store, "t", PAIRS, ("one", 1))
     assert main(["refresh", "numbers", *project]) == 1
     assert "could not be converted" in capsys.readouterr().out
+    assert main(["explain", "numbers", "--store", str(tmp_path / "typo.duckdb"), *project]) == 1
+    assert not (tmp_path / "typo.duckdb").exists()

@@ -32,7 +32,8 @@ def refresh(
         Print the reports as JSON.
     """
     known, built = _declared(where)
-    with where.open_store() as store:
+    # Only a project's own tables can be a reason to create its store.
+    with where.open_store() if known else where.open_existing() as store:
         result = store.refresh(
             *names, known=known, strategy=strategy, audit=audit, raise_errors=False
         )
@@ -54,7 +55,7 @@ def explain(name: str, *, where: Where = HERE) -> None:
     from tablewright.derived.explain import explain
 
     known, _ = _declared(where)
-    with where.open_store() as store:
+    with where.open_existing() as store:
         say(explain(store.database, name, known))
 
 

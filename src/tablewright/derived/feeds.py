@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
-from tablewright.declarations.names import fold, unused_name
+from tablewright.declarations.names import fold
 from tablewright.derived.operators.operator import listed
-from tablewright.storage.reads import changes_sql, rows_sql
+from tablewright.storage.reads import rows_sql
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import Head, StoredTable
+from tablewright.storage.transaction import Transaction
 
 
 class ChangePool:
@@ -33,10 +34,13 @@ class ChangePool:
             return relation
         wanted |= self._columns[fold(table.name)]
         chosen = [column for column in table.columns if fold(column.name) in wanted]
-        dialect, sign = self._snap.dialect, unused_name("sign", table.types)
-        signed = changes_sql(table, dialect, since, columns=[c.name for c in chosen], sign=sign)
-        names = listed([column.physical for column in chosen], ["w"])
-        select = f"select * from ({signed}) c({names})"
+        table.require_readable(since)
+        stored, version = [column.physical for column in chosen], _spelled(self._snap, since)
+        select = (
+            f"select {listed(stored, ['1 as w'])} from {table.current} "
+            f"where valid_from > {version} union all select {listed(stored, ['-1'])} "
+            f"from {table.past} where valid_to > {version} and valid_from <= {version}"
+        )
         if self._readers[fold(table.name)] <= 1:
             return f"({select})"
         relation = self._snap.session.temp(select).sql
@@ -74,6 +78,13 @@ class Feed:
         table, version = self.table, self.since if old and self.changed else self.at
         if version is None or version >= table.head.version:
             return f"select {listed(self._named(columns))} from {table.current}"
+        if self.at is None:
+            # The columns in use are as they were, or there would be no going on from `since`.
+            named, then = listed(self._named(columns)), _spelled(table.snapshot, version)
+            return (
+                f"select {named} from {table.current} where valid_from <= {then} union all select "
+                f"{named} from {table.past} where valid_from <= {then} and valid_to > {then}"
+            )
         rows = rows_sql(table, table.snapshot.dialect, version, columns.values())
         return f"select * from ({rows}) t({listed(columns)})" if columns else rows
 
@@ -85,3 +96,7 @@ class Feed:
     def _named(self, columns: Mapping[str, str]) -> list[str]:
         stored = self.table.select(columns.values())
         return [f"{c.physical} as {name}" for c, name in zip(stored, columns, strict=True)]
+
+
+def _spelled(snap: Snapshot, version: int) -> str:
+    return snap.constant(version) if isinstance(snap, Transaction) else f"{version:d}"

@@ -45,11 +45,11 @@ def _swap_groups(
     """Groups are unique, so their keys find the old rows and nothing needs netting or counting."""
     leaving, arriving = top.changed_groups(run, shown)
     stored = dict(zip(shown, table.columns, strict=True))
-    keys = listed(
-        (f"{stored[key].physical} as {key}" for key in top.keys), [f"{tx.dialect.row_id} as rid"]
-    )
-    old = run.matching(f"select {keys} from {table.current}", leaving, run.same(top.keys, "i", "k"))
-    removed = tx.retire(table, tx.dialect.among_rows("t", f"select rid from ({old}) o"))
+    same = [
+        tx.dialect.same(f"t.{stored[key].physical}", f"k.{key}", kind)
+        for key, kind in top.keys.items()
+    ]
+    removed = tx.retire(table, " and ".join(same) or "true", using=f"({leaving}) k")
     added = tx.append(table, arriving)
     if added or removed:
         tx.tally(table).writes += 1

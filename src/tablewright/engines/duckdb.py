@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import itertools
 import os
 import re
 import tempfile
@@ -56,6 +57,9 @@ _CAUSES = {
     "conversion error": "a value could not be converted to the type it is used as",
     "constraint error": "a constraint was broken",
 }
+_KEPT_KINDS = ("select ", "with ", "insert ", "delete ", "create temp table ")
+_LONGEST_KEPT_SQL = 20_000
+_MOST_KEPT_STATEMENTS = 512
 _scratch = threading.local()
 
 
@@ -89,6 +93,8 @@ class DuckDBSession(Session):
         self._temps: list[str] = []
         self._registered: list[str] = []
         self._reader: pa.RecordBatchReader | None = None
+        self._statements: dict[str, Any] = {}
+        self._first_number = 0
         self.execute(_SETTINGS)
 
     def execute(self, sql: str, params: Params = ()) -> int:
@@ -96,7 +102,8 @@ class DuckDBSession(Session):
         return result[0][0] if result and isinstance(result[0][0], int) else 0
 
     def fetch(self, sql: str, params: Params = ()) -> list[tuple[Any, ...]]:
-        return self._guarded(lambda: self.connection.execute(sql, params or None).fetchall())
+        run = self.connection.execute
+        return self._guarded(lambda: run(self._parsed(sql), params or None).fetchall())
 
     def batches(
         self, sql: str, params: Params = (), columns: Mapping[str, str] | None = None
@@ -139,6 +146,10 @@ class DuckDBSession(Session):
         return Relation(name, count)
 
     def begin(self, *, write: bool) -> None:
+        if self._temps or self._registered or self.failed:
+            self._first_number = next(self._numbers)
+        # Temporary names start again, so that the same work gives the same statements.
+        self._numbers = itertools.count(self._first_number)
         self.failed = False
         self.execute("begin")
 
@@ -160,6 +171,17 @@ class DuckDBSession(Session):
             self._staged.clear()
             while self._registered:
                 self._quietly(self.connection.unregister, self._registered.pop())
+
+    def _parsed(self, sql: str) -> Any:
+        """Parsing is a sixth of a small statement's time, and a refresh repeats its statements."""
+        if len(sql) > _LONGEST_KEPT_SQL or not sql.startswith(_KEPT_KINDS):
+            return sql
+        if sql not in self._statements:
+            if len(self._statements) >= _MOST_KEPT_STATEMENTS:
+                self._statements.clear()
+            found = self.connection.extract_statements(sql)
+            self._statements[sql] = found[0] if len(found) == 1 else sql
+        return self._statements[sql]
 
     def _roll_back(self) -> None:
         self._quietly(self.connection.abort)

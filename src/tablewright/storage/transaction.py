@@ -57,6 +57,7 @@ class Transaction(Snapshot):
         # Counts the changes made, to tell whether a failed step left any behind.
         self.steps = 0
         self.spoiled = False
+        self._constants: dict[int, str] = {}
 
     @property
     def latest(self) -> int:
@@ -73,6 +74,16 @@ class Transaction(Snapshot):
             head.rows_in + tally.rows_in,
             head.rows_out + tally.rows_out,
         )
+
+    def constant(self, version: int) -> str:
+        """A version as SQL that reads the same in the next commit, and so is not parsed again."""
+        if self.dialect.name != "duckdb":
+            return f"{version:d}"
+        if version not in self._constants:
+            name = f"tw_{len(self._constants)}"
+            self.session.execute(f"set variable {name} = {version:d}")
+            self._constants[version] = f"getvariable('{name}')"
+        return self._constants[version]
 
     def tally(self, table: StoredTable) -> Tally:
         return self.tallies.setdefault(table.id, Tally(table.name))
@@ -103,18 +114,22 @@ class Transaction(Snapshot):
         columns = ", ".join(column.physical for column in table.columns)
         count = self.session.execute(
             f"insert into {table.current} ({columns}, valid_from) "
-            f"select q.*, {self.next_version} from ({select}) q"
+            f"select q.*, {self.constant(self.next_version)} from ({select}) q"
         )
         self._count(table, count, 0)
         return count
 
-    def retire(self, table: StoredTable, where: str = "true") -> int:
-        """Move rows to the past. `where` reads the physical columns under the alias `t`."""
+    def retire(self, table: StoredTable, where: str = "true", using: str = "") -> int:
+        """Move rows to the past. `where` reads the physical columns under the alias `t`.
+
+        It may also read the relation `using`, in which no row has more than one match.
+        """
         columns = ", ".join([*table.physical_types, "valid_from"])
         count = self.session.execute(
-            f"with gone as (delete from {table.current} t where {where} returning {columns}) "
+            f"with gone as (delete from {table.current} t {using and f'using {using} '}"
+            f"where {where} returning {columns}) "
             f"insert into {table.past} ({columns}, valid_to) "
-            f"select {columns}, {self.next_version} from gone"
+            f"select {columns}, {self.constant(self.next_version)} from gone"
         )
         never_seen = 0
         if count and self.tally(table).rows_in:

@@ -64,9 +64,9 @@ class Aggregate(Stateful):
             return None
         touched = run.groups[self] = self._with_rereads(run, merged.sql)
         alive = f"select {listed(self.state_columns)} from {touched} where {self._alive}"
-        earlier = listed(self.keys, (f"old_{c} as {c}" for c in self._measures), ["stored_at"])
+        earlier = listed(self.keys, (f"old_{c} as {c}" for c in self._measures))
         stored = f"select {earlier} from {touched} where old_n is not null"
-        run.replace_keys(self, self.keys, f"select * from {touched}", stored, alive)
+        run.replace_keys(self, self.keys, f"select * from {touched}", touched, stored, alive)
         visible = dict.fromkeys(_MEASURE.findall(" ".join(self.results.values())))
         moved = [f"{column} is distinct from old_{column}" for column in visible]
         differs = " or ".join(["old_n is null", "n = 0", *moved])
@@ -139,7 +139,9 @@ class Aggregate(Stateful):
         values = {key: f"d.{key}" for key in self.keys} | {"stored_at": f"s.{run.dialect.row_id}"}
         for column, kind in self._measures.items():
             values[f"old_{column}"] = f"s.{column}"
-            values[column] = run.dialect.cast(merged[column], kind)
+            # Only counts widen in the merge, on DuckDB; every cast adds to the planning time.
+            widens = run.postgres or kind == "bigint"
+            values[column] = run.dialect.cast(merged[column], kind) if widens else merged[column]
         if doubts := [test for a in self.accumulators if (test := a.stale())]:
             values["stale"] = f"coalesce({' or '.join(doubts)}, false)"
         return (

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tablewright.declarations.names import fold
-from tablewright.derived.operators.operator import Estimate, Operator, Stateful, listed, union_all
+from tablewright.derived.operators.operator import Estimate, Operator, listed, union_all
 
 if TYPE_CHECKING:
     from tablewright.derived.feeds import Feed
@@ -60,17 +60,25 @@ class Evaluation:
         return (old and self._earlier.get(operator)) or f"select * from {self.state(operator)} s"
 
     def replace_keys(
-        self, operator: Stateful, keys: Mapping[str, str], touched: str, before: str, after: str
+        self,
+        operator: Operator,
+        keys: Mapping[str, str],
+        touched: str,
+        located: str,
+        before: str,
+        after: str,
     ) -> None:
-        """Swap the state's rows `before` (with their row ids as `stored_at`) for those `after`."""
+        """Swap the state's rows `before` for those `after`, which are all of the `touched` keys.
+
+        The table `located` has the row ids of the former, as `stored_at`.
+        """
         state = self.state(operator)
-        gone = self.dialect.among_rows("s", f"select stored_at from ({before}) b")
+        gone = self.dialect.among_rows("s", f"select stored_at from {located}")
         self.execute(f"delete from {state} as s where {gone}")
         self.execute(f"insert into {state} {after}")
         everything = f"select * from {state}"
         others = self.matching(everything, touched, self.same(keys, "i", "k"), found=False)
-        columns = listed(operator.state_columns)
-        self._earlier[operator] = union_all([others, f"select {columns} from ({before}) b"])
+        self._earlier[operator] = union_all([others, before])
 
     def temp(self, select: str) -> Relation:
         return self._session.temp(select)

@@ -57,7 +57,8 @@ class Limit(Stateful):
             return None
         before = run.temp(f"select *, {run.dialect.row_id} as stored_at from {run.state(self)}").sql
         after = run.temp(self.computed(run)).sql
-        run.replace_keys(self, {}, "select 1", f"select * from {before}", f"select * from {after}")
+        old, new = (f"select {listed(self.carried)} from {side}" for side in (before, after))
+        run.replace_keys(self, {}, "select 1", before, old, new)
         sides = [signed(self.columns, before, -1), signed(self.columns, after, 1)]
         return run.kept(run.net(self.columns, union_all(sides)))
 

@@ -77,8 +77,8 @@ class Window(Stateful):
         run.weigh(self, before.count, stored, "the partitioned rows")
         members = run.matching(self.inputs[0].rows(run), touched, condition)
         after = run.temp(self._over(run, members, before.sql))
-        old_rows, new_rows = (f"select * from {side.sql}" for side in (before, after))
-        run.replace_keys(self, self.keys, touched, old_rows, new_rows)
+        old, new = (f"select {listed(self.state_columns)} from {t.sql}" for t in (before, after))
+        run.replace_keys(self, self.keys, touched, before.sql, old, new)
         sides = [signed(self.columns, before.sql, -1), signed(self.columns, after.sql, 1)]
         return run.kept(run.net(self.columns, union_all(sides)))
 
