@@ -105,9 +105,9 @@ class Evaluation:
             self._estimates[operator] = operator.estimate(self)
         return self._estimates[operator]
 
-    def large(self, operator: Operator) -> bool:
+    def large(self, operator: Operator, times: int = 1) -> bool:
         """Whether reading its rows costs more than planning a few more statements."""
-        return self.estimate(operator).size > SMALL
+        return self.estimate(operator).size > times * SMALL
 
     def weigh(self, operator: Operator, touched: float, total: float, what: str) -> None:
         """Give up on maintaining if `touched` is too much of `total`."""

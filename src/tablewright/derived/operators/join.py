@@ -47,7 +47,11 @@ class Join(Operator):
                 terms.append(_joined(passed, [difference, *others], inside))
         if not rest:
             return union_all(terms)
-        return _joined([*self.columns, "w"], [union_all(terms), *rest], outside)
+        joined: str | None = union_all(terms)
+        if len(core) > 1 and any(run.large(s, times=10) for s in self.inputs if s not in core):
+            # The engine takes the terms for large, and would hash the other inputs instead.
+            joined = run.kept(union_all(terms))
+        return joined and _joined([*self.columns, "w"], [joined, *rest], outside)
 
     def keep(self, needed: set[str]) -> set[str]:
         return super().keep(needed) | mentioned(*self.conditions)
