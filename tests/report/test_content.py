@@ -210,4 +210,5 @@ def test_the_command_replaces_only_a_report(troubled, tmp_path, capsys):
     assert main(arguments) == 1
     assert "is not a report" in capsys.readouterr().err
     assert [path.read_text() for path in target.parent.iterdir()] == ["<h1>Our paper</h1>"]
-    assert main([*arguments[:-1], str(tmp_path)]) == 1
+    assert main([*arguments[:-1], str(tmp_path)]) == 0
+    assert (tmp_path / "report.html").exists()
