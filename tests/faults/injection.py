@@ -111,7 +111,8 @@ def _wrap_duckdb(patch, injector):
             return Connection(self._real.cursor())
 
         def execute(self, sql, *rest):
-            return injector.step("duckdb", sql, partial(self._real.execute, sql, *rest), fail)
+            text = getattr(sql, "query", sql)  # it may have been parsed already
+            return injector.step("duckdb", text, partial(self._real.execute, sql, *rest), fail)
 
         def sql(self, sql, **rest):
             return injector.step("duckdb", sql, partial(self._real.sql, sql, **rest), fail)

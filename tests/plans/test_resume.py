@@ -57,8 +57,9 @@ def test_plans_staged_for_other_columns_or_damaged_are_pulled_again(duck):
     duck.staged_files()[0].write_bytes(b"PAR1")
     duck.fail(2, fail=[4])
     assert len(duck.pulled()) == 2
-    wider = 'tw.replace(tw.Table("cases", columns=cases.columns | {"m": "text"})'
-    duck.write(loader(writes=wider).replace("pull(week)", "[r | {'m': 'x'} for r in pull(week)]"))
+    duck.write(loader().replace("pull(week)", "[r | {'m': 'x'} for r in pull(week)]"))
+    flow = duck.root / "pipelines" / "flow.py"
+    flow.write_text(flow.read_text().replace('"n": "integer"', '"n": "integer", "m": "text"'))
     duck.succeed(3)
     assert duck.table() == [(*row, "x") for row in rows(3)]
 
