@@ -53,7 +53,7 @@ def snapshot(options: Options) -> Iterator[Figure]:
 def large(options: Options) -> Iterator[Figure]:
     rows = 20_000 if options.quick else 5_000_000
     small, _ = _reload(SIX_KEYS, rows, repeats=3, limit="2GiB")
-    ours, by_hand = _reload(SIX_KEYS, 10 * rows, repeats=1, limit="2GiB")
+    ours, by_hand = _reload(SIX_KEYS, 10 * rows, repeats=3, limit="2GiB")
     name = f"Snapshot of {10 * rows:,} rows under 2 GiB"
     yield Figure(name, ours, small, "a tenth of the rows", at_most=12)
     yield Figure(name, ours, by_hand, "a hand-written full-join diff")
