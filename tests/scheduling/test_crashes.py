@@ -239,3 +239,23 @@ def test_no_read_of_the_ledger_scans_its_history(folder, monkeypatch):
     folder.load().status()
     scans = {plan for plan in plans if plan.startswith("SCAN ledger")}
     assert len(plans) > 4 and all("ledger_ticks_running" in plan for plan in scans), scans
+
+
+def test_a_follower_runs_once_when_a_second_tick_comes_between_its_inputs(anywhere):
+    anywhere.write("""
+        import journal
+        @tw.pipeline(priority=1)
+        def first(): note("first")
+        @tw.pipeline(priority=2)
+        def slow(): note("slow"); journal.pause("gate")
+        @tw.pipeline(priority=3)
+        def second(): note("second")
+        @tw.pipeline(inputs=[first, second])
+        def after(): note("after")
+    """).on("gate")
+    earlier = anywhere.spawn(NOW)
+    anywhere.wait_for("slow")
+    assert anywhere.spawn(NOW).wait() == 0
+    anywhere.off("gate")
+    assert earlier.wait() == 0
+    assert anywhere.journal() == ["first", "slow", "second", "after"]

@@ -29,6 +29,8 @@ class Triggers:
         """Runs whose leftovers this tick has had its chance at, and so does not wait for."""
         self._reached: dict[PipelineNode, float] = {}
         """The slot that a dead tick had got to among each pipeline's companions."""
+        self._abandoned: set[int] = set()
+        """Runs that a follower has yet to act on, and whose ticks are over."""
         self.recovering = False
         """While true, only what a dead tick left is taken up, so that slots stay in order."""
 
@@ -49,12 +51,16 @@ class Triggers:
             crashed = self._board.state(node.name).crashed
             news = [] if node.cadence else self._news(node).values()
             found = found or bool(crashed or news)
+            self._abandoned.update(s.run for s in news if ledger.tick_state(s.tick) != "running")
             left = {s.run: s.slot for s in news if ledger.tick_state(s.tick) == "crashed"}
             if crashed:
                 left[crashed] = int(ledger.run(crashed).slot.timestamp())
             self._tried.update(left)
             for member in node.companions if left else ():
                 self._reached[member] = max(self._reached.get(member, -math.inf), *left.values())
+        if found:
+            # What those ticks saw taken before they ended must be seen as taken here too.
+            self._board.states = ledger.states()
         return found
 
     def owes_more(self, node: PipelineNode) -> bool:
@@ -88,6 +94,8 @@ class Triggers:
         if self.recovering and (
             node.follows_tables or (node.cadence and node not in self._reached)
         ):
+            return Decision("not_due", state)
+        if self.recovering and not node.cadence and self._has_live_news(node):
             return Decision("not_due", state)
         if node.cadence:
             due = self._by_clock(node, state)
@@ -123,6 +131,13 @@ class Triggers:
         seen = self._board.state(node.name).seen
         signals = ((up, self._board.state(up.name).signal) for up in node.upstream.values())
         return {up: signal for up, signal in signals if signal and signal.run != seen.get(up.name)}
+
+    def _has_live_news(self, node: PipelineNode) -> bool:
+        """Whether an input ran in another tick that may have yet to reach the other inputs."""
+        return any(
+            signal.run not in self._abandoned and signal.tick != self._board.ledger.tick
+            for signal in self._news(node).values()
+        )
 
     def _recovery(self, state: PipelineState, crashed: int) -> Decision:
         run = self._board.ledger.run(crashed)
