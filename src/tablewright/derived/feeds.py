@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from tablewright.declarations.names import fold
 from tablewright.derived.operators.operator import listed
-from tablewright.storage.reads import rows_sql
+from tablewright.storage.reads import rows_sql, signed_between, valid_at
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import Head, StoredTable
 from tablewright.storage.transaction import Transaction
@@ -35,12 +35,8 @@ class ChangePool:
         wanted |= self._columns[fold(table.name)]
         chosen = [column for column in table.columns if fold(column.name) in wanted]
         table.require_readable(since)
-        stored, version = [column.physical for column in chosen], _spelled(self._snap, since)
-        select = (
-            f"select {listed(stored, ['1 as w'])} from {table.current} "
-            f"where valid_from > {version} union all select {listed(stored, ['-1'])} "
-            f"from {table.past} where valid_to > {version} and valid_from <= {version}"
-        )
+        leading = "".join(f"{column.physical}, " for column in chosen)
+        select = signed_between(table, leading, "w", _spelled(self._snap, since))
         if self._readers[fold(table.name)] <= 1:
             return f"({select})"
         relation = self._snap.session.temp(select).sql
@@ -80,11 +76,7 @@ class Feed:
             return f"select {listed(self._named(columns))} from {table.current}"
         if self.at is None:
             # The columns in use are as they were, or there would be no going on from `since`.
-            named, then = listed(self._named(columns)), _spelled(table.snapshot, version)
-            return (
-                f"select {named} from {table.current} where valid_from <= {then} union all select "
-                f"{named} from {table.past} where valid_from <= {then} and valid_to > {then}"
-            )
+            return valid_at(table, listed(self._named(columns)), _spelled(table.snapshot, version))
         rows = rows_sql(table, table.snapshot.dialect, version, columns.values())
         return f"select * from ({rows}) t({listed(columns)})" if columns else rows
 

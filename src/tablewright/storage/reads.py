@@ -17,10 +17,15 @@ def rows_sql(
     if version is None or version >= table.head.version:
         return f"select {selected} from {table.current} t"
     table.require_readable(version)
+    return valid_at(table, selected, f"{version:d}")
+
+
+def valid_at(table: StoredTable, selected: str, version: str) -> str:
+    """`selected`, over the physical columns of the alias `t`, of the rows that a version has."""
     return (
-        f"select {selected} from {table.current} t where t.valid_from <= {version:d} union all "
+        f"select {selected} from {table.current} t where valid_from <= {version} union all "
         f"select {selected} from {table.past} t "
-        f"where t.valid_from <= {version:d} and t.valid_to > {version:d}"
+        f"where valid_from <= {version} and valid_to > {version}"
     )
 
 
@@ -39,20 +44,27 @@ def changes_sql(
     table.require_readable(since)
     chosen = table.select(columns, until)
     selected = f"{select_list(table, dialect, chosen)}, " if chosen else ""
-    sign = dialect.quote(sign)
-    arrived, left = f"t.valid_from > {since:d}", f"t.valid_from <= {since:d}"
-    bounded = until is not None and until < table.head.version
-    if until is not None and bounded:
-        table.require_readable(until)
-        arrived += f" and t.valid_from <= {until:d}"
-        left += f" and t.valid_to <= {until:d}"
+    if until is None or until >= table.head.version:
+        return signed_between(table, selected, dialect.quote(sign), f"{since:d}")
+    table.require_readable(until)
+    return signed_between(table, selected, dialect.quote(sign), f"{since:d}", f"{until:d}")
+
+
+def signed_between(
+    table: StoredTable, leading: str, sign: str, since: str, until: str | None = None
+) -> str:
+    """The range scans behind `changes_sql`. `leading` is empty, or items that end in a comma."""
+    arrived, left = f"valid_from > {since}", f"valid_from <= {since}"
+    if until is not None:
+        arrived += f" and valid_from <= {until}"
+        left += f" and valid_to <= {until}"
     parts = [
-        f"select {selected}1 as {sign} from {table.current} t where {arrived}",
-        f"select {selected}-1 from {table.past} t where t.valid_to > {since:d} and {left}",
+        f"select {leading}1 as {sign} from {table.current} t where {arrived}",
+        f"select {leading}-1 from {table.past} t where valid_to > {since} and {left}",
     ]
-    if bounded:
+    if until is not None:
         parts.append(
-            f"select {selected}1 from {table.past} t where t.valid_to > {until} and {arrived}"
+            f"select {leading}1 from {table.past} t where valid_to > {until} and {arrived}"
         )
     return " union all ".join(parts)
 
