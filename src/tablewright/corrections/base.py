@@ -15,7 +15,6 @@ from tablewright.declarations.table import Table
 from tablewright.engines.session import Relation
 from tablewright.errors import DefinitionError
 from tablewright.storage import schema
-from tablewright.storage.erasure import Where
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
@@ -85,7 +84,7 @@ def base_changed(tx: Transaction, table: StoredTable) -> None:
     publish(tx, ledger, base, resolve_in(base, corrections, involved))
 
 
-def purge(tx: Transaction, table: StoredTable, where: Where) -> int:
+def purge(tx: Transaction, table: StoredTable, where: str) -> int:
     """Erase rows from the table, its base and its ledger; give the number of stored rows."""
     from tablewright.corrections.purging import erase_everywhere
 

@@ -15,9 +15,7 @@ from tablewright.storage.tables import Column, StoredTable
 from tablewright.storage.transaction import Transaction
 
 
-def erase_everywhere(
-    tx: Transaction, table: StoredTable, base: StoredTable, where: erasure.Where
-) -> int:
+def erase_everywhere(tx: Transaction, table: StoredTable, base: StoredTable, where: str) -> int:
     ledger = Ledger(table)
     recorded = ledger.read("true")
     proposed = ledger.as_standing(recorded)

@@ -1,7 +1,7 @@
 """Removing rows from every version: the only thing that rewrites history."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from tablewright.declarations.names import unused_name
 from tablewright.engines.session import Relation
@@ -11,25 +11,24 @@ from tablewright.storage.releases import mark_amended, releases
 from tablewright.storage.tables import Head, StoredTable
 from tablewright.storage.transaction import Transaction
 
-# The engine's SQL for a condition, given the types of the columns that it reads by name.
-Where = Callable[[Mapping[str, str]], str]
 _NEVER = 2**62
 
 
-def erase(tx: Transaction, table: StoredTable, where: Where) -> int:
+def erase(tx: Transaction, table: StoredTable, where: str) -> int:
     """Erase every stored row that matches, and all of a key whose latest row does.
 
-    An earlier row alone does not condemn its key, which may since have been put right.
+    `where` is the engine's SQL over today's column names. An earlier row alone does not condemn
+    its key, which may since have been put right.
     """
     session, dialect = tx.session, tx.dialect
     doomed: dict[str, list[str]] = {table.current: [], table.past: []}
-    condition, row_id = where(table.types), dialect.quote(unused_name("_tw_row", table.types))
+    row_id = dialect.quote(unused_name("_tw_row", table.types))
     for columns, key in readings(table):
         tests = {
             relation: dialect.among_rows(
                 "t",
                 f"select {row_id} from ({as_today(session, table, relation, columns, row_id)}) t "
-                f"where {condition}",
+                f"where {where}",
             )
             for relation in doomed
         }

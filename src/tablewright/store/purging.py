@@ -1,7 +1,6 @@
 """A legal erasure, from a table and from everything that the store made of it."""
 
 import shutil
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tablewright.corrections import base
@@ -89,12 +88,9 @@ def _readable_releases(snap: Snapshot) -> set[tuple[str, str]]:
 
 
 def _erase(tx: Transaction, table: StoredTable, where: str, params: Parameters) -> int:
-    def condition(columns: Mapping[str, str]) -> str:
-        return predicate(tx, columns, where, params)
-
     require_plain(table)
     erase = base.purge if table.options.get("corrections") else erasure.erase
-    if erased := erase(tx, table, condition):
+    if erased := erase(tx, table, predicate(tx, table.types, where, params)):
         tx.tally(table).forced = True
         # Only the count: the condition would itself identify those erased.
         tx.remarks.append(f"{table.name}: purged {erased} stored rows")
