@@ -8,8 +8,8 @@ import tablewright as tw
 from benchmarks.harness import Figure, Options, scratch_folder, timed
 from benchmarks.refresh import HEADLINE, Twins, twins
 from tablewright.contracts.prover import Prover
-from tablewright.derived.contracts.catalog import Catalog
-from tablewright.derived.planner import plan_query
+from tablewright.refresh.enforcement.catalog import Catalog
+from tablewright.refresh.planning.planner import plan_query
 from tests.contracts.claims import CLAIMS, TABLES
 
 ROUNDS = 9

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from tablewright.api.handle import Diff, TableHandle
+    from tablewright.api.reader import TableReader
+    from tablewright.api.store import Store, open
     from tablewright.declarations.conditions import (
         arrives_within,
         conserves,
@@ -25,15 +28,6 @@ if TYPE_CHECKING:
     from tablewright.declarations.publishing import files, insert, replace, upsert
     from tablewright.declarations.resources import resource
     from tablewright.declarations.table import Table
-    from tablewright.derived.contracts.quarantine import QuarantineReport
-    from tablewright.derived.contracts.retention import RetentionReport
-    from tablewright.derived.report import (
-        Discharged,
-        Refresh,
-        RefreshReport,
-        SinkWrite,
-        StageRefresh,
-    )
     from tablewright.errors import (
         ContractError,
         CorrectionError,
@@ -53,19 +47,25 @@ if TYPE_CHECKING:
         StoreError,
     )
     from tablewright.masters.master import Master
-    from tablewright.pipelines.context import Context
-    from tablewright.pipelines.notify import notify
-    from tablewright.pipelines.outcomes import Run
+    from tablewright.pipelines.calls.context import Context
+    from tablewright.pipelines.calls.notify import notify
     from tablewright.pipelines.project import Project, load
+    from tablewright.pipelines.status.outcomes import Run
+    from tablewright.refresh.enforcement.quarantine import QuarantineReport
+    from tablewright.refresh.enforcement.retention import RetentionReport
+    from tablewright.refresh.report import (
+        Discharged,
+        Refresh,
+        RefreshReport,
+        SinkWrite,
+        StageRefresh,
+    )
     from tablewright.report.page import write_report
     from tablewright.storage.commits import Commit
-    from tablewright.storage.compress import compress
-    from tablewright.storage.compress_table import apply_compress
+    from tablewright.storage.compress.apply import apply_compress
+    from tablewright.storage.compress.plan import compress
     from tablewright.storage.releases import Release
     from tablewright.storage.writes import Write
-    from tablewright.store.handle import Diff, TableHandle
-    from tablewright.store.reading import TableReader
-    from tablewright.store.store import Store, open
 
 _NAMES = {
     "declarations.conditions": [
@@ -84,9 +84,9 @@ _NAMES = {
     "declarations.publishing": ["files", "insert", "replace", "upsert"],
     "declarations.resources": ["resource"],
     "declarations.table": ["Table"],
-    "derived.contracts.quarantine": ["QuarantineReport"],
-    "derived.contracts.retention": ["RetentionReport"],
-    "derived.report": ["Discharged", "Refresh", "RefreshReport", "SinkWrite", "StageRefresh"],
+    "refresh.enforcement.quarantine": ["QuarantineReport"],
+    "refresh.enforcement.retention": ["RetentionReport"],
+    "refresh.report": ["Discharged", "Refresh", "RefreshReport", "SinkWrite", "StageRefresh"],
     "errors": [
         "ContractError",
         "CorrectionError",
@@ -106,19 +106,19 @@ _NAMES = {
         "StoreError",
     ],
     "masters.master": ["Master"],
-    "pipelines.context": ["Context"],
-    "pipelines.notify": ["notify"],
-    "pipelines.outcomes": ["Run"],
+    "pipelines.calls.context": ["Context"],
+    "pipelines.calls.notify": ["notify"],
+    "pipelines.status.outcomes": ["Run"],
     "pipelines.project": ["Project", "load"],
     "report.page": ["write_report"],
     "storage.commits": ["Commit"],
-    "storage.compress": ["compress"],
-    "storage.compress_table": ["apply_compress"],
+    "storage.compress.plan": ["compress"],
+    "storage.compress.apply": ["apply_compress"],
     "storage.releases": ["Release"],
     "storage.writes": ["Write"],
-    "store.handle": ["Diff", "TableHandle"],
-    "store.reading": ["TableReader"],
-    "store.store": ["Store", "open"],
+    "api.handle": ["Diff", "TableHandle"],
+    "api.reader": ["TableReader"],
+    "api.store": ["Store", "open"],
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = [
@@ -185,10 +185,6 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:
-    # Python binds a subpackage to its name here when it first imports it. Having done that now,
-    # it will not do it again over the function of the same name.
-    importlib.import_module("tablewright.derived")
-    del globals()["derived"]
 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:

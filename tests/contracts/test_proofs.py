@@ -6,8 +6,8 @@ import tablewright as tw
 from tablewright.contracts.facts import Query
 from tablewright.contracts.prover import Prover
 from tablewright.declarations.conditions import Predicate
-from tablewright.derived.contracts.catalog import Catalog
-from tablewright.derived.contracts.review import review
+from tablewright.refresh.enforcement.catalog import Catalog
+from tablewright.refresh.enforcement.review import review
 from tests.contracts.claims import CLAIMS, TABLES
 
 

@@ -18,7 +18,7 @@ from tablewright.contracts.facts import Facts, Query, key_conditions
 from tablewright.contracts.proofs import groups, keys, numbers, rows, terms
 from tablewright.contracts.prover import Prover
 from tablewright.declarations.conditions import as_conditions
-from tablewright.engines.duckdb import DuckDBSession
+from tablewright.engines.duckdb.session import DuckDBSession
 from tests.contracts import generated
 
 CASES = int(os.environ.get("TABLEWRIGHT_PROOF_CASES", "24"))

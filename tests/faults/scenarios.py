@@ -279,7 +279,7 @@ class RecoveryAfterCommit(Tick):
 
         super().prepare(store)
         with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr("tablewright.pipelines.files.Folder.publish", die)
+            patch.setattr("tablewright.pipelines.publish.folder_swap.Folder.publish", die)
             self.tick(TUESDAY)
 
 

@@ -165,10 +165,10 @@ def test_pipelines(tmp_path, monkeypatch):
     assert error.type == "LimitError"
     with pytest.raises(tw.LimitError):
         project.backfill("often", "2024-01-01", now="2026-01-01", quiet=True)
-    monkeypatch.setattr("tablewright.pipelines.command.MAX_BACKFILL_SLOTS", 3)
+    monkeypatch.setattr("tablewright.pipelines.tick.command.MAX_BACKFILL_SLOTS", 3)
     run = project.backfill("often", "2024-01-01 00:00:01", "2024-01-01 00:00:03", quiet=True)
     assert [entry.state for entry in run.status] == ["succeeded"] * 3
-    monkeypatch.setattr("tablewright.pipelines.forecast.MAX_ENTRIES", 50)
+    monkeypatch.setattr("tablewright.pipelines.status.forecast.MAX_ENTRIES", 50)
     assert len(project.run_sequence(50)) == 50
     with pytest.raises(tw.LimitError):
         project.run_sequence(end="2100-01-01")

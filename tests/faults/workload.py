@@ -80,7 +80,7 @@ def create(folder, url):
 
 def tick(project, hour):
     # Ticks are killed so often that they would give slots up, and hide any that was lost.
-    with mock.patch("tablewright.pipelines.triggers.MAX_CRASHES", math.inf):
+    with mock.patch("tablewright.pipelines.tick.triggers.MAX_CRASHES", math.inf):
         run = project.run(now=FIRST_SLOT + timedelta(hours=hour), tick="1 hour", quiet=True)
     assert not run.errors and not run.problems, run.trouble()
 

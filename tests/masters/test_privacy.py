@@ -173,7 +173,9 @@ def test_commands_runs_and_alerts_say_nothing(tmp_path, monkeypatch, witness):
     )
     (tmp_path / "tablewright.toml").write_text('tick = "1 hour"\nalerts = ["never-sent://"]\n')
     alerts = []
-    monkeypatch.setattr("tablewright.pipelines.alerts._send", lambda *sent: alerts.append(sent))
+    monkeypatch.setattr(
+        "tablewright.pipelines.tick.alerts._send", lambda *sent: alerts.append(sent)
+    )
     assert main(["run", "--all"]) == 1
     assert main(["logs"]) == 0
     main(["status"])

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING
 from tablewright.errors import Error
 
 if TYPE_CHECKING:
-    from tablewright.pipelines.outcomes import Run
+    from tablewright.pipelines.definition.settings import Settings
     from tablewright.pipelines.project import Project
-    from tablewright.pipelines.settings import Settings
+    from tablewright.pipelines.status.outcomes import Run
 
 # Cron calls these all day, and the parser takes longer to import than an idle tick takes.
 _PLAIN_TICKS = (["run"], ["run", "--quiet"])
@@ -33,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if arguments in _PLAIN_TICKS:
             if owns_process:
                 _import_for_good("tablewright.pipelines.project")
-            from tablewright.pipelines.settings import read_settings
+            from tablewright.pipelines.definition.settings import read_settings
 
             quiet = "--quiet" in arguments
             with inside(read_settings()) as project:

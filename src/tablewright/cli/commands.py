@@ -8,9 +8,9 @@ from tablewright import __version__
 
 COMMANDS = {
     "Start": {
-        "init": ("scaffold:init", "Create a project."),
-        "new": ("scaffold:new", "Add a pipeline to the project."),
-        "demo": ("demo:demo", "Create an example project and play some weeks of it."),
+        "init": ("scaffold.command:init", "Create a project."),
+        "new": ("scaffold.command:new", "Add a pipeline to the project."),
+        "demo": ("demo.command:demo", "Create an example project and play some weeks of it."),
     },
     "Run": {
         "run": ("run:run", "Run whatever is due, then exit."),
@@ -20,12 +20,12 @@ COMMANDS = {
         "rewind": ("run:rewind", "Take back slots that a tick in the future used up."),
     },
     "Look": {
-        "status": ("look:status", "Show how each pipeline and table stands."),
-        "logs": ("look:logs", "Show past runs and what they logged."),
-        "schedule": ("look:schedule", "List the pipelines and their keywords."),
-        "next": ("look:next_runs", "List the coming runs."),
-        "slots": ("look:slots", "Show how busy each time slot is."),
-        "graph": ("look:graph", "Show what depends on what."),
+        "status": ("status:status", "Show how each pipeline and table stands."),
+        "logs": ("status:logs", "Show past runs and what they logged."),
+        "schedule": ("status:schedule", "List the pipelines and their keywords."),
+        "next": ("status:next_runs", "List the coming runs."),
+        "slots": ("status:slots", "Show how busy each time slot is."),
+        "graph": ("status:graph", "Show what depends on what."),
         "check": ("contracts:check", "Load, validate and prove, without touching data."),
         "explain": ("derived:explain", "Show how a derived table is kept current."),
         "report": ("report:report", "Write a one-page HTML report."),

@@ -17,12 +17,12 @@ from tablewright.declarations.wording import counted
 from tablewright.errors import DefinitionError, NotFoundError, SchemaError, StoreError
 
 if TYPE_CHECKING:
+    from tablewright.api.store import Store
     from tablewright.contracts.prover import Prover
     from tablewright.declarations.table import Table
-    from tablewright.derived.contracts.review import Finding
     from tablewright.engines.location import Location
+    from tablewright.refresh.enforcement.review import ReviewItem
     from tablewright.storage.snapshot import Snapshot
-    from tablewright.store.store import Store
 
 _SAID = {
     "schema": "follows from the table's key and checks",
@@ -44,8 +44,8 @@ def check(*, json: bool = False, where: Where = HERE) -> int:
     json
         Print the findings as JSON.
     """
-    from tablewright.derived.contracts.catalog import Catalog
-    from tablewright.derived.contracts.review import review
+    from tablewright.refresh.enforcement.catalog import Catalog
+    from tablewright.refresh.enforcement.review import review
 
     project = where.load()
     location = project.settings.location
@@ -131,10 +131,10 @@ def _catalog_of(location: Location) -> Snapshot | None:
         return None
 
 
-def _conflicts(tables: Iterable[Table], snap: Snapshot | None) -> Iterator[Finding]:
+def _conflicts(tables: Iterable[Table], snap: Snapshot | None) -> Iterator[ReviewItem]:
     """The declarations that the stored tables would refuse at their next load."""
-    from tablewright.derived.contracts.review import Finding
-    from tablewright.store.declaring import grown
+    from tablewright.api.declare import grown
+    from tablewright.refresh.enforcement.review import ReviewItem
 
     for table in tables:
         stored = snap.find(table.name) if snap else None
@@ -142,7 +142,7 @@ def _conflicts(tables: Iterable[Table], snap: Snapshot | None) -> Iterator[Findi
             if stored and stored.columns:
                 grown(stored, table)
         except SchemaError as error:
-            yield Finding(table.name, "definition", "", "refused", [str(error)])
+            yield ReviewItem(table.name, "definition", "", "refused", [str(error)])
 
 
 @contextlib.contextmanager
@@ -161,7 +161,7 @@ def _remembering(path: Path) -> Iterator[Prover]:
             path.write_text(json_text.dumps(prover.answers), encoding="ascii")
 
 
-def _lines(findings: list[Finding]) -> Iterator[str]:
+def _lines(findings: list[ReviewItem]) -> Iterator[str]:
     for table, own in groupby(findings, key=lambda finding: finding.table):
         yield table
         for finding in own:
@@ -171,14 +171,14 @@ def _lines(findings: list[Finding]) -> Iterator[str]:
 
 
 def _counts(store: Store) -> list[dict[str, object]]:
-    from tablewright.derived.contracts.quarantine import census
+    from tablewright.refresh.enforcement.quarantine import census
 
     with store.database.read() as snap:
         return census(snap)
 
 
 def _only_source(store: Store, node: str) -> str:
-    from tablewright.derived.graph import find
+    from tablewright.refresh.graph import find
 
     with store.database.read() as snap:
         sources = list(find(snap, node).contract.requires)

@@ -52,7 +52,7 @@ def explain(name: str, *, where: Where = HERE) -> None:
     name
         The derived table.
     """
-    from tablewright.derived.explain import explain
+    from tablewright.refresh.explain import explain
 
     known, _ = _declared(where)
     with where.open_existing() as store:

@@ -19,8 +19,8 @@ from tablewright.declarations.table import Extra, Table, checked_columns
 from tablewright.errors import DataError, DefinitionError, SchemaError
 
 if TYPE_CHECKING:
+    from tablewright.api.store import Store
     from tablewright.engines.rows import Rows
-    from tablewright.store.store import Store
 
 
 @Parameter(name="*", group="Reading")

@@ -10,11 +10,11 @@ from cyclopts import Parameter
 
 from tablewright.cli import inside
 from tablewright.errors import NotFoundError
-from tablewright.pipelines.settings import Settings, read_settings
+from tablewright.pipelines.definition.settings import Settings, read_settings
 
 if TYPE_CHECKING:
+    from tablewright.api.store import Store
     from tablewright.pipelines.project import Project
-    from tablewright.store.store import Store
 
 
 @Parameter(name="*", group="Where")

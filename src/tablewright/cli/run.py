@@ -11,8 +11,8 @@ from cyclopts import Parameter
 from tablewright.cli import exit_code, inside
 from tablewright.cli.options import HERE, Where
 from tablewright.cli.output import print_json, report
-from tablewright.pipelines.outcomes import Run
 from tablewright.pipelines.project import RunOptions
+from tablewright.pipelines.status.outcomes import Run
 
 
 @Parameter(name="*", group="How")

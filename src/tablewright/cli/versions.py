@@ -228,8 +228,8 @@ def copy(source: str, target: str, /, *, json: bool = False) -> None:
     json
         Print the outcome as JSON.
     """
+    from tablewright.api.store import open
     from tablewright.engines.location import Location
-    from tablewright.store.store import open
 
     with open(source, create=False) as store, progress("Copying"):
         store.copy_to(target)

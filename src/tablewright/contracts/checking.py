@@ -27,7 +27,7 @@ from tablewright.declarations.conditions import (
     other_table,
 )
 from tablewright.declarations.wording import counted
-from tablewright.engines.session import Session
+from tablewright.engines.base import Session
 
 if TYPE_CHECKING:
     import pyarrow as pa

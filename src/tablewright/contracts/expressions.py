@@ -10,7 +10,6 @@ from functools import lru_cache
 from sqlglot import exp
 
 from tablewright.contracts.facts import Facts
-from tablewright.contracts.syntax import aggregate_calls, is_chance, is_repeatable
 from tablewright.declarations.conditions import (
     ArrivesWithin,
     Condition,
@@ -23,9 +22,10 @@ from tablewright.declarations.conditions import (
 from tablewright.declarations.names import fold, suggestion
 from tablewright.declarations.types import decimal_digits
 from tablewright.engines.dialect import quote
-from tablewright.engines.duckdb import scratch
-from tablewright.engines.translation import parse, render
+from tablewright.engines.duckdb.session import scratch
 from tablewright.errors import DefinitionError, Error, LimitError
+from tablewright.sql.analysis import aggregate_calls, is_chance, is_repeatable
+from tablewright.sql.parse import parse, render
 
 Lookup = Callable[[str], Facts | None]
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between, exp.In)

@@ -12,12 +12,12 @@ from sqlglot import exp
 
 from tablewright.contracts.expressions import columns_in, parse_expression, translated, type_of
 from tablewright.contracts.subject import Subject
-from tablewright.contracts.syntax import aggregate_calls, is_repeatable
 from tablewright.declarations.conditions import Conserves
 from tablewright.declarations.names import fold
 from tablewright.declarations.types import decimal_digits
-from tablewright.engines.duckdb import scratch
-from tablewright.engines.session import Session
+from tablewright.engines.base import Session
+from tablewright.engines.duckdb.session import scratch
+from tablewright.sql.analysis import aggregate_calls, is_repeatable
 
 _EXACT = decimal.Context(prec=100)
 _FLOAT_TOLERANCE = 1e-9

@@ -1,0 +1,1 @@
+"""Audited corrections of single cells: proposals, decisions and the corrected table."""

@@ -6,13 +6,13 @@ The two have the same columns under the same ids, so rows pass between them as t
 import dataclasses
 
 from tablewright.corrections import ledger as ledgers
-from tablewright.corrections.ledger import Ledger
+from tablewright.corrections.ledger import CorrectionLog
 from tablewright.corrections.lookup import among, stage_keys
 from tablewright.corrections.overlay import affecting, publish, resolve_in
 from tablewright.corrections.resolution import Identities, Standing
 from tablewright.corrections.values import Key, keys_of
 from tablewright.declarations.table import Table
-from tablewright.engines.session import Relation
+from tablewright.engines.base import Relation
 from tablewright.errors import DefinitionError
 from tablewright.storage import schema
 from tablewright.storage.snapshot import Snapshot
@@ -77,7 +77,7 @@ def base_changed(tx: Transaction, table: StoredTable) -> None:
             tx.retire(table)
         table = schema.set_layout(tx, table, base.columns, base.key)
         ledgers.follow_keys(tx, table, before)
-    ledger = Ledger(table)
+    ledger = CorrectionLog(table)
     touched = _touched_keys(tx, base, table) if table.head.rows else None
     corrections, involved = _corrections_on(ledger, None if reshaped else touched)
     _copy_uncorrected(tx, base, table, touched, involved)
@@ -105,7 +105,9 @@ def _touched_keys(tx: Transaction, base: StoredTable, table: StoredTable) -> Rel
     return tx.session.temp(" union ".join(parts))
 
 
-def _corrections_on(ledger: Ledger, touched: Relation | None) -> tuple[list[Standing], list[Key]]:
+def _corrections_on(
+    ledger: CorrectionLog, touched: Relation | None
+) -> tuple[list[Standing], list[Key]]:
     """As `affecting`, for keys that stay in the engine; None stands for all."""
     if touched is None:
         corrections = ledger.standing()

@@ -13,8 +13,8 @@ import pyarrow as pa
 from tablewright.corrections import proposals
 from tablewright.corrections.base import is_enabled
 from tablewright.corrections.decisions import DECISIONS, Decided, decide
-from tablewright.corrections.ledger import Ledger
-from tablewright.corrections.lookup import Lookup
+from tablewright.corrections.ledger import CorrectionLog
+from tablewright.corrections.lookup import RowLookup
 from tablewright.corrections.privacy import discreet
 from tablewright.corrections.proposals import Draft
 from tablewright.corrections.values import Key, Refused, spell_value
@@ -145,7 +145,7 @@ class Corrections:
             if table.layout != as_read.layout:
                 raise CorrectionError(f"{self.name} changed its columns meanwhile. Try again.")
             seen = proposals.known_fingerprints(
-                Ledger(table), [draft.fingerprint for draft in drafts.values()]
+                CorrectionLog(table), [draft.fingerprint for draft in drafts.values()]
             )
             first = {d.fingerprint: at for at, d in reversed(drafts.items())}
             new = sorted(at for mark, at in first.items() if mark not in seen)
@@ -185,13 +185,13 @@ class Corrections:
     def pending(self) -> pa.Table:
         """The proposals on which nobody has decided."""
         with self._db.read() as snap:
-            rows = Ledger(self._table(snap)).read("_tw_decision is null")
+            rows = CorrectionLog(self._table(snap)).read("_tw_decision is null")
         return rows.drop_columns(["variable_id", "fingerprint", "_tw_decision", "_tw_order"])
 
     def stale(self) -> pa.Table:
         """The accepted corrections that do not apply, and the baked ones that the base lost."""
         with self._db.read() as snap:
-            ledger = Ledger(self._table(snap))
+            ledger = CorrectionLog(self._table(snap))
             return snap.session.arrow(
                 f"select * from {ledger.sql(ledger.stale)} s order by correction_id",
                 columns=ledger.stale.types,
@@ -200,7 +200,7 @@ class Corrections:
     def counts(self) -> dict[str, int]:
         """How many are `pending`, `applied`, `stale`, `baked`, `rejected` and `superseded`."""
         with self._db.read() as snap:
-            ledger = Ledger(self._table(snap))
+            ledger = CorrectionLog(self._table(snap))
             groups = snap.session.fetch(
                 f"select _tw_decision, s.reason, count(*) from {ledger.decided_sql()} p "
                 f"left join {ledger.sql(ledger.stale)} s using (correction_id) group by 1, 2"
@@ -213,13 +213,13 @@ class Corrections:
     @discreet
     def explain(self, key: Any, variable: str, *, alt_key: str | None = None) -> pa.Table:
         """One cell's base values, proposals and decisions in order, ending with what is shown."""
-        from tablewright.corrections.story import story
+        from tablewright.corrections.explain import story
 
         with self._refusing(), self._db.read() as snap:
             table = self._table(snap)
             column = proposals.correctable(table, variable)
             by_columns, address = _address(table, key, alt_key)
-            found = Lookup(table, by_columns, [address], [column.name])
+            found = RowLookup(table, by_columns, [address], [column.name])
             if len(found.keys) != 1 or None in address:
                 raise Refused(f"{len(found.keys) or 'no'} rows have that {', '.join(by_columns)}")
             [shown] = found.keys

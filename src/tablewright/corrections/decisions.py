@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 
 from tablewright.corrections import ledger as ledgers
 from tablewright.corrections.base import base_of
-from tablewright.corrections.ledger import Ledger
-from tablewright.corrections.lookup import Lookup
+from tablewright.corrections.ledger import CorrectionLog
+from tablewright.corrections.lookup import RowLookup
 from tablewright.corrections.overlay import Resolved, affecting, publish, resolve_in
 from tablewright.corrections.proposals import COLLISION
 from tablewright.corrections.resolution import Standing, collides
@@ -47,7 +47,7 @@ def decide(
     restricted: bool = True,
 ) -> Decided:
     """Everything is checked before anything is written. `restricted` applies `deciders`."""
-    ledger, user = Ledger(table), current_user(tx.session)
+    ledger, user = CorrectionLog(table), current_user(tx.session)
     rows = ledger.read(ledger.has_id_in(ids))
     records = {r["correction_id"]: r for r in rows.select(_ABOUT_DECIDING).to_pylist()}
     if unknown := len(set(ids) - records.keys()):
@@ -119,13 +119,13 @@ def _refuse_shared_alt_keys(
             continue
         involved = {key for part in parts for key in part.keys}
         cells = {row: new for part in parts for row, new in part.resolution.cells.items()}
-        held = Lookup(base, base.key, involved, names)
+        held = RowLookup(base, base.key, involved, names)
         after = {
             row: tuple(cells.get(row, {}).get(n, cell) for n, cell in zip(names, old, strict=True))
             for row, old in zip(held.keys, keys_of(held.rows, names), strict=True)
         }
         wanted = {after[row] for row in changed if None not in after[row]}
-        others = Lookup(table, names, wanted)
+        others = RowLookup(table, names, wanted)
         holders = Counter(after.values()) + Counter(
             address
             for address, positions in others.positions.items()

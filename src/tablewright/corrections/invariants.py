@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tablewright.corrections.base import base_of, is_enabled
-from tablewright.corrections.ledger import Ledger
+from tablewright.corrections.ledger import CorrectionLog
 from tablewright.corrections.lookup import among, stage_keys
 from tablewright.corrections.overlay import corrected_rows, resolve_in
 from tablewright.storage.snapshot import Snapshot
@@ -14,7 +14,7 @@ def verify(snap: Snapshot) -> Iterator[str]:
     for table in snap.tables():
         if table.hidden or not table.options.get("corrections") or not is_enabled(snap, table):
             continue
-        base, ledger = base_of(snap, table), Ledger(table)
+        base, ledger = base_of(snap, table), CorrectionLog(table)
         parts = list(resolve_in(base, ledger.standing()))
         keys = stage_keys(snap.session, base.key_columns, [k for p in parts for k in p.keys])
         stored = ", ".join(column.physical for column in table.columns)

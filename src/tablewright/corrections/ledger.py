@@ -12,7 +12,7 @@ from tablewright.corrections.values import Misfit, Text, keys_of, respell, spell
 from tablewright.declarations.names import fold
 from tablewright.declarations.table import checked_columns
 from tablewright.declarations.types import widens
-from tablewright.engines.session import Relation
+from tablewright.engines.base import Relation
 from tablewright.storage import schema, writes
 from tablewright.storage.reads import rows_sql
 from tablewright.storage.tables import Column, Layout, StoredTable
@@ -79,7 +79,7 @@ def proposal_columns(table: StoredTable) -> dict[str, str]:
     return {"correction_id": "bigint"} | naming | PROPOSAL_COLUMNS
 
 
-class Ledger:
+class CorrectionLog:
     """The three tables within one snapshot."""
 
     def __init__(self, table: StoredTable) -> None:
@@ -209,7 +209,7 @@ def staged_records(table: StoredTable, records: Sequence[Mapping[str, Text]]) ->
 
 def follow_keys(tx: Transaction, table: StoredTable, before: Layout) -> None:
     """Keep the proposals' key columns in step with the table's names and types."""
-    proposals = Ledger(table).proposals
+    proposals = CorrectionLog(table).proposals
     now = {column.id: column for column in table.columns}
     carried = {}
     for name, type_name in proposals.types.items():

@@ -7,8 +7,8 @@ from typing import TypeVar
 import pyarrow as pa
 
 from tablewright.corrections.values import Key, Text, keys_of, spelled, typed
+from tablewright.engines.base import Relation, Session
 from tablewright.engines.rows import Rows
-from tablewright.engines.session import Relation, Session
 from tablewright.storage.reads import rows_sql
 from tablewright.storage.tables import Column, StoredTable
 
@@ -16,7 +16,7 @@ T = TypeVar("T")
 CELLS_AT_ONCE = 4_000_000
 
 
-class Lookup:
+class RowLookup:
     """`positions` gives, for each of `addresses` that occurs, the rows that have it."""
 
     def __init__(

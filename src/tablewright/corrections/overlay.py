@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tablewright.corrections.ledger import Ledger, staged_records
-from tablewright.corrections.lookup import Lookup, among, in_batches, stage, stage_keys
+from tablewright.corrections.ledger import CorrectionLog, staged_records
+from tablewright.corrections.lookup import RowLookup, among, in_batches, stage, stage_keys
 from tablewright.corrections.resolution import Identities, Resolution, Standing, resolve
 from tablewright.corrections.values import Key, Text, typed
-from tablewright.engines.session import Relation
+from tablewright.engines.base import Relation
 from tablewright.formats.arrays import integers
 from tablewright.storage import writes
 from tablewright.storage.tables import StoredTable
@@ -25,7 +25,7 @@ class Resolved:
 
     keys: list[Key]
     corrections: list[Standing]
-    base: Lookup
+    base: RowLookup
     resolution: Resolution
 
     @property
@@ -34,7 +34,7 @@ class Resolved:
         return [self.resolution.shown_keys.get(key, key) for key in self.base.keys]
 
 
-def affecting(ledger: Ledger, keys: Iterable[Key]) -> tuple[list[Standing], list[Key]]:
+def affecting(ledger: CorrectionLog, keys: Iterable[Key]) -> tuple[list[Standing], list[Key]]:
     """The standing corrections that bear on these keys, and every key that they involve."""
     groups = Identities(ledger.standing("variable is null")).groups(keys)
     involved = [key for group in groups for key in group]
@@ -65,14 +65,14 @@ def resolve_in(
     groups = Identities(corrections).groups([*ranks, *keys])
     for batch, wanted in in_batches(groups, variables):
         involved = [key for group in batch for key in group]
-        found = Lookup(base, base.key, involved, wanted, version)
+        found = RowLookup(base, base.key, involved, wanted, version)
         theirs = of(involved)
         yield Resolved(involved, theirs, found, resolve(theirs, found.positions, found.cell_at))
 
 
 def publish(
     tx: Transaction,
-    ledger: Ledger,
+    ledger: CorrectionLog,
     base: StoredTable,
     parts: Iterable[Resolved],
     withdrawn: Sequence[int] = (),

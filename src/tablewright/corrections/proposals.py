@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 
 from tablewright.corrections import ledger as ledgers
 from tablewright.corrections.base import base_of
-from tablewright.corrections.ledger import Ledger
-from tablewright.corrections.lookup import Lookup, in_batches, stage
+from tablewright.corrections.ledger import CorrectionLog
+from tablewright.corrections.lookup import RowLookup, in_batches, stage
 from tablewright.corrections.overlay import affecting, resolve_in
 from tablewright.corrections.resolution import Standing, collides
 from tablewright.corrections.values import Key, Refused, Text, is_printed_as, typed
@@ -51,7 +51,7 @@ def fingerprint(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
-def known_fingerprints(ledger: Ledger, candidates: Sequence[Text]) -> set[str]:
+def known_fingerprints(ledger: CorrectionLog, candidates: Sequence[Text]) -> set[str]:
     session = ledger.table.snapshot.session
     staged = stage(session, {"candidate": "text"}, [typed(candidates, "text")])
     found = session.fetch(
@@ -95,7 +95,7 @@ def addressing(table: StoredTable, given: Sequence[str], alt_key: str | None) ->
 
 def check(table: StoredTable, drafts: Sequence[Draft]) -> list[Record | Refused]:
     """For each draft, its record or what is wrong with it."""
-    ledger, results = Ledger(table), dict[int, Record | Refused]()
+    ledger, results = CorrectionLog(table), dict[int, Record | Refused]()
     found: dict[int, tuple[Key, Record]] = {}
     for at, lookup, position in locate(table, drafts):
         try:
@@ -120,7 +120,7 @@ def check(table: StoredTable, drafts: Sequence[Draft]) -> list[Record | Refused]
 
 def locate(
     table: StoredTable, drafts: Sequence[Draft], rows: StoredTable | None = None
-) -> Iterator[tuple[int, Lookup, list[int]]]:
+) -> Iterator[tuple[int, RowLookup, list[int]]]:
     """Each draft's place in the list, and the rows that it names: the table's, or `rows`'."""
     naming = [column.name for column in ledgers.naming_columns(table)]
     ways = defaultdict(list)
@@ -129,20 +129,20 @@ def locate(
     for by_columns, group in ways.items():
         for batch, wanted in in_batches(group, lambda at: {drafts[at].variable or table.key[0]}):
             addresses = {drafts[at].address for at in batch}
-            lookup = Lookup(rows or table, by_columns, addresses, naming + wanted)
+            lookup = RowLookup(rows or table, by_columns, addresses, naming + wanted)
             for at in batch:
                 yield at, lookup, lookup.positions.get(drafts[at].address, [])
 
 
 def base_keys(table: StoredTable, shown: Sequence[Key]) -> dict[Key, Key]:
     """The base's key for each of these rows whose key has been corrected."""
-    identities = Ledger(table).standing("variable is null")
+    identities = CorrectionLog(table).standing("variable is null")
     moved = {correction.value for correction in identities}.intersection(shown)
     parts = resolve_in(base_of(table.snapshot, table), identities) if moved else ()
     return {new: old for part in parts for old, new in part.resolution.shown_keys.items()}
 
 
-def record_of(table: StoredTable, draft: Draft, lookup: Lookup, position: int) -> Record:
+def record_of(table: StoredTable, draft: Draft, lookup: RowLookup, position: int) -> Record:
     naming = {
         ledgers.stored_name(column.name): lookup.cell(position, column.name)
         for column in ledgers.naming_columns(table)
@@ -170,7 +170,7 @@ def record(tx: Transaction, table: StoredTable, records: Sequence[Record]) -> ra
     user = current_user(tx.session)
     stamp = {"proposed_user": user, "proposed_at": datetime.now(UTC).isoformat()}
     stamped = [{**r, **stamp, "proposed_by": r["proposed_by"] or user} for r in records]
-    return ledgers.append(tx, Ledger(table).proposals, stamped)
+    return ledgers.append(tx, CorrectionLog(table).proposals, stamped)
 
 
 def refusal(table: StoredTable, source: str, problems: Mapping[str, object]) -> CorrectionError:
@@ -183,7 +183,7 @@ def refusal(table: StoredTable, source: str, problems: Mapping[str, object]) -> 
     )
 
 
-def _check_draft(table: StoredTable, draft: Draft, lookup: Lookup, positions: list[int]) -> None:
+def _check_draft(table: StoredTable, draft: Draft, lookup: RowLookup, positions: list[int]) -> None:
     allowed = evidence_types(table)
     if draft.evidence_type not in allowed:
         raise Refused(f"evidence_type must be one of {', '.join(allowed)}")
@@ -214,9 +214,9 @@ def _check_draft(table: StoredTable, draft: Draft, lookup: Lookup, positions: li
         raise Refused(f"the value is what the table already shows in {draft.variable!r}")
 
 
-def _would_collide(ledger: Ledger, correction: Standing) -> bool:
+def _would_collide(ledger: CorrectionLog, correction: Standing) -> bool:
     assert isinstance(correction.value, tuple)
     standing, keys = affecting(ledger, [correction.key, correction.value])
     base = base_of(ledger.table.snapshot, ledger.table)
-    rows = Lookup(base, base.key, keys).positions
+    rows = RowLookup(base, base.key, keys).positions
     return collides(correction, standing, rows)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import pyarrow as pa
 
-from tablewright.corrections.ledger import Ledger, naming_texts
+from tablewright.corrections.ledger import CorrectionLog, naming_texts
 from tablewright.corrections.lookup import among, stage_keys
 from tablewright.corrections.overlay import publish, resolve_in
 from tablewright.corrections.resolution import Identities, Standing
@@ -16,7 +16,7 @@ from tablewright.storage.transaction import Transaction
 
 
 def erase_everywhere(tx: Transaction, table: StoredTable, base: StoredTable, where: str) -> int:
-    ledger = Ledger(table)
+    ledger = CorrectionLog(table)
     recorded = ledger.read("true")
     proposed = ledger.as_standing(recorded)
     standing = ledger.standing()
@@ -60,7 +60,7 @@ def erase_everywhere(tx: Transaction, table: StoredTable, base: StoredTable, whe
             writes.matching(records, tx.dialect, r, theirs) for r in (records.current, records.past)
         )
         erasure.erase_rows(tx, records, *tests)
-    ledger = Ledger(tx.table(table.name))
+    ledger = CorrectionLog(tx.table(table.name))
     publish(tx, ledger, base, resolve_in(base, ledger.standing()))
     return max(shown_count, base_count)
 

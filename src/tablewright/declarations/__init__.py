@@ -1,0 +1,1 @@
+"""What users declare, as plain data: tables, pipelines, derived tables and conditions."""

@@ -1,0 +1,1 @@
+"""The databases that hold a store. Every difference between them is behind `base`."""

@@ -1,0 +1,1 @@
+"""Reads frames and files into exactly converted Arrow, and writes files."""

@@ -44,7 +44,7 @@ def export_rows(
         if format == "parquet":
             return _write_parquet(batches, draft)
         if format == "xlsx":
-            from tablewright.formats.excel_export import write_workbook
+            from tablewright.formats.excel.writer import write_workbook
 
             return write_workbook(batches, draft)
         with gzip.open(draft, "wb", 6) if zipped else draft.open("wb") as stream:

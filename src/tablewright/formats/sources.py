@@ -109,12 +109,12 @@ def file_source(file: File, matcher: Matcher) -> Source:
 
         return parquet_source(file)
     if file.format == "sas":
-        from tablewright.formats.sas import read_sas
+        from tablewright.formats.sas.reader import read_sas
 
         source = frame_source(read_sas(file.path, encoding=file.encoding), (), skip_others=False)
         return replace(source, label=str(file.path))
     if file.format == "xlsx":
-        from tablewright.formats.excel import excel_source
+        from tablewright.formats.excel.reader import excel_source
 
         return excel_source(file, matcher.known)
     if file.format == "jsonl":

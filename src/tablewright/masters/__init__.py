@@ -1,0 +1,1 @@
+"""Master datasets: takes SAS builds into the store as corrected tables."""

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from tablewright.corrections import proposals
 from tablewright.corrections.base import base_of
 from tablewright.corrections.decisions import decide
-from tablewright.corrections.ledger import Ledger, naming_columns
+from tablewright.corrections.ledger import CorrectionLog, naming_columns
 from tablewright.corrections.proposals import Draft, Record
 from tablewright.corrections.values import Misfit, Text, respell
 from tablewright.errors import LimitError, MasterError
 from tablewright.masters import records
 from tablewright.masters.config import MasterConfig
-from tablewright.masters.sas_literals import literal_text
-from tablewright.masters.sas_program import Fix, inline_fixes
-from tablewright.masters.sas_tokens import Token
+from tablewright.masters.sas.literals import literal_text
+from tablewright.masters.sas.program import Fix, inline_fixes
+from tablewright.masters.sas.tokens import Token
 from tablewright.storage.database import Database
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import Column, StoredTable
@@ -63,7 +63,7 @@ def backfill(config: MasterConfig, db: Database, *, dry_run: bool) -> Backfill:
         unresolved = {Unresolved(line, "unparsed") for line in unparsed}
         drafts = _drafts(list(_cell_fixes(table, fixes, unresolved)), source, unresolved)
         resolved = _resolve(table, drafts, unresolved)
-        known = proposals.known_fingerprints(Ledger(table), list(resolved))
+        known = proposals.known_fingerprints(CorrectionLog(table), list(resolved))
         new = [record for mark, record in resolved.items() if mark not in known]
         if new and not dry_run:
             assert isinstance(snap, Transaction)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from tablewright.corrections.base import base_of, is_enabled
-from tablewright.corrections.ledger import Ledger
+from tablewright.corrections.ledger import CorrectionLog
 from tablewright.corrections.overlay import resolve_in
 from tablewright.masters import records
 from tablewright.storage.snapshot import Snapshot
@@ -49,7 +49,7 @@ def _version_read(snap: Snapshot, parent: StoredTable, child: records.Record) ->
 
 def _unseen(parent: StoredTable, version: int | None) -> int:
     """The corrections in effect whose values the base lacked then, or failing that lacks now."""
-    base, standing = base_of(parent.snapshot, parent), Ledger(parent).standing()
+    base, standing = base_of(parent.snapshot, parent), CorrectionLog(parent).standing()
     stale = {
         n: why for part in resolve_in(base, standing) for n, why in part.resolution.stale.items()
     }

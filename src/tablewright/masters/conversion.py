@@ -41,7 +41,7 @@ def convert(
 def _convert_sas(
     config: MasterConfig, build: Path, parquet: Path, missing: Path, progress: Progress
 ) -> tuple[int, Columns]:
-    from tablewright.formats.sas import SPECIAL_MISSING, SasFile
+    from tablewright.formats.sas.reader import SPECIAL_MISSING, SasFile
 
     sas = SasFile(build, config.encoding)
     labels = sas.value_labels(config.catalog) if config.catalog else {}

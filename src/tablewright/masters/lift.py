@@ -12,19 +12,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tablewright.corrections.base import base_changed, base_of, enable
-from tablewright.corrections.ledger import Ledger
+from tablewright.corrections.ledger import CorrectionLog
 from tablewright.declarations.names import fold
 from tablewright.declarations.table import Table
 from tablewright.errors import DataError, MasterError
 from tablewright.masters import records
 from tablewright.masters.config import MasterConfig
 from tablewright.masters.ddl import create_statement, dialect_named
-from tablewright.masters.frozen import Frozen
-from tablewright.masters.frugality import FrugalDatabase
 from tablewright.masters.keys import key_verdicts, repeated_keys
-from tablewright.masters.landing import Landing
+from tablewright.masters.memory_limit import FrugalDatabase
 from tablewright.masters.parity import Mismatch, prove
 from tablewright.masters.progress import Progress
+from tablewright.masters.snapshot_file import Frozen
+from tablewright.masters.staging_table import Landing
 from tablewright.storage import schema, writes
 from tablewright.storage.database import Database
 from tablewright.storage.snapshot import Snapshot
@@ -170,7 +170,7 @@ def _publish(tx: Transaction, declaration: Table, landing: Landing) -> tuple[Wri
     if table is None:
         table = schema.create_table(tx, declaration, columns=landing.types)
     enable(tx, table)
-    was_stale = Ledger(table).stale_reasons()
+    was_stale = CorrectionLog(table).stale_reasons()
     base = schema.reshape(tx, base_of(tx, table), landing.types, declaration.key or ())
     # A declared tolerance would undo the parity just proved.
     write = writes.replace(tx, dataclasses.replace(base, options={}), landing.relation(tx))
@@ -178,7 +178,7 @@ def _publish(tx: Transaction, declaration: Table, landing: Landing) -> tuple[Wri
     base_changed(tx, table)
     _set_options(tx, table, declaration)
     write = dataclasses.replace(write, version=tx.head(table.id).version)
-    return write, len(Ledger(table).stale_reasons().keys() - was_stale.keys())
+    return write, len(CorrectionLog(table).stale_reasons().keys() - was_stale.keys())
 
 
 def _set_options(tx: Transaction, table: StoredTable, declaration: Table) -> None:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from tablewright.errors import MasterError
 from tablewright.masters.config import MasterConfig
-from tablewright.masters.sas_log import accesses
-from tablewright.masters.sas_program import members_read, writes_member
+from tablewright.masters.sas.log import accesses
+from tablewright.masters.sas.program import members_read, writes_member
 
 LOG_WINDOW = timedelta(hours=6)
 

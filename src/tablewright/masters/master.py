@@ -13,11 +13,11 @@ from tablewright.masters.config import MasterConfig, load_config
 from tablewright.masters.progress import Progress, silent
 
 if TYPE_CHECKING:
+    from tablewright.api.store import Store
     from tablewright.masters.backfill import Backfill
     from tablewright.masters.lift import Lift
     from tablewright.masters.snapshot import Snapshot
     from tablewright.storage.database import Database
-    from tablewright.store.store import Store
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from tablewright.corrections.values import spelled
 from tablewright.declarations.types import FLOATS
-from tablewright.masters.landing import Landing
 from tablewright.masters.progress import Progress
+from tablewright.masters.staging_table import Landing
 
 SAMPLE_ROWS = 100
 _ORDERED = ("double", "real", "date", "smallint", "integer", "bigint")

@@ -14,10 +14,10 @@ from typing import Any
 from tablewright.errors import DefinitionError, Error, MasterError
 from tablewright.masters.config import MasterConfig
 from tablewright.masters.conversion import convert
-from tablewright.masters.frozen import META_FORMAT, Frozen, meta_path, sha256
 from tablewright.masters.keys import key_verdicts
 from tablewright.masters.lineage import trace
 from tablewright.masters.progress import Progress, silent
+from tablewright.masters.snapshot_file import META_FORMAT, Frozen, meta_path, sha256
 
 _BUILD_SUFFIXES = (".sas7bdat", ".xpt", ".parquet", ".csv")
 _MISSING_SUFFIX = ".missing.parquet"

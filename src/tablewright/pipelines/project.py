@@ -12,28 +12,28 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from tablewright.declarations.durations import Duration, positive_seconds
 from tablewright.declarations.names import fold, suggestion
 from tablewright.errors import DefinitionError, NotFoundError, PipelineError
-from tablewright.pipelines import forecast
-from tablewright.pipelines.command import Command
-from tablewright.pipelines.graph import Graph
+from tablewright.ledger.history import History
+from tablewright.ledger.ledger import Ledger
+from tablewright.pipelines.definition.graph import Graph
+from tablewright.pipelines.definition.importer import PACKAGE
+from tablewright.pipelines.definition.loader import BuildError, Declarations
+from tablewright.pipelines.definition.nodes import Node, PipelineNode
+from tablewright.pipelines.definition.parameters import Resources
+from tablewright.pipelines.definition.settings import Settings, read_settings
 from tablewright.pipelines.listing import Listing
-from tablewright.pipelines.loading import BuildError, Declarations
-from tablewright.pipelines.modules import PACKAGE
-from tablewright.pipelines.nodes import Node, PipelineNode
-from tablewright.pipelines.outcomes import Run
-from tablewright.pipelines.parameters import Resources
-from tablewright.pipelines.settings import Settings, read_settings
-from tablewright.pipelines.workshop import RehearsalWorkshop, Workshop
-from tablewright.schedule.history import History
+from tablewright.pipelines.status import forecast
+from tablewright.pipelines.status.outcomes import Run
+from tablewright.pipelines.tick.command import Command
+from tablewright.pipelines.tick.services import RehearsalWorkshop, Workshop
 from tablewright.schedule.instants import Moment, midnight, parse_instant, parse_moment
-from tablewright.schedule.ledger import Ledger
 
 if TYPE_CHECKING:
+    from tablewright.api.store import Store
     from tablewright.declarations.derived import Derived
     from tablewright.declarations.table import Table
-    from tablewright.pipelines import overview
-    from tablewright.pipelines.plans import Plan
-    from tablewright.pipelines.standing import PipelineStanding, Standing
-    from tablewright.store.store import Store
+    from tablewright.pipelines.execute.plan_run import Plan
+    from tablewright.pipelines.status import overview
+    from tablewright.pipelines.status.summary import PipelineStanding, Standing
 
 PipelineName = str | Callable[..., Any]
 _DEFAULT_RUNS = 10
@@ -178,7 +178,7 @@ class Project:
 
     def rewind(self, now: Moment | None = None) -> list[str]:
         """Take back the slots that a tick with a future time used up. Names the pipelines."""
-        from tablewright.pipelines.rewinding import rewind
+        from tablewright.pipelines.tick.rewind import rewind
 
         instant = _instant(now)
         with Ledger(self.settings.location, "rewind", instant) as ledger:
@@ -186,7 +186,7 @@ class Project:
 
     def doubts(self) -> list[BuildError]:
         """What builds but looks wrong, such as a parameter that nothing declared fills."""
-        from tablewright.pipelines.doubts import doubts
+        from tablewright.pipelines.definition.lint import doubts
 
         return doubts(self.graph)
 
@@ -203,8 +203,8 @@ class Project:
 
         Inputs whose return value it takes are invoked. The pipeline itself is not run.
         """
-        from tablewright.pipelines.board import Claim
-        from tablewright.pipelines.execution import debug
+        from tablewright.pipelines.execute.execution import debug
+        from tablewright.pipelines.tick.state import Claim
 
         node = self._node(pipeline)
         values: dict[Node, Any] = {}
@@ -226,25 +226,25 @@ class Project:
 
     def schedule(self) -> Listing[overview.Scheduled]:
         """Each pipeline's file and keywords."""
-        from tablewright.pipelines.overview import schedule
+        from tablewright.pipelines.status.overview import schedule
 
         return schedule(self.graph)
 
     def network(self) -> Listing[overview.Edge]:
         """The edges between pipelines and tables."""
-        from tablewright.pipelines.overview import network
+        from tablewright.pipelines.status.overview import network
 
         return network(self.graph)
 
     def flags(self) -> Listing[overview.Flag]:
         """One entry for each pipeline and flag."""
-        from tablewright.pipelines.overview import flags
+        from tablewright.pipelines.status.overview import flags
 
         return flags(self.graph)
 
     def standing(self, now: Moment | None = None) -> Standing:
         """The last tick's time, the standing problems, and the state of pipelines and tables."""
-        from tablewright.pipelines.standing import standing
+        from tablewright.pipelines.status.summary import standing
 
         return standing(self.graph, self.settings, _instant(now))
 
@@ -282,7 +282,7 @@ class Project:
         end: Moment | None = None,
     ) -> Listing[overview.SlotUsage]:
         """The coming runs by UTC minute, hour, weekday, day or month; empty slots too."""
-        from tablewright.pipelines.overview import slot_usage
+        from tablewright.pipelines.status.overview import slot_usage
 
         seconds = self._tick(tick)
         if seconds is None:

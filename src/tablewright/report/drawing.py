@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from tablewright.pipelines.nodes import Node, reachable
-from tablewright.pipelines.overview import kind_of
+from tablewright.pipelines.definition.nodes import Node, reachable
+from tablewright.pipelines.status.overview import kind_of
 from tablewright.report.words import tone, urgency
 
 BOX_HEIGHT = 28

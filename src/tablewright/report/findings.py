@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from tablewright.declarations.names import fold
 from tablewright.declarations.wording import counted
-from tablewright.pipelines.health import Problem
-from tablewright.pipelines.nodes import Node, reachable
+from tablewright.pipelines.definition.nodes import Node, reachable
 from tablewright.pipelines.project import Project
-from tablewright.pipelines.standing import Standing
+from tablewright.pipelines.status.health import Problem
+from tablewright.pipelines.status.summary import Standing
 from tablewright.report.tables import StoreView, TableView
 from tablewright.report.words import TONES, Tone, distance
 

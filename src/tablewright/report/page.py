@@ -15,8 +15,8 @@ from tablewright.declarations.names import fold
 from tablewright.declarations.wording import counted
 from tablewright.errors import DataError, DefinitionError, LimitError
 from tablewright.formats.export import replacing
+from tablewright.pipelines.definition.nodes import Node
 from tablewright.pipelines.listing import printable
-from tablewright.pipelines.nodes import Node
 from tablewright.pipelines.project import Project
 from tablewright.report import words
 from tablewright.report.drawing import BOX_HEIGHT, drawings

@@ -11,12 +11,12 @@ from datetime import datetime
 from statistics import median
 
 from tablewright.declarations.wording import counted
-from tablewright.pipelines.overview import Scheduled
+from tablewright.ledger.history import History, RunRecord
 from tablewright.pipelines.project import Project
-from tablewright.pipelines.standing import Standing
+from tablewright.pipelines.status.overview import Scheduled
+from tablewright.pipelines.status.summary import Standing
 from tablewright.report.swimlanes import Swimlane, swimlane
 from tablewright.report.words import urgency
-from tablewright.schedule.history import History, RunRecord
 
 
 @dataclass

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from tablewright.schedule.records import TableEvent
+from tablewright.ledger.records import TableEvent
 
 ACTIONS = {
     "clear": "clear",

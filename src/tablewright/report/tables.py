@@ -9,21 +9,21 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
+from tablewright.api.store import Store
 from tablewright.corrections.base import is_enabled
 from tablewright.corrections.corrections import Corrections
 from tablewright.declarations.conditions import from_json
 from tablewright.declarations.names import fold
-from tablewright.derived import records
-from tablewright.derived.contracts.upkeep import standing as contract_standing
 from tablewright.errors import Error
 from tablewright.pipelines.project import Project
-from tablewright.pipelines.standing import Standing
+from tablewright.pipelines.status.summary import Standing
+from tablewright.refresh import records
+from tablewright.refresh.enforcement.upkeep import standing as contract_standing
 from tablewright.report.words import urgency
 from tablewright.storage.commits import Counts, read_log
 from tablewright.storage.releases import Release, releases
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
-from tablewright.store.store import Store
 
 
 class Version(NamedTuple):
@@ -123,7 +123,7 @@ def _describe(table: TableView, snap: Snapshot, stored: StoredTable, limit: int)
         table.state = "ok"
 
 
-def _derived_state(table: TableView, snap: Snapshot, record: records.Record) -> str:
+def _derived_state(table: TableView, snap: Snapshot, record: records.DerivedRecord) -> str:
     """Ticks note states in the ledger, which knows nothing of a write or a refresh by hand."""
     if table.state not in ("ok", "new", "quarantined"):
         return table.state

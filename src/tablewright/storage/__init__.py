@@ -1,0 +1,1 @@
+"""Versioned tables: commits, the diff, history, releases, schema change and erasure."""

@@ -8,7 +8,7 @@ from itertools import groupby
 
 from tablewright.contracts.watermark import Watermark
 from tablewright.declarations.conditions import ArrivesWithin
-from tablewright.engines.session import Relation
+from tablewright.engines.base import Relation
 from tablewright.storage.tables import Column, StoredTable
 
 # The latest times of this many days of each commit are enough to move the watermark.

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Mapping
 
+from tablewright.engines.base import Session
 from tablewright.engines.location import CATALOG_SCHEMA
-from tablewright.engines.session import Session
 from tablewright.errors import StoreError
 
 FORMAT = 1

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from tablewright.engines.session import Session
+from tablewright.engines.base import Session
 from tablewright.errors import StoreError
 from tablewright.storage import catalog
 from tablewright.storage.indexes import keep_indexes
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
-from tablewright.storage.transaction import Tally, Transaction
+from tablewright.storage.transaction import TableChange, Transaction
 
 
 class Counts(NamedTuple):
@@ -76,7 +76,7 @@ def seal(tx: Transaction) -> None:
         catalog.write_entries(tx.session, tx.unsaved)
 
 
-def _enforce_checks(tx: Transaction, written: list[tuple[StoredTable, Tally]]) -> None:
+def _enforce_checks(tx: Transaction, written: list[tuple[StoredTable, TableChange]]) -> None:
     # Any table may be the parent in another's check. Checking imports sqlglot, so look first.
     if not written or not tx.any_table_has("checks"):
         return
@@ -87,7 +87,9 @@ def _enforce_checks(tx: Transaction, written: list[tuple[StoredTable, Tally]]) -
             tx.remarks.append(f"{table.name}: forced past {condition}")
 
 
-def _log(tx: Transaction, written: list[tuple[StoredTable, Tally]], previous: str | None) -> str:
+def _log(
+    tx: Transaction, written: list[tuple[StoredTable, TableChange]], previous: str | None
+) -> str:
     if tx.token is not None and (version := tx.committed(tx.token)) is not None:
         raise StoreError(f"This work was already committed, as version {version}.")
     # Times never run backwards, whatever the clocks do, so that `at=` finds one version.
@@ -106,7 +108,7 @@ def _log(tx: Transaction, written: list[tuple[StoredTable, Tally]], previous: st
     return time.isoformat()
 
 
-def _counts(tx: Transaction, table: StoredTable, tally: Tally) -> Counts:
+def _counts(tx: Transaction, table: StoredTable, tally: TableChange) -> Counts:
     changed = tally.changed if tally.writes <= 1 else None
     if not (table.key and tally.rows_in and tally.rows_out):
         changed = 0
@@ -120,7 +122,7 @@ def _counts(tx: Transaction, table: StoredTable, tally: Tally) -> Counts:
     return Counts(tally.rows_in - changed, changed, tally.rows_out - changed)
 
 
-def _cancel_returned_rows(tx: Transaction, table: StoredTable, tally: Tally) -> None:
+def _cancel_returned_rows(tx: Transaction, table: StoredTable, tally: TableChange) -> None:
     """A row that one write removed and a later one put back has not changed."""
     session, dialect = tx.session, tx.dialect
     names = ", ".join(column.physical for column in table.columns)

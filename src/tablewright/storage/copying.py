@@ -5,9 +5,9 @@ import os
 import shutil
 from pathlib import Path
 
+from tablewright.engines.base import Session
+from tablewright.engines.duckdb.engine import DuckDBEngine
 from tablewright.engines.location import Location
-from tablewright.engines.session import Session
-from tablewright.engines.shared_file import DuckDBEngine
 from tablewright.errors import StoreError
 from tablewright.formats.sources import read_rows
 from tablewright.storage import catalog

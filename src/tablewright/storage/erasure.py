@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 from tablewright.declarations.names import unused_name
-from tablewright.engines.session import Relation
+from tablewright.engines.base import Relation
 from tablewright.storage import writes
 from tablewright.storage.former_columns import as_today, readings
 from tablewright.storage.releases import mark_amended, releases

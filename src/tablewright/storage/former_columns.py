@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from tablewright.declarations.names import fold
 from tablewright.declarations.types import FLOATS, decimal_digits
-from tablewright.engines.duckdb import scratch
+from tablewright.engines.base import Session
+from tablewright.engines.duckdb.session import scratch
 from tablewright.engines.rows import Rows
-from tablewright.engines.session import Session
 from tablewright.storage.tables import Column, StoredTable
 
 

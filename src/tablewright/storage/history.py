@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tablewright.declarations.names import unused_name
 from tablewright.engines.dialect import Dialect
-from tablewright.storage.deltas import Delta
+from tablewright.storage.changesets import Changeset
 from tablewright.storage.diff import net_rows
 from tablewright.storage.reads import changes_sql, select_list
 from tablewright.storage.releases import Release
@@ -14,7 +14,7 @@ from tablewright.storage.tables import Column, StoredTable
 OPEN = 2_147_483_647
 
 
-class Listing(NamedTuple):
+class SortedQuery(NamedTuple):
     """A query, the names and types of its columns, and how to sort it."""
 
     sql: str
@@ -22,7 +22,7 @@ class Listing(NamedTuple):
     order: Sequence[str]
 
 
-def changes(table: StoredTable, dialect: Dialect, since: int, until: int | None) -> Listing:
+def changes(table: StoredTable, dialect: Dialect, since: int, until: int | None) -> SortedQuery:
     """The net change, under a `change` column: added, removed, or a key's before and after."""
     layout = table.layout_at(until)
     sign = unused_name("sign", layout.types)
@@ -31,7 +31,7 @@ def changes(table: StoredTable, dialect: Dialect, since: int, until: int | None)
     return _labelled(dialect, net, layout.types, layout.key, sign)
 
 
-def pending_changes(table: StoredTable, dialect: Dialect, delta: Delta) -> Listing:
+def pending_changes(table: StoredTable, dialect: Dialect, delta: Changeset) -> SortedQuery:
     """What a delta would do, in the shape of `changes`."""
     sign = unused_name("sign", table.types)
     selected = f"select {select_list(table, dialect, table.columns)}"
@@ -44,7 +44,7 @@ def pending_changes(table: StoredTable, dialect: Dialect, delta: Delta) -> Listi
     return _labelled(dialect, " union all ".join(parts), table.types, table.key, sign)
 
 
-def by_version(table: StoredTable, dialect: Dialect) -> Listing:
+def by_version(table: StoredTable, dialect: Dialect) -> SortedQuery:
     """Each stored row, valid from `valid_from` up to but not including `valid_to`."""
     columns = _all_columns(table)
     types = {column.name: column.type for column in columns}
@@ -52,7 +52,7 @@ def by_version(table: StoredTable, dialect: Dialect) -> Listing:
     selected = (
         f"select {select_list(table, dialect, columns)}, t.valid_from as {dialect.quote(start)}"
     )
-    return Listing(
+    return SortedQuery(
         f"{selected}, t.valid_to as {dialect.quote(end)} from {table.past} t union all "
         f"{selected}, null from {table.current} t",
         types | {start: "bigint", end: "bigint"},
@@ -60,7 +60,7 @@ def by_version(table: StoredTable, dialect: Dialect) -> Listing:
     )
 
 
-def by_release(table: StoredTable, dialect: Dialect, releases: Sequence[Release]) -> Listing:
+def by_release(table: StoredTable, dialect: Dialect, releases: Sequence[Release]) -> SortedQuery:
     """Each row with the first and last release that has it, as ordinals."""
     columns = _all_columns(table)
     names = ", ".join(column.physical for column in columns)
@@ -86,7 +86,7 @@ def by_release(table: StoredTable, dialect: Dialect, releases: Sequence[Release]
     )
     types = {column.name: column.type for column in columns}
     start, end = unused_name("ValidFromVersion", types), unused_name("ValidToVersion", types)
-    return Listing(
+    return SortedQuery(
         f"select {select_list(table, dialect, columns)}, "
         f"min(ordinal) filter (where enters) as {dialect.quote(start)}, "
         f"coalesce(min(ordinal - 1) filter (where not enters), {OPEN}) as {dialect.quote(end)} "
@@ -98,14 +98,14 @@ def by_release(table: StoredTable, dialect: Dialect, releases: Sequence[Release]
 
 def _labelled(
     dialect: Dialect, signed: str, types: dict[str, str], key: Sequence[str], sign: str
-) -> Listing:
+) -> SortedQuery:
     label, weight = unused_name("change", types), dialect.quote(sign)
     paired, copies = "false", dialect.repeat(f"abs({weight})")
     if key:
         keys = ", ".join(map(dialect.quote, key))
         across = f"over (partition by {keys})"
         paired = f"min({weight}) {across} < 0 and max({weight}) {across} > 0"
-    return Listing(
+    return SortedQuery(
         f"select case when {paired} then case when {weight} > 0 then 'after' else 'before' end "
         f"when {weight} > 0 then 'added' else 'removed' end as {dialect.quote(label)}, "
         f"{', '.join(f's.{dialect.quote(name)}' for name in types)} from ({signed}) s {copies}",

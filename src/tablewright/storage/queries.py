@@ -10,9 +10,9 @@ from sqlglot.errors import TokenError
 
 from tablewright.declarations.names import fold
 from tablewright.engines.dialect import DUCKDB, quote
-from tablewright.engines.duckdb import scratch
-from tablewright.engines.translation import parse, render
+from tablewright.engines.duckdb.session import scratch
 from tablewright.errors import DefinitionError, NotFoundError, QueryError
+from tablewright.sql.parse import parse, render
 from tablewright.storage.reads import rows_sql
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
@@ -20,22 +20,22 @@ from tablewright.storage.tables import StoredTable
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
 
-class Query(NamedTuple):
+class BoundQuery(NamedTuple):
     """The engine's SQL, with its columns where the engine cannot be left to type them."""
 
     sql: str
     columns: dict[str, str] | None
 
 
-def query(snap: Snapshot, sql: str, params: Parameters, version: int | None) -> Query:
+def query(snap: Snapshot, sql: str, params: Parameters, version: int | None) -> BoundQuery:
     tree = parse(_bind(sql, params))
     if not isinstance(tree, exp.Query | exp.Values) or tree.find(exp.DML, exp.DDL, exp.Into):
         raise DefinitionError("Only a SELECT can be run here. Change tables through their writes.")
     bound = _Bound(snap, tree, version)
     if snap.dialect is DUCKDB:
-        return Query(bound.for_engine(), None)
+        return BoundQuery(bound.for_engine(), None)
     columns = scratch().describe(bound.without_rows())
-    return Query(bound.for_engine(), columns)
+    return BoundQuery(bound.for_engine(), columns)
 
 
 def predicate(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from tablewright.engines.session import Relation, Session
+from tablewright.engines.base import Relation, Session
 from tablewright.errors import DefinitionError
 from tablewright.storage.tables import Column, StoredTable
 
@@ -16,7 +16,7 @@ _MOST_LITERALS = 500
 
 
 @dataclass(frozen=True)
-class Scope:
+class ReplaceScope:
     """`where` reads physical columns under the alias `t`."""
 
     where: str
@@ -25,7 +25,9 @@ class Scope:
     from_rows: bool = False
 
 
-def resolve_scope(session: Session, table: StoredTable, new: str, scope: ScopeLike) -> Scope | None:
+def resolve_scope(
+    session: Session, table: StoredTable, new: str, scope: ScopeLike
+) -> ReplaceScope | None:
     """`new` selects the incoming rows under physical names."""
     if scope is None:
         return None
@@ -36,14 +38,14 @@ def resolve_scope(session: Session, table: StoredTable, new: str, scope: ScopeLi
             _listed(session, table, [table.column(name)], [{name: v} for v in _several(values)])
             for name, values in scope.items()
         ]
-        return Scope(" and ".join(parts), table.select(scope))
+        return ReplaceScope(" and ".join(parts), table.select(scope))
     items: list[Any] = _several(scope)
     if not items:
-        return Scope("false", ())
+        return ReplaceScope("false", ())
     if all(isinstance(item, str) for item in items):
         columns = table.select(items)
         groups = session.temp(f"select distinct {_names(columns)} from ({new}) q")
-        return Scope(_among(session, columns, groups), columns, from_rows=True)
+        return ReplaceScope(_among(session, columns, groups), columns, from_rows=True)
     if not all(
         isinstance(item, Mapping) and item and item.keys() == items[0].keys() for item in items
     ):
@@ -52,7 +54,7 @@ def resolve_scope(session: Session, table: StoredTable, new: str, scope: ScopeLi
             "column, or a list of dicts that all name the same columns."
         )
     columns = table.select(items[0])
-    return Scope(_listed(session, table, columns, items), columns)
+    return ReplaceScope(_listed(session, table, columns, items), columns)
 
 
 def _several(values: Any) -> list[Any]:

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from itertools import pairwise
 
 from tablewright.declarations.types import decimal_digits
-from tablewright.engines.session import Session
+from tablewright.engines.base import Session
 from tablewright.storage.tables import StoredTable
 
 ROWS_PER_SLICE = 4_000_000

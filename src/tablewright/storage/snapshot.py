@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tablewright.declarations.names import fold, suggestion, table_name
-from tablewright.engines.session import Session
+from tablewright.engines.base import Session
 from tablewright.errors import NotFoundError
 from tablewright.storage.catalog import COMMITS, NOTES
 from tablewright.storage.tables import Head, StoredTable, parse_table

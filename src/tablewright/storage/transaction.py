@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from tablewright.declarations.names import fold
-from tablewright.engines.session import Session
+from tablewright.engines.base import Session
 from tablewright.storage import catalog
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import Head, StoredTable
 
 
 @dataclass
-class Tally:
+class TableChange:
     """What this transaction has done to one table so far."""
 
     name: str
@@ -46,7 +46,7 @@ class Transaction(Snapshot):
         self.message = message
         self.run = run
         self.token = token
-        self.tallies: dict[int, Tally] = {}
+        self.tallies: dict[int, TableChange] = {}
         self.unsaved: dict[str, str | None] = {}
         # Remarks for the commit log, such as a forced write.
         self.remarks: list[str] = []
@@ -85,8 +85,8 @@ class Transaction(Snapshot):
             self._constants[version] = f"getvariable('{name}')"
         return self._constants[version]
 
-    def tally(self, table: StoredTable) -> Tally:
-        return self.tallies.setdefault(table.id, Tally(table.name))
+    def tally(self, table: StoredTable) -> TableChange:
+        return self.tallies.setdefault(table.id, TableChange(table.name))
 
     def set_entry(self, key: str, value: Any) -> None:
         """Keep a JSON document with this commit; None removes it."""

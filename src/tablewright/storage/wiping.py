@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from tablewright.engines.shared_file import DuckDBEngine
+from tablewright.engines.duckdb.engine import DuckDBEngine
 from tablewright.storage import catalog
 from tablewright.storage.copying import put_in_place
 from tablewright.storage.database import Database

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from tablewright.declarations.names import unused_name
+from tablewright.engines.base import Relation
 from tablewright.engines.dialect import Dialect
-from tablewright.engines.session import Relation
 from tablewright.errors import StoreError
-from tablewright.storage import deltas
+from tablewright.storage import changesets
 from tablewright.storage.commits import Counts
 from tablewright.storage.reads import select_list
 from tablewright.storage.scopes import ScopeLike
@@ -37,15 +37,15 @@ class Write:
 def replace(
     tx: Transaction, table: StoredTable, relation: Relation, scope: ScopeLike = None
 ) -> Write:
-    return apply(tx, table, deltas.replacing(tx.session, table, relation, scope))
+    return apply(tx, table, changesets.replacing(tx.session, table, relation, scope))
 
 
 def upsert(tx: Transaction, table: StoredTable, relation: Relation) -> Write:
-    return apply(tx, table, deltas.upserting(tx.session, table, relation))
+    return apply(tx, table, changesets.upserting(tx.session, table, relation))
 
 
 def insert(tx: Transaction, table: StoredTable, relation: Relation) -> Write:
-    return apply(tx, table, deltas.inserting(tx.session, table, relation))
+    return apply(tx, table, changesets.inserting(tx.session, table, relation))
 
 
 def delete(tx: Transaction, table: StoredTable, where: str) -> Write:
@@ -63,10 +63,10 @@ def apply_signed(
         f"{tx.dialect.cast(f'q.{quote(c.name)}', c.type)} as {c.physical}" for c in table.columns
     )
     signed = f"select {named}, q.{quote(weight_column)} as weight from {relation.sql} q"
-    return apply(tx, table, deltas.netting(tx.session, table, signed))
+    return apply(tx, table, changesets.netting(tx.session, table, signed))
 
 
-def apply(tx: Transaction, table: StoredTable, delta: deltas.Delta) -> Write:
+def apply(tx: Transaction, table: StoredTable, delta: changesets.Changeset) -> Write:
     added, changed, removed = delta.counts
     left = arrived = 0
     if changed + removed:

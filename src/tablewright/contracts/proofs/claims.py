@@ -15,7 +15,6 @@ from tablewright.contracts.proofs.outline import Outline
 from tablewright.contracts.proofs.rows import Relations, Row, Scope
 from tablewright.contracts.proofs.terms import Model, Term, Unmodelled, is_exact
 from tablewright.contracts.proofs.totals import Total, traced
-from tablewright.contracts.syntax import bare
 from tablewright.declarations.conditions import (
     Condition,
     Conserves,
@@ -25,6 +24,7 @@ from tablewright.declarations.conditions import (
     Unique,
 )
 from tablewright.declarations.names import fold
+from tablewright.sql.analysis import bare
 
 _z3 = threading.Lock()  # Its context is not safe to share between threads.
 

@@ -28,8 +28,8 @@ from tablewright.contracts.proofs.terms import (
     real,
     scale_of,
 )
-from tablewright.contracts.syntax import is_repeatable
 from tablewright.declarations.types import FLOATS
+from tablewright.sql.analysis import is_repeatable
 
 _MOST_ROWS = 2**46
 _MOST_COMPARED_TOTALS = 4

@@ -11,9 +11,9 @@ from tablewright.contracts.facts import Facts
 from tablewright.contracts.proofs.outline import group_keys, sources
 from tablewright.contracts.proofs.rows import Relations, Scope
 from tablewright.contracts.proofs.terms import Unmodelled, has_twins, is_exact, same
-from tablewright.contracts.syntax import aggregate_calls, bare, conjuncts, is_repeatable
 from tablewright.declarations.conditions import Unique
 from tablewright.declarations.names import fold
+from tablewright.sql.analysis import aggregate_calls, bare, conjuncts, is_repeatable
 
 
 def is_unique(relations: Relations, node: exp.Expr, known: Set[int]) -> bool:

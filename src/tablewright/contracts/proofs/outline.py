@@ -12,9 +12,9 @@ from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from tablewright.contracts.facts import Facts, Query
 from tablewright.contracts.proofs.terms import Unmodelled
-from tablewright.contracts.syntax import aggregate_calls, bare, function_kind, own_nodes
 from tablewright.declarations.names import fold, table_name
-from tablewright.engines.translation import parse
+from tablewright.sql.analysis import aggregate_calls, bare, function_kind, own_nodes
+from tablewright.sql.parse import parse
 
 _ORDERING = "with_ order limit offset"
 _UNDERSTOOD: dict[type[exp.Expr], str] = {

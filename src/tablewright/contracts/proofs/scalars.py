@@ -31,8 +31,8 @@ from tablewright.contracts.proofs.terms import (
     real,
     same,
 )
-from tablewright.contracts.syntax import conjuncts, function_kind, is_repeatable
 from tablewright.declarations.types import FLOATS
+from tablewright.sql.analysis import conjuncts, function_kind, is_repeatable
 
 _COMPARISONS: dict[type[exp.Expr], Callable[[Term, Term], Term]] = {
     exp.EQ: operator.eq,

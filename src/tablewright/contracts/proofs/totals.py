@@ -11,7 +11,7 @@ from tablewright.contracts.proofs.keys import Agreement
 from tablewright.contracts.proofs.outline import group_keys, is_cut, sources
 from tablewright.contracts.proofs.rows import Relations
 from tablewright.contracts.proofs.terms import Unmodelled, is_exact
-from tablewright.contracts.syntax import bare
+from tablewright.sql.analysis import bare
 
 
 @dataclass(frozen=True)

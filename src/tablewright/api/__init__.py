@@ -1,0 +1,1 @@
+"""The public `Store` and its table handles."""

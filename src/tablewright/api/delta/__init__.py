@@ -1,0 +1,1 @@
+"""Delta Lake tables as the source or the sink of a table."""

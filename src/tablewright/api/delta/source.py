@@ -1,0 +1,167 @@
+"""Mirroring a Delta table: through its change feed where that works, and otherwise by diff."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from copy import copy
+from typing import TYPE_CHECKING, Any
+
+from tablewright.api.declare import written, written_table
+from tablewright.declarations.names import fold, unused_name
+from tablewright.declarations.table import Table
+from tablewright.engines.rows import Rows
+from tablewright.errors import DataError, LockError, NotFoundError, RefreshError, StoreError
+from tablewright.formats.delta import Conflict, DeltaFolder
+from tablewright.formats.sources import read_rows
+from tablewright.refresh.report import RefreshReport, SinkWrite, SourceChange, StageRefresh
+from tablewright.storage import writes
+from tablewright.storage.key_checks import require_sound_key
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
+from tablewright.storage.writes import Write
+
+if TYPE_CHECKING:
+    from tablewright.api.store import Store
+
+
+def mirror(store: Store, declaration: Table) -> StageRefresh:
+    """Make the table equal its source. What was read is recorded in the same commit."""
+    if declaration.columns is None and declaration.extra is None:
+        declaration = copy(declaration)
+        declaration.extra = "add"
+    store.table(declaration)
+    return _Mirror(store, declaration).refresh()
+
+
+class _Mirror:
+    def __init__(self, store: Store, declaration: Table) -> None:
+        self._store = store
+        self._declaration = declaration
+        self._entry = f"delta/{fold(declaration.name)}"
+        # The record is read before the source, so that the source is never the older of the two.
+        with store.database.read() as snap:
+            self._table = snap.find(declaration.name)
+            self._seen: dict[str, Any] | None = snap.entry(self._entry)
+            self._head = self._own_version(snap)
+        self._folder = DeltaFolder(declaration.source)
+        if not self._folder.exists:
+            raise NotFoundError(
+                f"There is no Delta table at {declaration.source}. {declaration.name} is unchanged."
+            )
+        self._options = self._table.options if self._table else declaration.options()
+        self._message = f"{declaration.source} at version {self._folder.version}"
+
+    def refresh(self) -> StageRefresh:
+        reason = self._reason_to_compare()
+        if reason is None and self._seen and self._seen["version"] == self._folder.version:
+            return self._report("unchanged", "", Write(self._head or 0, 0, 0, 0))
+        if reason is None:
+            reason = self._reason_against_feed()
+        if reason is None:
+            try:
+                return self._report("incremental", "the change feed", self._follow_feed())
+            except (Conflict, LockError):
+                raise
+            except RefreshError:
+                reason = "the change feed cannot be read, as after a vacuum"
+            except (DataError, StoreError):
+                # The fault may be in a row that is gone again. If not, the diff reports it.
+                reason = "the change feed does not fit the table"
+        return self._report("full", reason, self._compare())
+
+    def _reason_to_compare(self) -> str | None:
+        if self._seen is None:
+            return "first refresh"
+        if (
+            self._seen["id"] != self._folder.identity
+            or self._seen["version"] > self._folder.version
+        ):
+            return "the Delta table was recreated"
+        if self._seen["head"] != self._head:
+            return "the table was written to since it was mirrored"
+        return None
+
+    def _reason_against_feed(self) -> str | None:
+        if not self._folder.has_feed:
+            return "the Delta table has no change feed"
+        if self._seen and self._seen["schema"] != self._schema():
+            return "the Delta table's columns changed"
+        return "the table has a tolerance" if self._options.get("tolerance") else None
+
+    def _compare(self) -> Write:
+        with self._read(self._folder.rows(), {}) as rows, self._writing(rows) as tx:
+            write = self._store.table(self._declaration).replace(rows)
+            self._record(tx)
+        return write
+
+    def _follow_feed(self) -> Write:
+        assert self._seen is not None and self._table is not None
+        weight = unused_name("weight", [*self._table.types, *self._folder.schema.names])
+        changes = self._folder.changes(self._seen["version"], weight)
+        with self._read(changes, {weight: "integer"}) as rows, self._writing(rows) as tx:
+            table = tx.table(self._declaration.name)
+            base = written_table(tx, table)
+            write = writes.apply_signed(tx, base, tx.session.stage(rows), weight)
+            if base.key and (write.added or write.changed):
+                require_sound_key(tx.session, base, _sharing_new_keys(tx, base))
+            written(tx, table)
+            self._record(tx)
+        return write
+
+    def _read(self, batches: object, more: dict[str, str]) -> AbstractContextManager[Rows]:
+        return read_rows(
+            batches,
+            columns=(self._table.types if self._table else {}) | more,
+            extra=self._options.get("extra", "error") if self._table else "add",
+            table=self._declaration.name,
+            private=bool(self._options.get("corrections")),
+        )
+
+    @contextmanager
+    def _writing(self, rows: Rows) -> Iterator[Transaction]:
+        with self._store.database.write(message=self._message, rows=[rows]) as tx:
+            if tx.entry(self._entry) != self._seen or self._own_version(tx) != self._head:
+                raise Conflict(f"Another writer keeps changing {self._declaration.name}.")
+            yield tx
+
+    def _record(self, tx: Transaction) -> None:
+        source = {"id": self._folder.identity, "version": self._folder.version}
+        tx.set_entry(
+            self._entry, source | {"schema": self._schema(), "head": self._own_version(tx)}
+        )
+
+    def _own_version(self, snap: Snapshot) -> int | None:
+        table = snap.find(self._declaration.name)
+        return written_table(snap, table).head.version if table else None
+
+    def _schema(self) -> str:
+        columns = [(field.name, str(field.type)) for field in self._folder.schema]
+        return hashlib.sha256(repr(columns).encode()).hexdigest()
+
+    def _report(self, strategy: str, reason: str, write: Write) -> StageRefresh:
+        rows_in, rows_out = write.added + write.changed, write.removed + write.changed
+        since = self._seen["version"] if self._seen else None
+        source = str(self._declaration.source)
+        change = SourceChange(source, since, self._folder.version, rows_in, rows_out)
+        mode = "created" if self._seen is None else "merge" if write else "skipped"
+        return StageRefresh(
+            self._declaration.name,
+            transform=source,
+            strategy=strategy,
+            reason=reason,
+            report=RefreshReport([change], strategy, reason),
+            write=SinkWrite(mode, write.version, rows_in, rows_out),
+        )
+
+
+def _sharing_new_keys(tx: Transaction, table: StoredTable) -> str:
+    """The rows that just arrived, and any older ones with their keys. Delta enforces no key."""
+    key = ", ".join(column.physical for column in table.key_columns)
+    new = f"{table.current} where valid_from = {tx.next_version}"
+    return (
+        f"select * from {new} union all select * from {table.current} "
+        f"where valid_from < {tx.next_version} and ({key}) in (select {key} from {new})"
+    )

@@ -1,0 +1,225 @@
+"""A table handle: the writes, on top of the reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from tablewright.api.declare import declare, extend, require_plain, written, written_table
+from tablewright.api.reader import TableReader, fetch_listing
+from tablewright.declarations.table import Names, Table
+from tablewright.engines.base import Relation
+from tablewright.errors import DefinitionError, SchemaError
+from tablewright.storage import changesets, history, writes
+from tablewright.storage.commits import Counts
+from tablewright.storage.releases import Moment, resolve_version
+from tablewright.storage.scopes import ScopeLike
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
+from tablewright.storage.writes import Write
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from tablewright.api.purge import Purge
+    from tablewright.api.store import Store
+    from tablewright.declarations.conditions import Conditions
+    from tablewright.engines.rows import Rows
+    from tablewright.storage.queries import Parameters
+
+
+@dataclass(frozen=True)
+class Diff:
+    """What a `replace` would do. `rows` has the shape of `changes`. False if nothing."""
+
+    added: int
+    changed: int
+    removed: int
+    rows: pa.Table = field(repr=False)
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.changed or self.removed)
+
+    def __str__(self) -> str:
+        return str(Counts(self.added, self.changed, self.removed))
+
+
+class TableHandle(TableReader):
+    """One table of a store. Each write is a commit, unless it is inside a transaction.
+
+    `message` goes to the log. `force=True` overrides a `tw.no_drop` check once, which is logged.
+    """
+
+    def __init__(self, store: Store, declaration: Table) -> None:
+        super().__init__(store.database, declaration.name)
+        self._store = store
+        self._declaration = declaration
+
+    def replace(
+        self, rows: Any, scope: ScopeLike = None, *, message: str | None = None, force: bool = False
+    ) -> Write:
+        """Make the table equal `rows`, or only the part of it that `scope` names.
+
+        `scope={"week": weeks}` covers those values, emptying any that has no rows;
+        `scope=["country", "year"]` covers the groups that occur in `rows`; and a list of dicts
+        covers exactly those combinations.
+        """
+        return self._load("replace", partial(writes.replace, scope=scope), rows, message, force)
+
+    def insert(self, rows: Any, *, message: str | None = None, force: bool = False) -> Write:
+        """Add rows. A key that is already there is an error."""
+        return self._load("insert", writes.insert, rows, message, force)
+
+    def upsert(self, rows: Any, *, message: str | None = None, force: bool = False) -> Write:
+        """Add rows with new keys, and change those whose keys are there."""
+        return self._load("upsert", writes.upsert, rows, message, force)
+
+    def delete(
+        self,
+        where: str,
+        params: Parameters = None,
+        *,
+        message: str | None = None,
+        force: bool = False,
+    ) -> Write:
+        """Remove the rows for which `where` is true. They stay in the history."""
+        return self._remove("delete", where, params, message, force)
+
+    def keep(
+        self,
+        where: str,
+        params: Parameters = None,
+        *,
+        message: str | None = None,
+        force: bool = False,
+    ) -> Write:
+        """Remove the rows for which `where` is false or NULL."""
+        return self._remove("keep", where, params, message, force)
+
+    def diff(self, rows: Any, scope: ScopeLike = None) -> Diff:
+        """What `replace` would do; writes nothing."""
+        with self._read_rows(rows, writing=False) as ready, self._database.read() as snap:
+            table = written_table(snap, self._stored(snap))
+            if added := [name for name in ready.columns if name not in table.types]:
+                raise SchemaError(f"{self.name} does not have the columns {added} yet to compare.")
+            delta = changesets.replacing(snap.session, table, snap.session.stage(ready), scope)
+            listing = history.pending_changes(table, snap.dialect, delta)
+            return Diff(*delta.counts, fetch_listing(snap, listing))
+
+    def restore(
+        self,
+        version: int | None = None,
+        *,
+        release: str | None = None,
+        at: Moment | None = None,
+        message: str | None = None,
+        force: bool = False,
+    ) -> Write:
+        """Make the table what it was then, in a new commit, so that this too can be undone."""
+        from tablewright.api.alter import restore
+
+        with self._changing(message, force) as (tx, table):
+            chosen = resolve_version(tx, version, release, at)
+            if chosen is None:
+                raise DefinitionError("Say what to restore: a version, a release or a time.")
+            tx.remarks.append(f"{table.name}: restored version {chosen}")
+            result = restore(tx, table, chosen)
+        return self._done("restore", result)
+
+    def alter(
+        self,
+        *,
+        add: Mapping[str, str] | None = None,
+        drop: Names = (),
+        rename: Mapping[str, str] | None = None,
+        types: Mapping[str, str] | None = None,
+        key: Names | None = None,
+        checks: Conditions = None,
+        message: str | None = None,
+    ) -> Write:
+        """Change columns or key in one commit. Earlier versions keep what they had.
+
+        `types`, `key` and `checks` use the names as they are after `rename`.
+        """
+        from tablewright.api.alter import alter
+
+        with self._changing(message, False) as (tx, table):
+            alter(tx, table, add, drop, rename or {}, types, key, checks)
+            return Write(tx.head(table.id).version, 0, 0, 0)
+
+    def purge(self, where: str, params: Parameters = None, *, message: str | None = None) -> Purge:
+        """Erase rows from every version and release, and from what derives from them, for good."""
+        from tablewright.api.purge import purge
+
+        return purge(self._database, self.name, where, params, message)
+
+    def _load(
+        self,
+        verb: str,
+        write: Callable[[Transaction, StoredTable, Relation], Write],
+        rows: Any,
+        message: str | None,
+        force: bool,
+    ) -> Write:
+        with self._read_rows(rows, writing=True) as ready:
+            if not ready.columns:
+                raise SchemaError(
+                    f"{self.name} has no columns yet. Declare them, or give some rows."
+                )
+            with self._changing(message, force, ready) as (tx, table):
+                if any(ready.columns.get(name) != kind for name, kind in table.types.items()):
+                    raise SchemaError(
+                        f"The columns of {self.name} changed while the rows were being read. "
+                        "Nothing was written; write them again."
+                    )
+                table = extend(tx, table, table.types | ready.columns)
+                result = write(tx, written_table(tx, table), tx.session.stage(ready))
+                written(tx, table)
+        return self._done(verb, result)
+
+    def _remove(
+        self, verb: str, where: str, params: Parameters, message: str | None, force: bool
+    ) -> Write:
+        from tablewright.storage.queries import predicate
+
+        with self._changing(message, force) as (tx, table):
+            condition = predicate(tx, table.types, where, params)
+            if verb == "keep":
+                condition += " is not true"
+            result = writes.delete(tx, written_table(tx, table), condition)
+            written(tx, table)
+        return self._done(verb, result)
+
+    def _read_rows(self, source: Any, *, writing: bool) -> AbstractContextManager[Rows]:
+        from tablewright.formats.sources import read_rows
+
+        with self._database.read(before_write=writing) as snap:
+            table = snap.find(self.name) if writing else self._stored(snap)
+        if table is not None and writing:
+            require_plain(table)
+        columns = table.types if table else self._declaration.columns or {}
+        options = table.options if table else self._declaration.options()
+        extra = options.get("extra", "error") if columns else "add"
+        private = bool(options.get("corrections"))
+        return read_rows(source, columns=columns, extra=extra, table=self.name, private=private)
+
+    @contextmanager
+    def _changing(
+        self, message: str | None, force: bool, rows: Rows | None = None
+    ) -> Iterator[tuple[Transaction, StoredTable]]:
+        with self._database.write(message=message, rows=[rows] if rows else ()) as tx:
+            if tx.find(self.name) is None and (rows or self._declaration.columns):
+                declare(tx, self._declaration, rows.columns if rows else None)
+            table = self._stored(tx)
+            require_plain(table)
+            if force:
+                tx.tally(table).forced = True
+            yield tx, table
+
+    def _done(self, verb: str, result: Write) -> Write:
+        if self._store.on_write is not None:
+            self._store.on_write(self.name, verb, result)
+        return result

@@ -1,0 +1,98 @@
+"""A legal erasure, from a table and from everything that the store made of it."""
+
+import shutil
+from dataclasses import dataclass
+
+from tablewright.api.declare import require_plain, validate_checks
+from tablewright.corrections import base
+from tablewright.errors import Error, StoreError
+from tablewright.refresh.upkeep import after_purge, before_purge
+from tablewright.storage import erasure, schema
+from tablewright.storage.database import Database
+from tablewright.storage.queries import Parameters, predicate
+from tablewright.storage.releases import releases
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
+from tablewright.storage.wiping import wipe_deleted_bytes
+
+_BEYOND_REACH = (
+    "files exported or published from the table or from what derives from it",
+    "tables that pipelines filled from it, and what pipelines logged or returned",
+    "earlier versions of Delta Lake sinks",
+    "source files and master snapshots, from which a later load would bring the rows back",
+    "backups and copies of the store",
+)
+_BEYOND_REACH_ON_POSTGRES = (
+    "PostgreSQL's write-ahead log and replicas",
+    "old pages that another open transaction can still see, until the next vacuum",
+)
+
+
+@dataclass(frozen=True)
+class Purge:
+    """`rows` counts the stored rows erased, past ones included.
+
+    `lost` has each derived table and release that could not be made again without those rows.
+    """
+
+    rows: int
+    version: int
+    amended: tuple[str, ...]
+    lost: tuple[tuple[str, str], ...]
+    beyond_reach: tuple[str, ...]
+
+    def __str__(self) -> str:
+        amended = f" Amended releases: {', '.join(self.amended)}." if self.amended else ""
+        lost = "".join(f" {table} is gone from release {name!r}." for table, name in self.lost)
+        places = "".join(f"\n  - {place}" for place in self.beyond_reach)
+        return f"Erased {self.rows:,} stored rows.{amended}{lost} Not reached:{places}"
+
+
+def purge(db: Database, name: str, where: str, params: Parameters, message: str | None) -> Purge:
+    if db.in_transaction:
+        raise StoreError(
+            "A purge rewrites the store's files, so it cannot be part of a transaction."
+        )
+    with db.write(message=message) as tx:
+        before_purge(tx)
+        readable = _readable_releases(tx)
+        unfinished = None if tx.find(name) else tx.find(base.landing_name(name))
+        if unfinished is None:
+            erased = _erase(tx, tx.table(name), where, params)
+        else:
+            # A first lift that was cut short: it can start again from its snapshot.
+            erased = unfinished.head.rows
+            schema.drop_table(tx, unfinished)
+    # The rest is done even when nothing matched, so that repeating a purge finishes one cut short.
+    try:
+        after_purge(db, name)
+        if (staged := db.location.staging_for(name)).exists():
+            shutil.rmtree(staged)
+        wipe_deleted_bytes(db)
+    except (Error, OSError) as error:
+        raise StoreError(
+            f"The rows are gone from {name}, but may remain in derived tables and in the store's "
+            f"files. Repeat the purge. {error}"
+        ) from None
+    with db.read() as snap:
+        amended = tuple(release.name for release in releases(snap) if release.amended)
+        lost = tuple(sorted(readable - _readable_releases(snap)))
+        logs = _BEYOND_REACH_ON_POSTGRES if db.location.is_postgres else ()
+        return Purge(erased, snap.version, amended, lost, (*_BEYOND_REACH, *logs))
+
+
+def _readable_releases(snap: Snapshot) -> set[tuple[str, str]]:
+    tables = [table for table in snap.tables() if not table.hidden]
+    return {(t.name, r.name) for r in releases(snap) for t in tables if t.readable(r.version)}
+
+
+def _erase(tx: Transaction, table: StoredTable, where: str, params: Parameters) -> int:
+    require_plain(table)
+    erase = base.purge if table.options.get("corrections") else erasure.erase
+    if erased := erase(tx, table, predicate(tx, table.types, where, params)):
+        tx.tally(table).forced = True
+        # Only the count: the condition would itself identify those erased.
+        tx.remarks.append(f"{table.name}: purged {erased} stored rows")
+        validate_checks(tx, table)
+    return erased

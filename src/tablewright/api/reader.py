@@ -1,0 +1,242 @@
+"""The reading half of a table handle."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal
+
+from tablewright.declarations.names import name_list
+from tablewright.declarations.table import Names
+from tablewright.errors import DefinitionError, NotFoundError
+from tablewright.storage import history
+from tablewright.storage.commits import Commit, read_log
+from tablewright.storage.database import Database
+from tablewright.storage.history import SortedQuery
+from tablewright.storage.reads import rows_sql
+from tablewright.storage.releases import Moment, releases, resolve_version
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.tables import StoredTable
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from tablewright.storage.queries import Parameters
+
+
+class TableReader:
+    """Reads one table: as it is now, or always at one version if pinned.
+
+    `version`, `release` and `at` choose another version. `where` is DuckDB SQL on either engine,
+    with `params` for its `?` or `$name` placeholders.
+    """
+
+    def __init__(self, database: Database, name: str, pin: int | None = None) -> None:
+        self._database = database
+        self.name = name
+        self._pin = pin
+
+    @property
+    def exists(self) -> bool:
+        with self._database.read() as snap:
+            return snap.find(self.name) is not None
+
+    @property
+    def columns(self) -> dict[str, str]:
+        with self._database.read() as snap:
+            return dict(self._stored(snap).layout_at(self._pin).types)
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        with self._database.read() as snap:
+            return self._stored(snap).layout_at(self._pin).key
+
+    @property
+    def version(self) -> int:
+        """The version it is pinned to, else that of its latest change (0 before any)."""
+        if self._pin is not None:
+            return self._pin
+        with self._database.read() as snap:
+            return self._stored(snap).head.version
+
+    def pinned(self, version: int | None = None) -> TableReader:
+        """A read-only handle that keeps seeing this version, by default the present one."""
+        return TableReader(self._database, self.name, self.version if version is None else version)
+
+    def read(
+        self,
+        columns: Names | None = None,
+        where: str | None = None,
+        params: Parameters = None,
+        *,
+        version: int | None = None,
+        release: str | None = None,
+        at: Moment | None = None,
+        limit: int | None = None,
+    ) -> pa.Table:
+        """The rows, in no particular order."""
+        with self._database.read() as snap:
+            sql, types = self._select(snap, columns, where, params, version, release, at)
+            limited = sql if limit is None else f"{sql} limit {int(limit)}"
+            return snap.session.arrow(limited, (), types)
+
+    def batches(
+        self,
+        columns: Names | None = None,
+        where: str | None = None,
+        params: Parameters = None,
+        *,
+        version: int | None = None,
+        release: str | None = None,
+        at: Moment | None = None,
+    ) -> pa.RecordBatchReader:
+        """The rows in bounded memory. The store is not held while you iterate."""
+        from tablewright.api.results import spooled
+
+        with self._database.read() as snap:
+            sql, types = self._select(snap, columns, where, params, version, release, at)
+            return spooled(snap.session.batches(sql, (), types))
+
+    def count(
+        self,
+        where: str | None = None,
+        params: Parameters = None,
+        *,
+        version: int | None = None,
+        release: str | None = None,
+        at: Moment | None = None,
+    ) -> int:
+        with self._database.read() as snap:
+            sql, _ = self._select(snap, None, where, params, version, release, at)
+            return int(snap.session.value(f"select count(*) from ({sql}) q"))
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        columns: Names | None = None,
+        where: str | None = None,
+        params: Parameters = None,
+        *,
+        version: int | None = None,
+        release: str | None = None,
+        at: Moment | None = None,
+        **options: Any,
+    ) -> int:
+        """Write a file in the format of its extension, sorted by key; gives the row count."""
+        from tablewright.formats.export import export_rows
+
+        with self._database.read() as snap:
+            sql, types = self._select(
+                snap, columns, where, params, version, release, at, ordered=True
+            )
+            return export_rows(snap.session.batches(sql, (), types), path, **options)
+
+    def changes(self, since: int | str = 0, until: int | str | None = None) -> pa.Table:
+        """The net change between two versions or releases.
+
+        The first column, `change`, is `added`, `removed`, or `before` and `after` for a key
+        whose row changed.
+        """
+
+        def listing(snap: Snapshot, table: StoredTable) -> SortedQuery:
+            first, last = (
+                resolve_version(snap, release=v) if isinstance(v, str) else resolve_version(snap, v)
+                for v in (since, self._pin if until is None else until)
+            )
+            if last is not None and (first or 0) > last:
+                raise DefinitionError(
+                    f"since (version {first}) comes after until (version {last})."
+                )
+            return history.changes(table, snap.dialect, first or 0, last)
+
+        return self._listed(listing)
+
+    def history(
+        self,
+        where: str | None = None,
+        params: Parameters = None,
+        *,
+        by: Literal["version", "release"] = "version",
+    ) -> pa.Table:
+        """Every row the table has had, once, with the versions or releases that have it."""
+        if by == "version":
+            return self._listed(lambda snap, t: history.by_version(t, snap.dialect), where, params)
+        if by != "release":
+            raise DefinitionError(f"by is 'version' or 'release', not {by!r}.")
+        return self._listed(
+            lambda snap, t: history.by_release(t, snap.dialect, releases(snap)), where, params
+        )
+
+    def log(self, limit: int | None = None) -> list[Commit]:
+        """The commits that changed this table, newest first."""
+        with self._database.read() as snap:
+            return read_log(snap, self._stored(snap), limit)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.batches().__arrow_c_stream__(requested_schema)
+
+    def __repr__(self) -> str:
+        return f"<table {self.name}{'' if self._pin is None else f'@v{self._pin}'}>"
+
+    def _stored(self, snap: Snapshot) -> StoredTable:
+        table = snap.table(self.name)
+        if table.hidden:
+            raise NotFoundError(f"There is no table {self.name!r} in this store.")
+        return table
+
+    def _select(
+        self,
+        snap: Snapshot,
+        columns: Names | None,
+        where: str | None,
+        params: Parameters,
+        *when: Any,
+        ordered: bool = False,
+    ) -> tuple[str, dict[str, str]]:
+        table, quote = self._stored(snap), snap.dialect.quote
+        version = resolve_version(snap, *when)
+        version = resolve_version(snap, self._pin) if version is None else version
+        layout = table.layout_at(version)
+        chosen = table.select(None if columns is None else name_list(columns, "columns"), version)
+        if not chosen:
+            raise DefinitionError("Name at least one column to read.")
+        types = {column.name: column.type for column in chosen}
+        if where is None and not ordered:
+            return rows_sql(table, snap.dialect, version, types), types
+        rows = rows_sql(table, snap.dialect, version)
+        sql = f"select {', '.join(map(quote, types))} from ({rows}) t"
+        sql += filtered(snap, layout.types, where, params, version)
+        if ordered and layout.key:
+            sql += f" order by {', '.join(f't.{quote(name)}' for name in layout.key)}"
+        return sql, types
+
+    def _listed(
+        self,
+        build: Callable[[Snapshot, StoredTable], SortedQuery],
+        where: str | None = None,
+        params: Parameters = None,
+    ) -> pa.Table:
+        with self._database.read() as snap:
+            return fetch_listing(snap, build(snap, self._stored(snap)), where, params)
+
+
+def fetch_listing(
+    snap: Snapshot, listing: SortedQuery, where: str | None = None, params: Parameters = None
+) -> pa.Table:
+    condition = filtered(snap, listing.columns, where, params, None)
+    sql = f"select * from ({listing.sql}) t{condition} order by {', '.join(listing.order)}"
+    return snap.session.arrow(sql, (), listing.columns)
+
+
+def filtered(
+    snap: Snapshot,
+    types: dict[str, str],
+    where: str | None,
+    params: Parameters,
+    version: int | None,
+) -> str:
+    if where is None:
+        return ""
+    from tablewright.storage.queries import predicate
+
+    return f" where {predicate(snap, types, where, params, version)}"

@@ -1,0 +1,267 @@
+"""The store."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from tablewright.api.declare import declare, is_declared
+from tablewright.api.handle import TableHandle
+from tablewright.declarations.durations import seconds
+from tablewright.declarations.names import fold, table_name
+from tablewright.declarations.table import Table
+from tablewright.engines.location import Location
+from tablewright.errors import DefinitionError, StoreError
+from tablewright.storage.commits import Commit, read_log
+from tablewright.storage.database import LINGER_SECONDS, LOCK_TIMEOUT_SECONDS, Database
+from tablewright.storage.releases import (
+    Moment,
+    Release,
+    create_release,
+    releases,
+    resolve_version,
+    version_at,
+)
+from tablewright.storage.writes import Write
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from tablewright.corrections.corrections import Corrections
+    from tablewright.refresh.report import Refresh
+    from tablewright.storage.queries import Parameters
+
+Address = str | os.PathLike[str] | Location
+
+
+class Store:
+    """Versioned tables in a DuckDB file or a PostgreSQL database. Threads may share one."""
+
+    def __init__(self, url: Address, **options: Any) -> None:
+        self.database = Database(url, **options)
+        self.location = self.database.location
+        # Told the table, the method and the result of each write through a handle.
+        self.on_write: Callable[[str, str, Write], None] | None = None
+        # Tables with an outside source or sink, whose addresses are never stored.
+        self.linked: dict[str, Table] = {}
+
+    def table(self, table: Any, **keywords: Any) -> TableHandle:
+        """A handle on a table, by name or declaration. Keywords are those of `tw.Table`.
+
+        What is declared takes effect now: the table is created, or gains columns or rules.
+        """
+        if isinstance(table, Table) and keywords:
+            raise DefinitionError("Give a declaration, or a name and keywords, but not both.")
+        declaration = table if isinstance(table, Table) else Table(table_name(table), **keywords)
+        if declaration.columns or declaration.key is not None or declaration.options():
+            with self.database.read() as snap:
+                declared = is_declared(snap, declaration)
+            if not declared:
+                with self.database.write() as tx:
+                    declare(tx, declaration)
+        if declaration.source or declaration.sink:
+            self.linked[fold(declaration.name)] = declaration
+        return TableHandle(self, declaration)
+
+    def tables(self) -> list[str]:
+        return sorted(self.heads())
+
+    def heads(self) -> dict[str, int]:
+        """The version of each table's latest change."""
+        with self.database.read() as snap:
+            return snap.heads()
+
+    @property
+    def version(self) -> int:
+        """The latest commit; 0 in a new store."""
+        with self.database.read() as snap:
+            return snap.version
+
+    @contextmanager
+    def transaction(
+        self, message: str | None = None, *, run: str | None = None, token: str | None = None
+    ) -> Iterator[None]:
+        """Make this thread's writes inside the block one commit, or none if it raises.
+
+        Other writers wait meanwhile. The store accepts one commit for each `token`.
+        """
+        with self.database.write(message=message, run=run, token=token):
+            yield
+
+    def sql(
+        self,
+        query: str,
+        params: Parameters = None,
+        *,
+        version: int | None = None,
+        release: str | None = None,
+        at: Moment | None = None,
+    ) -> pa.Table:
+        """Run a SELECT, in DuckDB's SQL on either engine, with every table at one version."""
+        from tablewright.storage import queries
+
+        with self.database.read() as snap:
+            bound = queries.query(snap, query, params, resolve_version(snap, version, release, at))
+            return snap.session.arrow(bound.sql, (), bound.columns)
+
+    def log(self, limit: int | None = None) -> list[Commit]:
+        """Commits, newest first."""
+        with self.database.read() as snap:
+            return read_log(snap, None, limit)
+
+    def release(self, name: str, version: int | None = None) -> Release:
+        """Name a version, by default the latest, for good. No prune touches it."""
+        self._outside_transaction("A release")
+        with self.database.write() as tx:
+            return create_release(tx, name, version)
+
+    def releases(self) -> list[Release]:
+        with self.database.read() as snap:
+            return releases(snap)
+
+    def refresh(self, *nodes: Any, **options: Any) -> Refresh:
+        """Bring derived tables up to date, with whatever they read; by default all stored ones.
+
+        Options are `audit`, `strategy`, `route`, `executor` and `raise_errors`.
+        """
+        from tablewright.api.refresh import refresh
+
+        return refresh(self, nodes, options)
+
+    def explain(self, node: Any) -> str:
+        """How a derived table is maintained, operator by operator, with the SQL."""
+        from tablewright.refresh.explain import explain
+
+        return explain(self.database, node)
+
+    def quarantined(self, node: Any, source: Any) -> pa.Table:
+        """The rows of `source` that the derived table `node` has set aside."""
+        from tablewright.refresh.enforcement.quarantine import quarantined
+
+        return quarantined(self.database, node, source)
+
+    def admit_late(self, node: Any, source: Any, where: str | None = None) -> Any:
+        """Let rows that broke `arrives_within` into `node` at its next refresh."""
+        from tablewright.refresh.enforcement.quarantine import admit_late
+
+        return admit_late(self.database, node, source, where)
+
+    def corrections(self, table: Any) -> Corrections:
+        """Propose and decide corrections of a table that has `corrections=True`."""
+        from tablewright.corrections.corrections import Corrections
+
+        return Corrections(self.database, self.table(table).name)
+
+    def drop(self, table: Any) -> None:
+        """Remove a table with all its history. Refused if a release or another table needs it."""
+        from tablewright.api.drop import drop
+
+        with self.database.write() as tx:
+            drop(tx, tx.table(table))
+
+    def prune(self, keep: str | timedelta) -> int:
+        """Drop past rows that no release, running pipeline or version within `keep` can see."""
+        from tablewright.ledger.history import pinned_versions
+        from tablewright.storage.pruning import prune
+
+        self._outside_transaction("A prune")
+        if not isinstance(keep, str | timedelta):
+            raise DefinitionError(f"keep={keep!r} needs its unit, as in '90 days'.")
+        horizon = datetime.now(UTC) - timedelta(seconds=seconds(keep, "keep"))
+        with self.database.write() as tx:
+            return prune(tx, version_at(tx, horizon), pinned_versions(self.location))
+
+    def check(self) -> None:
+        """Raise `StoreError` unless history is sound and derived tables equal their queries."""
+        from tablewright.corrections import invariants as corrected
+        from tablewright.refresh import upkeep as derived
+        from tablewright.storage.invariants import broken_invariants
+
+        with self.database.read() as snap:
+            problems = [*broken_invariants(snap), *corrected.verify(snap), *derived.verify(snap)]
+        if problems:
+            raise StoreError("\n  ".join([f"{self.location.display} is damaged:", *problems]))
+
+    def backup(self, path: str | os.PathLike[str]) -> Path:
+        """Write a consistent copy, with the run ledger, as a new DuckDB store at `path`."""
+        from tablewright.api.backup import back_up
+
+        self._outside_transaction("A backup")
+        return back_up(self, Location.parse(path))
+
+    def copy_to(self, url: Address) -> None:
+        """Copy every version, release and correction, and the ledger, to an empty store."""
+        from tablewright.ledger.transfer import copy_ledger
+        from tablewright.storage.copying import copy_store, require_empty
+
+        self._outside_transaction("A copy")
+        if Location.parse(url) == self.location:
+            raise StoreError("A store cannot be copied onto itself.")
+        self.heads()  # fails if there is no store to copy
+        with Store(url) as target:
+            with target.database.read() as snap:
+                require_empty(snap, target.location)
+            copy_ledger(self.location, target.location, replace=True)  # first, as in a backup
+            copy_store(self.database, target.database)
+
+    def committed(self, token: str) -> int | None:
+        """The version of the commit that was made with this token."""
+        with self.database.read() as snap:
+            return snap.committed(token)
+
+    def notes(self, space: str) -> dict[str, str]:
+        with self.database.read() as snap:
+            return snap.notes(space)
+
+    def set_notes(self, space: str, notes: Mapping[str, str | None]) -> None:
+        """Keep bookkeeping atomically with the open transaction's writes; None removes a note."""
+        with self.database.write() as tx:
+            tx.set_notes(space, notes)
+
+    def close(self) -> None:
+        """Let go of the file or the connections now. Using the store again reopens it."""
+        self.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<store {self.location.display}>"
+
+    def _outside_transaction(self, what: str) -> None:
+        if self.database.in_transaction:
+            raise StoreError(
+                f"{what} cannot be made inside a transaction. Make it after the block."
+            )
+
+
+def open(
+    url: Address,
+    *,
+    lock_timeout: float = LOCK_TIMEOUT_SECONDS,
+    linger: float = LINGER_SECONDS,
+    memory_limit: str | None = None,
+    create: bool = True,
+) -> Store:
+    """Open the store in a DuckDB file or at a `postgresql://` URL.
+
+    Args:
+        url: A path, or a PostgreSQL URL.
+        lock_timeout: Seconds to wait for whoever holds the store.
+        linger: Seconds for which an idle DuckDB file stays open, unless Tablewright wants it
+            in another process.
+        memory_limit: DuckDB's, such as "2GiB". Larger work spills to disk.
+        create: Whether to create a store that is not there.
+    """
+    store = Store(
+        url, lock_timeout=lock_timeout, linger=linger, memory_limit=memory_limit, create=create
+    )
+    store.heads()  # so that a wrong address or a newer format is refused here
+    return store

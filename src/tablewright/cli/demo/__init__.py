@@ -1,0 +1,1 @@
+"""`tablewright demo`: an example project, and some weeks of its life."""

@@ -1,0 +1,74 @@
+"""`demo`."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from tablewright.cli.demo.feed import generate, vintages
+from tablewright.cli.demo.story import RELEASE, play, tick_after
+from tablewright.cli.output import say
+from tablewright.errors import Error
+from tablewright.pipelines.definition.settings import SETTINGS_FILE, STORE_VARIABLE
+from tablewright.pipelines.project import load
+from tablewright.report.page import write_report
+
+PROJECT = Path(__file__).with_name("project")
+_NEXT = f"""
+Try next:
+  cd {{folder}}
+  tablewright status
+  tablewright diff admissions --since {RELEASE} --limit 10
+  tablewright sql "from weekly order by date desc limit 3" --release {RELEASE}
+  tablewright check
+Then read pipelines/flu.py: it is the whole project."""
+
+
+def demo(folder: Path, /, *, data: Path | None = None) -> None:
+    """Create an example project, and play some weeks of a feed that revises its past.
+
+    Parameters
+    ----------
+    folder
+        Where to create it. The folder must be new or empty.
+    data
+        A folder of files such as flu_2024-11-30.csv, to play in place of the made-up feed.
+        They have the columns date, location, location_name, value and weekly_rate.
+    """
+    now = datetime.now(UTC)
+    _create(folder, data, now)
+    # The store is named, so that the demo never writes to the one that the environment names.
+    project = load(folder, store=folder / "warehouse.duckdb")
+    feed = "the feed you gave" if data else "a made-up flu feed"
+    say(f"Created a project in {folder}.")
+    say(f"Every Monday it loads {feed}, whole, and finds what changed.\n")
+    play(project, vintages(folder / "feed"), now)
+    say(f"{'Report':<12}Open {write_report(project, folder / 'report.html')} in a browser.")
+    say(_NEXT.format(folder=shlex.quote(str(folder)) if os.name != "nt" else f'"{folder}"'))
+    if os.environ.get(STORE_VARIABLE):
+        say(f"Unset {STORE_VARIABLE} first, or those commands will use that store.")
+
+
+def _create(folder: Path, data: Path | None, now: datetime) -> None:
+    given = vintages(data) if data else {}
+    if given and tick_after(max(given)) > now:
+        raise Error(f"{given[max(given)]} is not due yet: the demo plays past Mondays only.")
+    try:
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise Error(f"{folder} already exists, and was left alone. Name a new or empty folder.")
+        # Contents only: an installed package's files may be read-only.
+        copies = {name: PROJECT / name for name in (SETTINGS_FILE, "pipelines/flu.py")}
+        copies |= {f"feed/{path.name}": path for path in given.values()}
+        for name in ("pipelines", "feed"):
+            (folder / name).mkdir(parents=True)
+        for name, source in copies.items():
+            shutil.copyfile(source, folder / name)
+        if not given:
+            monday = tick_after(now.date())
+            monday -= timedelta(weeks=monday > now)
+            generate(folder / "feed", monday.date() - timedelta(days=2))
+    except OSError as error:
+        raise Error(f"The project could not be created: {error}") from None

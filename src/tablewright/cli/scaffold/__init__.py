@@ -1,0 +1,1 @@
+"""`tablewright init` and `new`: the files of a new project or pipeline."""

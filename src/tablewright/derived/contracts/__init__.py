@@ -1,1 +1,0 @@
-"""The contracts of derived tables at work: enforcement, quarantine, lateness and retention."""

@@ -1,0 +1,1 @@
+"""DuckDB: one file, which processes use in turns."""

@@ -1,0 +1,251 @@
+"""A DuckDB connection."""
+
+from __future__ import annotations
+
+import glob
+import itertools
+import os
+import re
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from tablewright.declarations.types import canonical_type
+from tablewright.engines.base import Params, Relation, Session
+from tablewright.engines.dialect import DUCKDB, quote
+from tablewright.errors import DefinitionError, Error, QueryError, SchemaError, StoreError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from tablewright.engines.rows import Rows
+
+_SETTINGS = (
+    "set autoinstall_known_extensions = false; set autoload_known_extensions = false;"
+    "set python_enable_replacements = false; set enable_progress_bar = false;"
+    "set TimeZone = 'UTC'; set Calendar = 'gregorian';"
+    # Otherwise Ctrl-C waits for the end of a whole task.
+    "set scheduler_process_partial = true"
+)
+# These errors are about the SQL or the machine. Any other may quote a cell.
+_ABOUT_SQL = (
+    duckdb.BinderException,
+    duckdb.CatalogException,
+    duckdb.DependencyException,
+    duckdb.ParserException,
+    duckdb.SyntaxException,
+)
+_ABOUT_MACHINE = (
+    duckdb.ConnectionException,
+    duckdb.IOException,
+    duckdb.OutOfMemoryException,
+    duckdb.PermissionException,
+    duckdb.TransactionException,
+)
+_CAUSES = {
+    "division by zero": "a division by zero",
+    "more than one row": "a subquery gave more than one row where one value was needed",
+    "overflow": "a number overflowed its type",
+    "out of range": "a value is out of range for its type",
+    "no space left": "the disk is full",
+    "out of memory": "it ran out of memory",
+    "read-only": "the store is read-only",
+    "conversion error": "a value could not be converted to the type it is used as",
+    "constraint error": "a constraint was broken",
+}
+_KEPT_KINDS = ("select ", "with ", "insert ", "delete ", "create temp table ")
+_LONGEST_KEPT_SQL = 20_000
+_MOST_KEPT_STATEMENTS = 512
+_scratch = threading.local()
+
+
+def translate(error: Exception) -> Error | None:
+    if not isinstance(error, Error) and str(error).startswith("Query interrupted"):
+        raise KeyboardInterrupt from None
+    # Errors met while streaming reach us through Arrow, as OSError or ArrowInvalid.
+    streamed = re.match(r"[A-Za-z ]+ Error: ", str(error)) and not isinstance(error, Error)
+    if not isinstance(error, duckdb.Error) and not streamed:
+        return None
+    text = re.split(r"\n+LINE \d+:", str(error))[0].strip()
+    if isinstance(error, _ABOUT_SQL):
+        return QueryError(text)
+    if isinstance(error, _ABOUT_MACHINE) and "constraint" not in text.lower():
+        return StoreError(text.split("\n\n")[0])
+    cause = next((said for sign, said in _CAUSES.items() if sign in text.lower()), None)
+    if isinstance(error, duckdb.ConversionException) and "date field" in text:
+        cause = "text that is used as a date is not a whole one, such as '2026-01-31'"
+    if cause is None:
+        cause = f"{text.partition(':')[0].lower()} (its text is withheld, as it may quote data)"
+    kind = StoreError if isinstance(error, duckdb.FatalException) else QueryError
+    return kind(f"DuckDB could not finish the query: {cause}.")
+
+
+class DuckDBSession(Session):
+    dialect = DUCKDB
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        super().__init__()
+        self.connection = connection
+        self._temps: list[str] = []
+        self._registered: list[str] = []
+        self._reader: pa.RecordBatchReader | None = None
+        self._statements: dict[str, Any] = {}
+        self._first_number = 0
+        self.execute(_SETTINGS)
+
+    def execute(self, sql: str, params: Params = ()) -> int:
+        result = self.fetch(sql, params)
+        return result[0][0] if result and isinstance(result[0][0], int) else 0
+
+    def fetch(self, sql: str, params: Params = ()) -> list[tuple[Any, ...]]:
+        run = self.connection.execute
+        return self._guarded(lambda: run(self._parsed(sql), params or None).fetchall())
+
+    def batches(
+        self, sql: str, params: Params = (), columns: Mapping[str, str] | None = None
+    ) -> pa.RecordBatchReader:
+        import pyarrow as pa
+
+        size = max(2_048, min(131_072, 4_000_000 // len(columns or "-")))
+        reader = self._guarded(lambda: self._relation(sql, params).to_arrow_reader(size))
+        self._reader = reader
+        schema = _schema(reader.schema, columns)
+
+        def pieces() -> Iterator[pa.RecordBatch]:
+            while (batch := self._guarded(lambda: next(reader, None))) is not None:
+                yield _conform(batch, schema)
+
+        return pa.RecordBatchReader.from_batches(schema, pieces())
+
+    def arrow(
+        self, sql: str, params: Params = (), columns: Mapping[str, str] | None = None
+    ) -> pa.Table:
+        table = self._guarded(lambda: self._relation(sql, params).to_arrow_table())
+        return _conform(table, _schema(table.schema, columns))
+
+    def describe(self, sql: str) -> dict[str, str]:
+        described = {}
+        for name, spelled, *_ in self.fetch(f"describe select * from ({sql})"):
+            try:
+                described[name] = canonical_type(re.sub(r"^FLOAT\b", "real", spelled))
+            except DefinitionError:
+                raise SchemaError(
+                    f"Column {name!r} has the type {spelled}, which a table cannot hold. "
+                    "Cast it to a plain type."
+                ) from None
+        return described
+
+    def temp(self, select: str, params: Params = ()) -> Relation:
+        name = self._temp_name()
+        count = self.execute(f"create temp table {name} as {select}", params)
+        self._temps.append(name)
+        return Relation(name, count)
+
+    def begin(self, *, write: bool) -> None:
+        if self._temps or self._registered or self.failed:
+            self._first_number = next(self._numbers)
+        # Temporary names start again, so that the same work gives the same statements.
+        self._numbers = itertools.count(self._first_number)
+        self.failed = False
+        self.execute("begin")
+
+    def finish(self, *, commit: bool) -> None:
+        temps, self._temps = self._temps, []
+        if self._reader is not None:
+            # A result left half read would block the rollback, and keep the file open for good.
+            self._reader.close()
+            self._reader = None
+        try:
+            if commit:
+                self.execute("".join(f"drop table if exists {name};" for name in temps) + "commit")
+        except BaseException:
+            commit = False
+            raise
+        finally:
+            if not commit:
+                self._roll_back()
+            self._staged.clear()
+            while self._registered:
+                self._quietly(self.connection.unregister, self._registered.pop())
+
+    def _parsed(self, sql: str) -> Any:
+        """Parsing is a sixth of a small statement's time, and a refresh repeats its statements."""
+        if len(sql) > _LONGEST_KEPT_SQL or not sql.startswith(_KEPT_KINDS):
+            return sql
+        if sql not in self._statements:
+            if len(self._statements) >= _MOST_KEPT_STATEMENTS:
+                self._statements.clear()
+            found = self.connection.extract_statements(sql)
+            self._statements[sql] = found[0] if len(found) == 1 else sql
+        return self._statements[sql]
+
+    def _roll_back(self) -> None:
+        self._quietly(self.connection.abort)
+        self._quietly(self.connection.rollback)
+
+    def _quietly(self, call: Any, *arguments: object) -> None:
+        # Cleaning up after a failure must not hide that failure.
+        try:
+            call(*arguments)
+        except duckdb.Error:
+            self.failed = True
+
+    def _relation(self, sql: str, params: Params) -> Any:
+        return self.connection.sql(sql, params=list(params) or None)
+
+    def _load(self, rows: Rows) -> Relation:
+        if rows.count == 0:
+            source, cell = "(select 1 where false)", "null"
+        elif isinstance(rows.data, tuple):
+            paths = ", ".join(DUCKDB.text(glob.escape(str(path))) for path in rows.data)
+            source, cell = f"read_parquet([{paths}], hive_partitioning = false)", None
+        else:
+            source, cell = self._temp_name(), None
+            self.connection.register(source, rows.data)
+            self._registered.append(source)
+        columns = ", ".join(
+            f"cast({cell or quote(name)} as {type_name}) as {quote(name)}"
+            for name, type_name in rows.columns.items()
+        )
+        return Relation(f"(select {columns} from {source})", rows.count)
+
+    def _translate(self, error: Exception) -> Error | None:
+        return translate(error)
+
+
+def scratch() -> DuckDBSession:
+    """This thread's in-memory database, for binding queries and converting values.
+
+    Work between `begin` and `finish(commit=False)` leaves nothing behind.
+    """
+    if not hasattr(_scratch, "session"):
+        spill = private_spill_folder()
+        _scratch.session = DuckDBSession(
+            duckdb.connect(":memory:", config={"temp_directory": spill})
+        )
+    session: DuckDBSession = _scratch.session
+    return session
+
+
+def private_spill_folder() -> str:
+    """A path at which DuckDB may spill rows where no other user can read them."""
+    return os.path.join(_spill_root(os.getpid()).name, os.urandom(4).hex())
+
+
+@cache
+def _spill_root(process: int) -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix=f"tablewright-{process}-", ignore_cleanup_errors=True)
+
+
+def _schema(found: pa.Schema, columns: Mapping[str, str] | None) -> pa.Schema:
+    from tablewright.engines.types import arrow_schema
+
+    return found if columns is None else arrow_schema(columns)
+
+
+def _conform(data: Any, schema: pa.Schema) -> Any:
+    return data if data.schema == schema else data.rename_columns(schema.names).cast(schema)

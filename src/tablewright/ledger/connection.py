@@ -1,0 +1,146 @@
+"""What the ledger needs of a database: statements, a write lock, and proof that a tick lives."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+from tablewright.errors import StoreError
+
+FORMAT = 1
+LOCK_WAIT_SECONDS = 120
+
+# Times are seconds since 1970. The same statements serve SQLite and PostgreSQL.
+TABLES = {
+    "ledger_marks": "key text primary key, value text not null",
+    "ledger_pipelines": "name text primary key, state text not null",
+    "ledger_ticks": "id {id}, command text not null, state text not null, host text not null, "
+    "pid bigint not null, started double precision not null, ended double precision",
+    "ledger_runs": "id {id}, tick bigint not null, pipeline text not null, "
+    "slot bigint not null, cause text not null, token text, state text not null, "
+    "reason text not null, started double precision not null, ended double precision, "
+    "errors integer not null, warnings integer not null, messages integer not null, "
+    "versions text, last_slot bigint, slots bigint",
+    "ledger_details": "run {id}, document text not null",
+}
+_INDEXES = (
+    "ledger_ticks_running on ledger_ticks (id) where state = 'running'",
+    "ledger_runs_pipeline on ledger_runs (pipeline, id)",
+    "ledger_runs_slot on ledger_runs (pipeline, slot)",
+    "ledger_runs_running on ledger_runs (tick) where state = 'running'",
+    "ledger_runs_unwell on ledger_runs (pipeline, id) "
+    "where state in ('failed', 'crashed', 'blocked')",
+)
+
+
+class Address(Protocol):
+    """Where a store is."""
+
+    @property
+    def url(self) -> str: ...
+    @property
+    def is_postgres(self) -> bool: ...
+    @property
+    def display(self) -> str: ...
+    @property
+    def side_folder(self) -> Path: ...
+
+
+class Connection(ABC):
+    """One thread's connection to a ledger. Placeholders are `?`."""
+
+    id_type: str
+
+    @abstractmethod
+    def execute(self, sql: str, params: Sequence[object] = ()) -> list[tuple[Any, ...]]:
+        """Run a statement and return its rows."""
+
+    @abstractmethod
+    def insert_many(self, table: str, rows: Iterable[Sequence[object]]) -> None:
+        """Add whole rows."""
+
+    @abstractmethod
+    def has_tables(self) -> bool:
+        """Whether a ledger has been created here."""
+
+    @abstractmethod
+    def begin(self, *, write: bool, durable: bool) -> None:
+        """Start a transaction; a writing one waits for the ledger's only write lock."""
+
+    @abstractmethod
+    def roll_back(self) -> None:
+        """End any open transaction without its changes."""
+
+    @abstractmethod
+    def hold(self, tick: int) -> None:
+        """Take a lock that the system frees when this connection closes or its process dies."""
+
+    @abstractmethod
+    def is_held(self, tick: int) -> bool:
+        """Whether a tick's lock is still taken. Unlike a process id, it cannot be reused."""
+
+    @abstractmethod
+    def forget(self, tick: int) -> None:
+        """Clear away whatever is left of a dead tick's lock."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Disconnect, freeing the lock."""
+
+    @contextmanager
+    def transaction(self, *, write: bool = True, durable: bool = False) -> Iterator[None]:
+        """All or nothing. Every commit outlives the process; a `durable` one, a power cut too."""
+        self.begin(write=write, durable=durable)
+        try:
+            yield
+            self.execute("commit")
+        except BaseException:
+            self.roll_back()
+            raise
+
+    def create_tables(self) -> None:
+        with self.transaction(durable=True):
+            if self.has_tables():
+                return
+            for table, columns in TABLES.items():
+                self.execute(f"create table {table} ({columns.format(id=self.id_type)})")
+            for index in _INDEXES:
+                self.execute(f"create index {index}")
+            self.execute("insert into ledger_marks values ('format', ?)", [str(FORMAT)])
+
+    def check_format(self) -> None:
+        [(found,)] = self.execute("select value from ledger_marks where key = 'format'")
+        if int(found) > FORMAT:
+            raise StoreError(
+                f"The run ledger has format {found}, and this Tablewright knows up to {FORMAT}. "
+                "Upgrade Tablewright; the ledger was not touched."
+            )
+
+
+def connect(address: Address, *, create: bool) -> Connection:
+    """Connect to a store's ledger. Without `create`, one that is absent reads as empty."""
+    from tablewright.ledger.sqlite import LEDGER_FILE, SqliteConnection
+
+    connection: Connection
+    if address.is_postgres:
+        from tablewright.ledger.postgres import PostgresConnection
+
+        connection = PostgresConnection(address)
+    else:
+        path = address.side_folder / LEDGER_FILE
+        connection = SqliteConnection(path if create or path.exists() else None, reading=not create)
+    try:
+        if connection.has_tables():
+            connection.check_format()
+            return connection
+        if not create:
+            connection.close()
+            connection = SqliteConnection(None)
+        connection.create_tables()
+    except BaseException:
+        connection.close()
+        raise
+    return connection

@@ -1,0 +1,128 @@
+"""The ledger of a PostgreSQL store: tables in that database, shared by every host."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from tablewright.declarations.extras import needs_extra
+from tablewright.errors import StoreError
+from tablewright.ledger.connection import LOCK_WAIT_SECONDS, Address, Connection
+
+with needs_extra("postgres", "A PostgreSQL store"):
+    import psycopg
+
+# The first half of an advisory lock's key. The second is a tick's id, or 0 for the write lock.
+_LOCK_SPACE = int.from_bytes(b"TWlg")
+# The store takes this one to create the schema that the ledger shares with it.
+_STORE_LOCK = int.from_bytes(b"tablewri")
+_SETTINGS = {
+    "search_path": "_tablewright",
+    "client_encoding": "UTF8",
+    "extra_float_digits": "3",
+    "lock_timeout": f"{LOCK_WAIT_SECONDS}s",
+    # The connection is the tick's proof of life: it must last while pipelines run, and must end
+    # within minutes when the tick's host vanishes.
+    "idle_session_timeout": "0",
+    "tcp_keepalives_idle": "60",
+    "tcp_keepalives_interval": "20",
+    "tcp_keepalives_count": "6",
+}
+
+
+class PostgresConnection(Connection):
+    """A ledger in the store's private schema."""
+
+    id_type = "bigint primary key"
+
+    def __init__(self, address: Address) -> None:
+        self._display = address.display
+        try:
+            self._postgres = psycopg.connect(
+                address.url,
+                autocommit=True,
+                prepare_threshold=None,
+                fallback_application_name="tablewright",
+            )
+        except psycopg.OperationalError as error:
+            raise self._translated(error) from None
+        except psycopg.Error:
+            # The driver's words would quote the part it could not read, which may be a password.
+            raise StoreError(
+                "The store's PostgreSQL URL cannot be read. Percent-encode its special characters."
+            ) from None
+        calls = ", ".join("set_config(?, ?, false)" for _ in _SETTINGS)
+        self.execute(f"select {calls}", [part for pair in _SETTINGS.items() for part in pair])
+
+    def execute(self, sql: str, params: Sequence[object] = ()) -> list[tuple[Any, ...]]:
+        with self._translating():
+            cursor = self._postgres.execute(sql.replace("?", "%s").encode(), params or None)
+            return cursor.fetchall() if cursor.description else []
+
+    def insert_many(self, table: str, rows: Iterable[Sequence[object]]) -> None:
+        statement = f"copy {table} from stdin".encode()
+        with self._translating(), self._postgres.cursor().copy(statement) as copy:
+            for row in rows:
+                copy.write_row(row)
+
+    def has_tables(self) -> bool:
+        return bool(
+            self.execute(
+                "select 1 from pg_catalog.pg_tables "
+                "where schemaname = '_tablewright' and tablename = 'ledger_marks'"
+            )
+        )
+
+    def create_tables(self) -> None:
+        with self.transaction(write=False):
+            self.execute(f"select pg_advisory_xact_lock({_STORE_LOCK})")
+            if not self.execute("select 1 where to_regnamespace('_tablewright') is not null"):
+                self.execute("create schema if not exists _tablewright")
+        super().create_tables()
+
+    def begin(self, *, write: bool, durable: bool) -> None:
+        if write:
+            self.execute(
+                "begin isolation level read committed; "
+                f"select pg_advisory_xact_lock({_LOCK_SPACE}, 0)"
+            )
+        else:
+            self.execute("begin isolation level repeatable read")
+
+    def roll_back(self) -> None:
+        with suppress(StoreError):
+            self.execute("rollback")
+
+    def hold(self, tick: int) -> None:
+        self.execute(f"select pg_advisory_lock({_LOCK_SPACE}, {tick:d})")
+
+    def is_held(self, tick: int) -> bool:
+        return bool(
+            self.execute(
+                "select 1 from pg_catalog.pg_locks join pg_catalog.pg_database d "
+                "on d.oid = database where d.datname = current_database() and granted "
+                "and locktype = 'advisory' "
+                f"and (classid, objid, objsubid) = ({_LOCK_SPACE}, {tick:d}, 2)"
+            )
+        )
+
+    def forget(self, tick: int) -> None:
+        """An advisory lock leaves nothing behind."""
+
+    def close(self) -> None:
+        # The server frees locks some time after a disconnect; the next tick may be sooner.
+        with suppress(StoreError):
+            self.execute("select pg_advisory_unlock_all()")
+        self._postgres.close()
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            raise self._translated(error) from None
+
+    def _translated(self, error: psycopg.Error) -> StoreError:
+        said = error.diag.message_primary or str(error).strip().partition("\n")[0]
+        return StoreError(f"The run ledger at {self._display} cannot be used: {said}")

@@ -1,0 +1,46 @@
+"""Copying a ledger, for a backup or for a move between engines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from tablewright.errors import StoreError
+from tablewright.ledger.connection import TABLES, Address, Connection, connect
+
+_PAGE = 2_000
+
+
+def copy_ledger(source: Address, target: Address, *, replace: bool = False) -> None:
+    """Copy one consistent state of a ledger, all or nothing, while ticks go on.
+
+    Runs in progress count as crashed in the copy. Copy the ledger before its store: a run
+    that is then taken up finds its token committed, and publishes nothing twice.
+    """
+    with (
+        closing(connect(source, create=False)) as origin,
+        closing(connect(target, create=True)) as copy,
+        origin.transaction(write=False),
+        copy.transaction(durable=True),
+    ):
+        if not replace and copy.execute("select 1 from ledger_runs limit 1"):
+            raise StoreError(f"{target.display} already has recorded runs. Copy to a new store.")
+        for table in TABLES:
+            copy.execute(f"delete from {table}")
+            copy.insert_many(table, _rows(origin, table))
+
+
+def backup_ledger(source: Address, target: Address) -> None:
+    """Put a copy of a store's ledger beside its backup, in place of any earlier one."""
+    copy_ledger(source, target, replace=True)
+
+
+def _rows(origin: Connection, table: str) -> Iterator[tuple[Any, ...]]:
+    key = TABLES[table].partition(" ")[0]
+    page = origin.execute(f"select * from {table} order by {key} limit {_PAGE}")
+    while page:
+        yield from page
+        page = origin.execute(
+            f"select * from {table} where {key} > ? order by {key} limit {_PAGE}", [page[-1][0]]
+        )

@@ -1,0 +1,1 @@
+"""Parses SAS programs and logs."""

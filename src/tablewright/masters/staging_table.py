@@ -1,0 +1,94 @@
+"""The private table in which a snapshot's rows wait, a row group a commit, until parity holds."""
+
+from collections.abc import Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from tablewright.corrections.base import landing_name
+from tablewright.declarations.table import Table
+from tablewright.engines.base import Relation
+from tablewright.engines.rows import Rows
+from tablewright.errors import MasterError
+from tablewright.masters.memory_limit import FrugalDatabase
+from tablewright.masters.progress import Progress
+from tablewright.storage import schema
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
+
+# With two numbers beside it a row is as wide as in history, so one too wide for that fails here.
+_PLACE = {"part": "bigint", "place": "bigint"}
+
+
+class Landing:
+    """Columns are named by position: `part` and `place` in the file, then `c1` and so on."""
+
+    def __init__(
+        self,
+        db: FrugalDatabase,
+        name: str,
+        file: pq.ParquetFile,
+        types: Mapping[str, str],
+        digest: str,
+    ) -> None:
+        self.db, self.file, self.types = db, file, dict(types)
+        self.stored = {f"c{at}": type_name for at, type_name in enumerate(types.values(), 1)}
+        self._name, self._digest = landing_name(name), digest
+
+    def load(self, progress: Progress) -> int:
+        """Load the row groups that are not there yet, and give how many already were."""
+        with self.db.write() as tx:
+            resumed = self._prepare(tx)
+        columns = _PLACE | self.stored
+        for part in range(resumed, self.file.num_row_groups):
+            rows = self.file.read_row_group(part).rename_columns(list(self.stored))
+            places = pc.indices_nonzero(pa.repeat(True, rows.num_rows)).cast(pa.int64())
+            rows = rows.append_column("place", places)
+            rows = rows.append_column("part", pa.repeat(part, rows.num_rows))
+            staged = Rows(columns, rows.num_rows, rows)
+            with self.db.write(rows=[staged]) as tx:
+                owner = self._owner(tx, loaded=part)
+                source = tx.session.stage(staged).sql
+                tx.session.execute(f"insert into {owner.state('rows')} select * from {source} q")
+                schema.set_options(tx, owner, {"loaded": part + 1})
+            progress("Loading", part + 1, self.file.num_row_groups)
+        return resumed
+
+    def table(self, snap: Snapshot) -> str:
+        """The loaded rows' physical table."""
+        return self._owner(snap, loaded=self.file.num_row_groups).state("rows")
+
+    def relation(self, snap: Snapshot) -> Relation:
+        """The loaded rows under the master's column names."""
+        pairs = zip(self.stored, self.types, strict=True)
+        named = ", ".join(f"{stored} as {snap.dialect.quote(name)}" for stored, name in pairs)
+        return Relation(f"(select {named} from {self.table(snap)})", self.file.metadata.num_rows)
+
+    def discard(self, tx: Transaction) -> None:
+        owner = tx.find(self._name)
+        if owner is not None and owner.options["snapshot"] == self._digest:
+            schema.drop_table(tx, owner)
+
+    def _prepare(self, tx: Transaction) -> int:
+        if (owner := tx.find(self._name)) is not None:
+            if owner.options["snapshot"] == self._digest:
+                return int(owner.options["loaded"])
+            schema.drop_table(tx, owner)
+        owner = schema.create_table(tx, Table(self._name), kind="lift", hidden=True, columns=_PLACE)
+        schema.set_options(tx, owner, {"snapshot": self._digest, "loaded": 0})
+        rows = schema.create_state(tx, owner, "rows", _PLACE | self.stored)
+        if tx.dialect.name == "postgres":
+            tx.session.execute(f"create index on {rows} (part)")
+        return 0
+
+    def _owner(self, snap: Snapshot, loaded: int) -> StoredTable:
+        owner = snap.find(self._name)
+        state = owner and (owner.options["snapshot"], owner.options["loaded"])
+        if owner is None or state != (self._digest, loaded):
+            raise MasterError(
+                "Another lift or a purge of this master has taken over. This lift published "
+                "nothing; run it again when that has finished."
+            )
+        return owner

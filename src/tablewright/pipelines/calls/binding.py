@@ -1,0 +1,163 @@
+"""A job as its calls see it, in the coordinator or in a worker: where parameters come from."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Collection, Mapping
+from datetime import UTC, datetime
+from functools import cached_property
+from types import CoroutineType, MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from tablewright.declarations.plans import Arguments, argument_list
+from tablewright.pipelines.calls.capture import Capture
+from tablewright.pipelines.calls.context import Context, current
+from tablewright.pipelines.calls.job import Action, Job
+from tablewright.pipelines.definition import parameters
+
+if TYPE_CHECKING:
+    from tablewright.api.store import Store
+    from tablewright.pipelines.digests import UnhashableError
+    from tablewright.storage.writes import Write
+
+_NONE: Mapping[str, Any] = MappingProxyType({})
+_TAKES_ANY_KEYWORD = 0x08
+
+
+class Site:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.shares_disk = True
+        self._bindings: dict[tuple[Any, ...], dict[str, str]] = {}
+        self.handles: dict[str, Any] = {}
+
+    @cached_property
+    def slot(self) -> datetime:
+        if self.job.pipeline.tz == "UTC":
+            return self.job.slot.astimezone(UTC)
+        from zoneinfo import ZoneInfo
+
+        return self.job.slot.astimezone(ZoneInfo(self.job.pipeline.tz))
+
+    @cached_property
+    def surroundings(self) -> str | UnhashableError:
+        """A hash of what all plans' rows depend on, besides their own arguments and data."""
+        from tablewright.pipelines.digests import UnhashableError, digest
+        from tablewright.pipelines.workers.shipping import source_digest
+
+        job = self.job
+        shared = [dict(job.pipeline.work.args), job.results]
+        try:
+            source = source_digest(job.root, job.loaded_at)
+            return digest([source, self.input_versions, digest(shared, contents=True)])
+        except UnhashableError as error:
+            return error
+
+    @cached_property
+    def input_versions(self) -> dict[str, int]:
+        return dict(self.job.tables.values())
+
+    def store(self) -> Store:
+        store = self.job.store()
+        store.on_write, store.database.run = _note_write, self.job.run_id
+        return store
+
+    def table(self, parameter: str) -> Any:
+        if parameter not in self.handles:
+            name, version = self.job.tables[parameter]
+            self.handles[parameter] = self.job.store().table(name).pinned(version)
+        return self.handles[parameter]
+
+    def inputs(self) -> dict[str, Any]:
+        results = {name: self.job.results[name] for name in self.job.results}
+        return results | {parameter: self.table(parameter) for parameter in self.job.tables}
+
+    def check(
+        self,
+        function: Callable[..., Any],
+        plan: Collection[str] = (),
+        selected: Collection[str] = (),
+        analysis: Collection[str] = (),
+    ) -> dict[str, str]:
+        """The source of each parameter; an error if one has none, or two."""
+        key = (id(function), tuple(plan), bool(selected), tuple(analysis))
+        if key not in self._bindings:
+            job = self.job
+            shared = (job.pipeline.work.args, job.results, job.tables, job.resources.names)
+            offers = parameters.sources(plan, selected, analysis, *shared)
+            bound = parameters.bind(function, offers)
+            if _takes_any_keyword(function):
+                own = (parameters.PLAN, parameters.ARGS, parameters.DATA, parameters.ANALYSIS)
+                bound = {name: source for source in own for name in offers[source]} | bound
+            self._bindings[key] = bound
+        return self._bindings[key]
+
+    def call(
+        self,
+        function: Callable[..., Any],
+        ctx: Context,
+        plan: Mapping[str, Any] = _NONE,
+        selected: Mapping[str, Any] = _NONE,
+        analysis: Mapping[str, Any] = _NONE,
+    ) -> Any:
+        job = self.job
+        getters: dict[str, Callable[[str], Any]] = {
+            parameters.PLAN: plan.__getitem__,
+            parameters.ARGS: job.pipeline.work.args.__getitem__,
+            parameters.DATA: selected.__getitem__,
+            parameters.ANALYSIS: analysis.__getitem__,
+            parameters.RESULT: job.results.__getitem__,
+            parameters.TABLE: self.table,
+            parameters.RESOURCE: job.resources.get,
+            parameters.CONTEXT: lambda _: ctx,
+        }
+        bound = self.check(function, plan, selected, analysis)
+        value = function(**{name: getters[source](name) for name, source in bound.items()})
+        if isinstance(value, CoroutineType):
+            import asyncio
+
+            return asyncio.run(value)
+        return value
+
+    def select(self, ctx: Context, plan: Mapping[str, Any]) -> tuple[Arguments, list[Arguments]]:
+        """A plan's `data`, as an argument if there is any, and its analyses."""
+        work = self.job.pipeline.work
+        selected = {} if work.select is None else {"data": self.call(work.select, ctx, plan)}
+        if callable(work.analyses):
+            listed = self.call(work.analyses, ctx, plan, selected)
+            return selected, argument_list(listed, "analyses")
+        return selected, [{}] if work.analyses is None else work.analyses
+
+    def logged(self, level: int, message: str) -> list[Any]:
+        """A message of our own as records of the pipeline's log; none if below its threshold."""
+        captured = Capture(self.job.pipeline.name, self.job.pipeline.log_level)
+        captured.add(level, "log", message)
+        return captured.records
+
+    def notice(self, message: str) -> list[Any]:
+        return self.logged(logging.INFO, message)
+
+    def recipe(self) -> Callable[..., Site]:
+        from tablewright.pipelines.workers.shipping import site_recipe
+
+        return site_recipe(self)
+
+
+def _takes_any_keyword(function: Callable[..., Any]) -> bool:
+    while hasattr(function, "__wrapped__"):
+        function = function.__wrapped__
+    code = getattr(getattr(function, "func", function), "__code__", None)
+    return code is not None and bool(code.co_flags & _TAKES_ANY_KEYWORD)
+
+
+def _note_write(table: str, method: str, write: Write) -> None:
+    """Record, for the ledger, a write that a plan made through `ctx.store`."""
+    if (ctx := current.get()) is None:
+        return
+    arrived = write.added + write.changed
+    action: Action = "write"
+    if method in ("delete", "keep"):
+        action = "clear"
+    elif method == "replace":
+        action = "clear" if write.removed and not arrived else "swap"
+    ctx._result.writes.append((table, action, write.removed if action == "clear" else arrived))

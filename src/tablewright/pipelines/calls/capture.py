@@ -1,0 +1,176 @@
+"""Collecting what a pipeline logs, warns and prints, apart from what others do beside it."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextvars import ContextVar
+from typing import Any, TextIO
+
+from tablewright.declarations.pipeline import LOG_LEVELS
+from tablewright.ledger.records import LogRecord
+from tablewright.pipelines.secrets import redact
+
+MAX_RECORDS = 10_000
+MAX_MESSAGE_LENGTH = 20_000
+
+_log = logging.getLogger("tablewright.pipeline")
+_log.setLevel(logging.DEBUG)
+_log.propagate = False
+_current: ContextVar[Capture | None] = ContextVar("capture", default=None)
+
+
+class Capture:
+    """The records of one call. `log` is the logger that `ctx.log` gives."""
+
+    log = _log
+
+    def __init__(self, pipeline: str, log_level: str) -> None:
+        self.pipeline = pipeline
+        self.threshold = LOG_LEVELS[log_level]
+        self.records: list[LogRecord] = []
+        self.on_main_thread = threading.current_thread() is threading.main_thread()
+        self._unfinished = {"stdout": "", "stderr": ""}
+
+    def add(self, level: int, source: str, message: str) -> None:
+        if level < self.threshold:
+            return
+        if len(message) > MAX_MESSAGE_LENGTH:
+            message = redact(message[: 2 * MAX_MESSAGE_LENGTH])[:MAX_MESSAGE_LENGTH] + " [cut]"
+        name = logging.getLevelName(level)
+        self.records.append(LogRecord(time.time(), self.pipeline, name, source, redact(message)))
+        if len(self.records) >= 2 * MAX_RECORDS:
+            self.records = abridged(self.records)
+
+    def write(self, stream: str, text: str) -> None:
+        *lines, rest = (self._unfinished[stream] + text).split("\n")
+        # A progress bar redraws its line; only the last drawing is of interest.
+        self._unfinished[stream] = rest[rest.rfind("\r", 0, -1) + 1 :][: MAX_MESSAGE_LENGTH + 1]
+        for line in lines:
+            if shown := line.rstrip().rpartition("\r")[2]:
+                self.add(logging.INFO, stream, shown)
+
+    def finish(self) -> None:
+        for stream, rest in self._unfinished.items():
+            if rest:
+                self.write(stream, "\n")
+
+
+def abridged(records: list[LogRecord]) -> list[LogRecord]:
+    """At most `MAX_RECORDS`: the first and the last ones, and a note where some were dropped."""
+    if len(records) <= MAX_RECORDS:
+        return records
+    half = MAX_RECORDS // 2
+    note = f"Records were dropped here; a run keeps its first and last {half:,}."
+    gap = records[half]._replace(level="WARNING", source="log", message=note)
+    return [*records[:half], gap, *records[1 - half :]]
+
+
+def _mend(record: logging.LogRecord) -> bool:
+    """Arguments that do not fit a message must neither lose it nor fail the pipeline."""
+    try:
+        record.getMessage()
+    except Exception:
+        record.msg, record.args = f"{record.msg} {record.args!r}", None
+    return True
+
+
+class _Hooks(logging.Handler):
+    """The process-wide hooks, in place for as long as any capture is."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._captures: list[Capture] = []
+        self._changing = threading.Lock()
+        self._undo = ExitStack()
+
+    def owner(self) -> Capture | None:
+        """Whose output this is. A thread that a pipeline started itself has no context."""
+        if capture := _current.get():
+            return capture
+        captures = self._captures[:]
+        return captures[0] if len(captures) == 1 and captures[0].on_main_thread else None
+
+    def add(self, capture: Capture) -> None:
+        with self._changing:
+            if not self._captures:
+                self._install()
+            self._captures.append(capture)
+            root = logging.getLogger()
+            if capture.threshold < root.level:
+                self._undo.callback(root.setLevel, root.level)
+                root.setLevel(capture.threshold)
+
+    def remove(self, capture: Capture) -> None:
+        with self._changing:
+            self._captures.remove(capture)
+            if not self._captures:
+                self._undo.close()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if capture := self.owner():
+            _mend(record)
+            capture.add(record.levelno, "log", self.format(record))
+
+    def _install(self) -> None:
+        undo, root = self._undo, logging.getLogger()
+        root.addHandler(self)
+        undo.callback(root.removeHandler, self)
+        undo.enter_context(redirect_stdout(_Stream(sys.stdout, "stdout")))
+        undo.enter_context(redirect_stderr(_Stream(sys.stderr, "stderr")))
+        undo.enter_context(warnings.catch_warnings())
+        # After the user's own filters, so that what they silenced stays silent.
+        warnings.simplefilter("always", append=True)
+        show = warnings.showwarning
+
+        def record(message: Warning | str, category: type[Warning], *place: Any) -> None:
+            if capture := self.owner():
+                capture.add(logging.WARNING, "warning", f"{category.__name__}: {message}")
+            else:
+                show(message, category, *place)
+
+        warnings.showwarning = record  # type: ignore[assignment]
+
+
+class _Stream:
+    def __init__(self, original: TextIO, name: str) -> None:
+        self._original, self._name = original, name
+
+    def write(self, text: str) -> int:
+        if capture := _hooks.owner():
+            capture.write(self._name, text)
+            return len(text)
+        return self._original.write(text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        self.write("".join(lines))
+
+    def isatty(self) -> bool:
+        return _hooks.owner() is None and self._original.isatty()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._original, name)
+
+
+_hooks = _Hooks()
+_log.addHandler(_hooks)
+_log.addFilter(_mend)
+
+
+@contextmanager
+def capture(pipeline: str, log_level: str) -> Iterator[Capture]:
+    """Collect this thread's output at `log_level` and above. Prints count as INFO."""
+    captured = Capture(pipeline, log_level)
+    _hooks.add(captured)
+    token = _current.set(captured)
+    try:
+        yield captured
+    finally:
+        _current.reset(token)
+        _hooks.remove(captured)
+        captured.finish()

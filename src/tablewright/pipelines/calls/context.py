@@ -1,0 +1,96 @@
+"""`ctx`: what a pipeline's functions can know about the run they are part of."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from datetime import date, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tablewright.errors import PipelineError
+
+if TYPE_CHECKING:
+    from logging import Logger
+
+    from tablewright.api.store import Store
+    from tablewright.pipelines.calls.binding import Site
+    from tablewright.pipelines.calls.calls import Result, Task
+
+current: ContextVar[Context | None] = ContextVar("tablewright_context", default=None)
+
+
+class Context:
+    """Given to any function of a pipeline that has a parameter named `ctx`.
+
+    `index` is the plan's position, from 0. `first` and `last` are each true for one call of the
+    run, and `first_in_plan` and `last_in_plan` for one of each plan's analyses.
+    """
+
+    def __init__(self, site: Site, task: Task, result: Result, log: Logger) -> None:
+        self._site, self._task, self._result = site, task, result
+        self._analysis: dict[str, Any] = {}
+        self._sends: dict[str, int] = {}
+        self.log = log
+        self.index = task.position
+        self.first_in_plan = self.last_in_plan = False
+
+    @property
+    def first(self) -> bool:
+        return self._task.first and self.first_in_plan
+
+    @property
+    def last(self) -> bool:
+        return self._task.last and self.last_in_plan
+
+    @property
+    def slot(self) -> datetime:
+        """The scheduled time that this run serves, in the pipeline's zone."""
+        return self._site.slot
+
+    @property
+    def today(self) -> date:
+        """The slot's date. Unlike the clock's, it is right in a retry and in a backfill."""
+        return self.slot.date()
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """Input pipelines' return values and input tables, by name."""
+        return self._site.inputs()
+
+    @property
+    def store(self) -> Store:
+        """The project's store, for reading other tables and for writing by hand."""
+        return self._site.store()
+
+    @property
+    def token(self) -> str:
+        """Names this call of this slot, also when it is made again after a crash or a failure.
+
+        `if not store.committed(ctx.token): with store.transaction(token=ctx.token): ...`
+        makes a hand-written commit happen once.
+        """
+        return f"{self._site.job.token}/{self._identity()}"
+
+    @property
+    def folder(self) -> Path:
+        """Where to write the files that `tw.files` publishes."""
+        if self._task.folder is None:
+            raise PipelineError(
+                "ctx.folder exists only while a plan of a pipeline with "
+                "writes=tw.files(folder) runs."
+            )
+        return self._task.folder
+
+    def metric(self, name: str, value: float) -> None:
+        """Record a number with the run."""
+        if isinstance(value, str | bytes) or not hasattr(value, "__float__"):
+            raise PipelineError(f"The metric {name!r} must be a number.")
+        self._result.metrics.append((str(name), value if type(value) is int else float(value)))
+
+    def _identity(self) -> str:
+        from tablewright.pipelines.digests import UnhashableError, digest
+
+        try:
+            return digest([self._task.arguments, self._analysis])
+        except UnhashableError:
+            return digest([self.index, repr(self._analysis)])

@@ -1,0 +1,125 @@
+"""`tw.notify`: a message from a pipeline, sent once, and only with current attachments."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from tablewright.declarations.durations import Duration, positive_seconds
+from tablewright.declarations.extras import needs_extra
+from tablewright.errors import PipelineError
+from tablewright.pipelines.calls.context import Context, current
+from tablewright.pipelines.digests import digest
+from tablewright.pipelines.publish.folder_swap import MANIFEST, files_in
+
+PathLike = str | os.PathLike[str]
+
+
+def notify(
+    urls: str | Iterable[str],
+    *,
+    title: str = "",
+    body: str = "",
+    attach: PathLike | Iterable[PathLike] = (),
+    max_age: Duration | None = "24 hours",
+) -> int:
+    """Send a message to Apprise URLs, and return how many it was sent to now.
+
+    `attach` takes files and folders. If one is missing or older than `max_age`, nothing is sent.
+    Each send is recorded, and is not repeated when the same slot runs again.
+    """
+    ctx = current.get()
+    if ctx is None:
+        raise PipelineError(
+            "tw.notify sends only from a running pipeline. Use `tablewright invoke NAME --send`."
+        )
+    with needs_extra("notify", "tw.notify"):
+        import apprise
+
+    job = ctx._site.job
+    paths = _current_files(attach, job.root, max_age)
+    if not (title or body or paths):
+        raise PipelineError("tw.notify needs a title, a body or an attachment.")
+    services = {
+        url: _service(apprise, url, number, bool(paths))
+        for number, url in enumerate([urls] if isinstance(urls, str) else urls, 1)
+    }
+    if not services:
+        raise PipelineError("tw.notify was given no URL.")
+    if not job.send:
+        ctx.log.warning("The message %r was not sent. To send it, add --send.", title)
+        return 0
+    space = _space(ctx)
+    recorded = ctx.store.notes(space)
+    sent, refused = 0, []
+    for number, (url, service) in enumerate(services.items(), 1):
+        message = digest([url, title, [path.name for path in paths]])
+        # Equal titles do not make one message: a plan may send several, with different bodies.
+        ctx._sends[message] = ctx._sends.get(message, 0) + 1
+        key = f"{message}/{ctx._sends[message]}"
+        if key in recorded:
+            ctx.log.info("The message %r was sent to URL %d before.", title, number)
+        elif _send(apprise, service, title, body, paths):
+            ctx.store.set_notes(space, {key: job.run_id})
+            sent += 1
+        else:
+            refused.append(f"URL {number} ({url.partition(':')[0]})")
+    if refused:
+        raise PipelineError(
+            f"The message could not be sent to {', '.join(refused)}. The pipeline's log has the "
+            "reason; `tablewright retry` sends it to those that have not had it."
+        )
+    return sent
+
+
+def _space(ctx: Context) -> str:
+    """Sends are recorded by input versions if only tables start the pipeline, else by slot."""
+    job = ctx._site.job
+    scheduled = job.pipeline.cadence.keys() & {"every", "cron"}
+    by_version = job.tables and not job.results and not scheduled
+    occasion = ctx._site.input_versions if by_version else job.slot.timestamp()
+    return f"notify/{digest([job.pipeline.name, occasion, ctx._identity()])}"
+
+
+def _service(apprise: Any, url: str, number: int, attaches: bool) -> Any:
+    service = apprise.Apprise.instantiate(url) if isinstance(url, str) else None
+    if service is None:
+        raise PipelineError(f"URL {number} of tw.notify is not one that Apprise understands.")
+    if attaches and not service.attachment_support:
+        raise PipelineError(f"URL {number} of tw.notify is of a service without attachments.")
+    return service
+
+
+def _send(apprise: Any, service: Any, title: str, body: str, paths: list[Path]) -> bool:
+    from apprise.attachment.file import AttachFile
+
+    # Given as text, a path would be parsed as a URL.
+    files = [AttachFile(str(path)) for path in paths]  # type: ignore[no-untyped-call]
+    attachments = apprise.AppriseAttachment(files)
+    sender = apprise.Apprise(service)
+    return bool(sender.notify(title=title, body=body or title, attach=attachments or None))
+
+
+def _current_files(
+    attach: PathLike | Iterable[PathLike], root: Path, max_age: Duration | None
+) -> list[Path]:
+    limit = float("inf") if max_age is None else positive_seconds(max_age, "max_age")
+    if attach is None:
+        raise PipelineError("tw.notify was given None to attach, so nothing was sent.")
+    paths: list[Path] = []
+    for given in [attach] if isinstance(attach, str | os.PathLike) else attach:
+        path = root / given
+        found = [file for name, file in files_in(path) if name != MANIFEST] or [path]
+        for file in found:
+            if not file.is_file():
+                raise PipelineError(f"There is no file to attach at {file}, so nothing was sent.")
+            if (age := time.time() - file.stat().st_mtime) > limit:
+                raise PipelineError(
+                    f"{file} is {age / 3600:,.1f} hours old, past max_age={max_age!r}, so nothing "
+                    "was sent. Check the pipeline that writes it."
+                )
+        paths += found
+    return paths

@@ -1,0 +1,1 @@
+"""Loads a project's settings and files, and builds its graph."""

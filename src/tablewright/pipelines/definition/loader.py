@@ -1,0 +1,165 @@
+"""Reading a project's files into declarations. One broken file never stops the others."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tablewright.declarations.pipeline import BrokenPipeline, Pipeline
+from tablewright.declarations.registry import Announcement, collecting
+from tablewright.declarations.resources import Resource
+from tablewright.errors import DefinitionError
+from tablewright.pipelines.definition.importer import PACKAGE, Modules
+from tablewright.pipelines.secrets import redact
+
+if TYPE_CHECKING:
+    from tablewright.pipelines.definition.parameters import Resources
+
+# Told apart by name, since a project without tables need not import these.
+_TABLE_MODULES = ("tablewright.declarations.table", "tablewright.declarations.derived")
+# The end of a .sql file's name in Python source: empty, and so any, after `*` or `{name}`.
+_QUERY_FILE = r"""(\w*)\.sql["']"""
+
+
+class BuildError(NamedTuple):
+    """Why a file, or the pipeline or table `name` in it, is not part of the project."""
+
+    file: str
+    line: int | None
+    message: str
+    name: str | None = None
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return ": ".join(filter(None, [place, self.name, self.message]))
+
+
+class Declarations:
+    """Everything the files under `root` declare, with the errors of those that would not load."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._prefix = os.path.join(root, "")
+        self.errors: list[BuildError] = []
+        self.modules = Modules(root)
+        self.modules.activate()
+        self.announced = self.modules.declarations
+        files = list(_project_files(root / PACKAGE))
+        self._read_each([path for path in files if path.suffix == ".py"], self.modules.import_file)
+        self._adopt_tables()
+        self._unread = [error.file for error in self.errors]
+        self._read_each([path for path in files if path.suffix == ".sql"], self._read_query)
+
+    @property
+    def pipelines(self) -> list[Pipeline | BrokenPipeline]:
+        """In file and line order."""
+        found = [d for d, _, _ in self.announced if isinstance(d, Pipeline | BrokenPipeline)]
+        return sorted(found, key=lambda pipeline: (pipeline.file.split(os.sep), pipeline.line))
+
+    @property
+    def resources(self) -> list[Resource]:
+        return [d for d, _, _ in self.announced if isinstance(d, Resource)]
+
+    def relative(self, file: str) -> str:
+        """A file's path from the project's folder, written the same way on every system."""
+        return file.removeprefix(self._prefix).replace(os.sep, "/")
+
+    def _read_each(self, paths: list[Path], read: Callable[[Path], object]) -> None:
+        for path in paths:
+            try:
+                read(path)
+            except (Exception, SystemExit) as error:
+                self.errors.append(self._file_error(path, error))
+
+    def _adopt_tables(self) -> None:
+        """Add the tables of modules that were imported before loading began, and so were silent."""
+        mentions = [
+            (value, module.__file__ or "", 1)
+            for module in self.modules.imported
+            for value in vars(module).values()
+        ]
+        for pipeline in self.pipelines:
+            if isinstance(pipeline, Pipeline):
+                values = [source for _, source in pipeline.inputs]
+                values += [target.declaration for target in pipeline.work.writes.tables]
+                mentions += [(value, pipeline.file, pipeline.line) for value in values]
+        known = {id(announcement.declaration) for announcement in self.announced}
+        for value, file, line in mentions:
+            if type(value).__module__ in _TABLE_MODULES and id(value) not in known:
+                known.add(id(value))
+                self.announced.append(Announcement(value, file, line))
+                mentions += [(above, file, line) for above in getattr(value, "upstream", ())]
+
+    def _read_query(self, path: Path) -> None:
+        from tablewright.declarations.derived import Derived, derived_from_file
+
+        if any(part.startswith("_") for part in path.relative_to(self.root).parts):
+            return
+        with collecting():
+            derived = derived_from_file(path)
+        # A file that Python code gave to tw.derived, to add a contract, is declared already.
+        if not any(
+            isinstance(other, Derived) and other.query == derived.query and file.endswith(".py")
+            for other, file, _ in self.announced
+        ):
+            self._refuse_if_claimed(path)
+            self.announced.append(Announcement(derived, str(path), 1))
+
+    def _refuse_if_claimed(self, query: Path) -> None:
+        """Else a typo in a Python file would strip the contract that it gives this query."""
+        for file in self._unread:
+            source = (self.root / file).read_text(encoding="utf-8", errors="replace")
+            for stem in re.findall(_QUERY_FILE, source):
+                if query.stem.endswith(stem):
+                    raise DefinitionError(
+                        f"{file} does not load, and may give this query a contract. Fix it first."
+                    )
+
+    def _file_error(self, path: Path, error: BaseException) -> BuildError:
+        places: list[tuple[str, int | None]] = []
+        trace = error.__traceback__
+        while trace:
+            places.append((trace.tb_frame.f_code.co_filename, trace.tb_lineno))
+            trace = trace.tb_next
+        said = str(error)
+        if isinstance(error, SyntaxError):
+            places.append((error.filename or "", error.lineno))
+            said = error.msg
+        own = [place for place in places if self._is_own(place[0])]
+        line = next((line for file, line in reversed(own) if file == str(path)), None)
+        if own and own[-1][0] != str(path):
+            said += f" (in {self.relative(own[-1][0])}:{own[-1][1]})"
+        return BuildError(self.relative(str(path)), line, redact(f"{type(error).__name__}: {said}"))
+
+    def _is_own(self, file: str) -> bool:
+        return file.startswith(self._prefix) and "site-packages" not in file
+
+
+def _project_files(folder: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__pycache__")))
+        for name in sorted(files):
+            if name.endswith((".py", ".sql")) and not name.startswith("."):
+                yield Path(parent, name)
+
+
+class WorkerProject(NamedTuple):
+    """What a worker needs of a project."""
+
+    pipelines: Mapping[str, Pipeline]
+    resources: Resources
+    errors: list[BuildError]
+    modules: Modules
+
+
+def load_for_worker(root: Path, given: Mapping[str, Any]) -> WorkerProject:
+    """Import a project's files in a worker. Neither its settings nor its store are read."""
+    from tablewright.pipelines.definition.parameters import Resources
+
+    declared = Declarations(root)
+    pipelines = {p.name: p for p in declared.pipelines if isinstance(p, Pipeline)}
+    resources = Resources(declared.resources, given)
+    return WorkerProject(pipelines, resources, declared.errors, declared.modules)

@@ -1,0 +1,1 @@
+"""Runs one pipeline at one slot, plan by plan."""

@@ -1,0 +1,1 @@
+"""Reports on a project without changing it: health, schedule and coming runs."""

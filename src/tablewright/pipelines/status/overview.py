@@ -1,0 +1,172 @@
+"""Listings of a project as declared: its schedule, edges, flags and busy slots."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+
+from tablewright.errors import DefinitionError, LimitError
+from tablewright.pipelines.definition.graph import Graph
+from tablewright.pipelines.definition.nodes import Node, PipelineNode, TableNode
+from tablewright.pipelines.listing import Listing
+from tablewright.pipelines.status.forecast import MAX_ENTRIES, planned
+from tablewright.schedule.instants import DAY, local
+from tablewright.schedule.keywords import DEFAULT_EVERY
+
+_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+# For each grouping: the stretch in which its slots recur, and the fields of a time that name one.
+_GROUPINGS = {
+    "minute": (DAY, "{time:%H:%M}"),
+    "hour": (DAY, "{time:%H}:00"),
+    "weekday": (7 * DAY, "{weekday}"),
+    "day": (31 * DAY, "{time:%d}"),
+    "month": (366 * DAY, "{time:%m}"),
+}
+
+
+@dataclass
+class Scheduled:
+    """A pipeline's file and keywords."""
+
+    pipeline: str
+    file: str
+    line: int | None
+    every: str | None
+    cron: str | None
+    start: str | None
+    tz: str
+    hours: object
+    days: object
+    months: object
+    catch_up: str | None
+    skip: bool
+    priority: int | None
+    inputs: list[str]
+    outputs: list[str]
+    retries: int
+    timeout: float | None
+    log_level: str
+    flags: list[str]
+    labels: dict[str, str]
+
+
+@dataclass
+class Edge:
+    """`source` comes before `target`. Each is a `pipeline`, a `table` or a `derived` table."""
+
+    source: str
+    target: str
+    source_kind: str
+    target_kind: str
+
+
+@dataclass
+class Flag:
+    pipeline: str
+    flag: str
+
+
+@dataclass
+class SlotUsage:
+    """The runs that ticks in this slot start, and whose they are."""
+
+    slot: str
+    n_runs: int
+    pipelines: list[str]
+
+
+def schedule(graph: Graph) -> Listing[Scheduled]:
+    return Listing(map(_scheduled, graph.pipelines.values()), empty="No pipelines.")
+
+
+def _scheduled(node: PipelineNode) -> Scheduled:
+    pipeline, keywords = node.pipeline, node.pipeline.cadence
+    default = DEFAULT_EVERY if node.cadence and "cron" not in keywords else None
+    return Scheduled(
+        pipeline=node.name,
+        file=node.file,
+        line=node.line,
+        every=keywords.get("every", default),
+        cron=keywords.get("cron"),
+        start=str(keywords["start"]) if "start" in keywords else None,
+        tz=pipeline.tz,
+        hours=keywords.get("hours"),
+        days=keywords.get("days"),
+        months=keywords.get("months"),
+        catch_up=pipeline.catch_up if node.cadence else None,
+        skip=pipeline.skip,
+        priority=pipeline.priority,
+        inputs=[parent.name for parent in node.parents],
+        outputs=[child.name for child in node.children],
+        retries=pipeline.retries,
+        timeout=pipeline.timeout,
+        log_level=pipeline.log_level,
+        flags=list(pipeline.flags),
+        labels=pipeline.labels,
+    )
+
+
+def kind_of(node: Node) -> str:
+    """`pipeline`, `table` or `derived`."""
+    if isinstance(node, TableNode):
+        return "derived" if node.derived else "table"
+    return "pipeline"
+
+
+def network(graph: Graph) -> Listing[Edge]:
+    edges = (
+        Edge(node.name, child.name, kind_of(node), kind_of(child))
+        for node in graph.nodes
+        for child in node.children
+    )
+    return Listing(edges, empty="Nothing depends on anything else.")
+
+
+def flags(graph: Graph) -> Listing[Flag]:
+    pipelines = graph.pipelines.values()
+    entries = (Flag(node.name, flag) for node in pipelines for flag in node.pipeline.flags)
+    return Listing(entries, empty="No pipeline has flags.")
+
+
+def slot_usage(
+    graph: Graph, tick: float, by: str, start: float, end: float | None
+) -> Listing[SlotUsage]:
+    """The runs from `start` to `end`, grouped by the UTC time of the tick that takes each up.
+
+    Without an `end`, the stretch is long enough for the slots, and for every schedule, to recur.
+    """
+    if by not in _GROUPINGS:
+        raise DefinitionError(f"by={by!r} must be one of {', '.join(_GROUPINGS)}.")
+    cycle, pattern = _GROUPINGS[by]
+    if end is None:
+        cadences = [node.cadence for node in graph.pipelines.values() if node.cadence]
+        waits = [(cadence.after(start) or start) - start for cadence in cadences]
+        end = start + cycle * max(1, math.ceil(min(max(waits, default=0), 366 * DAY) / cycle))
+
+    def label(time: datetime) -> str:
+        return pattern.format(time=time, weekday=_WEEKDAYS[time.weekday()])
+
+    usage: dict[str, Counter[str]] = {slot: Counter() for slot in _all_slots(by, tick)}
+    runs = planned(graph, start, end)
+    for count, (slot, node) in enumerate(islice(runs, MAX_ENTRIES + 1)):
+        if count == MAX_ENTRIES:
+            raise LimitError(f"That is more than {MAX_ENTRIES:,} runs. Give an earlier end.")
+        # Ticks are taken to start at midnight. Those of over a day could be at any time.
+        taken_up = math.ceil(slot / tick) * tick if tick <= DAY else slot
+        usage.setdefault(label(local(taken_up)), Counter())[node.name] += 1
+    order = _WEEKDAYS if by == "weekday" else sorted(usage)
+    return Listing(SlotUsage(slot, usage[slot].total(), list(usage[slot])) for slot in order)
+
+
+def _all_slots(by: str, tick: float) -> list[str]:
+    if by == "minute":
+        minutes = range(0, 24 * 60, max(1, round(tick / 60)))
+        return [f"{minute // 60:02}:{minute % 60:02}" for minute in minutes]
+    if by == "hour":
+        return [f"{hour:02}:00" for hour in range(24)]
+    if by == "weekday":
+        return list(_WEEKDAYS)
+    return [f"{number:02}" for number in range(1, 32 if by == "day" else 13)]

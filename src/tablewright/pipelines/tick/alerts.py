@@ -1,0 +1,80 @@
+"""Telling people once when something goes wrong and once when it is right again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from tablewright.declarations.extras import needs_extra
+from tablewright.errors import Error
+from tablewright.ledger.ledger import Ledger
+from tablewright.pipelines.definition.settings import Settings, expand_variables
+from tablewright.pipelines.status.health import Problem
+
+_HEARTBEAT_SECONDS = 10
+# What each address has been told of: by subject, the conditions that it was in.
+Told = dict[str, list[str]]
+
+
+def send_alerts(settings: Settings, ledger: Ledger, problems: Iterable[Problem]) -> Iterator[str]:
+    """Send each address what has changed since it was last told. Yields what went wrong.
+
+    No message names an address, since Apprise URLs hold their secrets.
+    """
+    from hashlib import sha256
+
+    briefs = {(problem.subject, problem.condition): problem.brief for problem in problems}
+    standing: Told = {}
+    for subject, condition in briefs:
+        standing.setdefault(subject, []).append(condition)
+    marks = ledger.marks()
+    for number, address in enumerate(settings.alerts, 1):
+        key = f"alerted {sha256(address.encode()).hexdigest()[:16]}"
+        if marks.get(key, {}) == standing:
+            continue
+        # Noted before sending, so that racing ticks send one message between them.
+        with ledger.changing():
+            told: Told = ledger.marks().get(key, {})
+            ledger.set_mark(key, standing)
+        began = [
+            f"The {subject} is {condition}" + (f": {brief}." if brief else ".")
+            for (subject, condition), brief in briefs.items()
+            if condition not in told.get(subject, ())
+        ]
+        ended = [f"The {subject} has recovered." for subject in told if subject not in standing]
+        if not began and not ended:
+            continue
+        title = f"Tablewright: {settings.root.name} {'needs attention' if began else 'recovered'}"
+        try:
+            _send(expand_variables(address, "alerts"), title, "\n".join(began + ended))
+        except Error as error:
+            with ledger.changing():
+                ledger.set_mark(key, told)
+            yield f"Alert address {number} was not reached; the next tick tries again. {error}"
+
+
+def _send(address: str, title: str, body: str) -> None:
+    with needs_extra("notify", "Sending alerts"):
+        import apprise
+
+    sender = apprise.Apprise()
+    if not sender.add(address):
+        raise Error("Apprise does not understand the URL.")
+    if not sender.notify(title=title, body=body, body_format=apprise.NotifyFormat.TEXT):
+        raise Error("The server refused the message, or did not answer.")
+
+
+def beat(heartbeat: str) -> str | None:
+    """Call the heartbeat's URL, and say what went wrong if anything did."""
+    from http.client import HTTPException
+    from urllib.request import urlopen
+
+    try:
+        url = expand_variables(heartbeat, "heartbeat")
+        if not url.startswith(("http://", "https://")):
+            return "The heartbeat must be an http:// or https:// URL."
+        urlopen(url, timeout=_HEARTBEAT_SECONDS).close()
+    except Error as error:
+        return str(error)
+    except (OSError, HTTPException, ValueError) as error:
+        return f"The heartbeat could not be called: {getattr(error, 'code', type(error).__name__)}."
+    return None

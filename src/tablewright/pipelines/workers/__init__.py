@@ -1,0 +1,1 @@
+"""Runs calls in other processes or on a cluster."""

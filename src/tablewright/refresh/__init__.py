@@ -1,0 +1,1 @@
+"""Keeps derived tables up to date, incrementally where that is cheaper."""

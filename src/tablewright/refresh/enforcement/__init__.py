@@ -1,0 +1,1 @@
+"""Enforces the contracts of derived tables: checks, quarantine, lateness and retention."""

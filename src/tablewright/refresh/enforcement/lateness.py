@@ -1,0 +1,144 @@
+"""The record of which keys of a source arrived late. Each is judged once, so a recompute agrees."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Mapping, Sequence
+
+from tablewright.contracts.watermark import Watermark
+from tablewright.declarations.conditions import ArrivesWithin, Condition, Unique
+from tablewright.refresh.enforcement import companions
+from tablewright.refresh.enforcement.rewrite import LateKeys
+from tablewright.storage import erasure, schema
+from tablewright.storage.arrivals import Arrivals
+from tablewright.storage.checks import Stored
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
+
+
+class Lateness:
+    """The late keys are a hidden table, with a `cutoff` that the key's time fell short of.
+
+    Its columns are named like the source's physical ones, and so outlast a rename.
+    """
+
+    def __init__(
+        self,
+        tx: Transaction,
+        node: str,
+        source: StoredTable,
+        conditions: Sequence[Condition],
+        now: dt.datetime | None = None,
+    ) -> None:
+        self._tx, self.source = tx, source
+        [self.condition] = [c for c in conditions if isinstance(c, ArrivesWithin)]
+        identity = next((c.columns for c in conditions if isinstance(c, Unique)), ())
+        self._arrivals = Arrivals(source, self.condition, identity, now)
+        columns = {c.physical: c.type for c in self._arrivals.identity} | {"cutoff": "timestamp"}
+        table = companions.companions(tx, node, companions.LATE).get(source.id)
+        if table is None:
+            table = companions.create(tx, node, companions.LATE, source, columns)
+        elif table.types != columns:
+            table = schema.reshape(tx, table, columns)
+        self.table = table
+        self._key = companions.state_key(table)
+        self.watermark = Watermark.from_json((tx.entry(self._key) or {}).get("watermark", {}))
+
+    @property
+    def keys(self) -> LateKeys:
+        return LateKeys(self.table.name, {c.name: c.physical for c in self._arrivals.identity})
+
+    @property
+    def cutoff(self) -> dt.datetime | None:
+        return self.watermark.cutoff(self._arrivals.delay)
+
+    def catch_up(self, *, final: bool = True) -> None:
+        """Judge what has arrived since the last call. Rows there at the first call are on time.
+
+        It is not `final` if this transaction may write the source again, under the same version.
+        """
+        tx, source, state = self._tx, self.source, self._tx.entry(self._key)
+        column = source.column(self.condition.column).id
+        followed = state and state["column"] == column and source.readable(state["version"])
+        if followed and state["version"] == source.head.version:
+            return
+        if followed:
+            late, self.watermark = self._arrivals.judge(state["version"], self.watermark)
+            if late:
+                known = f"select 1 from {self._records} k where {self._arrivals.same_row('k', 'n')}"
+                tx.append(self.table, f"select * from {late.sql} n where not exists ({known})")
+        else:
+            self.watermark = self._arrivals.present_watermark()
+        if self.table.head.rows:
+            tx.retire(self.table, f"not {self._of_rows('true')}")
+        if final or source.head.version < tx.next_version:
+            self._save()
+
+    def late_rows(self, columns: Mapping[str, str]) -> str:
+        """A query for the source's rows that are late, by alias and column name."""
+        return self._arrivals.rows_of(self._records, columns)
+
+    def admit(self, where: str) -> int:
+        """Forget the lateness of the rows that match `where`, on the source's physical alias `t`.
+
+        The watermark is taken anew from the rows now present, in case a wrong time had moved it.
+        """
+        admitted = self._tx.retire(self.table, self._of_rows(where))
+        self.watermark = self._arrivals.present_watermark()
+        self._save()
+        return admitted
+
+    @property
+    def _records(self) -> str:
+        return f"({Stored(self.table).rows({name: name for name in self.table.types})})"
+
+    def _of_rows(self, where: str) -> str:
+        """A predicate for the records of rows that are still late and match `where`."""
+        dialect, arrivals = self._tx.dialect, self._arrivals
+        named = ", ".join(f"{c.physical} as {c.name}" for c in self.table.columns)
+        records = f"select {dialect.row_id} as rid, {named} from {self.table.current}"
+        rows = f"select * from {self.source.current} t where {where}"
+        on = f"{arrivals.same_row('s', 'k')} and {arrivals.time('s')} < k.cutoff"
+        matched = f"select k.rid from ({records}) k join ({rows}) s on {on}"
+        return f"({dialect.among_rows('t', matched)})"
+
+    def _save(self) -> None:
+        column = self.source.column(self.condition.column).id
+        state = {"version": self.source.head.version, "column": column}
+        self._tx.set_entry(self._key, state | {"watermark": self.watermark.to_json()})
+
+
+def forget_erased(tx: Transaction, late: StoredTable, source: StoredTable, seconds: float) -> None:
+    """After a purge of the source, erase the records of keys, and times, that it no longer has."""
+    same = " and ".join(
+        tx.dialect.same(f"s.{c.name}", f"t.{c.physical}", c.type) for c in late.columns[:-1]
+    )
+    gone = f"not exists (select 1 from {source.current} s where {same})"
+    erasure.erase_rows(tx, late, gone, gone)
+    state = tx.entry(companions.state_key(late))
+    column = next((c for c in source.columns if state and c.id == state["column"]), None)
+    if column is None:
+        tx.set_entry(companions.state_key(late), None)
+        return
+    listed = ", ".join([*(c.name for c in late.columns[:-1]), "valid_from"])
+    rows = " union all ".join(
+        f"select {listed}, cast({column.physical} as timestamp) as seen from {part}"
+        for part in (source.current, source.past)
+    )
+    mark, literal = Watermark.from_json(state["watermark"]), tx.dialect.literal
+    [(latest, stray)] = tx.session.fetch(
+        f"select max(seen) filter (where seen <= {literal(mark.latest)}), "
+        f"max(seen) filter (where seen = {literal(mark.stray)}) from ({rows}) s "
+        f"where valid_from <= {state['version']:d} and seen >= {literal(dt.datetime.min)}"
+    )
+    kept = Watermark(latest, stray).to_json()
+    tx.set_entry(companions.state_key(late), state | {"watermark": kept})
+    # A cutoff is an earlier watermark less the delay. One whose time is gone becomes the least
+    # that still gives its key the same verdicts.
+    cutoff, delay = f"t.{late.columns[-1].physical}", literal(dt.timedelta(seconds=seconds))
+    least = f"select max(seen) + interval '1 microsecond' from ({rows}) s where {same}"
+    for part in (late.current, late.past):
+        tx.session.execute(
+            f"update {part} t set {late.columns[-1].physical} = ({least} and seen < {cutoff}) "
+            f"where not exists (select 1 from ({rows}) s where seen = {cutoff} + {delay})"
+        )

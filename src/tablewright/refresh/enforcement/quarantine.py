@@ -1,0 +1,247 @@
+"""A node's quarantine of one source: bringing it up to date, reading it, and admitting rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tablewright.contracts.checking import MOST_OFFENDERS
+from tablewright.contracts.discharge import Requirement
+from tablewright.contracts.expressions import bind
+from tablewright.declarations.conditions import ArrivesWithin, Condition, Contract, Unique
+from tablewright.declarations.derived import Derived
+from tablewright.declarations.names import fold, table_name, unused_name
+from tablewright.declarations.wording import counted
+from tablewright.engines.types import arrow_schema
+from tablewright.errors import NotFoundError
+from tablewright.refresh import graph, records
+from tablewright.refresh.enforcement import companions
+from tablewright.refresh.enforcement.filtered_feed import KeptFeed
+from tablewright.refresh.enforcement.lateness import Lateness
+from tablewright.refresh.enforcement.rewrite import (
+    COPY,
+    ReferencedTable,
+    quarantine_query,
+    verdict_column,
+)
+from tablewright.refresh.feeds import Feed
+from tablewright.storage import writes
+from tablewright.storage.checks import Stored, shape_of
+from tablewright.storage.database import Database
+from tablewright.storage.queries import predicate
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.tables import StoredTable
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from tablewright.refresh.step import Step
+
+_DEFAULT_SHARE, _DEFAULT_ROWS = 0.05, 100
+
+
+@dataclass(frozen=True)
+class QuarantineReport:
+    """One refresh's movements, and the `total` that stands after them.
+
+    `released` rows are now used, as they were or corrected; `deleted` ones have left the source.
+    """
+
+    source: str
+    table: str
+    quarantined: int
+    released: int
+    deleted: int
+    total: int
+
+    def __str__(self) -> str:
+        moved = f"{self.quarantined} quarantined, {self.released} released, {self.deleted} deleted"
+        return f"{self.source}: {moved}"
+
+
+class Quarantine:
+    """Within one step. The table changes only when the node does, so the two never disagree."""
+
+    def __init__(self, step: Step, requirement: Requirement) -> None:
+        self._step, self._requirement = step, requirement
+        tx, node = step.tx, step.node.name
+        self._feed = step.feeds[fold(requirement.source.name)]
+        self._source = source = self._feed.table
+        table = companions.companions(tx, node, companions.QUARANTINE).get(source.id)
+        if table is None:
+            columns = source.types | {verdict_column(source.types): "text"}
+            table = companions.create(tx, node, companions.QUARANTINE, source, columns)
+        self.name, self._before = table.name, table.head
+
+    @property
+    def table(self) -> StoredTable:
+        return self._step.tx.table(self.name)
+
+    @property
+    def was_empty(self) -> bool:
+        return not self._before.rows
+
+    def maintain(
+        self, parents: Mapping[str, ReferencedTable], late: Lateness | None, *, clean: bool
+    ) -> bool:
+        """Bring the table up to date. Gives whether that meant reading the whole source.
+
+        While it is empty and the batches are `clean`, there is nothing to do: the engine catches
+        up on the skipped changes when it is next needed.
+        """
+        step, needed = self._step, self._requirement
+        query = quarantine_query(
+            needed.source, needed.on_data, parents, late.keys if late else None
+        )
+        helper, record = Derived(self.name, query), records.load(step.tx, self.name)
+        current = record is not None and record.fingerprint == helper.fingerprint
+        if clean and self.was_empty and current and not step.options.audit:
+            return False
+        return step.maintain(helper).strategy == "full"
+
+    def kept(self, *, anew: bool) -> Feed:
+        """The source's feed without these rows. With `anew`, the node cannot go by its changes."""
+        table, feed, before = self.table, self._feed, self._before
+        if self.was_empty and not table.head.rows:
+            return feed
+        moved = table.head.rows_in + table.head.rows_out - before.rows_in - before.rows_out
+        # Rows without a key are matched on all columns, which must then be the same as before.
+        source = self._source
+        reshaped = not source.key and source.layout_at(feed.since) is not source.layout
+        followed = not (anew or reshaped or before.version == self._step.tx.next_version)
+        aside = Feed(table, before.version if followed else None, moved, feed.pool)
+        return KeptFeed(feed, aside, self._source.key, self._requirement.on_data)
+
+    def excess(self, contract: Contract) -> str | None:
+        """Why there is too much in quarantine, if there is."""
+        total, size, limit = self.table.head.rows, self._source.head.rows, contract.max_quarantined
+        if limit is None:
+            over, allowed = total > max(_DEFAULT_ROWS, _DEFAULT_SHARE * size), "5% and 100 rows"
+        elif isinstance(limit, float):
+            over, allowed = total > 0 and total / size > limit, f"{limit * 100:g}%"
+        else:
+            over, allowed = total > limit, counted(limit, "row")
+        if not over:
+            return None
+        mostly = ", ".join(f"`{cause}` on {rows:,}" for cause, rows, _ in _causes(self.table)[:3])
+        return (
+            f"{total:,} of the {counted(size, 'row')} of {self._source.name!r} would be in "
+            f"quarantine ({mostly}), over max_quarantined ({allowed}). "
+            "Fix the source, or raise the limit."
+        )
+
+    def rows(self) -> pa.Table:
+        return _read(self._step.tx, self.table, MOST_OFFENDERS)
+
+    def report(self) -> QuarantineReport:
+        table, source, before = self.table, self._source, self._before
+        moved = (0, 0, 0)
+        if self.was_empty:
+            moved = (table.head.rows, 0, 0)
+        elif table.head.version > before.version:
+            moved = self._movements()
+        return QuarantineReport(source.name, table.name, *moved, table.head.rows)
+
+    def _movements(self) -> tuple[int, int, int]:
+        source, table, session = self._source, self.table, self._step.tx.session
+        identity = {c.physical: c for c in source.select(source.key or None)}
+        named = {alias: column.name for alias, column in identity.items()}
+        signed = Stored(table, self._before.version).changes(named | {"v": table.columns[-1].name})
+        copy, keys = f"v = {session.dialect.text(COPY)}", ", ".join(identity)
+        net = session.temp(
+            f"select {keys}, sum(w) as total, bool_or(w < 0 and {copy}) as copies "
+            f"from ({signed}) c group by {keys} having sum(w) <> 0"
+        )
+        same = " and ".join(
+            f"s.{a} = n.{a}" if source.key else session.dialect.same(f"s.{a}", f"n.{a}", c.type)
+            for a, c in identity.items()
+        )
+        [(entered, left, released)] = session.fetch(
+            "select sum(greatest(total, 0)), sum(greatest(-total, 0)), "
+            f"(select -sum(total) from {net.sql} n where total < 0 and not copies and exists "
+            f"(select 1 from {source.current} s where {same})) from {net.sql}"
+        )
+        return int(entered or 0), int(released or 0), int((left or 0) - (released or 0))
+
+
+def quarantined(db: Database, node: Any, source: Any) -> pa.Table:
+    """The rows set aside, with the `conditions` they break and the version `first_seen`."""
+    with db.read() as snap:
+        name, _ = _required(snap, node, source)
+        table = snap.table(source)
+        aside = companions.companions(snap, name, companions.QUARANTINE).get(table.id)
+        if aside is not None:
+            return _read(snap, aside)
+        if graph.find(snap, name).contract.on_violation != "quarantine":
+            raise NotFoundError(f"{name!r} has no quarantine: it lacks on_violation='quarantine'.")
+        # Every condition was established without data, so no row can ever be set aside.
+        return arrow_schema(
+            _shown(table.types | {verdict_column(table.types): "text"})
+        ).empty_table()
+
+
+def census(snap: Snapshot) -> list[dict[str, object]]:
+    """How many rows each node has set aside, by source and conditions."""
+    names, counts = {table.id: table.name for table in snap.tables()}, []
+    for record in records.load_all(snap):
+        node = record.node.name
+        for source, table in companions.companions(snap, node, companions.QUARANTINE).items():
+            about: dict[str, object] = {"node": node, "source": names.get(source)}
+            counts += [
+                about | {"conditions": cause, "rows": rows, "first_seen": version}
+                for cause, rows, version in _causes(table)
+            ]
+    return counts
+
+
+def admit_late(db: Database, node: Any, source: Any, where: str | None = None) -> int:
+    """Take late rows, or those of them that match `where`, as on time. Gives the number of keys."""
+    joined = db.in_transaction
+    with db.write(message=f"admit late rows of {table_name(source)}") as tx:
+        name, conditions = _required(tx, node, source)
+        table = tx.table(source)
+        if not any(isinstance(condition, ArrivesWithin) for condition in conditions):
+            raise NotFoundError(f"{name!r} requires no arrives_within of {table.name!r}.")
+        relevant = [c for c in conditions if isinstance(c, ArrivesWithin | Unique)]
+        bound = [bind(condition, shape_of(table), lambda _: None) for condition in relevant]
+        matches = "true"
+        if where is not None:
+            test = predicate(tx, table.types, where)
+            matches = writes.matching(table, tx.dialect, table.current, test)
+        lateness = Lateness(tx, name, table, bound)
+        lateness.catch_up(final=not joined)
+        admitted = lateness.admit(matches)
+        if admitted:
+            # A tick goes by the versions of visible tables, and must see that this one is due.
+            tx.tally(tx.table(name)).altered = True
+        return admitted
+
+
+def _required(snap: Snapshot, node: Any, source: Any) -> tuple[str, tuple[Condition, ...]]:
+    """The stored definition's name, and what it requires of the source."""
+    stored = graph.find(snap, table_name(node))
+    for name, conditions in stored.contract.requires.items():
+        if fold(name) == fold(table_name(source)):
+            return stored.name, conditions
+    raise NotFoundError(f"{stored.name!r} requires nothing of {table_name(source)!r}.")
+
+
+def _causes(table: StoredTable) -> list[tuple[str, int, int]]:
+    """Each verdict, with its number of rows and their earliest version; the commonest first."""
+    return table.snapshot.session.fetch(
+        f"select {table.columns[-1].physical}, count(*), min(valid_from) from {table.current} "
+        "group by 1 order by 2 desc, 1"
+    )
+
+
+def _shown(types: Mapping[str, str]) -> dict[str, str]:
+    return {**types, unused_name("first_seen", types): "bigint"}
+
+
+def _read(snap: Snapshot, table: StoredTable, limit: int | None = None) -> pa.Table:
+    columns = ", ".join(column.physical for column in table.columns)
+    select = f"select {columns}, valid_from from {table.current} order by valid_from"
+    return snap.session.arrow(
+        f"{select} limit {limit}" if limit else select, columns=_shown(table.types)
+    )

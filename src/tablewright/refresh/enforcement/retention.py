@@ -1,0 +1,84 @@
+"""Closing the time buckets that lie behind the watermark, so that a node's state stays bounded."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from sqlglot import exp
+
+from tablewright.declarations.durations import UNIT_SECONDS
+from tablewright.declarations.names import fold
+from tablewright.refresh.enforcement.lateness import Lateness
+from tablewright.sql.parse import parse
+
+if TYPE_CHECKING:
+    from tablewright.refresh.step import Step
+
+_DAY = UNIT_SECONDS["day"]
+_SHORTEST = UNIT_SECONDS | {"month": 28 * _DAY, "quarter": 89 * _DAY, "year": 365 * _DAY}
+
+
+@dataclass(frozen=True)
+class RetentionReport:
+    """`open` buckets hold `rows` accumulators between them, and `dropped` were just closed.
+
+    `bound` is the most that can be open: those within the delay, and any ahead of the watermark.
+    """
+
+    source: str
+    column: str
+    open: int
+    dropped: int
+    bound: int
+    rows: int
+
+    def __str__(self) -> str:
+        buckets = f"{self.open} open buckets of at most {self.bound}, {self.dropped} dropped"
+        return f"{self.source}.{self.column}: {buckets}"
+
+
+def close_buckets(step: Step, lateness: Lateness) -> RetentionReport | None:
+    """None where the node's result is not grouped by a bucket of that time."""
+    source, column = lateness.source, lateness.condition.column
+    plan, cutoff, session = step.plan, lateness.cutoff, step.tx.session
+    bucket = plan.time_bucket(source.name, column) if plan else None
+    if plan is None or plan.top_aggregate is None or bucket is None or cutoff is None:
+        return None
+    state = plan.states(step.tx.table(step.node.name))[plan.top_aggregate]
+    ahead = f"{bucket} > {session.dialect.literal(lateness.watermark.latest)}"
+    buckets = f"count(distinct {bucket})"
+    census = f"select {buckets}, {buckets} filter (where {ahead}), count(*) from {state}"
+    before = session.value(census)
+    step.close_buckets(source.name, column, cutoff)
+    [(still_open, beyond, rows)] = session.fetch(census)
+    width = _narrowest_bucket(plan.sql, fold(column), source.types[column])
+    bound = math.ceil(lateness.condition.seconds / width) + 1 + beyond
+    return RetentionReport(source.name, column, still_open, before - still_open, bound, rows)
+
+
+@lru_cache(maxsize=256)
+def _narrowest_bucket(sql: str, column: str, type_name: str) -> float:
+    """The least time, in seconds, that one of the query's buckets of this column can span."""
+    widths: list[float] = []
+    for node in parse(sql).find_all(
+        exp.DateTrunc, exp.TimestampTrunc, exp.DateBin, exp.Cast, exp.Date
+    ):
+        if not any(fold(found.name) == column for found in node.find_all(exp.Column)):
+            continue
+        if isinstance(node, exp.DateBin):
+            widths += _span(node.this.text("unit"), node.this.name)
+        elif isinstance(node, exp.DateTrunc | exp.TimestampTrunc):
+            widths += _span(node.text("unit"), "1")
+        elif isinstance(node, exp.Date) or node.is_type("date"):
+            inside = node.this.find(exp.DateTrunc, exp.TimestampTrunc, exp.DateBin)
+            widths += [] if inside else [_DAY]
+    finest = _DAY if type_name == "date" else 1e-6
+    return max(min(widths, default=finest), finest)
+
+
+def _span(unit: str, count: str) -> list[float]:
+    seconds = _SHORTEST.get(unit.lower().removesuffix("s"))
+    return [seconds * int(count)] if seconds and count.isdecimal() else [0]

@@ -1,0 +1,119 @@
+"""Validating and proving a project's declarations without reading a row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from graphlib import TopologicalSorter
+
+from tablewright.contracts.counterexamples import explain
+from tablewright.contracts.expressions import bind
+from tablewright.contracts.prover import Prover
+from tablewright.declarations.conditions import other_table
+from tablewright.declarations.derived import Derived
+from tablewright.declarations.names import fold
+from tablewright.declarations.table import Table
+from tablewright.errors import DefinitionError, LimitError
+from tablewright.refresh.enforcement.catalog import Catalog
+from tablewright.refresh.graph import input_names
+from tablewright.refresh.plan import QueryPlan
+from tablewright.refresh.plan_cache import naming
+from tablewright.refresh.planning.planner import plan_query
+
+
+@dataclass(frozen=True)
+class ReviewItem:
+    """One condition of a table, or its definition as a whole.
+
+    `how` is `schema`, `upstream`, `proof` or `data`; `refused`; or `unknown`, while a table has no
+    columns yet.
+    """
+
+    table: str
+    place: str
+    condition: str
+    how: str
+    notes: list[str] = field(default_factory=list)
+
+
+def review(
+    tables: Iterable[Table], nodes: Iterable[Derived], catalog: Catalog, prover: Prover
+) -> list[ReviewItem]:
+    """Findings for declarations that have no cycle among them, upstream first."""
+    tables, by_name = list(tables), {fold(node.name): node for node in nodes}
+    reviewer = _Reviewer(catalog, prover)
+    for table in tables:
+        catalog.declare_table(table)
+        if catalog.shape(table.name) is None:
+            reviewer.shapeless.add(fold(table.name))
+    findings = [finding for table in tables for finding in reviewer.of_table(table)]
+    inputs = {key: [*map(fold, input_names(node))] for key, node in by_name.items()}
+    for key in TopologicalSorter(inputs).static_order():
+        if key in by_name:
+            findings += reviewer.of_node(by_name[key])
+    return findings
+
+
+class _Reviewer:
+    def __init__(self, catalog: Catalog, prover: Prover) -> None:
+        self._catalog, self._prover = catalog, prover
+        # Tables whose columns only a first write or a function's first call will tell.
+        self.shapeless: set[str] = set()
+
+    def of_table(self, table: Table) -> Iterator[ReviewItem]:
+        shape = self._catalog.shape(table.name)
+        for check in table.checks or ():
+            how, notes = "data", []
+            if shape is None or fold(other_table(check) or "") in self.shapeless:
+                how = "unknown"
+            else:
+                try:
+                    bind(check, shape, self._catalog.shape, self._catalog.engine)
+                except (DefinitionError, LimitError) as error:
+                    how, notes = "refused", [str(error)]
+            yield ReviewItem(table.name, "checks", str(check), how, notes)
+
+    def of_node(self, node: Derived) -> list[ReviewItem]:
+        waiting = [name for name in input_names(node) if fold(name) in self.shapeless]
+        self.shapeless.add(fold(node.name))
+        if waiting:
+            note = f"the columns of {waiting[0]} are not known yet"
+            return [ReviewItem(node.name, "definition", "", "unknown", [note])]
+        try:
+            with naming(node):
+                plan = plan_query(node, self._columns, self._catalog.engine) if node.query else None
+                stored = self._catalog.shape(node.name)
+                columns = plan.columns if plan else node.columns or (stored and stored.columns)
+                findings = list(self._of_contract(node, plan, columns or {}))
+        except (DefinitionError, LimitError) as error:
+            return [ReviewItem(node.name, "definition", "", "refused", [str(error)])]
+        if columns:
+            self._catalog.declare_node(node, columns)
+            self.shapeless.remove(fold(node.name))
+        return findings
+
+    def _columns(self, name: str) -> tuple[str, Mapping[str, str]] | None:
+        shape = self._catalog.shape(name)
+        return (shape.name, shape.columns) if shape else None
+
+    def _of_contract(
+        self, node: Derived, plan: QueryPlan | None, columns: Mapping[str, str]
+    ) -> Iterator[ReviewItem]:
+        assessment = self._catalog.assess(node, plan, columns, self._prover)
+        for needed in assessment.requires:
+            for verdict in needed.verdicts:
+                place = f"requires of {needed.source.name}"
+                yield ReviewItem(node.name, place, str(verdict.condition), verdict.how)
+        strict = node.contract.on_unproved == "error"
+        for claim in () if columns else node.contract.ensures:
+            yield ReviewItem(node.name, "ensures", str(claim), "refused" if strict else "unknown")
+        for verdict in assessment.ensures:
+            how, notes = verdict.how, []
+            if verdict.is_engine_bound:
+                notes = [f"proved for DuckDB, but not for {assessment.engine}"]
+            elif not verdict.provable:
+                how = "refused" if strict else how
+                notes = ["nothing can be proved of a Python function"]
+                if assessment.query:
+                    notes = explain(assessment.query, verdict.condition, self._prover).lines()
+            yield ReviewItem(node.name, "ensures", str(verdict.condition), how, notes)

@@ -1,0 +1,128 @@
+"""Which derived tables a refresh covers, and in what order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from tablewright.declarations.derived import Derived
+from tablewright.declarations.names import fold, suggestion, table_name
+from tablewright.errors import DefinitionError, Error, NotFoundError
+from tablewright.refresh import records
+from tablewright.refresh.plan_cache import naming
+from tablewright.storage.snapshot import Snapshot
+
+
+@dataclass
+class DerivedNode:
+    """`error` says why it cannot run at all."""
+
+    declaration: Derived
+    inputs: tuple[str, ...] = ()
+    error: Error | None = None
+
+
+def input_names(node: Derived, snap: Snapshot | None = None) -> tuple[str, ...]:
+    """The tables it reads, its contract's too. A store that knows the definition spares a parse."""
+    record = records.load(snap, node.name) if snap else None
+    if record and record.fingerprint == node.fingerprint:
+        return tuple(record.sources)
+    with naming(node):
+        own = _query_inputs(node.query, node.dialect) if node.query else node.inputs
+    return tuple({fold(name): name for name in (*own, *node.contract.tables)}.values())
+
+
+def clock(node: Derived) -> str | None:
+    """When the time alone makes it stale: `day` (at midnight UTC), `always`, or never."""
+    if node.query is None:
+        return None
+    from tablewright.refresh.planning.planner import query_clock
+
+    with naming(node):
+        return query_clock(node)
+
+
+def find(snap: Snapshot, node: Any) -> Derived:
+    """A declaration as given, or the stored one of that name."""
+    if isinstance(node, Derived):
+        return node
+    if callable(node):
+        raise DefinitionError("tw.derived was given neither a query nor a function.")
+    record = records.load(snap, table_name(node))
+    if record is None or record.helper:
+        hint = suggestion(table_name(node), [r.node.name for r in _stored(snap)])
+        raise NotFoundError(f"There is no derived table {table_name(node)!r} in this store.{hint}")
+    return record.node
+
+
+def resolve(
+    snap: Snapshot, wanted: Iterable[Any], known: Iterable[Derived], *, upstream: bool = True
+) -> dict[str, DerivedNode]:
+    """The wanted nodes (by default all) and what they read, upstream first, by folded name."""
+    wanted, declared = list(wanted), {fold(node.name): node for node in known}
+    given: dict[str, Derived] = {}
+    pending = [node for node in wanted if isinstance(node, Derived)]
+    for node in pending:
+        if fold(node.name) not in given:
+            given[fold(node.name)] = node
+            pending += node.upstream
+        elif given[fold(node.name)].fingerprint != node.fingerprint:
+            raise DefinitionError(f"{node.name} is given two different definitions.")
+    declared |= given
+    if not wanted:
+        wanted = [*(record.node.name for record in _stored(snap)), *declared]
+    pending = [
+        declared.get(fold(table_name(node))) or find(snap, node)
+        if isinstance(node, Derived) or not callable(node)
+        else find(snap, node)
+        for node in wanted
+    ]
+    nodes: dict[str, DerivedNode] = {}
+    for declaration in pending:
+        if fold(declaration.name) in nodes:
+            continue
+        found = nodes[fold(declaration.name)] = _node(snap, declaration)
+        for name in found.inputs if upstream else ():
+            if fold(name) in declared:
+                pending.append(declared[fold(name)])
+            elif (record := records.load(snap, name)) and not record.helper:
+                pending.append(record.node)
+    return _in_order(nodes)
+
+
+def _node(snap: Snapshot, declaration: Derived) -> DerivedNode:
+    table = snap.find(declaration.name)
+    try:
+        if table is not None and (table.kind != "derived" or table.hidden):
+            raise DefinitionError(
+                f"{declaration.name} is already a table that is not derived. Choose another name."
+            )
+        return DerivedNode(declaration, input_names(declaration, snap))
+    except Error as error:
+        return DerivedNode(declaration, error=error)
+
+
+def _in_order(nodes: dict[str, DerivedNode]) -> dict[str, DerivedNode]:
+    while True:
+        edges = {key: [i for i in map(fold, n.inputs) if i in nodes] for key, n in nodes.items()}
+        try:
+            return {key: nodes[key] for key in TopologicalSorter(edges).static_order()}
+        except CycleError as cycle:
+            path = " → ".join(nodes[key].declaration.name for key in cycle.args[1])
+            for key in cycle.args[1]:
+                nodes[key].inputs = ()
+                nodes[key].error = DefinitionError(f"Derived tables read in a cycle: {path}.")
+
+
+def _stored(snap: Snapshot) -> list[records.DerivedRecord]:
+    return sorted((r for r in records.load_all(snap) if not r.helper), key=lambda r: r.defined_at)
+
+
+@lru_cache(maxsize=1_024)
+def _query_inputs(query: str, dialect: str) -> tuple[str, ...]:
+    from tablewright.refresh.planning.planner import query_inputs
+
+    return tuple(query_inputs(query, dialect))

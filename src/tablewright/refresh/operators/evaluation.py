@@ -1,0 +1,151 @@
+"""One pass over a plan's operators, and the SQL in which the two engines differ."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from tablewright.declarations.names import fold
+from tablewright.refresh.operators.operator import Estimate, Operator, listed, union_all
+
+if TYPE_CHECKING:
+    from tablewright.engines.base import Relation, Session
+    from tablewright.refresh.feeds import Feed
+
+# Below this many rows any strategy takes milliseconds, and maintaining writes the least.
+SMALL = 50_000
+# Touched rows are found, evaluated and compared, so maintaining loses well before all are touched.
+LARGEST_SHARE = 0.15
+
+
+class CheaperToRecompute(Exception):
+    """The change touches so much that maintaining would be the slower way."""
+
+
+class Evaluation:
+    """`states` are the operators' tables, and `remembers` says that they hold earlier answers."""
+
+    def __init__(
+        self,
+        session: Session,
+        feeds: Mapping[str, Feed],
+        states: Mapping[Operator, str],
+        *,
+        remembers: bool = True,
+        forced: bool = False,
+        closed: Mapping[Operator, str] | None = None,
+    ) -> None:
+        self.dialect = session.dialect
+        self.postgres = session.dialect.name == "postgres"
+        self.remembers = remembers
+        self.forced = forced
+        self.closed = closed or {}
+        self.states = dict(states)
+        # For each state that this pass has changed, a query for what it held before.
+        self._earlier: dict[Operator, str] = {}
+        # For each aggregate, the table of the groups that this pass has touched.
+        self.groups: dict[Operator, str] = {}
+        self._session = session
+        self._feeds = feeds
+        self._changes: dict[Operator, str | None] = {}
+        self._estimates: dict[Operator, Estimate] = {}
+
+    def feed(self, table: str) -> Feed:
+        return self._feeds[fold(table)]
+
+    def state(self, operator: Operator) -> str:
+        return self.states[operator]
+
+    def stored(self, operator: Operator, *, old: bool) -> str:
+        return (old and self._earlier.get(operator)) or f"select * from {self.state(operator)} s"
+
+    def replace_keys(
+        self,
+        operator: Operator,
+        keys: Mapping[str, str],
+        touched: str,
+        located: str,
+        before: str,
+        after: str,
+    ) -> None:
+        """Swap the state's rows `before` for those `after`, which are all of the `touched` keys.
+
+        The table `located` has the row ids of the former, as `stored_at`.
+        """
+        state = self.state(operator)
+        gone = self.dialect.among_rows("s", f"select stored_at from {located}")
+        self.execute(f"delete from {state} as s where {gone}")
+        self.execute(f"insert into {state} {after}")
+        everything = f"select * from {state}"
+        others = self.matching(everything, touched, self.same(keys, "i", "k"), found=False)
+        self._earlier[operator] = union_all([others, before])
+
+    def temp(self, select: str) -> Relation:
+        return self._session.temp(select)
+
+    def execute(self, sql: str) -> int:
+        return self._session.execute(sql)
+
+    def row(self, sql: str) -> tuple[Any, ...]:
+        return self._session.fetch(sql)[0]
+
+    def changes(self, operator: Operator) -> str | None:
+        """An operator's difference. Asking also brings the state beneath it up to date, once."""
+        if operator not in self._changes:
+            self._changes[operator] = operator.changes(self)
+        return self._changes[operator]
+
+    def kept(self, changes: str) -> str | None:
+        """A difference that is computed now, to be read several times."""
+        relation = self.temp(changes)
+        return f"select * from {relation.sql}" if relation.count else None
+
+    def estimate(self, operator: Operator) -> Estimate:
+        if operator not in self._estimates:
+            self._estimates[operator] = operator.estimate(self)
+        return self._estimates[operator]
+
+    def large(self, operator: Operator, times: int = 1) -> bool:
+        """Whether reading its rows costs more than planning a few more statements."""
+        return self.estimate(operator).size > times * SMALL
+
+    def weigh(self, operator: Operator, touched: float, total: float, what: str) -> None:
+        """Give up on maintaining if `touched` is too much of `total`."""
+        share = touched / max(total, 1)
+        if not self.forced and share > LARGEST_SHARE and self.large(operator):
+            raise CheaperToRecompute(f"the change touches {min(share, 1):.0%} of {what}")
+
+    def same(self, columns: Mapping[str, str], left: str, right: str, *, nulls: bool = True) -> str:
+        """Two aliases agree on the columns. Without NULLs, `=` lets the engine skip blocks."""
+        pairs = [(f"{left}.{name}", f"{right}.{name}", kind) for name, kind in columns.items()]
+        tests = [self.dialect.same(*pair) if nulls else f"{pair[0]} = {pair[1]}" for pair in pairs]
+        return " and ".join(tests) or "true"
+
+    def matching(self, rows: str, others: str, condition: str, *, found: bool = True) -> str:
+        """The `rows` (alias i) that have, or lack, a partner among `others` (alias k)."""
+        if self.postgres:
+            test = f"{'' if found else 'not '}exists (select 1 from ({others}) k where {condition})"
+            return f"select i.* from ({rows}) i where {test}"
+        kind = "semi" if found else "anti"
+        return f"select i.* from ({rows}) i {kind} join ({others}) k on {condition}"
+
+    def copies(self, count: str) -> str:
+        """A select-list item that repeats its row."""
+        if self.postgres:
+            return f"generate_series(1, cast({count} as bigint)) as copy_"
+        return f"unnest(range(cast({count} as bigint))) as copy_"
+
+    def net(self, columns: Iterable[str], changes: str) -> str:
+        """A difference without the pairs that cancel."""
+        names = list(columns)
+        grouped = (
+            f"select {listed(names, ['sum(w) as total'])} from ({changes}) d"
+            f"{' group by ' + listed(names) if names else ''} having sum(w) <> 0"
+        )
+        sign = "case when total > 0 then 1 else -1 end as w"
+        repeated = f"select {listed(names, [sign, self.copies('abs(total)')])} from ({grouped}) d"
+        return f"select {listed(names, ['w'])} from ({repeated}) d"
+
+
+def any_null(columns: Iterable[str]) -> str:
+    return " or ".join(f"{name} is null" for name in columns) or "false"

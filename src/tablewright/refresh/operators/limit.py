@@ -1,0 +1,70 @@
+"""ORDER BY with LIMIT or OFFSET."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from tablewright.refresh.operators.evaluation import Evaluation
+from tablewright.refresh.operators.operator import Stateful, listed, signed, union_all
+
+
+@dataclass(eq=False)
+class Limit(Stateful):
+    """The state is the picked rows. `clause` sorts by `keys` and cuts."""
+
+    keys: dict[str, str]
+    clause: str
+    carried: dict[str, str] = field(default_factory=dict)
+
+    strategy = "maintain what is beneath, then pick"
+
+    @property
+    def state_columns(self) -> dict[str, str]:
+        return self.carried
+
+    @property
+    def settled(self) -> bool:
+        return False
+
+    def rows(self, run: Evaluation, *, old: bool = False) -> str:
+        return f"select {listed(self.columns)} from ({run.stored(self, old=old)}) i"
+
+    def computed(self, run: Evaluation) -> str:
+        rows = f"select {listed(self.carried)} from ({self.inputs[0].rows(run)}) i"
+        if not run.remembers:
+            return f"{rows} {self.clause}"
+        # A stored row that is still there takes back its place from a newcomer that only ties.
+        stored, pick = f"select * from {run.state(self)} s", "select * from pick_"
+        arrived = "select * from arrived_"
+        tied = run.matching(f"{stored} except all {pick}", arrived, run.same(self.keys, "i", "k"))
+        present = run.matching(rows, "select * from tied_", run.same(self.carried, "i", "k"))
+        survivors = f"(({present}) except all {pick}) intersect all select * from tied_"
+        peers = f"partition by {listed(self.keys)}" if self.keys else ""
+        contest = (
+            f"select *, row_number() over ({peers} order by new_) as rank_, "
+            f"sum(new_) over ({peers}) as places_ from (select *, 0 as new_ from ({survivors}) i "
+            "union all select *, 1 from arrived_) i"
+        )
+        return (
+            f"with pick_ as materialized ({rows} {self.clause}), "
+            f"arrived_ as materialized ({pick} except all {stored}), "
+            f"tied_ as materialized ({tied}) ({pick} intersect all {stored}) "
+            f"union all select {listed(self.carried)} from ({contest}) i where rank_ <= places_"
+        )
+
+    def changes(self, run: Evaluation) -> str | None:
+        if run.changes(self.inputs[0]) is None:
+            return None
+        before = run.temp(f"select *, {run.dialect.row_id} as stored_at from {run.state(self)}").sql
+        after = run.temp(self.computed(run)).sql
+        old, new = (f"select {listed(self.carried)} from {side}" for side in (before, after))
+        run.replace_keys(self, {}, "select 1", before, old, new)
+        sides = [signed(self.columns, before, -1), signed(self.columns, after, 1)]
+        return run.kept(run.net(self.columns, union_all(sides)))
+
+    def keep(self, needed: set[str]) -> set[str]:
+        super().keep(needed)
+        available = self.inputs[0].columns
+        used = needed | set(self.keys) or set(list(available)[:1])
+        self.carried = {name: kind for name, kind in available.items() if name in used}
+        return used

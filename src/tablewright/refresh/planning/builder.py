@@ -1,0 +1,127 @@
+"""Making operators: fresh names, types, and expressions written for the store's engine."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import TypeGuard
+
+from sqlglot import exp
+
+from tablewright.engines.dialect import Dialect
+from tablewright.refresh.operators.join import Join
+from tablewright.refresh.operators.lookup import Lookup
+from tablewright.refresh.operators.operator import Operator, mentioned
+from tablewright.refresh.operators.scan import Scan
+from tablewright.refresh.operators.select import Select
+from tablewright.refresh.planning.scopes import Output, Unsupported, bare
+from tablewright.sql.functions import gives_many_rows
+from tablewright.sql.parse import render
+from tablewright.sql.types import NULL, Types
+
+MAX_STEPS = 2_000
+
+
+class Builder:
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self.column_types: dict[str, str] = {}
+        self.types = Types(self.column_types)
+        self._steps = itertools.count(1)
+
+    def names(self, columns: Iterable[tuple[str, str]]) -> list[str]:
+        """Fresh names for (hint, type) pairs. A column added to a source changes no other name."""
+        step = next(self._steps)
+        if step > MAX_STEPS:
+            raise Unsupported(f"a query of over {MAX_STEPS:,} steps")
+        names = []
+        for hint, kind in columns:
+            stem = name = f"x{step}_{re.sub('[^a-z0-9]', '', hint.lower())[:24]}"
+            numbers = itertools.count(2)
+            while name in self.column_types:
+                name = f"{stem}_{next(numbers)}"
+            self.column_types[name] = kind
+            names.append(name)
+        return names
+
+    def name(self, hint: str, kind: str) -> str:
+        return self.names([(hint, kind)])[0]
+
+    def typed(self, names: Iterable[str]) -> dict[str, str]:
+        return {name: self.column_types[name] for name in names}
+
+    def sql(self, node: exp.Expr) -> str:
+        if any(gives_many_rows(part) for part in node.find_all(exp.Func)):
+            raise Unsupported("unnest()")
+        return render(node, self.dialect, columns=self.column_types)
+
+    def value(self, node: exp.Expr, kind: str) -> str:
+        """SQL that has exactly this type on either engine."""
+        own = self.types.of(node)
+        if own not in (kind, NULL):
+            return self.sql(exp.cast(node, exp.DataType.build(kind, dialect="duckdb")))
+        sql = self.sql(node)
+        natural = isinstance(node, exp.Column) or self.dialect.name == "duckdb"
+        return sql if own == kind and (natural or kind == NULL) else self.dialect.cast(sql, kind)
+
+    def scan(self, table: str, columns: Mapping[str, str]) -> Output:
+        names = self.names(columns.items())
+        scan = Scan([], self.typed(names), table, dict(zip(names, columns, strict=True)))
+        return Output(scan, list(zip(columns, names, strict=True)))
+
+    def project(self, source: Operator, values: list[tuple[str, exp.Expr]]) -> Output:
+        names = self.names([(hint, self.types.of(node)) for hint, node in values])
+        return self.project_as(source, values, names)
+
+    def project_as(
+        self, source: Operator, values: list[tuple[str, exp.Expr]], names: list[str]
+    ) -> Output:
+        pairs = list(zip(names, values, strict=True))
+        sql = {name: self.value(node, self.column_types[name]) for name, (_, node) in pairs}
+        select = Select([source], self.typed(names), sql)
+        if _only_filters(source):
+            select.inputs, select.where = source.inputs, source.where
+        return Output(select, [(hint, name) for name, (hint, _) in pairs])
+
+    def renamed(self, output: Output) -> Output:
+        """The same rows under fresh names, so that they can be joined to themselves."""
+        return self.project(output.operator, [(n, exp.column(c)) for n, c in output.names])
+
+    def extend(self, source: Operator, nodes: list[exp.Expr]) -> tuple[Operator, list[str]]:
+        """`source` with a column for each expression, and the names of those columns."""
+        nodes = [bare(node) for node in nodes]
+        computed = list(dict.fromkeys(n for n in nodes if not isinstance(n, exp.Column)))
+        if not computed:
+            return source, [node.name for node in nodes]
+        select, names = self.project(source, [("value", node) for node in computed])
+        select.columns = source.columns | select.columns
+        fresh = {node: name for node, (_, name) in zip(computed, names, strict=True)}
+        return select, [fresh.get(node, node.name) for node in nodes]
+
+    def filter(self, source: Operator, condition: exp.Expr) -> Operator:
+        return _filtered(source, self.value(condition, "boolean"))
+
+
+def _only_filters(source: Operator) -> TypeGuard[Select]:
+    """Such a step joins the next, since planning a statement costs more with every level."""
+    return isinstance(source, Select) and bool(
+        source.where and not source.values and not source.copies
+    )
+
+
+def _filtered(source: Operator, condition: str) -> Operator:
+    """Conditions go as deep as they can, so that no cross product is ever written down."""
+    names = mentioned(condition)
+    if isinstance(source, Join | Lookup):
+        for position, part in enumerate(source.inputs[: 1 if isinstance(source, Lookup) else None]):
+            if names <= set(part.columns) and isinstance(part, Join | Lookup):
+                inputs = list(source.inputs)
+                inputs[position] = _filtered(part, condition)
+                return replace(source, inputs=inputs)
+    if isinstance(source, Join):
+        return replace(source, conditions=[*source.conditions, condition])
+    if _only_filters(source):
+        return replace(source, where=f"{source.where} and ({condition})")
+    return Select([source], dict(source.columns), where=f"({condition})")

@@ -1,0 +1,70 @@
+"""Queries that read the time. Each refresh gives them one instant, the same on both engines."""
+
+from __future__ import annotations
+
+from sqlglot import exp
+
+from tablewright.refresh.plan import CLOCK
+from tablewright.sql.functions import clock_type, is_aggregate, name_of, unrepeatable
+
+CLOCK_COLUMNS = {"instant": "timestamptz"}
+_DAYS_OR_LONGER = ("DAY", "WEEK", "MONTH", "QUARTER", "YEAR")
+_SCALARS = (exp.Func, exp.Binary, exp.Paren)
+
+
+def readings(tree: exp.Expr) -> list[exp.Expr]:
+    """The largest expressions that depend on the time alone, such as `year(now())`."""
+    found = []
+    for node in _spelled_out(tree).find_all(exp.Func):
+        if clock_type(node):
+            reading: exp.Expr = node
+            while isinstance(reading.parent, _SCALARS) and _constant(reading.parent):
+                reading = reading.parent
+            found.append(reading)
+    return found
+
+
+def moves_daily(reading: exp.Expr) -> bool:
+    """Whether the value can only change when the date does."""
+
+    def by_day(call: exp.Expr) -> bool:
+        outer = call.parent
+        if isinstance(outer, exp.TimestampTrunc | exp.DateTrunc):
+            return outer.text("unit").upper() in _DAYS_OR_LONGER
+        as_date = isinstance(outer, exp.Cast) and outer.is_type("date")
+        return as_date or isinstance(outer, exp.Year | exp.Quarter | exp.Month | exp.Week | exp.Day)
+
+    calls = [node for node in reading.find_all(exp.Func) if clock_type(node)]
+    return all(clock_type(call) == "date" or by_day(call) for call in calls)
+
+
+def with_given_time(tree: exp.Expr) -> exp.Expr:
+    """A copy that takes the time from the relation `CLOCK`."""
+
+    def given(node: exp.Expr) -> exp.Expr:
+        if not (kind := clock_type(node)):
+            return node
+        instant = exp.select("instant").from_(CLOCK).subquery()
+        moment = exp.cast(instant, exp.DataType.build("timestamp")) if kind == "time" else instant
+        return exp.Cast(this=moment, to=exp.DataType.build(kind, dialect="duckdb"))
+
+    return _spelled_out(tree).transform(given)
+
+
+def _spelled_out(tree: exp.Expr) -> exp.Expr:
+    """A copy in which the functions that read the time unasked do so openly."""
+    tree = tree.copy()
+    for node in list(tree.find_all(exp.Anonymous)):
+        if name_of(node) == "age" and len(node.expressions) == 1:
+            node.set("expressions", [exp.cast(exp.CurrentDate(), "timestamp"), *node.expressions])
+        elif name_of(node) == "ago":
+            delay = exp.cast(node.expressions[0], "interval")
+            node.replace(exp.Paren(this=exp.Sub(this=exp.CurrentTimestamp(), expression=delay)))
+    return tree
+
+
+def _constant(node: exp.Expr) -> bool:
+    whole = not isinstance(node, exp.If | exp.Explode | exp.GenerateSeries) and not is_aggregate(
+        node
+    )
+    return whole and not node.find(exp.Column, exp.Query, exp.Window) and not unrepeatable(node)

@@ -1,0 +1,92 @@
+"""Planning what depends on an order: windows and LIMIT."""
+
+from __future__ import annotations
+
+from sqlglot import exp
+
+from tablewright.refresh.operators.limit import Limit
+from tablewright.refresh.operators.operator import Operator
+from tablewright.refresh.operators.window import Window
+from tablewright.refresh.planning.builder import Builder
+from tablewright.refresh.planning.scopes import Unsupported, only
+from tablewright.sql.functions import name_of, order_free
+from tablewright.sql.postgres.aggregates import Call
+
+_BY_POSITION = ("row_number", "ntile", "lag", "lead")
+
+
+def windows(
+    build: Builder, source: Operator, calls: list[exp.Window]
+) -> tuple[Operator, dict[exp.Expr, str]]:
+    """One operator for each partitioning, and the column that each call became."""
+    partitionings: dict[frozenset[exp.Expr], list[exp.Window]] = {}
+    for call in calls:
+        partitionings.setdefault(frozenset(call.args.get("partition_by") or ()), []).append(call)
+    columns: dict[exp.Expr, str] = {}
+    for sharing in partitionings.values():
+        source, keys = build.extend(source, sharing[0].args.get("partition_by") or [])
+        window = Window([source], dict(source.columns), build.typed(keys), {}, {}, {}, {}, True)
+        for call in sharing:
+            _add(build, window, call, columns)
+        source = window
+    return source, columns
+
+
+def limit(build: Builder, source: Operator, order: list[exp.Expr], query: exp.Expr) -> Operator:
+    """The rows that the query's LIMIT and OFFSET leave, given its resolved ORDER BY terms."""
+    source, keys = build.extend(source, [term.this for term in order])
+    terms = [
+        build.sql(exp.Ordered(**{**term.copy().args, "this": exp.column(key)}))
+        for term, key in zip(order, keys, strict=True)
+    ]
+    clause = [f"order by {', '.join(terms)}"] if terms else []
+    for keyword in ("limit", "offset"):
+        if node := query.args.get(keyword):
+            only(node, "expression", "count", "direction", "limit_options")
+            only(node.args.get("limit_options") or exp.LimitOptions(), "rows")
+            count = node.args.get("expression") or node.args.get("count")
+            if not isinstance(count, exp.Literal) or not count.is_int:
+                raise Unsupported(f"a computed {keyword.upper()}")
+            clause.append(f"{keyword} {count.name}")
+    return Limit([source], dict(source.columns), build.typed(keys), " ".join(clause))
+
+
+def with_named_window(call: exp.Window, definitions: list[exp.Window]) -> exp.Window:
+    """The call with the parts that it inherits from the WINDOW clause."""
+    named = {definition.name.lower(): definition for definition in definitions}
+    call = call.copy()
+    while base := call.args.get("alias"):
+        definition = named.pop(base.name.lower()).copy()
+        call.set("alias", definition.args.get("alias"))
+        for key in ("partition_by", "order", "spec"):
+            call.set(key, call.args.get(key) or definition.args.get(key))
+    return call
+
+
+def _add(build: Builder, window: Window, call: exp.Window, columns: dict[exp.Expr, str]) -> str:
+    if call in columns:
+        return columns[call]
+    function, kind = name_of(Call.of(call.this).function), build.types.of(call)
+    name = columns[call] = build.name(function, kind)
+    window.functions[name] = build.value(call, kind)
+    window.columns[name] = window.types[name] = kind
+    frame = call.args.get("spec")
+    by_rows = frame is not None and frame.args["kind"].lower() == "rows"
+    if frame is not None and frame.args.get("exclude"):
+        window.exact = False
+    elif function in _BY_POSITION or by_rows or (function == "first_value" and frame is None):
+        numbering = call.copy()
+        numbering.set("this", exp.RowNumber())
+        numbering.set("spec", None)
+        position = window.positions[name] = _add(build, window, numbering, columns)
+        build.column_types[f"was_{position}"] = "bigint"
+        keeping = call.copy()
+        order = keeping.args.get("order") or exp.Order()
+        terms = [term.this for term in order.expressions]
+        plain = all(isinstance(term, exp.Column) for term in terms)
+        window.peers = [term.name for term in terms] if plain else []
+        order.append("expressions", exp.Ordered(this=exp.column(f"was_{position}")))
+        keeping.set("order", order)
+        window.tie_keeping[name] = build.value(keeping, kind)
+    window.exact &= order_free(call.this, build.types)
+    return name

@@ -1,0 +1,156 @@
+"""From a declaration to a plan, without touching any data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from sqlglot import exp
+
+from tablewright.declarations.derived import Derived
+from tablewright.declarations.names import fold, table_name
+from tablewright.declarations.types import canonical_type
+from tablewright.engines.dialect import DUCKDB, POSTGRES, Dialect
+from tablewright.errors import DefinitionError
+from tablewright.refresh.operators.operator import Operator, Stateful
+from tablewright.refresh.plan import CLOCK, QueryPlan, source_name
+from tablewright.refresh.planning import clock
+from tablewright.refresh.planning.builder import Builder
+from tablewright.refresh.planning.queries import Queries
+from tablewright.refresh.planning.scopes import Unsupported
+from tablewright.refresh.planning.sources import (
+    Source,
+    bind,
+    parse_query,
+    source_tables,
+    written_name,
+)
+from tablewright.sql.functions import may_pick, unrepeatable
+from tablewright.sql.parse import duckdb_sql, render
+from tablewright.sql.types import NULL
+
+# Shared operators are written out for each reader, which doubles with every level of sharing.
+MAX_WRITTEN_OPERATORS = 1_000
+Lookup = Callable[[str], tuple[str, Mapping[str, str]] | None]
+
+
+def query_inputs(query: str, dialect: str) -> list[str]:
+    tree = parse_query(query, dialect)
+    return [table_name(written_name(table)) for table in source_tables(tree)]
+
+
+def query_clock(node: Derived) -> str | None:
+    readings = clock.readings(parse_query(node.query or "", node.dialect))
+    return ("day" if all(map(clock.moves_daily, readings)) else "always") if readings else None
+
+
+def plan_query(node: Derived, lookup: Lookup, dialect: Dialect | str = DUCKDB) -> QueryPlan:
+    """`lookup` gives a table's stored name and its columns' types, or None if there is none."""
+    if isinstance(dialect, str):
+        dialect = DUCKDB if dialect == "duckdb" else POSTGRES
+    tree = parse_query(node.query or "", node.dialect)
+    sql = node.query if node.query and node.dialect == "duckdb" else duckdb_sql(tree)
+    sources = {}
+    for name in map(written_name, source_tables(tree)):
+        found = lookup(table_name(name))
+        if found is None:
+            raise DefinitionError(f"The query reads {name!r}, but there is no such table.")
+        sources[fold(name)] = Source(*found)
+    every_column = {source.name: list(source.columns) for source in sources.values()}
+    plan = QueryPlan(bind(sql, tree, sources), every_column, sql, None)
+    random, readings = unrepeatable(tree), clock.readings(tree)
+    if random or readings:
+        plan.reason, plan.repeatable = f"the query uses {random or 'the clock'}", False
+    else:
+        try:
+            plan.operators = _operators(tree, sources, plan.columns, dialect)
+        except (Unsupported, DefinitionError, RecursionError) as obstacle:
+            what = (
+                obstacle if isinstance(obstacle, Unsupported) else "a form that no operator takes"
+            )
+            plan.reason, plan.repeatable = f"not maintained: {what}", _leaves_nothing_open(tree)
+    if readings:
+        values = clock.with_given_time(exp.Select(expressions=[r.copy() for r in readings]))
+        plan.clock = render(values, dialect, tables={CLOCK: clock.CLOCK_COLUMNS})
+    try:
+        plan.direct = _direct(tree, sources, list(plan.reads), dialect)
+    except DefinitionError:
+        # The operators also spell some things that the plain translation does not.
+        if not plan.operators:
+            raise
+    if tree.find(exp.Collate):
+        # A collation would go with the values, and make 'a' pass for 'A' in the diff.
+        names = [f"r{position}" for position in range(len(plan.columns))]
+        kinds = zip(names, plan.columns.values(), strict=True)
+        plain = ", ".join(f"decode(encode({n}))" if kind == "text" else n for n, kind in kinds)
+        plan.direct = f"select {plain} from ({plan.direct}) q({', '.join(names)})"
+    return plan
+
+
+def _direct(
+    tree: exp.Expr, sources: Mapping[str, Source], order: list[str], dialect: Dialect
+) -> str:
+    tree = tree.copy()
+    tables: dict[str, Mapping[str, str]] = {CLOCK: clock.CLOCK_COLUMNS}
+    for table in source_tables(tree):
+        source = sources[fold(written_name(table))]
+        name = source_name(order.index(source.name))
+        tables[name] = source.columns
+        if not table.alias:
+            table.set("alias", exp.TableAlias(this=table.this.copy()))
+        for column in tree.find_all(exp.Column) if table.db else ():
+            if fold(column.db) == fold(table.db):
+                column.set("db", None)
+        table.set("this", exp.to_identifier(name))
+        table.set("db", None)
+    return render(clock.with_given_time(tree), dialect, tables=tables)
+
+
+def _operators(
+    tree: exp.Expr, sources: Mapping[str, Source], columns: Mapping[str, str], dialect: Dialect
+) -> list[Operator]:
+    if tree.find(exp.Collate):
+        raise Unsupported("COLLATE")
+    build = Builder(dialect)
+    top, names = Queries(build, sources).plan(tree)
+    kinds = [build.column_types[column] for _, column in names]
+    agree = all(own in (kind, NULL) for own, kind in zip(kinds, columns.values(), strict=False))
+    if len(kinds) != len(columns) or not agree:
+        raise Unsupported("a result whose types depend on the whole query")
+    root = top
+    if NULL in kinds:
+        values: list[tuple[str, exp.Expr]] = [(name, exp.column(c)) for name, c in names]
+        root = build.project_as(top, values, build.names(columns.items())).operator
+    sizes: dict[Operator, int] = {}
+
+    def visit(operator: Operator) -> int:
+        if operator not in sizes:
+            sizes[operator] = 1 + sum(map(visit, operator.inputs))
+        return sizes[operator]
+
+    if visit(root) > MAX_WRITTEN_OPERATORS:
+        raise Unsupported(f"a query of over {MAX_WRITTEN_OPERATORS:,} operators")
+    operators = list(sizes)
+    needed: dict[Operator, set[str]] = {operator: set() for operator in operators}
+    needed[root] = set(root.columns)
+    for operator in reversed(operators):
+        known = {name for source in (operator, *operator.inputs) for name in source.columns}
+        wanted = operator.keep(needed[operator])
+        if wanted & set(build.column_types) - known:
+            raise Unsupported("an expression that is spelled differently in GROUP BY")
+        for source in operator.inputs:
+            needed[source] |= wanted & set(source.columns)
+        # A type that no table can hold raises, and so also rules maintaining out.
+        if isinstance(operator, Stateful) and not [
+            *map(canonical_type, operator.state_columns.values())
+        ]:
+            raise Unsupported("a window or a LIMIT of no columns")
+    return operators
+
+
+def _leaves_nothing_open(tree: exp.Expr) -> bool:
+    """Whether the query has no tie to break. Rounding is allowed for when results are compared."""
+    if tree.find(exp.Limit, exp.Fetch, exp.Offset, exp.Window):
+        return False
+    on = any(node.args.get("on") for node in tree.find_all(exp.Distinct))
+    asof = any(join.method in ("ASOF", "POSITIONAL") for join in tree.find_all(exp.Join))
+    return not on and not asof and not any(map(may_pick, tree.find_all(exp.Func)))

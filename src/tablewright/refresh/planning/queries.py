@@ -1,0 +1,169 @@
+"""Planning a whole query: its CTEs, set operations and tables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, partial
+
+from sqlglot import exp
+
+from tablewright.declarations.names import fold
+from tablewright.errors import DefinitionError
+from tablewright.refresh.operators.operator import Operator
+from tablewright.refresh.operators.scan import Constant
+from tablewright.refresh.operators.select import Select
+from tablewright.refresh.operators.union import Union
+from tablewright.refresh.planning.builder import Builder
+from tablewright.refresh.planning.grouping import distinct, group
+from tablewright.refresh.planning.scopes import (
+    Output,
+    Scope,
+    Unresolved,
+    Unsupported,
+    Visible,
+    only,
+)
+from tablewright.refresh.planning.selects import SelectPlanner
+from tablewright.refresh.planning.sources import Source, bind, written_name
+from tablewright.refresh.planning.subqueries import Rows
+from tablewright.sql.parse import duckdb_sql, render
+
+_TAIL = ("order", "limit", "offset")
+_Arm = tuple[Operator, list[exp.Expr]]
+
+
+@dataclass
+class Queries:
+    """Plans queries that see the same tables and CTEs."""
+
+    build: Builder
+    sources: Mapping[str, Source]
+    ctes: dict[str, Callable[[], Output]] = field(default_factory=dict)
+
+    def table(self, node: exp.Table) -> Output:
+        if not node.db and fold(node.name) in self.ctes:
+            return self.build.renamed(self.ctes[fold(node.name)]())
+        return self.build.scan(*self.sources[fold(written_name(node))])
+
+    def plan(self, query: exp.Expr) -> Output:
+        inner = self._with_ctes(query.args["with_"]) if query.args.get("with_") else self
+        if isinstance(query, exp.Select) and query.find(exp.Explode) and _reads_no_table(query):
+            return self.constant(query.subquery("constant"))
+        if isinstance(query, exp.Select):
+            return SelectPlanner(inner, query).plan()
+        if isinstance(query, exp.Values):
+            return self.constant(query)
+        if isinstance(query, exp.Subquery):
+            only(query, "this", "with_", *_TAIL)
+            return inner._cut(inner.plan(query.this), query)
+        if isinstance(query, exp.SetOperation):
+            only(query, "this", "expression", "distinct", "by_name", "with_", *_TAIL)
+            return inner._cut(inner._set_operation(query), query)
+        raise Unsupported(query.key.upper())
+
+    def _with_ctes(self, clause: exp.With) -> Queries:
+        if clause.args.get("recursive"):
+            raise Unsupported("a recursive CTE")
+        queries = self
+        for cte in clause.expressions:
+            # Planned once, so that all its readers share its state and agree on its ties.
+            planned = cache(partial(queries._cte, cte))
+            queries = Queries(self.build, self.sources, queries.ctes | {fold(cte.alias): planned})
+        return queries
+
+    def _cte(self, cte: exp.CTE) -> Output:
+        operator, names = self.plan(cte.this)
+        renamed = [
+            (new, column) for new, (_, column) in zip(cte.alias_column_names, names, strict=False)
+        ]
+        return Output(operator, renamed + names[len(renamed) :])
+
+    def _cut(self, output: Output, query: exp.Expr) -> Output:
+        if not (query.args.get("limit") or query.args.get("offset")):
+            return output
+        scope = Scope([Visible("", fold(name), exp.column(c)) for name, c in output.names])
+        tail = {key: query.args[key].copy() for key in _TAIL if query.args.get(key)}
+        select = exp.Select(expressions=[exp.Star()], **tail)
+        return SelectPlanner(self, select, Rows(self, output.operator, scope)).plan()
+
+    def constant(self, item: exp.Expr) -> Output:
+        """A FROM item that reads no table, such as VALUES or a series of dates."""
+        item = item.copy()
+        if not isinstance(item, exp.Query):
+            item.set("joins", None)
+        if not _reads_no_table(item):
+            raise Unsupported("a table function or LATERAL that reads a table")
+        query = exp.Select(expressions=[exp.Star()], from_=exp.From(this=item))
+        try:
+            columns = bind(duckdb_sql(query), query, {})
+        except DefinitionError:
+            raise Unresolved("a table function or LATERAL that reads a table") from None
+        names = self.build.names(columns.items())
+        source = f"({render(query, self.build.dialect, tables={})}) c({', '.join(names)})"
+        constant = Constant([], self.build.typed(names), source)
+        return Output(constant, list(zip(columns, names, strict=True)))
+
+    def _set_operation(self, query: exp.SetOperation) -> Output:
+        build = self.build
+        sides = [self.plan(query.this), self.plan(query.expression)]
+        if isinstance(query, exp.Intersect) and type(query.this) in (exp.Union, exp.Except):
+            raise Unsupported("INTERSECT after UNION or EXCEPT without parentheses")
+        names = [name for name, _ in sides[0].names]
+        arms: list[_Arm] = [(op, [exp.column(c) for _, c in columns]) for op, columns in sides]
+        if query.args.get("by_name"):
+            names = list(dict.fromkeys(fold(name) for side in sides for name, _ in side.names))
+            if "" in names:
+                raise Unsupported("UNION BY NAME with an unnamed column")
+            found = [{fold(name): exp.column(c) for name, c in side.names} for side in sides]
+            arms = [
+                (side.operator, [own.get(name, exp.Null()) for name in names])
+                for side, own in zip(sides, found, strict=True)
+            ]
+        if isinstance(query, exp.Union):
+            operator, columns = self._union(names, arms)
+            if query.args.get("distinct"):
+                operator = distinct(build, operator, [column for _, column in columns])
+            return build.renamed(Output(operator, columns))
+        for side, (_, values) in enumerate(arms):
+            values.append(exp.Literal.number(side))
+        operator, [*columns, (_, marker)] = self._union([*names, "side"], arms)
+        counts: list[exp.Expr] = [
+            exp.Filter(this=exp.Count(), expression=exp.Where(this=exp.column(marker).eq(side)))
+            for side in (0, 1)
+        ]
+        keys: list[exp.Expr] = [exp.column(column) for _, column in columns]
+        counted, _, [left, right] = group(build, operator, keys, counts)
+        select = Select([counted], dict(counted.columns))
+        if isinstance(query, exp.Intersect):
+            select.where, select.copies = f"{left} > 0 and {right} > 0", f"least({left}, {right})"
+        elif query.args.get("distinct"):
+            select.where = f"{right} = 0"
+        else:
+            select.where, select.copies = f"{left} > {right}", f"{left} - {right}"
+        if query.args.get("distinct"):
+            select.copies = None
+        return build.renamed(Output(select, columns))
+
+    def _union(self, names: list[str], arms: list[_Arm]) -> Output:
+        build = self.build
+        by_column = zip(*(values for _, values in arms), strict=True)
+        try:
+            kinds = [build.types.common(*map(build.types.of, column)) for column in by_column]
+        except DefinitionError:
+            raise Unsupported("a set operation whose sides have unlike types") from None
+        columns = build.names(zip(names, kinds, strict=True))
+        inputs = [
+            build.project_as(operator, list(zip(names, values, strict=True)), columns).operator
+            for operator, values in arms
+        ]
+        return Output(Union(inputs, build.typed(columns)), list(zip(names, columns, strict=True)))
+
+
+def _reads_no_table(node: exp.Expr) -> bool:
+    """Whether it gives the same rows every time, which ties could prevent."""
+    return not any(
+        isinstance(part, exp.Limit | exp.Window)
+        or (isinstance(part, exp.Table) and isinstance(part.this, exp.Identifier))
+        for part in node.walk()
+    )

@@ -1,0 +1,210 @@
+"""Planning one SELECT, clause by clause in the order that SQL applies them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from sqlglot import exp
+
+from tablewright.declarations.names import fold
+from tablewright.refresh.operators.window import Window
+from tablewright.refresh.planning.grouping import distinct, group
+from tablewright.refresh.planning.joins import from_clause
+from tablewright.refresh.planning.ordering import limit, windows, with_named_window
+from tablewright.refresh.planning.scopes import (
+    Output,
+    Scope,
+    Unsupported,
+    bare,
+    conjuncts,
+    grouped,
+    names_in,
+    only,
+    rewritten,
+)
+from tablewright.refresh.planning.subqueries import Rows
+from tablewright.sql.functions import aggregates, is_aggregate
+
+if TYPE_CHECKING:
+    from tablewright.refresh.planning.queries import Queries
+
+
+class SelectPlanner:
+    """`values`, `having`, `qualify` and `order` are kept in terms of the operator built so far."""
+
+    def __init__(self, queries: Queries, select: exp.Expr, rows: Rows | None = None) -> None:
+        self.build, self.select = queries.build, select
+        if rows is None:
+            operator, visible = from_clause(queries, select)
+            rows = Rows(queries, operator, Scope(visible))
+        self.rows, self.scope = rows, rows.scope
+        self.names: list[str] = []
+        self.values: list[exp.Expr] = []
+        self.having: list[exp.Expr] = []
+        self.qualify: list[exp.Expr] = []
+        self.order: list[exp.Expr] = []
+        self.distinct_on: list[exp.Expr] = []
+
+    def plan(self) -> Output:
+        only(
+            self.select,
+            *("with_", "expressions", "from_", "joins", "where", "group", "having", "windows"),
+            *("qualify", "distinct", "order", "limit", "offset"),
+        )
+        clause = self.select.args.get
+        self._read_select_list()
+        self.rows.filter([self._resolve(test) for test in conjuncts(clause("where"))])
+        keys = self._keys()
+        self.having = [self._resolve_having(test, keys) for test in conjuncts(clause("having"))]
+        self.qualify = [self._resolve(test) for test in conjuncts(clause("qualify"))]
+        self._read_order()
+        calls = [call for node in self._pending() for call in aggregates(node)]
+        if keys or calls or self.having:
+            self._group(keys, list(dict.fromkeys(calls)))
+        self._window()
+        return self._finish()
+
+    def _resolve(self, node: exp.Expr) -> exp.Expr:
+        definitions = self.select.args.get("windows") or []
+
+        def spelled_out(part: exp.Expr) -> exp.Expr | None:
+            return with_named_window(part, definitions) if isinstance(part, exp.Window) else None
+
+        return self.scope.resolve(rewritten(node, spelled_out) if definitions else node)
+
+    def _read_select_list(self) -> None:
+        for item in self.select.expressions:
+            if isinstance(item.this if isinstance(item, exp.Column) else item, exp.Star):
+                found = self.scope.star(item)
+            else:
+                plain = bare(item)
+                name = item.alias or (plain.name if isinstance(plain, exp.Column) else "")
+                value = item.this if isinstance(item, exp.Alias) else item
+                found = [(fold(name) if isinstance(name, str) else "", bare(self._resolve(value)))]
+                if isinstance(item, exp.Alias):
+                    self.scope.aliases[found[0][0]] = found[0][1]
+            self.names += [name for name, _ in found]
+            self.values += [value for _, value in found]
+
+    def _keys(self) -> list[exp.Expr]:
+        clause = self.select.args.get("group")
+        if clause is None:
+            return []
+        if clause.find(exp.Rollup, exp.Cube, exp.GroupingSets) or any(
+            isinstance(key, exp.Tuple) for key in clause.expressions
+        ):
+            raise Unsupported("ROLLUP, CUBE or GROUPING SETS")
+        only(clause, "expressions", "all")
+        if clause.args.get("all") and not clause.expressions:
+            keys = [value for value in self.values if not any(aggregates(value))]
+            if any(key.find(exp.Query, exp.Window) for key in keys):
+                raise Unsupported("GROUP BY ALL with a subquery or a window")
+            return [key for key in keys if names_in(key)]
+        return [self._position(key) or bare(self._resolve(key)) for key in clause.expressions]
+
+    def _position(self, node: exp.Expr) -> exp.Expr | None:
+        node = bare(node)
+        return (
+            self.values[int(node.name) - 1].copy()
+            if type(node) is exp.Literal and node.is_int
+            else None
+        )
+
+    def _resolve_having(self, test: exp.Expr, keys: list[exp.Expr]) -> exp.Expr:
+        """Outside aggregates, an alias comes before a column that is not grouped by."""
+
+        def resolved(part: exp.Expr) -> exp.Expr | None:
+            if is_aggregate(part):
+                return self._resolve(part)
+            if not isinstance(part, exp.Column):
+                return None
+            alias = None if part.table else self.scope.aliases.get(fold(part.name))
+            if alias is None or self.scope.find(part) in keys:
+                return self.scope.value(part)
+            return grouped(alias.copy())
+
+        return rewritten(test, resolved)
+
+    def _read_order(self) -> None:
+        clause = self.select.args.get
+        on = clause("distinct") and self.select.args["distinct"].args.get("on")
+        if on:
+            self.distinct_on = [self._sort_key(key) for key in on.expressions]
+        # A table has no order, but an aggregate in ORDER BY still makes the query grouped.
+        for term in self.select.args["order"].expressions if clause("order") else ():
+            every = isinstance(term.this, exp.Var)
+            for key in self.values if every else [self._sort_key(term.this)]:
+                self.order.append(exp.Ordered(**{**term.copy().args, "this": key.copy()}))
+        if not (on or clause("limit") or clause("offset")):
+            self.order = [term for term in self.order if any(aggregates(term))]
+
+    def _sort_key(self, node: exp.Expr) -> exp.Expr:
+        node = bare(node)
+        if isinstance(node, exp.Column) and not node.table:
+            if fold(node.name) in self.scope.aliases:
+                return self.scope.aliases[fold(node.name)].copy()
+            if self.names.count(fold(node.name)) == 1:
+                return self.values[self.names.index(fold(node.name))].copy()
+        return self._position(node) or self._resolve(node)
+
+    def _pending(self) -> list[exp.Expr]:
+        return [*self.values, *self.having, *self.qualify, *self.order, *self.distinct_on]
+
+    def _rewrite(self, change: Callable[[exp.Expr], exp.Expr]) -> None:
+        for nodes in (self.values, self.having, self.qualify, self.order, self.distinct_on):
+            nodes[:] = map(change, nodes)
+
+    def _substitute(self, columns: Mapping[exp.Expr, str]) -> None:
+        def column(part: exp.Expr) -> exp.Expr | None:
+            return exp.column(columns[part]) if part in columns else None
+
+        self._rewrite(lambda node: rewritten(node, column))
+
+    def _group(self, keys: list[exp.Expr], calls: list[exp.Expr]) -> None:
+        rows = self.rows
+        plain_keys, plain_calls = ([rows.plain(n) for n in nodes] for nodes in (keys, calls))
+        rows.operator, key_names, names = group(self.build, rows.operator, plain_keys, plain_calls)
+        varying = {
+            k: n for k, n in zip(keys, key_names, strict=True) if k.find(exp.Column, exp.Query)
+        }
+        self._substitute(varying | dict(zip(calls, names, strict=True)))
+        rows.filter(self.having)
+        self.having = []
+
+    def _window(self) -> None:
+        rows = self.rows
+        self._rewrite(rows.plain)
+        calls = [call for node in self._pending() for call in node.find_all(exp.Window)]
+        if calls:
+            rows.operator, columns = windows(self.build, rows.operator, list(dict.fromkeys(calls)))
+            self._substitute(columns)
+        self._keep_where(self.qualify)
+        if self.distinct_on:
+            order = exp.Order(expressions=[t.copy() for t in self.order]) if self.order else None
+            rank = exp.Window(this=exp.RowNumber(), partition_by=self.distinct_on, order=order)
+            rows.operator, columns = windows(self.build, rows.operator, [rank])
+            self._keep_where([exp.column(columns[rank]).eq(1)])
+
+    def _keep_where(self, tests: list[exp.Expr]) -> None:
+        if tests and isinstance(window := self.rows.operator, Window):
+            written = (f"({self.build.value(test, 'boolean')})" for test in tests)
+            window.where = " and ".join(written)
+        else:
+            self.rows.filter(tests)
+
+    def _finish(self) -> Output:
+        build, operator, clause = self.build, self.rows.operator, self.select.args.get
+        cut = clause("limit") or clause("offset")
+        if clause("distinct") and not self.distinct_on:
+            operator, names = build.extend(operator, self.values)
+            columns = dict(zip(map(bare, self.values), names, strict=True))
+            if cut and any(bare(term.this) not in columns for term in self.order):
+                raise Unsupported("DISTINCT sorted by something that is not selected")
+            for term in self.order if cut else ():
+                term.set("this", exp.column(columns[bare(term.this)]))
+            self.values = [exp.column(name) for name in names]
+            operator = distinct(build, operator, names)
+        if cut:
+            operator = limit(build, operator, self.order, self.select)
+        return build.project(operator, list(zip(self.names, self.values, strict=True)))

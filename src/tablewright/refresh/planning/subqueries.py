@@ -1,0 +1,170 @@
+"""Planning subqueries in expressions. Each becomes a lookup that adds a column or drops rows."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from sqlglot import exp
+
+from tablewright.refresh.operators.lookup import RIGHT, Lookup
+from tablewright.refresh.operators.operator import Operator
+from tablewright.refresh.planning.decorrelation import Inner, as_groups
+from tablewright.refresh.planning.joins import from_clause
+from tablewright.refresh.planning.scopes import (
+    Scope,
+    Unresolved,
+    Unsupported,
+    bare,
+    conjuncts,
+    grouped,
+    names_in,
+    only,
+    rewritten,
+)
+from tablewright.sql.functions import aggregates, order_free
+
+if TYPE_CHECKING:
+    from tablewright.refresh.planning.queries import Queries
+
+
+class Rows:
+    """An operator that grows as conditions are applied and subqueries are looked up."""
+
+    def __init__(self, queries: Queries, operator: Operator, scope: Scope) -> None:
+        self.queries, self.build = queries, queries.build
+        self.operator, self.scope = operator, scope
+
+    def filter(self, conditions: list[exp.Expr]) -> None:
+        for condition in sorted(conditions, key=lambda test: test.find(exp.Query) is not None):
+            test = bare(condition.this) if isinstance(condition, exp.Not) else condition
+            if _subquery_of(test) and not isinstance(test, exp.Subquery):
+                self._look_up(test, keep=test is condition)
+            else:
+                plain = self.plain(condition)
+                self.operator = self.build.filter(self.operator, plain)
+
+    def plain(self, node: exp.Expr) -> exp.Expr:
+        """The expression with columns in place of its subqueries."""
+
+        def lifted(part: exp.Expr) -> exp.Expr | None:
+            if _subquery_of(part):
+                return self._look_up(part)
+            if isinstance(part, exp.Query):
+                raise Unsupported("a subquery in this place")
+            return None
+
+        return rewritten(node, lifted)
+
+    def _look_up(self, node: exp.Expr, keep: bool | None = None) -> exp.Expr:
+        """Add the value of `node` as a column, or with `keep` filter on that truth value."""
+        build, node = self.build, node.copy()
+        query = _subquery_of(node)
+        assert query is not None
+        scalar = query is node
+        if not scalar and not isinstance(node, exp.Exists):
+            if isinstance(node.this, exp.Tuple):
+                raise Unsupported("comparing several columns with a subquery")
+            value = self.plain(node.this)
+            self.operator, [operand] = build.extend(self.operator, [value])
+            node.set("this", value if value.is_string else exp.column(operand))
+        inner = self._inner(query)
+        select, option = inner.select, inner.select.expressions[0]
+        calls = list(dict.fromkeys(c for e in select.iter_expressions() for c in aggregates(e)))
+        exact = all(order_free(call, build.types) for call in calls)
+        # PostgreSQL would run the subquery once for each row.
+        wants_groups = not exact or build.dialect.name == "postgres"
+        if (
+            scalar
+            and calls
+            and wants_groups
+            and (found := as_groups(build, self.operator, inner, calls))
+        ):
+            self.operator, value = found
+            return value
+        if not exact:
+            raise Unsupported("a correlated aggregate that depends on the order of its rows")
+        tests, nullable = list(inner.correlation), []
+        cut = any(select.args.get(key) for key in ("limit", "offset"))
+        if isinstance(node, exp.In) and not calls and not cut and (keep or not tests):
+            tests.append(exp.EQ(this=node.this.copy(), expression=grouped(option.copy())))
+            nullable = [] if keep else [operand, option.name]
+        open_ties = cut and not isinstance(node, exp.Exists)
+        if open_ties:
+            # Ties must fall the same way each time, or the old value could not be found again.
+            select.order_by(exp.Ordered(this=option.copy()), copy=False)
+        select.set("from_", exp.From(this=exp.Var(this=RIGHT)))
+        if inner.correlation:
+            select.where(*(grouped(test.copy()) for test in inner.correlation), copy=False)
+        wrapped = exp.Subquery(this=select) if isinstance(query, exp.Subquery) else select
+        node = wrapped if scalar else node
+        query.replace(wrapped)
+        match = " and ".join(f"({build.value(test, 'boolean')})" for test in tests) or "true"
+        columns = dict(self.operator.columns)
+        lookup = Lookup([self.operator, inner.operator], columns, "subquery", match)
+        lookup.nullable, lookup.open_ties = nullable, open_ties
+        self.operator = lookup
+        if keep is not None:
+            lookup.kind = "semi join" if keep else "anti join"
+            lookup.clause = f"where {'' if keep else 'not '}({build.sql(node)})"
+            return exp.true()
+        kind = build.types.of(node)
+        name = build.name("subquery", kind)
+        lookup.columns[name], lookup.values[name] = kind, build.value(node, kind)
+        return exp.column(name)
+
+    def _inner(self, query: exp.Expr) -> Inner:
+        try:
+            operator, names = self.queries.plan(query)
+        except Unresolved:
+            return self._correlated(query.unnest())
+        return Inner(operator, exp.Select(expressions=[exp.column(names[0][1])]))
+
+    def _correlated(self, query: exp.Expr) -> Inner:
+        if not isinstance(query, exp.Select):
+            raise Unsupported("a correlated set operation")
+        clauses = ("group", "having", "order", "limit", "offset", "distinct")
+        only(query, "expressions", "from_", "joins", "where", *clauses)
+        operator, visible = from_clause(self.queries, query)
+        own = set(operator.columns)
+        scope = Scope(visible, outer=self.scope)
+        rows = Rows(self.queries, operator, Scope(visible))
+        tests = [scope.resolve(test) for test in conjuncts(query.args.get("where"))]
+        local = [test for test in tests if test.find(exp.Query) or names_in(test) <= own]
+        if not _names_outside_subqueries(local) <= own:
+            raise Unresolved("a condition with both a subquery and a column of the enclosing query")
+        rows.filter(local)
+        first = query.expressions[0]
+        value = scope.star(first)[0][1] if first.is_star else scope.resolve(first.unalias())
+        if len(query.expressions) > 1 and any(
+            aggregates(exp.Tuple(expressions=query.copy().expressions))
+        ):
+            raise Unsupported("a correlated subquery with several aggregates")
+        if first.alias and any(query.args.get(key) for key in ("group", "having", "order")):
+            raise Unsupported("an alias in a correlated subquery that is grouped or sorted")
+        parts = {key: scope.resolve(query.args[key]) for key in clauses if query.args.get(key)}
+        select = exp.Select(expressions=[value], **parts)
+        if any(part.find(exp.Query, exp.Window) for part in select.iter_expressions()):
+            raise Unsupported("a subquery or a window inside a correlated subquery's result")
+        for call in (c for part in select.iter_expressions() for c in aggregates(part)):
+            if names_in(call) and not names_in(call) & own:
+                raise Unsupported("an aggregate of the enclosing query inside a subquery")
+        if select.args.get("distinct") and select.args["distinct"].args.get("on"):
+            raise Unsupported("DISTINCT ON in a correlated subquery")
+        return Inner(rows.operator, select, [test for test in tests if test not in local])
+
+
+def _names_outside_subqueries(nodes: list[exp.Expr]) -> set[str]:
+    parts = (p for node in nodes for p in node.walk(prune=lambda p: isinstance(p, exp.Query)))
+    return {part.name for part in parts if isinstance(part, exp.Column)}
+
+
+def _subquery_of(node: exp.Expr) -> exp.Expr | None:
+    """The query, if this is a scalar subquery, EXISTS, IN, or a comparison with ANY or ALL."""
+    query = node if isinstance(node, exp.Subquery) else None
+    if isinstance(node, exp.Exists):
+        query = node.this
+    elif isinstance(node, exp.In):
+        query = node.args.get("query")
+    elif isinstance(node, exp.Binary) and isinstance(node.expression, exp.Any | exp.All):
+        query = node.expression.this
+    return query if isinstance(query, exp.Query) else None

@@ -1,0 +1,126 @@
+"""Refreshing a node that is a query: choose a strategy, then maintain or recompute."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Mapping
+
+from tablewright.declarations.derived import Derived
+from tablewright.declarations.names import fold
+from tablewright.engines.base import Relation
+from tablewright.errors import RefreshError
+from tablewright.refresh import plan_cache
+from tablewright.refresh.audit import differences
+from tablewright.refresh.feeds import Feed
+from tablewright.refresh.operators.evaluation import CheaperToRecompute, Evaluation
+from tablewright.refresh.operators.operator import Operator
+from tablewright.refresh.output import write_changes
+from tablewright.refresh.plan import STATE_PREFIX, QueryPlan
+from tablewright.refresh.report import StageRefresh
+from tablewright.refresh.step import Step, Turn
+from tablewright.storage import schema, writes
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.writes import Write
+
+# Beyond this, the database takes longer to plan a difference than to recompute a small input.
+_MOST_BULK_FOR_SMALL_INPUT = 100
+
+
+class QueryStep(Step):
+    plan: QueryPlan
+
+    def __init__(
+        self, turn: Turn, node: Derived, stage: StageRefresh, helper: str | None = None
+    ) -> None:
+        super().__init__(turn, node, stage, helper)
+        self._planned = plan_cache.planned(self.tx, node, self.inputs, helper=bool(helper))
+        self.plan, self.signature = self._planned.plan, self._planned.signature
+
+    def columns_used(self, table: StoredTable) -> list[str]:
+        return self.plan.used.get(table.name, [])
+
+    def run(self, feeds: Mapping[str, Feed] | None = None) -> None:
+        plan, tx = self.plan, self.tx
+        self.begin(feeds)
+        if plan.clock:
+            values = plan.over(plan.clock, self.feeds, tx.dialect, self.options.now)
+            self.clock = plan_cache.digest(repr(tx.session.fetch(values)))
+        reason, write = self.reason_to_recompute(), None
+        if reason is None and not any(self.feeds[fold(name)].changed for name in plan.reads):
+            strategy, reason = "unchanged", "no source changed"
+        else:
+            # State tables are written directly, and a joined transaction must know that.
+            tx.steps += 1
+            reason = reason or plan.reason or self.turn.recompute
+            try:
+                write = None if reason else self._maintain()
+            except CheaperToRecompute as cheaper:
+                reason = str(cheaper)
+            self.turn.maintaining = False
+            if reason:
+                strategy, write = "full", self._recompute()
+            else:
+                strategy, reason = "incremental", "maintained from the changes"
+        if self.options.audit:
+            self._audit()
+        plan_cache.keep(tx, self.node.name, self._planned)
+        self.finish(strategy, reason, write)
+
+    def close_buckets(self, source: str, column: str, before: dt.date) -> tuple[int, int] | None:
+        bucket = self.plan.time_bucket(source, column)
+        if bucket is None or (top := self.plan.top_aggregate) is None:
+            return None
+        session, dialect = self.tx.session, self.tx.dialect
+        state = self.plan.states(self.tx.table(self.node.name))[top]
+        # A bucket has ended by `before` if a later one has begun by then.
+        begun = f"{bucket} <= {dialect.literal(before)} and not ({self.closed or 'false'})"
+        if floor := session.value(f"select cast(max({bucket}) as text) from {state} where {begun}"):
+            self.closed = f"{bucket} < {dialect.cast(dialect.text(floor), top.keys[bucket])}"
+        dropped = session.execute(f"delete from {state} where {self.closed}") if self.closed else 0
+        return session.value(f"select count(*) from {state}"), dropped
+
+    def _maintain(self) -> Write | None:
+        plan, table = self.plan, self.tx.table(self.node.name)
+        top = plan.top_aggregate
+        closed: dict[Operator, str] = {top: self.closed} if top and self.closed else {}
+        forced = self.options.strategy == "incremental"
+        run = Evaluation(
+            self.tx.session, self.feeds, plan.states(table), forced=forced, closed=closed
+        )
+        size, work = run.estimate(plan.root)
+        run.weigh(plan.root, work, size, "its input")
+        if not forced and plan.bulk > _MOST_BULK_FOR_SMALL_INPUT and not run.large(plan.root):
+            raise CheaperToRecompute("the query is long and its input is small")
+        self.turn.maintaining = True
+        return write_changes(self.tx, table, plan, run)
+
+    def _recompute(self) -> Write:
+        plan, tx = self.plan, self.tx
+        table = self.shaped(plan.columns)
+        remembers = self.record is not None and self.record.signature == self.signature
+        if not remembers:
+            for suffix in [suffix for suffix in table.states if suffix.startswith(STATE_PREFIX)]:
+                schema.drop_state(tx, table, suffix)
+            for number, operator in enumerate(plan.stateful):
+                schema.create_state(tx, table, f"{STATE_PREFIX}{number}", operator.state_columns)
+        self.closed = None
+        if plan.operators:
+            run = Evaluation(tx.session, self.feeds, plan.states(table), remembers=remembers)
+            for operator in plan.stateful:
+                operator.rebuild(run)
+                if run.postgres:
+                    run.execute(f"analyze {run.state(operator)}")
+            rows = plan.root.rows(run)
+        else:
+            rows = plan.over(plan.direct or "", self.feeds, tx.dialect, self.options.now)
+        # The table has no key, so the write needs to know only that there may be rows.
+        result = Relation(f"({plan.typed(rows, tx.dialect)})", 1)
+        return writes.replace(tx, tx.table(table.name), result)
+
+    def _audit(self) -> None:
+        table = self.tx.table(self.node.name)
+        if wrong := differences(self.tx, table, self.plan, self.feeds, self.options.now):
+            raise RefreshError(
+                f"{self.node.name}: the audit found {wrong:,} rows that differ from a recompute, "
+                "so nothing was committed. Refresh it with strategy='full'."
+            )

@@ -1,0 +1,112 @@
+"""What the store remembers about each derived table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from tablewright.declarations.derived import Derived
+from tablewright.declarations.names import fold
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
+
+_PREFIX = "derived/"
+
+
+class SourcePosition(NamedTuple):
+    """How far a source has been read. `columns` are the ids of those that were used.
+
+    A cursor is not `final` while the transaction that it read from may still write the source.
+    """
+
+    id: int
+    version: int
+    epoch: int
+    rows_in: int
+    rows_out: int
+    columns: list[int]
+    final: bool = True
+
+    @classmethod
+    def at_head(cls, table: StoredTable, columns: Iterable[str]) -> SourcePosition:
+        version, _, rows_in, rows_out = table.head
+        ids = [column.id for column in table.select(columns)]
+        return cls(table.id, version, table.epoch, rows_in, rows_out, ids)
+
+    def obstacle(self, table: StoredTable, now: SourcePosition) -> str | None:
+        """Why the changes from here to `now` cannot be followed, if they cannot."""
+        if self.id != now.id:
+            return f"{table.name} was made anew"
+        if self.epoch != now.epoch:
+            return f"{table.name} was purged"
+        if self.columns != now.columns:
+            return f"a column of {table.name} changed"
+        if not self.final:
+            return f"{table.name} was written after it was read, in one transaction"
+        if now.version > self.version and not table.readable(self.version):
+            return f"version {self.version} of {table.name} was pruned"
+        return None
+
+
+@dataclass
+class DerivedRecord:
+    """`signature` identifies the plan, and so what the state tables mean.
+
+    `lineage` has the epoch, as of the last erasure here, of every table that was ever read.
+    `by_partition` says that every stored row, past ones too, came from its own partition alone.
+    `helper` names the node that a hidden table serves.
+    `closed` is a condition on the groups whose accumulators have been dropped.
+    """
+
+    definition: dict[str, Any]
+    fingerprint: str
+    signature: str
+    defined_at: int
+    sources: dict[str, SourcePosition]
+    lineage: dict[str, int]
+    clock: str | None = None
+    closed: str | None = None
+    helper: str | None = None
+    by_partition: bool = False
+    memory: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def node(self) -> Derived:
+        return Derived.from_json(self.definition)
+
+    def holds_purged_rows(self, epochs: Mapping[int, int]) -> bool:
+        """Whether a table that it ever read has been purged since, going by the tables' epochs."""
+        return any(epochs.get(int(table), epoch) != epoch for table, epoch in self.lineage.items())
+
+
+def load(snap: Snapshot, name: str) -> DerivedRecord | None:
+    document = snap.entry(_PREFIX + fold(name))
+    return None if document is None else _record(document)
+
+
+def load_all(snap: Snapshot) -> list[DerivedRecord]:
+    return [_record(document) for document in snap.entries(_PREFIX).values()]
+
+
+def save(tx: Transaction, record: DerivedRecord) -> None:
+    document = {key: value for key, value in vars(record).items() if key != "node"}
+    tx.set_entry(_PREFIX + fold(record.definition["name"]), document)
+
+
+def forget(tx: Transaction, name: str) -> None:
+    tx.set_entry(_PREFIX + fold(name), None)
+    tx.set_entry(plan_key(name), None)
+
+
+def plan_key(name: str) -> str:
+    return f"local/plan/{fold(name)}"
+
+
+def _record(document: dict[str, Any]) -> DerivedRecord:
+    document["sources"] = {
+        name: SourcePosition(*cursor) for name, cursor in document["sources"].items()
+    }
+    return DerivedRecord(**document)

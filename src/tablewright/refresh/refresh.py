@@ -1,0 +1,242 @@
+"""A refresh: derived tables brought up to date, upstream first, each failure kept to itself."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from tablewright.declarations.derived import Derived
+from tablewright.declarations.names import fold
+from tablewright.errors import DefinitionError, Error, LockError, RefreshError, StoreError
+from tablewright.refresh import graph, plan_cache, records
+from tablewright.refresh.feeds import ChangePool
+from tablewright.refresh.operators.join import Join
+from tablewright.refresh.operators.scan import Scan
+from tablewright.refresh.options import Options
+from tablewright.refresh.plan import QueryPlan
+from tablewright.refresh.query_step import QueryStep
+from tablewright.refresh.report import Refresh, SinkWrite, StageRefresh
+from tablewright.refresh.step import Held, Turn
+from tablewright.storage.database import Database
+from tablewright.storage.transaction import Transaction
+
+_seen: WeakKeyDictionary[Database, set[str]] = WeakKeyDictionary()
+
+
+def refresh(
+    db: Database,
+    nodes: Iterable[Any],
+    *,
+    known: Iterable[Derived] = (),
+    upstream: bool = True,
+    raise_errors: bool = True,
+    **options: Any,
+) -> Refresh:
+    """Refresh `nodes` (by default all) and what they read. `known` goes before stored definitions.
+
+    A bad definition is raised before anything is written. Any other failure is raised once the
+    unrelated nodes have committed. Without `raise_errors` both are only reported.
+    """
+    given = {key: value for key, value in options.items() if value is not None}
+    if unknown := set(given) - set(Options.__dataclass_fields__):
+        raise DefinitionError(f"refresh has no option {min(unknown)!r}.")
+    listed = [n for node in nodes for n in (node if isinstance(node, list | tuple) else [node])]
+    work = _Refresher(db, Options(**given), raise_errors)
+    result = work.run(lambda tx: graph.resolve(tx, listed, known, upstream=upstream))
+    for stage in result if raise_errors else ():
+        if stage.error is not None:
+            raise stage.error
+    return result
+
+
+class _Replay(Exception):
+    """Roll the transaction back, and run it again with what has been learnt."""
+
+
+class _PurgeUnfinished(Exception):
+    pass
+
+
+class _Refresher:
+    def __init__(self, db: Database, options: Options, strict: bool) -> None:
+        self.db, self.options, self.strict = db, options, strict
+        self.joined = db.in_transaction
+        self.nodes: dict[str, graph.DerivedNode] = {}
+        self.plans: dict[str, QueryPlan] = {}
+        self.done: dict[str, StageRefresh] = {}
+        self.recompute: dict[str, str] = {}
+
+    def run(self, resolve: Callable[[Transaction], dict[str, graph.DerivedNode]]) -> Refresh:
+        resolved = False
+        while not resolved or len(self.done) < len(self.nodes):
+            try:
+                with self._transaction() as tx:
+                    if not resolved:
+                        self.nodes = resolve(tx)
+                        self._finish_purges(tx)
+                        self._check_definitions(tx)
+                        resolved = True
+                    committed = self._queries(tx)
+            except _Replay:
+                continue
+            except _PurgeUnfinished:
+                from tablewright.refresh.purging import erase_descendants
+
+                erase_descendants(self.db)
+                continue
+            self.done |= committed
+            for key in self.nodes:
+                if self.nodes[key].declaration.query is None and self._ready(key, self.done):
+                    self._function(key)
+        _seen.setdefault(self.db, set()).update(self.nodes)
+        return Refresh([self.done[key] for key in self.nodes])
+
+    def _finish_purges(self, tx: Transaction) -> None:
+        """A crash may have come between a purge and the erasure of what derives from it."""
+        epochs = {table.id: table.epoch for table in tx.tables()}
+        if any(epochs.values()) and any(r.holds_purged_rows(epochs) for r in records.load_all(tx)):
+            raise _PurgeUnfinished
+
+    def _check_definitions(self, tx: Transaction) -> None:
+        """Plan every query against the columns that its inputs are going to have."""
+        coming: dict[str, tuple[str, dict[str, str]]] = {}
+        unknown: set[str] = set()
+        for key, node in self.nodes.items():
+            declaration, table = node.declaration, tx.find(node.declaration.name)
+            try:
+                if node.error is not None:
+                    raise node.error
+                if unknown & set(map(fold, node.inputs)):
+                    unknown.add(key)
+                    continue
+                if declaration.query is None:
+                    for name in node.inputs:
+                        plan_cache.schema_of(tx, declaration, name, coming)
+                    self._vet(tx, declaration, None)
+                    unknown.add(key)
+                    continue
+                plan = plan_cache.planned(tx, declaration, node.inputs, coming).plan
+                self._vet(tx, declaration, plan)
+                self.plans[key] = plan
+                coming[key] = (table.name if table else declaration.name, plan.columns)
+            except Error as error:
+                if self.strict or tx.session.failed:
+                    raise
+                unknown.add(key)
+                self.done[key] = self._stage(tx, key)
+                self.done[key].error = error
+
+    def _vet(self, tx: Transaction, node: Derived, plan: QueryPlan | None) -> None:
+        if node.contract:
+            from tablewright.refresh.enforcement.upkeep import vet
+
+            upstream = [(self.nodes[key].declaration, its) for key, its in self.plans.items()]
+            vet(tx, node, plan, upstream, self.options.route)
+
+    def _ready(self, key: str, done: dict[str, StageRefresh]) -> bool:
+        """Whether a node can run now. One whose input failed or is held is marked as waiting."""
+        inputs = [name for name in map(fold, self.nodes[key].inputs) if name in self.nodes]
+        if key in done or not all(name in done for name in inputs):
+            return False
+        for stage in map(done.__getitem__, inputs):
+            if stage.outcome in ("failed", "held"):
+                cause = stage.waiting_for or stage.node
+                name = self.nodes[key].declaration.name
+                done[key] = StageRefresh(name, held=f"waiting for {cause}", waiting_for=cause)
+                done[key].write = SinkWrite("skipped", None)
+                return False
+        return True
+
+    def _queries(self, tx: Transaction) -> dict[str, StageRefresh]:
+        """Every query that can run before the next function, in this one transaction."""
+        done, pool = dict(self.done), self._pool(tx)
+        for key, node in self.nodes.items():
+            if node.declaration.query is not None and self._ready(key, done):
+                done[key] = self._stage(tx, key)
+                turn = self._turn(tx, pool, key)
+                with self._isolated(key, done[key], turn):
+                    QueryStep(turn, node.declaration, done[key]).run()
+        return done
+
+    def _function(self, key: str) -> None:
+        from tablewright.refresh.function_step import FunctionStep, Pause
+
+        node, calls = self.nodes[key].declaration, None
+        with ExitStack() as files:
+            while key not in self.done:
+                try:
+                    with self._transaction() as tx:
+                        stage = self._stage(tx, key)
+                        turn = self._turn(tx, ChangePool(tx), key)
+                        with self._isolated(key, stage, turn):
+                            FunctionStep(turn, node, stage).run(calls)
+                    self.done[key] = stage
+                except Pause as pause:
+                    calls = pause.calls
+                except _Replay:
+                    calls = None
+                if calls is not None and calls.outcome is None:
+                    calls.make(files)
+
+    def _transaction(self) -> AbstractContextManager[Transaction]:
+        return self.db.write(message=self.options.message, run=self.options.run)
+
+    def _turn(self, tx: Transaction, pool: ChangePool, key: str) -> Turn:
+        return Turn(tx, self.options, pool, self.joined, self.recompute.get(key))
+
+    @contextmanager
+    def _isolated(self, key: str, stage: StageRefresh, turn: Turn) -> Iterator[None]:
+        """DuckDB has no savepoints, so a node's failure rolls back all and replays without it."""
+        steps = turn.tx.steps
+        try:
+            yield
+        except (Error, Held) as error:
+            if isinstance(error, LockError):
+                raise
+            stage.strategy, stage.reason, stage.report = "unchanged", "", None
+            stage.write, stage.schema_changed = SinkWrite("skipped", None), False
+            if isinstance(error, Held):
+                stage.held, stage.held_error = error.reason, error.error
+            else:
+                stage.error = _named(stage.node, error)
+            untouched = turn.tx.steps == steps and not turn.tx.session.failed
+            if self.joined and not untouched:
+                turn.tx.spoiled = True
+                raise stage.error or stage.held_error or RefreshError(str(error)) from None
+            if turn.maintaining and turn.recompute is None and stage.error is not None:
+                # A difference pairs new rows with old ones, and may fail where the query does not.
+                self.recompute[key] = f"maintaining failed: {error}"
+                raise _Replay from None
+            self.done[key] = stage
+            if not untouched:
+                raise _Replay from None
+
+    def _stage(self, tx: Transaction, key: str) -> StageRefresh:
+        node = self.nodes[key].declaration
+        stage = StageRefresh(node.name, node.transform if node.transform != node.name else None)
+        if key not in _seen.get(self.db, ()):
+            table = tx.find(node.name)
+            stage.started = (
+                f"resumed from {node.name}@v{table.head.version}" if table else "computed"
+            )
+        return stage
+
+    def _pool(self, tx: Transaction) -> ChangePool:
+        pool = ChangePool(tx)
+        for key, plan in self.plans.items():
+            joins = any(isinstance(operator, Join) for operator in plan.operators)
+            for scan in plan.operators:
+                if isinstance(scan, Scan):
+                    pool.expect(scan.table, scan.reads.values(), 2 if joins else 1)
+            for source, conditions in self.nodes[key].declaration.contract.requires.items():
+                pool.expect(source, re.findall(r"\w+", " ".join(map(str, conditions))), 1)
+        return pool
+
+
+def _named(node: str, error: Error) -> Error:
+    if not isinstance(error, StoreError):
+        return error
+    return RefreshError(f"{node} could not be refreshed, and keeps its rows. {error}")

@@ -1,0 +1,222 @@
+"""One node's turn in a transaction: what it must catch up on, its contract, and its record."""
+
+from __future__ import annotations
+
+import datetime as dt
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tablewright.declarations.derived import Derived
+from tablewright.declarations.names import fold
+from tablewright.declarations.table import Table
+from tablewright.errors import PreconditionError
+from tablewright.refresh import records
+from tablewright.refresh.feeds import ChangePool, Feed
+from tablewright.refresh.graph import input_names
+from tablewright.refresh.options import Options
+from tablewright.refresh.plan import QueryPlan
+from tablewright.refresh.records import DerivedRecord, SourcePosition
+from tablewright.refresh.report import (
+    Discharged,
+    RefreshReport,
+    SinkWrite,
+    SourceChange,
+    StageRefresh,
+)
+from tablewright.storage import schema
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
+from tablewright.storage.writes import Write
+
+
+class Held(Exception):
+    """The node does not take this batch, and keeps its last good state."""
+
+    def __init__(self, reason: str, error: PreconditionError | None = None) -> None:
+        super().__init__(reason)
+        self.reason, self.error = reason, error
+
+
+@dataclass
+class Turn:
+    """What a step shares with its helpers, and with the refresh that may have to replay it.
+
+    `joined` says that the caller's own transaction goes on afterwards. `recompute` is a reason
+    not to maintain; `maintaining` is set while a failure might be avoided by giving one.
+    """
+
+    tx: Transaction
+    options: Options
+    pool: ChangePool
+    joined: bool = False
+    recompute: str | None = None
+    maintaining: bool = field(default=False, init=False)
+
+
+class Step(ABC):
+    """Contracts act on a step in `begin` and `finish`: they may swap its feeds, or raise."""
+
+    plan: QueryPlan | None = None
+
+    def __init__(
+        self, turn: Turn, node: Derived, stage: StageRefresh, helper: str | None = None
+    ) -> None:
+        self.turn, self.node, self.stage, self.helper = turn, node, stage, helper
+        self.tx, self.options = turn.tx, turn.options
+        self.record = record = records.load(self.tx, node.name)
+        self.memory: dict[str, Any] = record.memory if record else {}
+        self.redefined = record is None or record.fingerprint != node.fingerprint
+        self.version_before = self.table.head.version if self.table else None
+        self.inputs = input_names(node, self.tx)
+        self.feeds: dict[str, Feed] = {}
+        self.cursors: dict[str, SourcePosition] = {}
+        self.sources: list[SourceChange] = []
+        self.checked_before: list[Discharged] = []
+        self.checked_after: list[Discharged] = []
+        self.closed = record.closed if record else None
+        self.clock: str | None = None
+        self.signature = ""
+        self._obstacles: list[str] = []
+
+    @property
+    def table(self) -> StoredTable | None:
+        return self.tx.find(self.node.name)
+
+    @abstractmethod
+    def columns_used(self, table: StoredTable) -> list[str]: ...
+
+    def begin(self, feeds: Mapping[str, Feed] | None = None) -> None:
+        earlier = {fold(n): c for n, c in self.record.sources.items()} if self.record else {}
+        for name in self.inputs:
+            table = self.tx.table(name)
+            now = self.cursors[table.name] = SourcePosition.at_head(table, self.columns_used(table))
+            then = earlier.get(fold(name))
+            obstacle = then.obstacle(table, now) if then else f"{table.name} is a new input"
+            if then is None or obstacle:
+                self._obstacles.append(obstacle or "")
+                self.sources.append(SourceChange(table.name, None, now.version, table.head.rows, 0))
+                self.feeds[fold(name)] = Feed(table, pool=self.turn.pool)
+                continue
+            moved = (now.rows_in - then.rows_in, now.rows_out - then.rows_out)
+            self.sources.append(SourceChange(table.name, then.version, now.version, *moved))
+            self.feeds[fold(name)] = Feed(table, then.version, sum(moved), self.turn.pool)
+        self.feeds.update(feeds or {})
+        if self.node.contract or self.memory:
+            from tablewright.refresh.enforcement.enforcement import before
+
+            before(self)
+
+    def reason_to_recompute(self) -> str | None:
+        """Why the changes of the sources are not enough to go by."""
+        if self.record is None:
+            return "first computation"
+        if self.redefined:
+            return "the definition changed"
+        if self._obstacles:
+            return self._obstacles[0]
+        if self.signature != self.record.signature:
+            return "a column that it reads changed"
+        if self.clock != self.record.clock:
+            return "the clock moved"
+        if self.options.strategy == "full":
+            return "asked for"
+        if any(feed.since is None for feed in self.feeds.values()):
+            return "its contract was established anew"
+        return None
+
+    def shaped(self, columns: Mapping[str, str]) -> StoredTable:
+        """The node's table, made or altered to have these columns."""
+        table = self.table
+        if table is None:
+            declaration = Table(self.node.name)
+            table = schema.create_table(
+                self.tx, declaration, kind="derived", hidden=bool(self.helper), columns=columns
+            )
+            self.tx.tally(table).altered = True
+        elif list(table.types.items()) != list(columns.items()):
+            self.stage.schema_changed = True
+            table = schema.reshape(self.tx, table, columns)
+        return table
+
+    def finish(self, strategy: str, reason: str, write: Write | None = None) -> None:
+        stage = self.stage
+        stage.strategy, stage.reason = strategy, reason
+        if self.node.description is not None:
+            described = {"description": self.node.description}
+            schema.set_options(self.tx, self.tx.table(self.node.name), described)
+        mode = "created" if self.record is None else "skipped"
+        if self.record and (write or stage.schema_changed):
+            mode = "merge" if strategy == "incremental" else "overwrite"
+        counts = (write.added, write.removed) if write else ()
+        stage.write = SinkWrite(mode, self.tx.table(self.node.name).head.version, *counts)
+        if self.record is not None and not (stage.started and strategy == "unchanged"):
+            checked = (self.checked_before, self.checked_after)
+            stage.report = RefreshReport(self.sources, strategy, reason, *checked)
+        if self.node.contract or self.memory:
+            from tablewright.refresh.enforcement.enforcement import after
+
+            after(self)
+        self._save()
+
+    def maintain(self, helper: Derived, feeds: Mapping[str, Feed] | None = None) -> StageRefresh:
+        """Refresh a hidden table that belongs to this node, now."""
+        from tablewright.refresh.query_step import QueryStep
+
+        step = QueryStep(
+            self.turn, helper, StageRefresh(helper.name), self.helper or fold(self.node.name)
+        )
+        step.run(feeds)
+        return step.stage
+
+    def drop(self, helper: str) -> None:
+        if table := self.tx.find(helper):
+            schema.drop_table(self.tx, table)
+        records.forget(self.tx, helper)
+
+    def close_buckets(self, source: str, column: str, before: dt.date) -> tuple[int, int] | None:
+        """Drop the accumulators of time buckets that end before a time. Gives open and dropped."""
+        return None
+
+    def _partitioned_like(self, earlier: DerivedRecord) -> bool:
+        return earlier.by_partition and earlier.node.partition_by == self.node.partition_by
+
+    def _save(self) -> None:
+        tx, earlier = self.tx, self.record
+        epochs = {str(cursor.id): cursor.epoch for cursor in self.cursors.values()}
+        same = earlier is not None and earlier.definition == self.node.to_json()
+        record = DerivedRecord(
+            self.node.to_json(),
+            self.node.fingerprint,
+            self.signature,
+            earlier.defined_at if earlier and same else tx.next_version,
+            dict(self.cursors),
+            epochs | (earlier.lineage if earlier else {}),
+            self.clock,
+            self.closed,
+            self.helper,
+            bool(self.node.partition_by) and (earlier is None or self._partitioned_like(earlier)),
+            self.memory,
+        )
+        for name, cursor in self.cursors.items():
+            if self.turn.joined and cursor.version == tx.next_version:
+                record.sources[name] = cursor._replace(final=False)
+                _finalise_at_commit(tx, self.node.name, tx.table(name))
+        records.save(tx, record)
+
+
+def _finalise_at_commit(tx: Transaction, node: str, source: StoredTable) -> None:
+    """Writes in one transaction share a version, so a later one would pass for already read."""
+    writes = tx.tally(source).writes
+
+    def finalise() -> None:
+        record = records.load(tx, node)
+        if record and source.name in record.sources and tx.tally(source).writes == writes:
+            version, _, rows_in, rows_out = source.head
+            record.sources[source.name] = record.sources[source.name]._replace(
+                version=version, rows_in=rows_in, rows_out=rows_out, final=True
+            )
+            records.save(tx, record)
+
+    tx.on_seal.append(finalise)

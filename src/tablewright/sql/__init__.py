@@ -1,0 +1,1 @@
+"""Reads users' SQL: parses, qualifies, types and classifies it."""

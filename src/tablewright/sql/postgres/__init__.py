@@ -1,0 +1,1 @@
+"""Translates DuckDB's SQL for PostgreSQL, with the same meaning or not at all."""

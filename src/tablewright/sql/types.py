@@ -1,0 +1,151 @@
+"""The types of expressions, as DuckDB binds them. The parser's own guesses are often wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from sqlglot import exp
+from sqlglot.optimizer.scope import Scope, traverse_scope
+
+from tablewright.declarations.names import fold
+from tablewright.declarations.types import canonical_type
+from tablewright.engines.duckdb.session import scratch
+from tablewright.errors import DefinitionError, QueryError
+
+NULL = "null"
+_OPAQUE = (exp.Column, exp.Subquery, exp.Window, exp.Filter, exp.WithinGroup, exp.AggFunc)
+
+
+class Types:
+    """Answers for the nodes of one tree, given the types of the columns and tables it reads."""
+
+    def __init__(
+        self, columns: Mapping[str, str], tables: Mapping[str, Mapping[str, str]] | None = None
+    ) -> None:
+        self._columns = columns
+        self._tables = {fold(name): _folded(known) for name, known in (tables or {}).items()}
+        self._scopes: dict[int, Scope] = {}
+
+    def of(self, node: exp.Expr) -> str:
+        """The canonical type; `null` for a bare NULL; DuckDB's spelling where no table holds it."""
+        if isinstance(node, exp.Paren | exp.Alias | exp.Ordered | exp.Subquery | exp.Any | exp.All):
+            return self.of(node.this)
+        if isinstance(node, exp.Query):
+            return self._output(node, 0)
+        if isinstance(node, exp.Column):
+            return self._column(node)
+        if isinstance(node, exp.Predicate | exp.Connector | exp.Not | exp.Escape):
+            return "boolean"
+        if isinstance(node, exp.Grouping):
+            return "bigint"
+        window = isinstance(node, exp.Window)
+        while isinstance(node, exp.Window | exp.Filter | exp.IgnoreNulls | exp.RespectNulls):
+            node = node.this
+        operands: list[exp.Expr] = []
+        sql = self._skeleton(node, operands).sql("duckdb", copy=False)
+        return _bound(sql + (" over ()" if window else ""), tuple(map(self.of, operands)))
+
+    def common(self, *types: str) -> str:
+        """The type to which DuckDB brings values that share a column."""
+        names = ", ".join(f"a{index}" for index in range(len(types)))
+        return types[0] if len(set(types)) == 1 else _bound(f"coalesce({names})", types)
+
+    def _skeleton(self, node: exp.Expr, operands: list[exp.Expr]) -> exp.Expr:
+        """A copy in which whatever needs a table has become a typed column."""
+
+        def stand_in(child: object) -> object:
+            if isinstance(child, list):
+                return [stand_in(item) for item in child]
+            if not isinstance(child, exp.Expr):
+                return child
+            opaque = isinstance(child, _OPAQUE) and not isinstance(node, exp.WithinGroup)
+            if opaque or isinstance(child, exp.Exists | exp.Select | exp.Predicate | exp.Escape):
+                if child not in operands:
+                    operands.append(child)
+                return exp.column(f"a{operands.index(child)}")
+            return self._skeleton(child, operands)
+
+        if isinstance(node, exp.Lambda) and node.find(exp.Predicate):
+            raise DefinitionError("The type of a lambda with a condition is not known.")
+        return type(node)(**{key: stand_in(value) for key, value in node.args.items()})
+
+    def _output(self, query: exp.Expr, position: int) -> str:
+        query = query.unnest()
+        if isinstance(query, exp.Lateral):
+            return self._output(query.this, position)
+        if isinstance(query, exp.Unnest):
+            return self.of(query.expressions[position]).removesuffix("[]")
+        if isinstance(query, exp.Values):
+            return self.common(*(self.of(row.expressions[position]) for row in query.expressions))
+        if isinstance(query, exp.SetOperation):
+            cte = query.find_ancestor(exp.With)
+            arms = [query.this] if cte and cte.recursive else [query.this, query.expression]
+            return self.common(*(self._output(arm, position) for arm in arms))
+        return self.of(query.expressions[position])
+
+    def _column(self, column: exp.Column) -> str:
+        name, alias = fold(column.name), fold(column.table)
+        if column.name in self._columns and not alias:
+            return self._columns[column.name]
+        known = _folded(self._columns)
+        inner = self._in_scope(column) if alias and self._tables else None
+        found = known.get(f"{alias}.{name}") or inner or known.get(name) or self._in_scope(column)
+        if found is None:
+            raise DefinitionError(f"There is no column {column.sql('duckdb')}.")
+        return found
+
+    def _in_scope(self, column: exp.Column) -> str | None:
+        if not self._scopes:
+            self._scopes = {id(scope.expression): scope for scope in traverse_scope(column.root())}
+        query = column.find_ancestor(exp.Select, exp.SetOperation)
+        if query and not column.table and column.name in query.named_selects:
+            return self._output(query, query.named_selects.index(column.name))
+        scope = self._scopes.get(id(query))
+        if scope and not column.table:
+            # The resolver leaves the arguments of a table function as they are written.
+            kinds = (self._in_source(source, column) for source in scope.sources.values())
+            return next(filter(None, kinds), None)
+        while scope and column.table not in scope.sources:
+            scope = scope.parent
+        return self._in_source(scope.sources[column.table], column) if scope else None
+
+    def _in_source(self, source: exp.Table | Scope, column: exp.Column) -> str | None:
+        if isinstance(source, exp.Table):
+            if isinstance(source.this, exp.GenerateSeries):
+                is_own = column.name in source.alias_column_names
+                return self.of(source.this).removesuffix("[]") if is_own else None
+            written = ".".join(part.name for part in source.parts)
+            table = self._tables.get(fold(written), {})
+            table = dict(zip(source.alias_column_names, table.values(), strict=False)) | table
+            return table.get(fold(column.name))
+        body: Any = source.expression
+        body = body.this if isinstance(body, exp.Lateral) else body
+        names = source.outer_columns or body.named_selects
+        if column.name not in names:
+            return None
+        return self._output(source.expression, names.index(column.name))
+
+
+@lru_cache(maxsize=4096)
+def _bound(expression: str, operands: tuple[str, ...]) -> str:
+    columns = "".join(
+        f", {'null' if kind == NULL else f'cast(null as {kind})'} as a{index}"
+        for index, kind in enumerate(operands)
+    )
+    try:
+        described = scratch().fetch(f"describe select {expression} from (select 1{columns})")
+    except QueryError as error:
+        raise DefinitionError(str(error)) from None
+    spelled: str = described[0][1]
+    if spelled == '"NULL"':
+        return NULL
+    try:
+        return "real" if spelled == "FLOAT" else canonical_type(spelled)
+    except DefinitionError:
+        return spelled
+
+
+def _folded(columns: Mapping[str, str]) -> dict[str, str]:
+    return {fold(name): kind for name, kind in columns.items()}

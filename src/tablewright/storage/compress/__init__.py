@@ -1,0 +1,1 @@
+"""`tw.compress`, for release-versioned tables that users keep themselves."""

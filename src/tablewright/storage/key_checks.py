@@ -1,0 +1,69 @@
+"""The rules that refuse a write whole: a sound key, and rows inside their scope."""
+
+from collections.abc import Sequence
+
+from tablewright.engines.base import Session
+from tablewright.errors import DataError
+from tablewright.storage.scopes import ReplaceScope
+from tablewright.storage.tables import Column, StoredTable
+
+MOST_OFFENDERS = 10_000
+
+
+def require_sound_key(
+    session: Session, table: StoredTable, rows: str, key: Sequence[Column] | None = None
+) -> None:
+    """Refuse NULL and repeated keys among `rows`, a query under physical names."""
+    key = table.key_columns if key is None else key
+    names = ", ".join(column.physical for column in key)
+    missing = " or ".join(f"{column.physical} is null" for column in key)
+    # Grouping by one hash is much the faster, and a collision only leads to the exact test.
+    grouped = f"hash({names})" if session.dialect.name == "duckdb" and len(key) > 1 else names
+    suspects = (
+        f"select 1 from ({rows}) t group by {grouped} having count(*) > 1 or bool_or({missing})"
+    )
+    if not session.value(f"select count(*) from ({suspects}) q"):
+        return
+    spelled = ", ".join(column.name for column in key)
+    refuse(
+        session,
+        table,
+        f"select * from ({rows}) t where {missing}",
+        f"a NULL in the key ({spelled})",
+    )
+    repeated = f"select {names} from ({rows}) t group by {names} having count(*) > 1"
+    refuse(
+        session,
+        table,
+        f"select * from ({rows}) t where ({names}) in ({repeated}) order by {names}",
+        f"a duplicate key ({spelled})",
+    )
+
+
+def require_within(session: Session, table: StoredTable, rows: str, scope: ReplaceScope) -> None:
+    if not scope.from_rows:
+        outside = f"select * from ({rows}) t where ({scope.where}) is not true"
+        spelled = ", ".join(column.name for column in scope.columns) or "which is empty"
+        refuse(session, table, outside, f"a value outside the scope ({spelled})")
+
+
+def require_new_keys(session: Session, table: StoredTable, rows: str, advice: str) -> None:
+    names = ", ".join(column.physical for column in table.key_columns)
+    taken = f"select * from ({rows}) t where ({names}) in (select {names} from {table.current})"
+    refuse(session, table, taken, f"a key ({', '.join(table.key)}) that {advice}")
+
+
+def refuse(session: Session, table: StoredTable, offenders: str, fault: str) -> None:
+    """Raise if the query `offenders` has any rows."""
+    count = session.value(f"select count(*) from ({offenders}) q")
+    if not count:
+        return
+    names = ", ".join(column.physical for column in table.columns)
+    rows = session.arrow(
+        f"select {names} from ({offenders}) q limit {MOST_OFFENDERS}", (), table.types
+    )
+    raise DataError(
+        f"{table.name}: {count:,} {'row has' if count == 1 else 'rows have'} {fault}. "
+        "Nothing was written.",
+        rows=rows,
+    )

@@ -1,0 +1,1 @@
+from tests.pipelines.conftest import folder  # noqa: F401
