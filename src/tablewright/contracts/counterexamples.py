@@ -31,7 +31,7 @@ from tablewright.declarations.conditions import (
 from tablewright.declarations.names import fold, split_name
 from tablewright.declarations.types import FLOATS, decimal_digits
 from tablewright.engines.dialect import DUCKDB, quote
-from tablewright.engines.duckdb.session import scratch
+from tablewright.engines.scratch import scratch
 from tablewright.errors import Error
 from tablewright.sql.parse import parse
 

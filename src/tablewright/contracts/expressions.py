@@ -22,7 +22,7 @@ from tablewright.declarations.conditions import (
 from tablewright.declarations.names import fold, suggestion
 from tablewright.declarations.types import decimal_digits
 from tablewright.engines.dialect import quote
-from tablewright.engines.duckdb.session import scratch
+from tablewright.engines.scratch import scratch
 from tablewright.errors import DefinitionError, Error, LimitError
 from tablewright.sql.analysis import aggregate_calls, is_chance, is_repeatable
 from tablewright.sql.parse import parse, render

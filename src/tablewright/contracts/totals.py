@@ -16,7 +16,7 @@ from tablewright.declarations.conditions import Conserves
 from tablewright.declarations.names import fold
 from tablewright.declarations.types import decimal_digits
 from tablewright.engines.base import Session
-from tablewright.engines.duckdb.session import scratch
+from tablewright.engines.scratch import scratch
 from tablewright.sql.analysis import aggregate_calls, is_repeatable
 
 _EXACT = decimal.Context(prec=100)

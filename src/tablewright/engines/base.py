@@ -135,15 +135,3 @@ class Engine(Protocol):
         """Learn how to list the tables' latest versions; None before a commit changes them."""
 
     def close(self) -> None: ...
-
-
-def open_engine(
-    location: Location, *, lock_timeout: float, linger: float, memory_limit: str | None
-) -> Engine:
-    if location.is_postgres:
-        from tablewright.engines.postgres.session import PostgresEngine
-
-        return PostgresEngine(location, lock_timeout)
-    from tablewright.engines.duckdb.engine import DuckDBEngine
-
-    return DuckDBEngine(location, lock_timeout, linger, memory_limit)

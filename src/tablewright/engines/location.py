@@ -37,6 +37,16 @@ class Location(NamedTuple):
         return Path(self.url)
 
     @property
+    def engine_title(self) -> str:
+        """The engine's name, for people to read."""
+        return "PostgreSQL" if self.is_postgres else "DuckDB"
+
+    @property
+    def is_missing(self) -> bool:
+        """True for a file that does not exist. Whether a server has a store takes a connection."""
+        return not self.is_postgres and not self.path.exists()
+
+    @property
     def display(self) -> str:
         """The address without its password."""
         if not self.is_postgres:

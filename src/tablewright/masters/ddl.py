@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from tablewright.declarations.names import split_name
 from tablewright.declarations.table import Table
-from tablewright.engines.dialect import DUCKDB, POSTGRES, Dialect, quote
+from tablewright.engines.dialect import DUCKDB, Dialect, quote
+from tablewright.engines.postgres.dialect import POSTGRES
 from tablewright.errors import DefinitionError
 
 _DIALECTS = {"duckdb": DUCKDB, "postgres": POSTGRES, "postgresql": POSTGRES}

@@ -8,7 +8,7 @@ from functools import cache
 
 from sqlglot import exp
 
-from tablewright.engines.duckdb.session import scratch
+from tablewright.engines.scratch import scratch
 
 _CLOCKS = (
     exp.CurrentDate,

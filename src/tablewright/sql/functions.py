@@ -9,7 +9,7 @@ from functools import cache
 from sqlglot import exp
 
 from tablewright.declarations.types import FLOATS
-from tablewright.engines.duckdb.session import scratch
+from tablewright.engines.scratch import scratch
 from tablewright.sql.parse import duckdb_sql
 from tablewright.sql.postgres.aggregates import Call
 from tablewright.sql.types import Types

@@ -11,7 +11,7 @@ from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from tablewright.declarations.names import fold
 from tablewright.declarations.types import canonical_type
-from tablewright.engines.duckdb.session import scratch
+from tablewright.engines.scratch import scratch
 from tablewright.errors import DefinitionError, QueryError
 
 NULL = "null"

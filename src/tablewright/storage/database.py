@@ -8,8 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from tablewright.engines.base import Session, open_engine
+from tablewright.engines.base import Session
 from tablewright.engines.location import Location
+from tablewright.engines.registry import open_engine
 from tablewright.errors import NotFoundError, StoreError
 from tablewright.storage import catalog
 from tablewright.storage.commits import seal

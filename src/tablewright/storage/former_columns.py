@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from tablewright.declarations.names import fold
 from tablewright.declarations.types import FLOATS, decimal_digits
 from tablewright.engines.base import Session
-from tablewright.engines.duckdb.session import scratch
 from tablewright.engines.rows import Rows
+from tablewright.engines.scratch import scratch
 from tablewright.storage.tables import Column, StoredTable
 
 

@@ -10,7 +10,7 @@ from sqlglot.errors import TokenError
 
 from tablewright.declarations.names import fold
 from tablewright.engines.dialect import DUCKDB, quote
-from tablewright.engines.duckdb.session import scratch
+from tablewright.engines.scratch import scratch
 from tablewright.errors import DefinitionError, NotFoundError, QueryError
 from tablewright.sql.parse import parse, render
 from tablewright.storage.reads import rows_sql

@@ -9,7 +9,8 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tablewright.declarations.names import fold, split_name, suggestion
-from tablewright.engines.dialect import POSTGRES, quote
+from tablewright.engines.dialect import quote
+from tablewright.engines.postgres.dialect import POSTGRES
 from tablewright.errors import NotFoundError, SchemaError
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from tablewright.contracts.proofs.terms import NULL_TYPE, Unmodelled, Value
-from tablewright.engines.duckdb.session import scratch
+from tablewright.engines.scratch import scratch
 from tablewright.errors import Error
 
 

@@ -13,9 +13,9 @@ import duckdb
 
 from tablewright.engines.base import Session
 from tablewright.engines.dialect import DUCKDB
-from tablewright.engines.duckdb.heads import forget_heads, remember_heads
 from tablewright.engines.duckdb.queue import POLL_SECONDS, Ticket
 from tablewright.engines.duckdb.session import DuckDBSession, private_spill_folder, translate
+from tablewright.engines.heads import forget_heads, remember_heads
 from tablewright.engines.location import Location
 from tablewright.errors import LockError, StoreError
 

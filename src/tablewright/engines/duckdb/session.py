@@ -7,7 +7,6 @@ import itertools
 import os
 import re
 import tempfile
-import threading
 from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -60,7 +59,6 @@ _CAUSES = {
 _KEPT_KINDS = ("select ", "with ", "insert ", "delete ", "create temp table ")
 _LONGEST_KEPT_SQL = 20_000
 _MOST_KEPT_STATEMENTS = 512
-_scratch = threading.local()
 
 
 def translate(error: Exception) -> Error | None:
@@ -215,20 +213,6 @@ class DuckDBSession(Session):
 
     def _translate(self, error: Exception) -> Error | None:
         return translate(error)
-
-
-def scratch() -> DuckDBSession:
-    """This thread's in-memory database, for binding queries and converting values.
-
-    Work between `begin` and `finish(commit=False)` leaves nothing behind.
-    """
-    if not hasattr(_scratch, "session"):
-        spill = private_spill_folder()
-        _scratch.session = DuckDBSession(
-            duckdb.connect(":memory:", config={"temp_directory": spill})
-        )
-    session: DuckDBSession = _scratch.session
-    return session
 
 
 def private_spill_folder() -> str:

@@ -122,7 +122,7 @@ def _from_text(value: str, type_name: str) -> str:
 def _converted(batch: pa.RecordBatch, expressions: dict[int, str]) -> pa.RecordBatch:
     if not expressions or not batch.num_rows:
         return batch
-    from tablewright.engines.duckdb.session import scratch
+    from tablewright.engines.scratch import scratch
 
     source = pa.table({f"c{position}": batch.column(position) for position in expressions})
     result = scratch().connection.from_arrow(source).project(", ".join(expressions.values()))

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 from tablewright.declarations.extras import needs_extra
 from tablewright.declarations.types import canonical_type
 from tablewright.engines.base import Params, Relation, Session
-from tablewright.engines.dialect import POSTGRES, Dialect
+from tablewright.engines.dialect import Dialect
 from tablewright.engines.location import CATALOG_SCHEMA, Location
+from tablewright.engines.postgres.dialect import POSTGRES
 from tablewright.errors import DataError, DefinitionError, Error, LockError, QueryError, StoreError
 
 with needs_extra("postgres", "A PostgreSQL store"):

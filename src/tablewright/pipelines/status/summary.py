@@ -11,7 +11,7 @@ from typing import Any
 
 from tablewright.declarations.durations import positive_seconds
 from tablewright.declarations.names import fold, suggestion
-from tablewright.engines.duckdb.heads import cached_heads
+from tablewright.engines.heads import cached_heads
 from tablewright.errors import StoreError
 from tablewright.ledger.history import History
 from tablewright.pipelines.definition.graph import Graph

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tablewright.declarations.names import fold
 from tablewright.declarations.wording import counted
-from tablewright.engines.duckdb.heads import cached_heads
+from tablewright.engines.heads import cached_heads
 from tablewright.errors import Error
 from tablewright.ledger.ledger import Ledger
 from tablewright.ledger.state import backoff_seconds

@@ -9,7 +9,8 @@ from sqlglot import exp
 from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold, table_name
 from tablewright.declarations.types import canonical_type
-from tablewright.engines.dialect import DUCKDB, POSTGRES, Dialect
+from tablewright.engines.dialect import DUCKDB, Dialect
+from tablewright.engines.postgres.dialect import POSTGRES
 from tablewright.errors import DefinitionError
 from tablewright.refresh.operators.operator import Operator, Stateful
 from tablewright.refresh.plan import CLOCK, QueryPlan, source_name

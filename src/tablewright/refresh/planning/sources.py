@@ -10,7 +10,7 @@ from sqlglot import exp
 from tablewright.declarations.names import fold, name_list
 from tablewright.declarations.types import canonical_type
 from tablewright.engines.dialect import quote
-from tablewright.engines.duckdb.session import scratch
+from tablewright.engines.scratch import scratch
 from tablewright.errors import DefinitionError, QueryError
 from tablewright.sql.parse import duckdb_sql, parse
 

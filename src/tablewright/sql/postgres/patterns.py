@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, combinations, takewhile
 
-from tablewright.engines.duckdb.session import scratch
+from tablewright.engines.scratch import scratch
 from tablewright.sql.postgres.queries import refusal
 
 Ranges = tuple[tuple[int, int], ...]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 from tablewright.declarations.types import INTEGER_DIGITS
-from tablewright.engines.dialect import POSTGRES
+from tablewright.engines.postgres.dialect import POSTGRES
 from tablewright.sql.postgres.queries import refusal
 from tablewright.sql.postgres.rules import (
     Rule,

@@ -9,7 +9,7 @@ from sqlglot.errors import ErrorLevel
 
 from tablewright.declarations.limits import MAX_SQL_LENGTH
 from tablewright.declarations.types import FLOATS, INTEGER_DIGITS, canonical_type
-from tablewright.engines.dialect import POSTGRES
+from tablewright.engines.postgres.dialect import POSTGRES
 from tablewright.errors import DefinitionError, LimitError
 from tablewright.sql.postgres.aggregates import aggregate
 from tablewright.sql.postgres.casts import converted

@@ -8,9 +8,10 @@ import pyarrow as pa
 
 from tablewright.declarations.names import fold, name_list, split_name
 from tablewright.declarations.table import Names
-from tablewright.engines.base import Session, open_engine
+from tablewright.engines.base import Session
 from tablewright.engines.dialect import Dialect, quote
 from tablewright.engines.location import Location
+from tablewright.engines.registry import open_engine
 from tablewright.engines.rows import Rows
 from tablewright.errors import DataError, DefinitionError, NotFoundError, SchemaError
 from tablewright.storage.compress.plan import (

@@ -11,8 +11,8 @@ from tablewright.declarations.table import Names
 from tablewright.declarations.types import FLOATS, decimal_digits, widens
 from tablewright.engines.base import Session
 from tablewright.engines.dialect import DUCKDB, quote
-from tablewright.engines.duckdb.session import scratch
 from tablewright.engines.rows import Rows
+from tablewright.engines.scratch import scratch
 from tablewright.engines.types import arrow_schema
 from tablewright.errors import DataError, DefinitionError, SchemaError
 from tablewright.formats.sources import read_rows
