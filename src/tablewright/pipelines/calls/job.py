@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tablewright.errors import Error
-from tablewright.pipelines.record import Record
 
 if TYPE_CHECKING:
     from tablewright.api.store import Store
@@ -25,7 +24,7 @@ _OUR_FILES = (os.path.join(Path(__file__).parents[2], ""), contextlib.__file__)
 Action = Literal["clear", "write", "swap", "fail", "not run", "skip"]
 
 
-class Job(Record):
+class Job(NamedTuple):
     """A request to run one pipeline once.
 
     `token` is the same when a crashed run is taken up, and differs whenever publishing anew is
