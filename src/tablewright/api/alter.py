@@ -11,7 +11,7 @@ from tablewright.declarations.types import widens
 from tablewright.errors import SchemaError
 from tablewright.formats.sources import read_rows
 from tablewright.storage import schema, writes
-from tablewright.storage.key_checks import require_sound_key
+from tablewright.storage.key_checks import require_valid_key
 from tablewright.storage.reads import rows_sql
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
@@ -55,7 +55,7 @@ def alter(
     if key is not None:
         columns = target.select(name_list(key, "key"))
         if columns:
-            require_sound_key(tx.session, target, f"select * from {target.current}", columns)
+            require_valid_key(tx.session, target, f"select * from {target.current}", columns)
         schema.set_layout(tx, target, target.columns, [column.name for column in columns])
     gone = {fold(column.name) for column in dropped}
     schema.set_options(tx, table, _following(table.options, renamed, gone))

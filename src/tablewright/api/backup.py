@@ -1,4 +1,4 @@
-"""A backup appears whole, with its ledger, or not at all."""
+"""`store.backup`: writes the store and its ledger to a new file, atomically."""
 
 from __future__ import annotations
 
@@ -7,18 +7,16 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tablewright.engines.duckdb.engine import DuckDBEngine
-from tablewright.engines.location import Location
+from tablewright.engines.location import Location, put_in_place
 from tablewright.errors import StoreError
 from tablewright.ledger.transfer import backup_ledger
-from tablewright.storage.copying import copy_file, put_in_place
 
 if TYPE_CHECKING:
     from tablewright.api.store import Store
 
 
 def back_up(store: Store, target: Location) -> Path:
-    if target.is_postgres or target.path.exists():
+    if not target.is_missing:
         raise StoreError(f"A backup goes to a new file, which {target.display} is not.")
     if target.side_folder.exists():
         raise StoreError(f"{target.side_folder} is left from another store. Move or remove it.")
@@ -44,10 +42,10 @@ def back_up(store: Store, target: Location) -> Path:
 
 
 def _write(store: Store, draft: Location) -> None:
-    if isinstance(store.database.engine, DuckDBEngine):
-        # The ledger goes first: a run that it then shows as unfinished is known by its token.
+    if store.database.engine.is_file:
+        # Copy the ledger first: a run that it shows as unfinished can be settled by its token.
         backup_ledger(store.location, draft)
-        copy_file(store.database.engine, draft.path)
+        store.database.engine.copy_file(draft.path)
         return
     store.copy_to(draft)
     # DuckDB says nothing when it cannot fold its log into the file on closing.

@@ -105,9 +105,9 @@ class TableHandle(TableReader):
             table = written_table(snap, self._stored(snap))
             if added := [name for name in ready.columns if name not in table.types]:
                 raise SchemaError(f"{self.name} does not have the columns {added} yet to compare.")
-            delta = changesets.replacing(snap.session, table, snap.session.stage(ready), scope)
-            listing = history.pending_changes(table, snap.dialect, delta)
-            return Diff(*delta.counts, fetch_listing(snap, listing))
+            changeset = changesets.replacing(snap.session, table, snap.session.stage(ready), scope)
+            listing = history.pending_changes(table, snap.dialect, changeset)
+            return Diff(*changeset.counts, fetch_listing(snap, listing))
 
     def restore(
         self,

@@ -14,7 +14,6 @@ from tablewright.storage.releases import releases
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
-from tablewright.storage.wiping import wipe_deleted_bytes
 
 _BEYOND_REACH = (
     "files exported or published from the table or from what derives from it",
@@ -22,10 +21,6 @@ _BEYOND_REACH = (
     "earlier versions of Delta Lake sinks",
     "source files and master snapshots, from which a later load would bring the rows back",
     "backups and copies of the store",
-)
-_BEYOND_REACH_ON_POSTGRES = (
-    "PostgreSQL's write-ahead log and replicas",
-    "old pages that another open transaction can still see, until the next vacuum",
 )
 
 
@@ -69,7 +64,7 @@ def purge(db: Database, name: str, where: str, params: Parameters, message: str 
         after_purge(db, name)
         if (staged := db.location.staging_for(name)).exists():
             shutil.rmtree(staged)
-        wipe_deleted_bytes(db)
+        db.wipe_deleted()
     except (Error, OSError) as error:
         raise StoreError(
             f"The rows are gone from {name}, but may remain in derived tables and in the store's "
@@ -78,8 +73,7 @@ def purge(db: Database, name: str, where: str, params: Parameters, message: str 
     with db.read() as snap:
         amended = tuple(release.name for release in releases(snap) if release.amended)
         lost = tuple(sorted(readable - _readable_releases(snap)))
-        logs = _BEYOND_REACH_ON_POSTGRES if db.location.is_postgres else ()
-        return Purge(erased, snap.version, amended, lost, (*_BEYOND_REACH, *logs))
+        return Purge(erased, snap.version, amended, lost, (*_BEYOND_REACH, *db.engine.beyond_wipe))
 
 
 def _readable_releases(snap: Snapshot) -> set[tuple[str, str]]:

@@ -15,7 +15,6 @@ from tablewright.corrections.proposals import COLLISION
 from tablewright.corrections.resolution import Standing, collides
 from tablewright.corrections.values import Key, keys_of
 from tablewright.errors import CorrectionError, NotFoundError
-from tablewright.storage.commits import current_user
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 
@@ -47,7 +46,7 @@ def decide(
     restricted: bool = True,
 ) -> Decided:
     """Everything is checked before anything is written. `restricted` applies `deciders`."""
-    ledger, user = CorrectionLog(table), current_user(tx.session)
+    ledger, user = CorrectionLog(table), tx.session.current_user()
     rows = ledger.read(ledger.has_id_in(ids))
     records = {r["correction_id"]: r for r in rows.select(_ABOUT_DECIDING).to_pylist()}
     if unknown := len(set(ids) - records.keys()):

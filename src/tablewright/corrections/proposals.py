@@ -16,7 +16,6 @@ from tablewright.corrections.resolution import Standing, collides
 from tablewright.corrections.values import Key, Refused, Text, is_printed_as, typed
 from tablewright.declarations.names import fold, suggestion
 from tablewright.errors import CorrectionError
-from tablewright.storage.commits import current_user
 from tablewright.storage.tables import Column, StoredTable
 from tablewright.storage.transaction import Transaction
 
@@ -167,7 +166,7 @@ def record_of(table: StoredTable, draft: Draft, lookup: RowLookup, position: int
 def record(tx: Transaction, table: StoredTable, records: Sequence[Record]) -> range:
     """Append checked proposals, and give their ids."""
     ledgers.follow_keys(tx, table, table.layout)
-    user = current_user(tx.session)
+    user = tx.session.current_user()
     stamp = {"proposed_user": user, "proposed_at": datetime.now(UTC).isoformat()}
     stamped = [{**r, **stamp, "proposed_by": r["proposed_by"] or user} for r in records]
     return ledgers.append(tx, CorrectionLog(table).proposals, stamped)

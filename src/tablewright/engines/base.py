@@ -1,12 +1,13 @@
-"""What storage needs from a database: one connection inside one transaction."""
+"""The interface that every engine implements: `Engine` for a store, `Session` for a connection."""
 
 from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from tablewright.engines.dialect import Dialect
 from tablewright.engines.location import Location
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Params = Sequence[object]
+LockMode = Literal["read", "write", "alter"]
 
 
 class Relation(NamedTuple):
@@ -28,10 +30,24 @@ class Relation(NamedTuple):
     count: int  # type: ignore[assignment]
 
 
+class Limits(NamedTuple):
+    """The threads and the bytes of memory that an engine may use."""
+
+    threads: int
+    memory: int
+
+
 class Session(ABC):
-    """Placeholders are $1, $2 and so on. A failed statement aborts the transaction."""
+    """One connection. Placeholders are $1, $2 and so on. A failed statement aborts the transaction.
+
+    The methods that are not abstract suit an engine that needs nothing special.
+    """
 
     dialect: Dialect
+    # Finds rows through indexes and plans from statistics, both of which we must maintain.
+    needs_indexes: bool
+    # Keeps rows in insertion order, and skips the blocks that a range filter excludes.
+    skips_blocks: bool
 
     def __init__(self) -> None:
         self.failed = False
@@ -40,17 +56,17 @@ class Session(ABC):
 
     @abstractmethod
     def execute(self, sql: str, params: Params = ()) -> int:
-        """Run a statement, and give the number of rows it wrote."""
+        """Run a statement and return the number of rows it wrote."""
 
     @abstractmethod
     def fetch(self, sql: str, params: Params = ()) -> list[tuple[Any, ...]]:
-        """A small result as Python values."""
+        """Return a small result as Python values."""
 
     @abstractmethod
     def batches(
         self, sql: str, params: Params = (), columns: Mapping[str, str] | None = None
     ) -> pa.RecordBatchReader:
-        """A result of any size, to be read to its end before the next statement.
+        """Stream a result of any size. Read it to its end before the next statement.
 
         `columns` gives the result's names and types, in order, where the caller knows them.
         """
@@ -61,7 +77,7 @@ class Session(ABC):
 
     @abstractmethod
     def temp(self, select: str, params: Params = ()) -> Relation:
-        """Keep a query's result until the transaction ends."""
+        """Store a query's result in a temporary table, until the transaction ends."""
 
     @abstractmethod
     def begin(self, *, write: bool) -> None: ...
@@ -71,15 +87,33 @@ class Session(ABC):
         """End the transaction, and drop what `temp` and `stage` made."""
 
     @abstractmethod
+    def has_table(self, schema: str, name: str) -> bool: ...
+
+    @abstractmethod
+    def current_user(self) -> str:
+        """The account that commits and decisions are logged under."""
+
+    @abstractmethod
+    def lock(self, table: str, mode: LockMode) -> None:
+        """Lock a table until the transaction ends.
+
+        `read` blocks only `alter`, `write` also blocks other writers, and `alter` blocks everyone.
+        """
+
+    @abstractmethod
+    def lock_creation(self) -> None:
+        """Wait until no other transaction is creating the store."""
+
+    @abstractmethod
     def _load(self, rows: Rows) -> Relation: ...
 
     @abstractmethod
     def _translate(self, error: Exception) -> Error | None:
-        """Tablewright's error for one of the driver's, free of cell values."""
+        """Convert a driver's error to one of ours, without any cell value that it quotes."""
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:
-        """Commits a write that ends well, and rolls back anything else."""
+        """Commit a write if the block succeeds. Roll back a failure, and every read."""
         try:
             self.begin(write=write)
             yield
@@ -105,6 +139,38 @@ class Session(ABC):
         self._staged.append((rows, relation))
         return relation
 
+    def parameter(self, number: int) -> str:
+        """SQL for a number, such as a version, in a statement that is otherwise always the same."""
+        return f"{number:d}"
+
+    def qualified_schema(self, schema: str) -> str:
+        """The unambiguous form of a quoted schema name."""
+        return schema
+
+    def ensure_schema(self, schema: str) -> None:
+        self.execute(f"create schema if not exists {schema}")
+
+    def replace_view(self, view: str, query: str, renamed: Mapping[str, str]) -> None:
+        """Redefine a view in place. `renamed` maps old column names to new ones."""
+        self.execute(f"create or replace view {view} as {query}")
+
+    def view_grants(self, view: str, columns: Collection[str]) -> list[str]:
+        """Statements that grant a view's present privileges again, on the `columns` that remain."""
+        return []
+
+    def analyze(self, columns: Mapping[str, Sequence[str]]) -> None:  # noqa: B027
+        """Update the planner's statistics for these columns of these tables."""
+
+    def reset_statistics(self, table: str) -> None:  # noqa: B027
+        """Remove deleted values from the planner's statistics."""
+
+    def limits(self) -> Limits | None:
+        """The engine's present limits, or None if a client cannot set them."""
+        return None
+
+    def set_limits(self, limits: Limits) -> None:
+        raise NotImplementedError
+
     def _temp_name(self) -> str:
         return f"_tw_{next(self._numbers)}"
 
@@ -120,18 +186,30 @@ class Session(ABC):
         raise translated
 
 
-class Engine(Protocol):
+class Engine(ABC):
     """Hands out connections to one store."""
 
     location: Location
     dialect: Dialect
+    # The store is one file, which `copy_file` can back up.
+    is_file = False
+    # Where deleted rows may remain after `wipe_deleted`, in words for the user.
+    beyond_wipe: tuple[str, ...] = ()
 
-    def hold(self, *, write: bool) -> AbstractContextManager[Session]: ...
+    @abstractmethod
+    def hold(self, *, write: bool) -> AbstractContextManager[Session]:
+        """Borrow a connection. It is outside any transaction."""
 
-    def lock_commits(self, session: Session) -> None:
-        """Wait until this transaction is the only one that can commit."""
+    @abstractmethod
+    def cache_heads(self, heads: Callable[[], dict[str, int]] | None) -> None:
+        """Offer the tables' latest versions for `heads.cached_heads`. None clears the cache."""
 
-    def note_heads(self, heads: Callable[[], dict[str, int]] | None) -> None:
-        """Learn how to list the tables' latest versions; None before a commit changes them."""
+    @abstractmethod
+    def wipe_deleted(self, tables: Sequence[str]) -> None:
+        """Rewrite the files of at least these tables, so that no deleted row remains on disk."""
 
+    @abstractmethod
     def close(self) -> None: ...
+
+    def copy_file(self, path: Path) -> None:
+        raise NotImplementedError

@@ -1,6 +1,6 @@
-"""A disposable note of each table's latest version, so that an idle tick need not open DuckDB.
+"""A cache of each table's latest version, so that an idle tick need not open DuckDB.
 
-A writer removes the note before its first commit and writes it again as it closes the file.
+A writer removes the cache file before its first commit and writes it again as it closes the file.
 """
 
 import json
@@ -11,7 +11,7 @@ from tablewright.engines.location import Location
 
 
 def cached_heads(location: Location) -> dict[str, int] | None:
-    """Each table's latest version, or None if only the store itself can say."""
+    """Each table's latest version, or None if the store must be opened to find out."""
     if location.is_postgres:
         return None
     try:
@@ -33,7 +33,7 @@ def remember_heads(location: Location, heads: dict[str, int]) -> None:
 
 
 def _signature(location: Location) -> list[int]:
-    # Catches a file put back from a backup, and a removal of the note that a power cut undid.
+    # Catches a file put back from a backup, and a removal of the cache that a power cut undid.
     status = os.stat(location.url)
     return [
         status.st_ino,

@@ -9,6 +9,8 @@ from tablewright.declarations.names import fold
 from tablewright.errors import DefinitionError
 
 CATALOG_SCHEMA = "_tablewright"
+# The advisory lock under which a server's store, or its ledger, is created.
+CREATION_LOCK = 0x7461626C65777269
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 
 
@@ -70,11 +72,18 @@ class Location(NamedTuple):
         return self.side_folder / "staging"
 
     def staging_for(self, table: str) -> Path:
-        """All staged rows of one table are below this folder, so that a purge can reach them."""
+        """The folder of one table's staged rows. They are kept together for a purge to delete."""
         return self.staging_folder / _digest(fold(table))[:32]
 
     def __repr__(self) -> str:
         return f"Location({self.display!r})"
+
+
+def put_in_place(written: Path, path: Path) -> None:
+    """Move a finished database file to its path, after flushing it to disk."""
+    with written.open("r+b") as file:
+        os.fsync(file.fileno())
+    written.replace(path)
 
 
 def _digest(text: str) -> str:

@@ -4,6 +4,7 @@ from tablewright.engines.base import Engine
 from tablewright.engines.dialect import DUCKDB, Dialect
 from tablewright.engines.location import Location
 from tablewright.engines.postgres.dialect import POSTGRES
+from tablewright.errors import DefinitionError
 
 DIALECTS: dict[str, Dialect] = {dialect.name: dialect for dialect in (DUCKDB, POSTGRES)}
 
@@ -12,11 +13,23 @@ def dialect_of(location: Location) -> Dialect:
     return POSTGRES if location.is_postgres else DUCKDB
 
 
+def dialect_named(name: str) -> Dialect:
+    found = DIALECTS.get("postgres" if name.lower() == "postgresql" else name.lower())
+    if found is None:
+        raise DefinitionError(f"dialect is 'duckdb' or 'postgres', not {name!r}.")
+    return found
+
+
+def portable_name(name: str) -> str:
+    """Shorten a name to what every engine can hold, so that a store can move between them."""
+    return POSTGRES.public_name(name)
+
+
 def open_engine(
     location: Location, *, lock_timeout: float, linger: float, memory_limit: str | None
 ) -> Engine:
     if location.is_postgres:
-        from tablewright.engines.postgres.session import PostgresEngine
+        from tablewright.engines.postgres.engine import PostgresEngine
 
         return PostgresEngine(location, lock_timeout)
     from tablewright.engines.duckdb.engine import DuckDBEngine

@@ -1,4 +1,4 @@
-"""Column types as Arrow types, and back."""
+"""Converts between column types and Arrow types."""
 
 from collections.abc import Mapping
 
@@ -39,7 +39,7 @@ _COLUMN = {arrow: name for name, arrow in _ARROW.items()} | {
 
 
 def arrow_type(type_name: str) -> pa.DataType:
-    """The Arrow type in which a column of this canonical type travels."""
+    """The Arrow type for a canonical column type."""
     if type_name in _ARROW:
         return _ARROW[type_name]
     if type_name.endswith("[]"):

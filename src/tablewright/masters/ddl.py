@@ -4,21 +4,11 @@ from collections.abc import Mapping
 
 from tablewright.declarations.names import split_name
 from tablewright.declarations.table import Table
-from tablewright.engines.dialect import DUCKDB, Dialect, quote
-from tablewright.engines.postgres.dialect import POSTGRES
-from tablewright.errors import DefinitionError
-
-_DIALECTS = {"duckdb": DUCKDB, "postgres": POSTGRES, "postgresql": POSTGRES}
-
-
-def dialect_named(name: str) -> Dialect:
-    if name.lower() not in _DIALECTS:
-        raise DefinitionError(f"dialect is 'duckdb' or 'postgres', not {name!r}.")
-    return _DIALECTS[name.lower()]
+from tablewright.engines.dialect import Dialect, quote
 
 
 def create_statement(table: Table, types: Mapping[str, str], dialect: Dialect) -> str:
-    """The table as readers will see it."""
+    """The DDL of the table as SQL clients will see it."""
 
     def named(*names: str | None, joint: str = ", ") -> str:
         return joint.join(quote(dialect.public_name(name)) for name in names if name)

@@ -15,10 +15,11 @@ from tablewright.corrections.base import base_changed, base_of, enable
 from tablewright.corrections.ledger import CorrectionLog
 from tablewright.declarations.names import fold
 from tablewright.declarations.table import Table
+from tablewright.engines.registry import dialect_named
 from tablewright.errors import DataError, MasterError
 from tablewright.masters import records
 from tablewright.masters.config import MasterConfig
-from tablewright.masters.ddl import create_statement, dialect_named
+from tablewright.masters.ddl import create_statement
 from tablewright.masters.keys import key_verdicts, repeated_keys
 from tablewright.masters.memory_limit import FrugalDatabase
 from tablewright.masters.parity import Mismatch, prove

@@ -1,6 +1,6 @@
-"""Bounds DuckDB's memory while it writes a wide table.
+"""Limits the engine's memory while a lift writes a wide table.
 
-Left alone it fills most of the machine's memory, and each of its threads gathers a whole row
+By default DuckDB fills most of the machine's memory, and each of its threads gathers a whole row
 group: 0.7 GiB at 750 columns. Its settings last only while the file is open, so every
 transaction sets them anew.
 """
@@ -8,6 +8,7 @@ transaction sets them anew.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from tablewright.engines.base import Limits
 from tablewright.engines.rows import Rows
 from tablewright.errors import StoreError
 from tablewright.storage.database import Database
@@ -20,42 +21,33 @@ _HEADROOM = 1.35
 
 
 class FrugalDatabase:
-    """Opens snapshots and transactions as `Database` does, until it is closed."""
+    """Opens snapshots and transactions like `Database`, with one thread and limited memory."""
 
     def __init__(self, db: Database, row_bytes: int) -> None:
         self._db, self.dialect = db, db.dialect
         self._limit = max(LEAST_BYTES, int(_HEADROOM * _ROW_GROUP_ROWS * row_bytes))
-        self._before: tuple[int, int] | None = None
+        self._before: Limits | None = None
 
     @contextmanager
     def read(self) -> Iterator[Snapshot]:
         with self._db.read(before_write=True) as snap:
-            self._restrain(snap)
+            self._apply_limits(snap)
             yield snap
 
     @contextmanager
     def write(self, message: str | None = None, rows: Sequence[Rows] = ()) -> Iterator[Transaction]:
         with self._db.write(message=message, rows=rows) as tx:
-            self._restrain(tx)
+            self._apply_limits(tx)
             yield tx
 
     def close(self) -> None:
-        """Give DuckDB its settings back."""
+        """Restore the engine's own limits."""
         if self._before is not None:
             # A store that cannot be opened any more has no settings left to restore.
             with suppress(StoreError), self._db.read(before_write=True) as snap:
-                _apply(snap, *self._before)
+                snap.session.set_limits(self._before)
 
-    def _restrain(self, snap: Snapshot) -> None:
-        if self.dialect.name != "duckdb":
-            return
-        if self._before is None:
-            [self._before] = snap.session.fetch(
-                "select current_setting('threads'), "
-                "parse_formatted_bytes(current_setting('memory_limit'))"
-            )
-        _apply(snap, 1, min(self._limit, self._before[1]))
-
-
-def _apply(snap: Snapshot, threads: int, memory: int) -> None:
-    snap.session.execute(f"set threads = {threads:d}; set memory_limit = '{memory:d}B'")
+    def _apply_limits(self, snap: Snapshot) -> None:
+        self._before = self._before or snap.session.limits()
+        if self._before is not None:
+            snap.session.set_limits(Limits(1, min(self._limit, self._before.memory)))

@@ -79,7 +79,7 @@ class Landing:
         owner = schema.create_table(tx, Table(self._name), kind="lift", hidden=True, columns=_PLACE)
         schema.set_options(tx, owner, {"snapshot": self._digest, "loaded": 0})
         rows = schema.create_state(tx, owner, "rows", _PLACE | self.stored)
-        if tx.dialect.name == "postgres":
+        if tx.session.needs_indexes:
             tx.session.execute(f"create index on {rows} (part)")
         return 0
 

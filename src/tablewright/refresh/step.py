@@ -219,4 +219,4 @@ def _finalise_at_commit(tx: Transaction, node: str, source: StoredTable) -> None
             )
             records.save(tx, record)
 
-    tx.on_seal.append(finalise)
+    tx.before_commit.append(finalise)

@@ -1,4 +1,4 @@
-"""Which keys of a table arrived late, judged commit by commit from its history."""
+"""Finds the keys that arrived late, by replaying a table's commits against its watermark."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _DAYS = 64
 
 
 class Arrivals:
-    """A row is known by `identity`: the table's key or, failing that, all of its columns."""
+    """The arrival times of a table's rows, identified by its key, `identity` or all columns."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class Arrivals:
         return f"cast({alias}.{self._time} as timestamp)"
 
     def same_row(self, left: str, right: str) -> str:
-        """That two physical rows have one identity."""
+        """A predicate for two physical rows with the same identity."""
         same = self._session.dialect.same
         return " and ".join(
             f"{left}.{c.physical} = {right}.{c.physical}"
@@ -58,9 +58,9 @@ class Arrivals:
         return Watermark().advanced(times, self.delay, self._now)
 
     def judge(self, since: int, mark: Watermark) -> tuple[Relation | None, Watermark]:
-        """The identities that first came after `since` and were late, and the new watermark.
+        """Return the late rows that first arrived after version `since`, and the new watermark.
 
-        The relation has their physical columns and `cutoff`, the time that they fell short of.
+        The relation has their identity's physical columns, and `cutoff`, the time that they missed.
         """
         literal, cutoffs = self._session.dialect.literal, []
         came = self._every_row(f"valid_from > {since:d}", f"valid_to > {since:d}")
@@ -96,7 +96,7 @@ class Arrivals:
         )
 
     def _latest_times(self, rows: str) -> list[tuple[int, datetime]]:
-        """By commit, the latest time of each of its last days, both before the clock and after."""
+        """For each commit, the latest time on each of its last days, past and future separately."""
         literal, time = self._session.dialect.literal, self.time("t")
         holdable = f"{time} between {literal(datetime.min)} and {literal(datetime.max)}"
         days = (

@@ -1,4 +1,4 @@
-"""The store's own tables: the commit log, small JSON entries, and bulk notes."""
+"""The catalog's tables: the commit log, small JSON entries, and notes for larger texts."""
 
 import json
 from collections.abc import Mapping
@@ -19,28 +19,20 @@ COLUMNS = {
 }
 # Entries under this prefix describe one database's physical state, and are not copied.
 LOCAL = "local/"
-# Serialises the first use of a PostgreSQL database; the ledger takes the same lock.
-CREATION_LOCK = 0x7461626C65777269
 
 
 def exists(session: Session) -> bool:
-    if session.dialect.name == "postgres":
-        query = "select count(*) from pg_catalog.pg_tables where schemaname = $1 and tablename = $2"
-    else:
-        query = "select count(*) from duckdb_tables() where schema_name = $1 and table_name = $2"
-    return bool(session.value(query, [CATALOG_SCHEMA, "entries"]))
+    return session.has_table(CATALOG_SCHEMA, "entries")
 
 
 def create(session: Session) -> None:
-    postgres = session.dialect.name == "postgres"
-    if postgres:
-        session.execute(f"select pg_advisory_xact_lock({CREATION_LOCK})")
+    session.lock_creation()
     if exists(session):
         return
     session.execute(f"create schema if not exists {CATALOG_SCHEMA}")
     for name, columns in COLUMNS.items():
         create_relation(session, name, columns)
-    if postgres:
+    if session.needs_indexes:
         session.execute(
             f"alter table {COMMITS} add primary key (version);"
             f"create unique index on {COMMITS} (token); create index on {COMMITS} (time);"
@@ -56,19 +48,23 @@ def create_relation(session: Session, relation: str, columns: Mapping[str, str])
     session.execute(f"create table {relation} ({listed})")
 
 
-def join_readers(session: Session) -> None:
-    """Come before a snapshot: to an older one, a table that PostgreSQL rewrote looks empty."""
-    if session.dialect.name == "postgres":
-        session.execute(f"lock table {ENTRIES} in access share mode")
+def lock_for_reading(session: Session) -> None:
+    """Call before the first query: to an older snapshot, a rewritten table may look empty."""
+    session.lock(ENTRIES, "read")
 
 
-def exclude_readers(session: Session) -> None:
-    if session.dialect.name == "postgres":
-        session.execute(f"lock table {ENTRIES} in access exclusive mode")
+def lock_for_commit(session: Session) -> None:
+    """Wait until this transaction is the only one that can commit."""
+    session.lock(COMMITS, "write")
+
+
+def lock_out_readers(session: Session) -> None:
+    """Wait for readers to finish, and block new ones, before a table is altered or dropped."""
+    session.lock(ENTRIES, "alter")
 
 
 def read_entries(session: Session, known: Mapping[str, str], where: str) -> Mapping[str, str]:
-    """All entries. Every write stamps the `store` entry, so an equal one vouches for `known`."""
+    """Return all entries. Every write changes the `store` entry; if it has not, reuse `known`."""
     if (
         known
         and session.value(f"select value from {ENTRIES} where key = 'store'") == known["store"]

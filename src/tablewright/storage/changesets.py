@@ -1,4 +1,4 @@
-"""What a write would change: worked out and checked first, applied after."""
+"""Works out and checks what a write would change, before `writes` applies it."""
 
 from dataclasses import dataclass
 
@@ -6,17 +6,17 @@ from tablewright.engines.base import Relation, Session
 from tablewright.errors import DataError, StoreError
 from tablewright.storage.commits import Counts
 from tablewright.storage.diff import keyed_diff, net_rows, within_tolerance
-from tablewright.storage.key_checks import require_new_keys, require_sound_key, require_within
+from tablewright.storage.key_checks import require_new_keys, require_valid_key, require_within
 from tablewright.storage.scopes import ReplaceScope, ScopeLike, resolve_scope
 from tablewright.storage.slices import key_ranges
 from tablewright.storage.tables import StoredTable
 
-_MOST_PROBED_COLUMNS = 16
+_MAX_PROBED_COLUMNS = 16
 
 
 @dataclass(frozen=True)
 class Changeset:
-    """Queries for the rows that arrive (under physical names) and the ids of those that leave."""
+    """Queries for the rows to add (under physical names) and for the ids of those to remove."""
 
     counts: Counts
     arriving: str
@@ -31,7 +31,7 @@ def physical_rows(session: Session, table: StoredTable, relation: Relation) -> s
 def inserting(session: Session, table: StoredTable, relation: Relation) -> Changeset:
     new = physical_rows(session, table, relation)
     if table.key and relation.count:
-        require_sound_key(session, table, new)
+        require_valid_key(session, table, new)
         if table.head.rows:
             require_new_keys(session, table, new, "is already in the table; upsert changes rows")
     return Changeset(Counts(relation.count, 0, 0), new)
@@ -43,7 +43,7 @@ def upserting(session: Session, table: StoredTable, relation: Relation) -> Chang
     if not table.head.rows or not relation.count:
         return inserting(session, table, relation)
     new = physical_rows(session, table, relation)
-    require_sound_key(session, table, new)
+    require_valid_key(session, table, new)
     return _keyed(session, table, new, relation.count, "true", removals=False)[0]
 
 
@@ -68,14 +68,14 @@ def replacing(
 
 
 def netting(session: Session, table: StoredTable, signed: str) -> Changeset:
-    """From rows under physical names with a `weight`: copies to add, or if negative to remove."""
+    """The changeset for physical rows with a `weight`: the copies to add, or to remove."""
     dialect = session.dialect
     names = [column.physical for column in table.columns]
     net = session.temp(net_rows(signed, names, "weight"))
     if not net.count:
         return Changeset(Counts(0, 0, 0), "")
     # Plain equality can use an index or skip blocks, so find the columns that allow it.
-    probed = table.key_columns or table.columns[:_MOST_PROBED_COLUMNS]
+    probed = table.key_columns or table.columns[:_MAX_PROBED_COLUMNS]
     keys = ", ".join(column.physical for column in table.key_columns)
     rows_in, rows_out, most, distinct, *has_null = session.fetch(
         "select coalesce(sum(weight) filter (where weight > 0), 0), "
@@ -112,32 +112,32 @@ def _replacing_by_key(
     stored = table.head.rows
     if scope is not None:
         stored = session.value(f"select count(*) from {table.current} t where {scope.where}")
-    delta, added = _keyed(
+    changeset, added = _keyed(
         session, table, new, count, scope.where if scope else "true", removals=True
     )
     # Stored keys are unique, so the matched rows of both sides are equally many unless a new key
     # repeats. That leaves only the added rows to check, not the whole input.
-    if count - delta.counts.added != stored - delta.counts.removed:
-        require_sound_key(session, table, new)
+    if count - changeset.counts.added != stored - changeset.counts.removed:
+        require_valid_key(session, table, new)
         raise StoreError(
             f"{table.name}: the rows changed while they were being read, or the table was "
             "modified from outside. Nothing was written; `store.check()` tests for the latter."
         )
-    if delta.counts.added:
+    if changeset.counts.added:
         try:
-            require_sound_key(session, table, added)
+            require_valid_key(session, table, added)
         except DataError:
-            require_sound_key(session, table, new)  # counts the offenders in the whole input
+            require_valid_key(session, table, new)  # counts the offenders in the whole input
             raise
         if scope is not None and not set(scope.columns) <= set(table.key_columns):
             require_new_keys(session, table, added, "the table already has outside the scope")
-    return delta
+    return changeset
 
 
 def _keyed(
     session: Session, table: StoredTable, new: str, count: int, where: str, *, removals: bool
 ) -> tuple[Changeset, str]:
-    """The delta, and a query for its added rows alone."""
+    """Compare by key. Return the changeset, and a query for only its rows with new keys."""
     dialect, key = session.dialect, table.key_columns
     names = ", ".join(column.physical for column in table.columns)
     stored = f"select {dialect.row_id} as rid, {names} from {table.current} t where {where}"
@@ -162,9 +162,9 @@ def _keyed(
     if diff.count:
         leaving, arriving = session.fetch(f"select count(rid), count(present) from {diff.sql}")[0]
     changed = leaving + arriving - diff.count
-    delta = Changeset(
+    changeset = Changeset(
         Counts(arriving - changed, changed, leaving - changed),
         f"select {names} from {diff.sql} where present",
         f"select rid from {diff.sql} where rid is not null",
     )
-    return delta, f"select {names} from {diff.sql} where rid is null"
+    return changeset, f"select {names} from {diff.sql} where rid is null"

@@ -1,16 +1,15 @@
-"""Turning a transaction into a commit, and reading the log of commits."""
+"""Turns a transaction into a commit, and reads the commit log."""
 
-import getpass
 import json
 import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from tablewright.engines.base import Session
 from tablewright.errors import StoreError
 from tablewright.storage import catalog
-from tablewright.storage.indexes import keep_indexes
+from tablewright.storage.indexes import update_indexes
+from tablewright.storage.reads import added_at, removed_at
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import TableChange, Transaction
@@ -43,31 +42,21 @@ class Commit:
         return f"<v{self.version} {self.time:%Y-%m-%d %H:%M} UTC by {self.author}: {said}>"
 
 
-def current_user(session: Session) -> str:
-    """Who is connected: the database role on PostgreSQL, else the OS account."""
-    if session.dialect.name == "postgres":
-        return str(session.value("select session_user"))
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return "unknown"
-
-
-def seal(tx: Transaction) -> None:
-    """Check what was written, and record it. The database commit comes next."""
+def prepare_commit(tx: Transaction) -> None:
+    """Check the transaction's writes and log them, just before the database commits."""
     written = [(tx.table(t.name), t) for t in list(tx.tallies.values()) if t.moved]
     for table, tally in written:
         if tally.writes > 1 and tally.rows_in and tally.rows_out and not tally.altered:
             _cancel_returned_rows(tx, table, tally)
     written = [(table, tally) for table, tally in written if tally.moved]
     _enforce_checks(tx, written)
-    for callback in tx.on_seal:
+    for callback in tx.before_commit:
         callback()
     state = tx.entry("store")
     if written:
         state |= {"version": tx.next_version, "time": _log(tx, written, state["time"])}
     for table, _ in written:
-        keep_indexes(tx, table)
+        update_indexes(tx, table)
         head = tx.head(table.id)
         del tx.tallies[table.id]
         tx.set_entry(f"head/{table.id}", head)
@@ -100,7 +89,7 @@ def _log(
     }
     if tx.remarks:
         detail["remarks"] = tx.remarks
-    row = [tx.next_version, time, current_user(tx.session), tx.message, tx.run, tx.token]
+    row = [tx.next_version, time, tx.session.current_user(), tx.message, tx.run, tx.token]
     tx.session.execute(
         f"insert into {catalog.COMMITS} values ($1, $2, $3, $4, $5, $6, $7)",
         [*row, json.dumps(detail)],
@@ -115,15 +104,14 @@ def _counts(tx: Transaction, table: StoredTable, tally: TableChange) -> Counts:
     elif changed is None:
         keys = ", ".join(column.physical for column in table.key_columns)
         changed = tx.session.value(
-            f"select count(*) from (select {keys} from {table.past} "
-            f"where valid_to = {tx.next_version} intersect select {keys} from {table.current} "
-            f"where valid_from = {tx.next_version}) q"
+            f"select count(*) from ({removed_at(table, keys, tx.next_version)} "
+            f"intersect {added_at(table, keys, tx.next_version)}) q"
         )
     return Counts(tally.rows_in - changed, changed, tally.rows_out - changed)
 
 
 def _cancel_returned_rows(tx: Transaction, table: StoredTable, tally: TableChange) -> None:
-    """A row that one write removed and a later one put back has not changed."""
+    """Undo both changes where one write removed a row and a later one put it back."""
     session, dialect = tx.session, tx.dialect
     names = ", ".join(column.physical for column in table.columns)
     copy = "1" if table.key else f"row_number() over (partition by {names})"

@@ -1,18 +1,14 @@
-"""Whole-store copies, for backups and for moves between engines."""
+"""Copies a whole store row by row, for a backup or a move between engines."""
 
 import json
-import os
-import shutil
-from pathlib import Path
 
 from tablewright.engines.base import Session
-from tablewright.engines.duckdb.engine import DuckDBEngine
 from tablewright.engines.location import Location
 from tablewright.errors import StoreError
 from tablewright.formats.sources import read_rows
 from tablewright.storage import catalog
 from tablewright.storage.database import Database
-from tablewright.storage.indexes import keep_indexes
+from tablewright.storage.indexes import update_indexes
 from tablewright.storage.schema import create_physically
 from tablewright.storage.snapshot import Snapshot
 
@@ -30,7 +26,7 @@ def copy_store(source: Database, target: Database) -> None:
             create_physically(tx, table)
             for relation, columns in table.relations().items():
                 _copy_rows(snap.session, tx.session, relation, columns)
-            keep_indexes(tx, table)
+            update_indexes(tx, table)
 
 
 def require_empty(snap: Snapshot, location: Location) -> None:
@@ -40,25 +36,11 @@ def require_empty(snap: Snapshot, location: Location) -> None:
 
 def _copy_rows(source: Session, target: Session, relation: str, columns: dict[str, str]) -> None:
     select = f"select {', '.join(map(source.dialect.quote, columns))} from {relation}"
-    # DuckDB finds changes by skipping blocks, which needs the rows in the order of their commits.
+    # The target may find changes by skipping blocks, which needs the rows in commit order.
     order = next((name for name in ("valid_to", "valid_from") if name in columns), None)
-    if order and source.dialect.name == "postgres":
+    if order and not source.skips_blocks:
         select += f" order by {order}"
     with read_rows(
         source.batches(select, (), columns), columns=columns, table=relation, private=True
     ) as rows:
         target.execute(f"insert into {relation} select * from {target.stage(rows).sql} q")
-
-
-def copy_file(engine: DuckDBEngine, path: Path) -> None:
-    """A byte copy of a DuckDB store, taken in its turn."""
-    with engine.exclusive() as (session, let_go):
-        session.execute("checkpoint")
-        let_go()
-        shutil.copy(engine.location.path, path)
-
-
-def put_in_place(written: Path, path: Path) -> None:
-    with written.open("r+b") as file:
-        os.fsync(file.fileno())
-    written.replace(path)

@@ -13,7 +13,7 @@ from tablewright.engines.location import Location
 from tablewright.engines.registry import open_engine
 from tablewright.errors import NotFoundError, StoreError
 from tablewright.storage import catalog
-from tablewright.storage.commits import seal
+from tablewright.storage.commits import prepare_commit
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.transaction import Transaction
 
@@ -25,7 +25,7 @@ LINGER_SECONDS = 0.5
 
 
 class Database:
-    """Threads may share one; each has its own transaction."""
+    """The database of one store. Threads may share it; each has its own transaction."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Database:
 
     @contextmanager
     def read(self, *, before_write: bool = False) -> Iterator[Snapshot]:
-        """One consistent view; inside a transaction, that transaction's.
+        """Open a consistent snapshot. Inside a transaction, that transaction is the snapshot.
 
         `before_write` saves reopening a DuckDB file for a write that is about to follow.
         """
@@ -62,9 +62,9 @@ class Database:
             return
         self._find_catalog(before_write)
         with self.engine.hold(write=before_write) as session, session.transaction(write=False):
-            catalog.join_readers(session)
+            catalog.lock_for_reading(session)
             snap = Snapshot(session, self._read_entries(session))
-            self.engine.note_heads(snap.heads)
+            self.engine.cache_heads(snap.heads)
             yield snap
 
     @contextmanager
@@ -76,7 +76,7 @@ class Database:
         token: str | None = None,
         rows: Sequence[Rows] = (),
     ) -> Iterator[Transaction]:
-        """A transaction that commits on leaving the block, or joins the one that is open.
+        """Open a transaction that commits at the end of the block, or join the open one.
 
         `rows` are staged before the commit lock is taken, so that other writers need not wait.
         """
@@ -89,19 +89,27 @@ class Database:
             with session.transaction(write=True):
                 for staged in rows:
                     session.stage(staged)
-                self.engine.lock_commits(session)
+                catalog.lock_for_commit(session)
                 tx = Transaction(
                     session, self._read_entries(session), message, run or self.run, token
                 )
                 try:
                     self._thread.transaction = tx
                     yield tx
-                    seal(self._usable(tx))
+                    prepare_commit(self._usable(tx))
                 finally:
                     self._thread.transaction = None
-                self.engine.note_heads(None)
+                self.engine.cache_heads(None)
             self._entries = tx.raw_entries
-            self.engine.note_heads(tx.heads)
+            self.engine.cache_heads(tx.heads)
+
+    def wipe_deleted(self) -> None:
+        """Remove purged rows from the database's files and statistics."""
+        with self.write() as tx:
+            purged = [name for table in tx.tables() if table.epoch for name in table.relations()]
+            for relation in purged:
+                tx.session.reset_statistics(relation)
+        self.engine.wipe_deleted([*purged, catalog.ENTRIES, catalog.NOTES])
 
     def close(self) -> None:
         self.engine.close()
@@ -113,7 +121,7 @@ class Database:
         try:
             yield tx
         except BaseException:
-            # There are no savepoints, so a step that failed halfway takes the whole with it.
+            # There are no savepoints, so a step that failed halfway aborts the whole transaction.
             tx.spoiled |= tx.steps != steps
             raise
         tx.message = tx.message or message
@@ -134,7 +142,7 @@ class Database:
     def _find_catalog(self, write: bool) -> None:
         if self._entries:
             return
-        if self.location.is_postgres or self.location.path.exists():
+        if not self.location.is_missing:
             with self.engine.hold(write=write) as session:
                 if catalog.exists(session):
                     return

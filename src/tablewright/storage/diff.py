@@ -1,4 +1,4 @@
-"""The one comparison of new rows with stored ones, behind every write, `diff` and `compress`."""
+"""The SQL that compares new rows with stored ones, for every write, `diff` and `compress`."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,12 +6,12 @@ from tablewright.declarations.types import FLOATS
 from tablewright.engines.dialect import Dialect
 from tablewright.storage.tables import Column
 
-# From a column and the SQL of a new and a stored value: the test for their being close enough.
+# Takes a column and the SQL of a new and a stored value; returns a test that they are close.
 Near = Callable[[Column, str, str], str | None]
 
 
 def within_tolerance(tolerance: float | None, dialect: Dialect) -> Near:
-    """Relative to the stored float; absolute where that is itself within the tolerance."""
+    """Compare floats relative to the stored value, or absolutely if that is near zero."""
 
     def near(column: Column, new: str, old: str) -> str | None:
         if not tolerance or column.type not in FLOATS:
@@ -59,7 +59,7 @@ def keyed_diff(
 
 
 def net_rows(signed: str, columns: Sequence[str], weight: str) -> str:
-    """Signed rows with equal ones summed into one `weight`, and those that cancel left out."""
+    """A query that sums the weights of equal rows, and drops the rows whose sum is zero."""
     listed = ", ".join(columns)
     return (
         f"select {listed}, cast(sum({weight}) as bigint) as {weight} from ({signed}) q "

@@ -1,4 +1,4 @@
-"""Removing rows from every version: the only thing that rewrites history."""
+"""Erases rows from every version. Nothing else rewrites history."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from tablewright.declarations.names import unused_name
 from tablewright.engines.base import Relation
 from tablewright.storage import writes
-from tablewright.storage.former_columns import as_today, readings
+from tablewright.storage.former_columns import as_today, distinct_layouts
 from tablewright.storage.releases import mark_amended, releases
-from tablewright.storage.tables import Head, StoredTable
+from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 
 _NEVER = 2**62
@@ -17,20 +17,20 @@ _NEVER = 2**62
 def erase(tx: Transaction, table: StoredTable, where: str) -> int:
     """Erase every stored row that matches, and all of a key whose latest row does.
 
-    `where` is the engine's SQL over today's column names. An earlier row alone does not condemn
-    its key, which may since have been put right.
+    `where` is the engine's SQL over today's column names. If only an earlier row of a key matches,
+    the key's other rows stay, since the match may have been a mistake that was corrected.
     """
     session, dialect = tx.session, tx.dialect
-    doomed: dict[str, list[str]] = {table.current: [], table.past: []}
+    matched: dict[str, list[str]] = {table.current: [], table.past: []}
     row_id = dialect.quote(unused_name("_tw_row", table.types))
-    for columns, key in readings(table):
+    for columns, key in distinct_layouts(table):
         tests = {
             relation: dialect.among_rows(
                 "t",
                 f"select {row_id} from ({as_today(session, table, relation, columns, row_id)}) t "
                 f"where {where}",
             )
-            for relation in doomed
+            for relation in matched
         }
         of_key = "false"
         if key:
@@ -39,7 +39,7 @@ def erase(tx: Transaction, table: StoredTable, where: str) -> int:
             rows = " union all ".join(
                 f"select {names}, {ends[relation]} as ends, {hit} as hit "
                 f"from {relation} t where {test}"
-                for relation in doomed
+                for relation in matched
                 for hit, test in (("true", tests[relation]), ("false", "true"))
             )
             keys = session.temp(
@@ -52,14 +52,14 @@ def erase(tx: Transaction, table: StoredTable, where: str) -> int:
                 f"select t.{dialect.row_id} as rid from {relation} t where {test} union "
                 f"select t.{dialect.row_id} from {relation} t where {of_key}"
             )
-            doomed[relation].append(f"select rid from {found.sql}")
+            matched[relation].append(f"select rid from {found.sql}")
     return erase_rows(
-        tx, table, *(dialect.among_rows("t", " union ".join(ids)) for ids in doomed.values())
+        tx, table, *(dialect.among_rows("t", " union ".join(ids)) for ids in matched.values())
     )
 
 
 def erase_rows(tx: Transaction, table: StoredTable, current: str, past: str) -> int:
-    """Erase by two predicates on the alias `t` of the physical tables."""
+    """Erase the current and the past rows that match two predicates on the alias `t`."""
     session = tx.session
     windows = session.fetch(
         f"select valid_from, {_NEVER} from {table.current} t where {current} union "
@@ -77,7 +77,7 @@ def erase_rows(tx: Transaction, table: StoredTable, current: str, past: str) -> 
     tally = tx.tally(table)
     tally.rows_out += live
     tally.changed = 0
-    _rewritten(tx, table)
+    _start_epoch(tx, table)
     return erased
 
 
@@ -87,37 +87,27 @@ def rebuild_history(
     versions: Sequence[int],
     rows_at: Callable[[int], Relation],
 ) -> None:
-    """Erase all of a table's history, and write it anew at just these earlier versions.
+    """Erase all of a table's history, and write it again at only these past versions.
 
     `rows_at` gives the rows in the columns that the table had then. Other versions become
     unreadable, as if pruned. The caller writes the present rows afterwards, with `replace`.
     """
-    table, present = tx.table(table.name), tx.next_version
-    before = table.head
-    tx.session.execute(f"delete from {table.current}")
-    tx.session.execute(f"delete from {table.past}")
-    rows = 0
-    try:
-        for version in sorted(set(versions)):
-            tx.tallies.pop(table.id, None)
-            tx.set_entry(f"head/{table.id}", Head(version, rows))
-            tx.next_version = version
-            then = dataclasses.replace(table, layouts=(*table.layouts, table.layout_at(version)))
-            then.__dict__["physical_types"] = table.physical_types
-            if table.layout is not table.layouts[0]:
-                tx.retire(then)  # its columns or key may have been others
-            writes.replace(tx, then, rows_at(version))
-            rows = table.head.rows
-    finally:
-        tx.next_version = present
-    tx.tallies.pop(table.id, None)
-    tx.set_entry(f"head/{table.id}", before._replace(rows=rows))
-    if table.layout is not table.layouts[0]:
+    table = tx.table(table.name)
+    # Rows can be compared across versions only if the columns and the key never changed.
+    reshaped = len(table.layouts) > 1
+    tx.clear_history(table)
+    for version in sorted(set(versions)):
+        with tx.at_version(table, version) as (past, table_then):
+            if reshaped:
+                past.retire(table_then)
+            writes.replace(past, table_then, rows_at(version))
+    if reshaped:
         tx.retire(table)
-    _rewritten(tx, tx.save(dataclasses.replace(table, oldest=present, kept=tuple(versions))))
+    tx.save(dataclasses.replace(table, oldest=tx.next_version, kept=tuple(versions)))
+    _start_epoch(tx, table)
 
 
-def _rewritten(tx: Transaction, table: StoredTable) -> None:
+def _start_epoch(tx: Transaction, table: StoredTable) -> None:
     table = tx.table(table.name)
     tx.tally(table).altered = True
     tx.save(dataclasses.replace(table, epoch=table.epoch + 1))

@@ -1,4 +1,4 @@
-"""Rows that were stored under earlier columns, as a condition on today's columns sees them."""
+"""Presents old rows under today's column names and types, so that a purge can match them."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,8 +10,8 @@ from tablewright.engines.scratch import scratch
 from tablewright.storage.tables import Column, StoredTable
 
 
-def readings(table: StoredTable) -> Iterator[tuple[tuple[Column, ...], tuple[Column, ...]]]:
-    """For each layout that differs: the stored columns that stood for today's, and the key."""
+def distinct_layouts(table: StoredTable) -> Iterator[tuple[tuple[Column, ...], tuple[Column, ...]]]:
+    """For each distinct layout, yield its counterparts of today's columns, and its key."""
     seen = set()
     for layout in reversed(table.layouts):
         ids = {column.id for column in layout.columns}
@@ -43,7 +43,7 @@ def as_today(
 
 
 def _converted(session: Session, relation: str, column: Column, old: str, new: str) -> str:
-    """Each stored value beside its conversion. DuckDB makes them, as only it has TRY_CAST."""
+    """Stage each stored value with its conversion, made by DuckDB's TRY_CAST on any engine."""
     values = session.arrow(f"select distinct {column.physical} from {relation}", (), {"was": old})
     cast = f"try_cast(was as {new})"
     if new == "text" and _is_number(old):

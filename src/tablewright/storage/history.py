@@ -1,4 +1,4 @@
-"""A table's changes and history, shaped for people to read."""
+"""The queries behind `changes`, `diff` and `history`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -31,15 +31,15 @@ def changes(table: StoredTable, dialect: Dialect, since: int, until: int | None)
     return _labelled(dialect, net, layout.types, layout.key, sign)
 
 
-def pending_changes(table: StoredTable, dialect: Dialect, delta: Changeset) -> SortedQuery:
-    """What a delta would do, in the shape of `changes`."""
+def pending_changes(table: StoredTable, dialect: Dialect, changeset: Changeset) -> SortedQuery:
+    """What a changeset would do, in the shape of `changes`."""
     sign = unused_name("sign", table.types)
     selected = f"select {select_list(table, dialect, table.columns)}"
     parts = [f"{selected}, 0 as {dialect.quote(sign)} from {table.current} t where false"]
-    if delta.counts.added or delta.counts.changed:
-        parts.append(f"{selected}, 1 from ({delta.arriving}) t")
-    if delta.counts.removed or delta.counts.changed:
-        leaving = dialect.among_rows("t", delta.leaving)
+    if changeset.counts.added or changeset.counts.changed:
+        parts.append(f"{selected}, 1 from ({changeset.arriving}) t")
+    if changeset.counts.removed or changeset.counts.changed:
+        leaving = dialect.among_rows("t", changeset.leaving)
         parts.append(f"{selected}, -1 from {table.current} t where {leaving}")
     return _labelled(dialect, " union all ".join(parts), table.types, table.key, sign)
 

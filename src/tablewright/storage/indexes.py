@@ -1,4 +1,4 @@
-"""Indexes and statistics on PostgreSQL. DuckDB's zone maps need neither."""
+"""Maintains a table's indexes and statistics, on engines that need them."""
 
 import hashlib
 
@@ -7,12 +7,12 @@ from tablewright.storage.catalog import LOCAL
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 
-_MOST_INDEX_COLUMNS = 32
+_MAX_INDEX_COLUMNS = 32
 
 
-def keep_indexes(tx: Transaction, table: StoredTable) -> None:
-    """Called after rows are in, since building an index is faster than filling one."""
-    if tx.dialect.name != "postgres":
+def update_indexes(tx: Transaction, table: StoredTable) -> None:
+    """Call this after writing rows, since building an index is faster than filling one."""
+    if not tx.session.needs_indexes:
         return
     head = table.head
     known = tx.entry(f"{LOCAL}indexes/{table.id}") or {"built": [], "analyzed": 0}
@@ -25,11 +25,8 @@ def keep_indexes(tx: Transaction, table: StoredTable) -> None:
     moved = head.rows_in + head.rows_out
     if moved - known["analyzed"] > 100 + head.rows // 2:
         joined = dict.fromkeys(c.physical for c in (*table.key_columns, *table.columns[:32]))
-        tx.session.execute(
-            "set local default_statistics_target = 20;"
-            f"analyze {table.current} ({', '.join(joined)}, valid_from),"
-            f" {table.past} (valid_from, valid_to);"
-            "set local default_statistics_target to default"
+        tx.session.analyze(
+            {table.current: [*joined, "valid_from"], table.past: ["valid_from", "valid_to"]}
         )
         known["analyzed"] = moved
     tx.set_entry(f"{LOCAL}indexes/{table.id}", known | {"built": sorted(wanted)})
@@ -40,6 +37,6 @@ def _wanted(table: StoredTable) -> dict[str, str]:
     declared = [*table.options.get("indexes", ()), *table.options.get("alt_keys", {}).values()]
     for names in (table.key, *declared):
         if names and all(fold(name) in table.layout.by_name for name in names):
-            columns = table.select(names)[:_MOST_INDEX_COLUMNS]
+            columns = table.select(names)[:_MAX_INDEX_COLUMNS]
             targets.append(f"{table.current} ({', '.join(c.physical for c in columns)})")
     return {f"t{table.id}_{hashlib.sha256(x.encode()).hexdigest()[:12]}": x for x in targets}

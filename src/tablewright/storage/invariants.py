@@ -1,4 +1,4 @@
-"""What must be true of any store."""
+"""Checks the commit log and each table's stored versions, for `store.check`."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ def broken_invariants(snap: Snapshot) -> Iterator[str]:
 
 
 def _tests(table: StoredTable) -> Iterator[tuple[str, str]]:
-    """Faults, each with a query that counts its cases."""
+    """Yield each possible fault, with a query that counts its cases."""
     head = table.head
     yield (
         "rows were added or lost from outside",

@@ -1,16 +1,18 @@
-"""The rules that refuse a write whole: a sound key, and rows inside their scope."""
+"""Refuses a write whose keys are NULL, repeated or taken, or whose rows are out of scope."""
 
 from collections.abc import Sequence
 
 from tablewright.engines.base import Session
 from tablewright.errors import DataError
+from tablewright.storage.reads import added_at
 from tablewright.storage.scopes import ReplaceScope
 from tablewright.storage.tables import Column, StoredTable
+from tablewright.storage.transaction import Transaction
 
-MOST_OFFENDERS = 10_000
+_MAX_OFFENDERS = 10_000
 
 
-def require_sound_key(
+def require_valid_key(
     session: Session, table: StoredTable, rows: str, key: Sequence[Column] | None = None
 ) -> None:
     """Refuse NULL and repeated keys among `rows`, a query under physical names."""
@@ -40,6 +42,17 @@ def require_sound_key(
     )
 
 
+def require_valid_added_keys(tx: Transaction, table: StoredTable) -> None:
+    """Refuse NULL and repeated keys among the rows that this transaction has added."""
+    key = ", ".join(column.physical for column in table.key_columns)
+    rows = (
+        f"{added_at(table, '*', tx.next_version)} union all select * from {table.current} "
+        f"where valid_from < {tx.next_version} "
+        f"and ({key}) in ({added_at(table, key, tx.next_version)})"
+    )
+    require_valid_key(tx.session, table, rows)
+
+
 def require_within(session: Session, table: StoredTable, rows: str, scope: ReplaceScope) -> None:
     if not scope.from_rows:
         outside = f"select * from ({rows}) t where ({scope.where}) is not true"
@@ -60,7 +73,7 @@ def refuse(session: Session, table: StoredTable, offenders: str, fault: str) -> 
         return
     names = ", ".join(column.physical for column in table.columns)
     rows = session.arrow(
-        f"select {names} from ({offenders}) q limit {MOST_OFFENDERS}", (), table.types
+        f"select {names} from ({offenders}) q limit {_MAX_OFFENDERS}", (), table.types
     )
     raise DataError(
         f"{table.name}: {count:,} {'row has' if count == 1 else 'rows have'} {fault}. "

@@ -1,4 +1,4 @@
-"""Dropping past rows that nobody can see any more."""
+"""Deletes the past rows that no retained version has."""
 
 import dataclasses
 from collections.abc import Collection
@@ -8,7 +8,7 @@ from tablewright.storage.transaction import Transaction
 
 
 def prune(tx: Transaction, oldest: int, pinned: Collection[int]) -> int:
-    """Keep the versions from `oldest` on, releases and `pinned` ones; count the rows dropped."""
+    """Keep the versions from `oldest` on, releases and `pinned` ones; return the rows deleted."""
     protected = sorted(v for v in {*pinned, *(r.version for r in releases(tx))} if v < oldest)
     unseen = " and ".join(
         [

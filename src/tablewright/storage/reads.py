@@ -21,7 +21,7 @@ def rows_sql(
 
 
 def valid_at(table: StoredTable, selected: str, version: str) -> str:
-    """`selected`, over the physical columns of the alias `t`, of the rows that a version has."""
+    """A query for the rows of a version. `selected` reads the physical columns of the alias `t`."""
     return (
         f"select {selected} from {table.current} t where valid_from <= {version} union all "
         f"select {selected} from {table.past} t "
@@ -37,9 +37,9 @@ def changes_sql(
     columns: Iterable[str] | None = None,
     sign: str = "sign",
 ) -> str:
-    """Rows that `until` has and `since` lacks with the sign 1, and the reverse with -1.
+    """A query for the rows added (sign 1) and removed (sign -1) after `since`, up to `until`.
 
-    A row that went and came back is in both. Columns are those of `until`.
+    A row that was removed and added again has both signs. The columns are those of `until`.
     """
     table.require_readable(since)
     chosen = table.select(columns, until)
@@ -82,4 +82,38 @@ def select_list(table: StoredTable, dialect: Dialect, columns: Sequence[Column])
         )
         + f" as {dialect.quote(c.name)}"
         for c in columns
+    )
+
+
+def versioned_rows(table: StoredTable, selected: str, *, past: bool = False) -> str:
+    """A relation of `selected` and `_tw_version`, the version that added each row.
+
+    `selected` reads the physical columns. With `past`, rows that were since removed are included.
+    """
+    parts = (table.current, table.past) if past else (table.current,)
+    selects = (f"select {selected}, valid_from as _tw_version from {part}" for part in parts)
+    return f"({' union all '.join(selects)})"
+
+
+def added_at(table: StoredTable, selected: str, version: int) -> str:
+    """A query for `selected` of the current rows that one version added."""
+    return f"select {selected} from {table.current} where valid_from = {version:d}"
+
+
+def removed_at(table: StoredTable, selected: str, version: int) -> str:
+    """A query for `selected` of the rows that one version removed."""
+    return f"select {selected} from {table.past} where valid_to = {version:d}"
+
+
+def added_without_match(other: StoredTable, key: Sequence[Column], since: int) -> str:
+    """A predicate on `t`: added from `since` on, at a version when `other` lacked its key.
+
+    The two tables must have the key under the same column ids.
+    """
+    equal = " and ".join(f"b.{column.physical} = t.{column.physical}" for column in key)
+    then = f"{equal} and b.valid_from <= t.valid_from"
+    return (
+        f"t.valid_from >= {since:d} "
+        f"and not exists (select 1 from {other.current} b where {then}) "
+        f"and not exists (select 1 from {other.past} b where {then} and b.valid_to > t.valid_from)"
     )

@@ -1,4 +1,4 @@
-"""Releases, and the other ways to name a version."""
+"""Creates releases, and resolves a number, a release or a time to a version."""
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
@@ -14,7 +14,7 @@ Moment = datetime | date | str
 
 @dataclass(frozen=True)
 class Release:
-    """A lasting name for a version of the whole store. A purge leaves it `amended`."""
+    """A permanent name for a version of the whole store. It is `amended` if a purge changed it."""
 
     name: str
     ordinal: int
@@ -69,7 +69,7 @@ def mark_amended(tx: Transaction, release: Release) -> None:
 def resolve_version(
     snap: Snapshot, version: int | None = None, release: str | None = None, at: Moment | None = None
 ) -> int | None:
-    """The version that at most one of the three names; None stands for the present."""
+    """The version that one of the three arguments names. None stands for the present."""
     if sum(given is not None for given in (version, release, at)) > 1:
         raise DefinitionError("Give only one of version, release and at.")
     if release is not None:

@@ -1,4 +1,4 @@
-"""Creating tables, and giving them new columns while old versions keep theirs."""
+"""Creates, alters and drops tables. Old versions keep the columns that they had."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,8 +10,8 @@ from tablewright.declarations.table import Table, checked_columns
 from tablewright.declarations.types import widens
 from tablewright.errors import DefinitionError, LimitError, SchemaError
 from tablewright.storage import views
-from tablewright.storage.catalog import LOCAL, create_relation, exclude_readers
-from tablewright.storage.indexes import keep_indexes
+from tablewright.storage.catalog import LOCAL, create_relation, lock_out_readers
+from tablewright.storage.indexes import update_indexes
 from tablewright.storage.tables import Column, Layout, StoredTable
 from tablewright.storage.transaction import Transaction
 
@@ -24,25 +24,34 @@ def create_table(
     hidden: bool = False,
     columns: Mapping[str, str] | None = None,
 ) -> StoredTable:
-    """A new, empty table; `columns` stand in for undeclared ones. Uses no version by itself."""
+    """Create an empty table, with `columns` if given. This alone makes no new version."""
     name = declaration.name
     if tx.find(name) is not None:
         raise DefinitionError(f"There is already a table {name!r}.")
     types = checked_columns(columns or declaration.columns or {}, name)
     numbered = [Column(number, *column) for number, column in enumerate(types.items(), 1)]
+    layout = _layout(name, tx.next_version, numbered, declaration.key or ())
+    return add_table(tx, name, kind, hidden, (layout,), declaration.options())
+
+
+def add_table(
+    tx: Transaction,
+    name: str,
+    kind: str,
+    hidden: bool,
+    layouts: tuple[Layout, ...],
+    options: dict[str, Any],
+) -> StoredTable:
+    """Add an empty table to the catalog and the database, under the next free id."""
     state = tx.entry("store")
     tx.set_entry("store", state | {"next_table": state["next_table"] + 1})
-    layout = _layout(name, tx.next_version, numbered, declaration.key or ())
-    options = declaration.options()
-    table = StoredTable(
-        state["next_table"], name, kind, hidden, (layout,), options, {}, 0, (), 0, tx
-    )
+    table = StoredTable(state["next_table"], name, kind, hidden, layouts, options, {}, 0, (), 0, tx)
     create_physically(tx, table)
     return tx.save(table)
 
 
 def create_physically(tx: Transaction, table: StoredTable) -> None:
-    views.ensure_schema(tx, table.private_schema)
+    tx.session.ensure_schema(table.private_schema)
     for relation, columns in table.relations().items():
         create_relation(tx.session, relation, columns)
     views.create_view(tx, table)
@@ -51,7 +60,7 @@ def create_physically(tx: Transaction, table: StoredTable) -> None:
 def drop_table(tx: Transaction, table: StoredTable) -> None:
     """Remove a table with all its history."""
     table = tx.table(table.name)
-    exclude_readers(tx.session)
+    lock_out_readers(tx.session)
     views.drop_view(tx, table)
     for relation in table.relations():
         tx.session.execute(f"drop table {relation}")
@@ -80,7 +89,7 @@ def reshape(
 
 
 def numbered_columns(table: StoredTable, types: Mapping[str, str]) -> list[Column]:
-    """Columns that keep their ids where name and values carry over, and get new ones elsewhere."""
+    """Number the columns. One keeps its id if it has the same name and its values still fit."""
     last, columns = len(table.physical_types), []
     for name, type_name in types.items():
         old = table.layout.by_name.get(fold(name))
@@ -108,7 +117,7 @@ def set_layout(
         )
     tx.tally(table).altered = True
     tx.steps += 1
-    exclude_readers(tx.session)
+    lock_out_readers(tx.session)
     in_place = [(c.id, c.type) for c in before.columns] == [
         (c.id, c.type) for c in layout.columns[: len(before.columns)]
     ]
@@ -133,16 +142,16 @@ def set_options(tx: Transaction, table: StoredTable, options: Mapping[str, Any])
     table = tx.save(dataclasses.replace(table, options=merged))
     views.comment(tx, table)
     if table.head.rows_in:
-        keep_indexes(tx, table)
+        update_indexes(tx, table)
     return table
 
 
 def create_state(
     tx: Transaction, owner: StoredTable, suffix: str, columns: Mapping[str, str]
 ) -> str:
-    """A private, unversioned table that lives and dies with `owner`.
+    """Create an unversioned table that is dropped with `owner`, and return its name.
 
-    One that exists with these columns is kept, rows and all; one with others is made anew.
+    If it exists with these columns, it keeps its rows. If it has others, it is replaced.
     """
     owner = tx.table(owner.name)
     if list(owner.states.get(suffix, {}).items()) != list(columns.items()):

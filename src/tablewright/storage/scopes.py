@@ -12,12 +12,12 @@ from tablewright.storage.tables import Column, StoredTable
 
 ScopeLike: TypeAlias = str | Sequence[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 # Listed values let an engine skip blocks or use an index; beyond this, a join is cheaper.
-_MOST_LITERALS = 500
+_MAX_LITERALS = 500
 
 
 @dataclass(frozen=True)
 class ReplaceScope:
-    """`where` reads physical columns under the alias `t`."""
+    """The rows that a `replace` covers. `where` reads physical columns under the alias `t`."""
 
     where: str
     columns: tuple[Column, ...]
@@ -28,18 +28,18 @@ class ReplaceScope:
 def resolve_scope(
     session: Session, table: StoredTable, new: str, scope: ScopeLike
 ) -> ReplaceScope | None:
-    """`new` selects the incoming rows under physical names."""
+    """Turn a user's `scope` into SQL. `new` selects the incoming rows under physical names."""
     if scope is None:
         return None
     if isinstance(scope, Mapping):
         if not scope:
             raise DefinitionError(f"{table.name}: the scope names no column.")
         parts = [
-            _listed(session, table, [table.column(name)], [{name: v} for v in _several(values)])
+            _listed(session, table, [table.column(name)], [{name: v} for v in _as_list(values)])
             for name, values in scope.items()
         ]
         return ReplaceScope(" and ".join(parts), table.select(scope))
-    items: list[Any] = _several(scope)
+    items: list[Any] = _as_list(scope)
     if not items:
         return ReplaceScope("false", ())
     if all(isinstance(item, str) for item in items):
@@ -57,7 +57,7 @@ def resolve_scope(
     return ReplaceScope(_listed(session, table, columns, items), columns)
 
 
-def _several(values: Any) -> list[Any]:
+def _as_list(values: Any) -> list[Any]:
     if hasattr(values, "to_pylist"):
         return list(values.to_pylist())
     single = isinstance(values, str | bytes) or not isinstance(values, Iterable)
@@ -88,7 +88,7 @@ def _among(session: Session, columns: Sequence[Column], groups: Relation) -> str
         dialect.same(f"s.{c.physical}", f"t.{c.physical}", c.type) for c in columns
     )
     joined = f"exists (select 1 from {groups.sql} s where {equal})"
-    if groups.count > _MOST_LITERALS:
+    if groups.count > _MAX_LITERALS:
         return joined
     as_text = ", ".join(dialect.cast(column.physical, "text") for column in columns)
     rows = session.fetch(f"select {as_text} from {groups.sql}")

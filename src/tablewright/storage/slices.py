@@ -1,4 +1,4 @@
-"""Cutting a large comparison into key ranges, so that each join fits in memory."""
+"""Cuts a large comparison into key ranges, so that each join fits in memory."""
 
 from bisect import bisect_right
 from itertools import pairwise
@@ -9,27 +9,28 @@ from tablewright.storage.tables import StoredTable
 
 ROWS_PER_SLICE = 4_000_000
 # If the new rows are in another order than the stored ones, each slice reads all of them.
-_MOST_SLICES = 16
+_MAX_SLICES = 16
 _SAMPLE = 512
 
 
 def key_ranges(session: Session, table: StoredTable, rows: int) -> list[str]:
     """Conditions on one physical key column, of which every row meets exactly one.
 
-    Only a column that the table is stored in order of will do: DuckDB then skips the blocks
-    outside a range, where any other cut would read the whole table once for each slice.
+    The table must be stored in that column's order, so that the engine skips the blocks outside
+    a range. Any other column would make each slice read the whole table.
     """
-    slices = min(rows // ROWS_PER_SLICE, _MOST_SLICES)
+    slices = min(rows // ROWS_PER_SLICE, _MAX_SLICES)
     ordered = [
         column
         for column in table.key_columns
         if column.type in ("text", "date", "timestamp") or decimal_digits(column.type)
     ]
-    if slices < 2 or not ordered or session.dialect.name != "duckdb" or not table.head.rows:
+    if slices < 2 or not ordered or not session.skips_blocks or not table.head.rows:
         return ["true"]
+    row_id = session.dialect.row_id
     sample = session.fetch(
         f"select {', '.join(column.physical for column in ordered)} from {table.current} "
-        f"where rowid % {table.head.rows // _SAMPLE | 1} = 0 order by rowid"
+        f"where {row_id} % {table.head.rows // _SAMPLE | 1} = 0 order by {row_id}"
     )
     best = ["true"]
     for column, values in zip(ordered, zip(*sample, strict=True), strict=False):

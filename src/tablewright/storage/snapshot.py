@@ -1,4 +1,4 @@
-"""One consistent view of the store."""
+"""A consistent, read-only view of the store's catalog and tables."""
 
 import json
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ class Snapshot:
         return self.version
 
     def entry(self, key: str) -> Any:
-        """A small JSON document, or None. Costs no statement."""
+        """A small JSON document, or None. This runs no query."""
         text = self.raw_entries.get(key)
         return None if text is None else json.loads(text)
 
@@ -33,7 +33,7 @@ class Snapshot:
         return {k: json.loads(v) for k, v in self.raw_entries.items() if k.startswith(prefix)}
 
     def notes(self, space: str) -> dict[str, str]:
-        """Texts too many to be entries. Read from the database on every call."""
+        """The notes of one namespace. Unlike entries, they are read from the database each time."""
         return dict(self.session.fetch(f"select key, value from {NOTES} where space = $1", [space]))
 
     def committed(self, token: str) -> int | None:

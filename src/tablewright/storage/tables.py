@@ -1,4 +1,4 @@
-"""A table as the catalog describes it."""
+"""A table's entry in the catalog: its columns, key, options and physical tables."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tablewright.declarations.names import fold, split_name, suggestion
 from tablewright.engines.dialect import quote
-from tablewright.engines.postgres.dialect import POSTGRES
+from tablewright.engines.registry import portable_name
 from tablewright.errors import NotFoundError, SchemaError
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Column(NamedTuple):
-    """A column keeps its id through renames and widenings, and no id is ever reused."""
+    """A stored column. Its id survives renames and widenings, and is never reused."""
 
     id: int
     name: str
@@ -30,7 +30,7 @@ class Column(NamedTuple):
 
 
 class Head(NamedTuple):
-    """The table's latest version and size, and all the rows that ever went in and out."""
+    """The table's latest version and size, and how many rows were ever added and removed."""
 
     version: int = 0
     rows: int = 0
@@ -60,7 +60,7 @@ class StoredTable:
     """One table within one snapshot. A schema change gives a new object; `head` is live.
 
     `oldest` is the first version from which all are readable, and `kept` lists earlier ones
-    that survived a prune. `epoch` moves when a purge rewrites history.
+    that survived a prune. `epoch` counts the purges that rewrote its history.
     """
 
     id: int
@@ -74,10 +74,12 @@ class StoredTable:
     kept: tuple[int, ...]
     epoch: int
     snapshot: Snapshot = field(repr=False, compare=False)
+    # Set while a past version is written, whose columns and key then apply.
+    layout_version: int | None = None
 
     @property
     def layout(self) -> Layout:
-        return self.layouts[-1]
+        return self.layout_at(self.layout_version)
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -101,13 +103,13 @@ class StoredTable:
 
     @cached_property
     def physical_types(self) -> dict[str, str]:
-        """Every column that any version has, in the type it is stored in: its widest."""
+        """Every column of any version, with its stored type: the widest that it has had."""
         return {c.physical: c.type for layout in self.layouts for c in layout.columns}
 
     @property
     def private_schema(self) -> str:
         schema = fold(split_name(self.name)[0] or "main")
-        return quote(POSTGRES.public_name(f"_tw_{schema}"))
+        return quote(portable_name(f"_tw_{schema}"))
 
     @property
     def current(self) -> str:
@@ -118,7 +120,7 @@ class StoredTable:
         return f"{self.private_schema}.t{self.id}_past"
 
     def state(self, suffix: str) -> str:
-        return f"{self.private_schema}.{quote(POSTGRES.public_name(f't{self.id}_state_{suffix}'))}"
+        return f"{self.private_schema}.{quote(portable_name(f't{self.id}_state_{suffix}'))}"
 
     def relations(self) -> dict[str, dict[str, str]]:
         """Each physical table that holds rows of this one, with its columns."""
@@ -128,7 +130,7 @@ class StoredTable:
 
     def layout_at(self, version: int | None) -> Layout:
         if version is None:
-            return self.layout
+            return self.layouts[-1]
         return next((x for x in reversed(self.layouts) if x.since <= version), self.layouts[0])
 
     def column(self, name: str) -> Column:
@@ -136,7 +138,7 @@ class StoredTable:
 
     def select(self, names: Iterable[str] | None, version: int | None = None) -> tuple[Column, ...]:
         """The named columns, or all, as they were at a version."""
-        layout = self.layout_at(version)
+        layout = self.layout if version is None else self.layout_at(version)
         if names is None:
             return layout.columns
         chosen = []

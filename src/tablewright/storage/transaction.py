@@ -1,8 +1,11 @@
-"""A commit in the making. Rows enter a table by `append` and leave it by `retire`, only."""
+"""A write transaction. Rows enter a table only by `append`, and leave it only by `retire`."""
+
+from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tablewright.declarations.names import fold
@@ -24,6 +27,7 @@ class TableChange:
     writes: int = 0
     # The table gets a new version although no row may have changed.
     altered: bool = False
+    # The write may override `no_drop` and `arrives_within`.
     forced: bool = False
 
     @property
@@ -32,6 +36,8 @@ class TableChange:
 
 
 class Transaction(Snapshot):
+    """A snapshot that can be written. Its rows get the version `next_version`."""
+
     def __init__(
         self,
         session: Session,
@@ -39,10 +45,12 @@ class Transaction(Snapshot):
         message: str | None = None,
         run: str | None = None,
         token: str | None = None,
+        *,
+        next_version: int | None = None,
     ) -> None:
         self._entries = dict(entries)
         super().__init__(session, self._entries)
-        self.next_version = self.version + 1
+        self.next_version = self.version + 1 if next_version is None else next_version
         self.message = message
         self.run = run
         self.token = token
@@ -51,13 +59,14 @@ class Transaction(Snapshot):
         # Remarks for the commit log, such as a forced write.
         self.remarks: list[str] = []
         # Called just before the commit, when no further row will change.
-        self.on_seal: list[Callable[[], None]] = []
-        # Told of rows about to be erased: the table, and predicates for its current and past rows.
+        self.before_commit: list[Callable[[], None]] = []
+        # Called before an erasure with the table, and predicates for its current and past rows.
         self.on_erase: list[Callable[[StoredTable, str, str], None]] = []
         # Counts the changes made, to tell whether a failed step left any behind.
         self.steps = 0
         self.spoiled = False
-        self._constants: dict[int, str] = {}
+        # The last version written so far, for each table whose history was cleared.
+        self._rewritten_to: dict[int, int] = {}
 
     @property
     def latest(self) -> int:
@@ -76,20 +85,13 @@ class Transaction(Snapshot):
         )
 
     def constant(self, version: int) -> str:
-        """A version as SQL that reads the same in the next commit, and so is not parsed again."""
-        if self.dialect.name != "duckdb":
-            return f"{version:d}"
-        if version not in self._constants:
-            name = f"tw_{len(self._constants)}"
-            self.session.execute(f"set variable {name} = {version:d}")
-            self._constants[version] = f"getvariable('{name}')"
-        return self._constants[version]
+        return self.session.parameter(version)
 
     def tally(self, table: StoredTable) -> TableChange:
         return self.tallies.setdefault(table.id, TableChange(table.name))
 
     def set_entry(self, key: str, value: Any) -> None:
-        """Keep a JSON document with this commit; None removes it."""
+        """Store a JSON document with this commit; None removes it."""
         text = None if value is None else json.dumps(value, separators=(",", ":"))
         if text == self._entries.get(key):
             return
@@ -114,7 +116,7 @@ class Transaction(Snapshot):
         columns = ", ".join(column.physical for column in table.columns)
         count = self.session.execute(
             f"insert into {table.current} ({columns}, valid_from) "
-            f"select q.*, {self.constant(self.next_version)} from ({select}) q"
+            f"select q.*, {self.session.parameter(self.next_version)} from ({select}) q"
         )
         self._count(table, count, 0)
         return count
@@ -129,7 +131,7 @@ class Transaction(Snapshot):
             f"with gone as (delete from {table.current} t {using and f'using {using} '}"
             f"where {where} returning {columns}) "
             f"insert into {table.past} ({columns}, valid_to) "
-            f"select {columns}, {self.constant(self.next_version)} from gone"
+            f"select {columns}, {self.session.parameter(self.next_version)} from gone"
         )
         never_seen = 0
         if count and self.tally(table).rows_in:
@@ -139,6 +141,33 @@ class Transaction(Snapshot):
             )
         self._count(table, -never_seen, count - never_seen)
         return count
+
+    def clear_history(self, table: StoredTable) -> None:
+        """Delete every row of every version, so that `at_version` can write them again."""
+        head = self.head(table.id)
+        self.session.execute(f"delete from {table.current}")
+        self.session.execute(f"delete from {table.past}")
+        self.tallies.pop(table.id, None)
+        self.set_entry(f"head/{table.id}", head._replace(rows=0))
+        self._rewritten_to[table.id] = -1
+
+    @contextmanager
+    def at_version(
+        self, table: StoredTable, version: int
+    ) -> Iterator[tuple[Transaction, StoredTable]]:
+        """Write to a table at a past version, as part of this transaction.
+
+        Yields a transaction whose writes get that version, and the table with the columns and key
+        that it had then. Call `clear_history` first, and write the versions in ascending order.
+        """
+        last = self._rewritten_to.get(table.id, version)
+        if not last < version <= self.version or table.id in self.tallies:
+            raise ValueError(f"Version {version} of {table.name} is written out of order.")
+        head = self.head(table.id)
+        past = Transaction(self.session, self._entries, next_version=version)
+        yield past, replace(table, snapshot=past, layout_version=version)
+        self.set_entry(f"head/{table.id}", head._replace(rows=past.head(table.id).rows))
+        self._rewritten_to[table.id] = version
 
     def _count(self, table: StoredTable, rows_in: int, rows_out: int) -> None:
         if rows_in or rows_out:

@@ -1,4 +1,4 @@
-"""The writes. Each takes a relation that has the table's columns under their names."""
+"""Replace, upsert, insert and delete. Input relations have the table's column names."""
 
 from dataclasses import dataclass
 
@@ -57,7 +57,7 @@ def delete(tx: Transaction, table: StoredTable, where: str) -> Write:
 def apply_signed(
     tx: Transaction, table: StoredTable, relation: Relation, weight_column: str
 ) -> Write:
-    """Add and remove copies of rows by their weights. The caller vouches for the key."""
+    """Add and remove copies of rows by their weights. The caller must ensure a valid key."""
     quote = tx.dialect.quote
     named = ", ".join(
         f"{tx.dialect.cast(f'q.{quote(c.name)}', c.type)} as {c.physical}" for c in table.columns
@@ -66,20 +66,20 @@ def apply_signed(
     return apply(tx, table, changesets.netting(tx.session, table, signed))
 
 
-def apply(tx: Transaction, table: StoredTable, delta: changesets.Changeset) -> Write:
-    added, changed, removed = delta.counts
+def apply(tx: Transaction, table: StoredTable, changeset: changesets.Changeset) -> Write:
+    added, changed, removed = changeset.counts
     left = arrived = 0
     if changed + removed:
-        left = tx.retire(table, tx.dialect.among_rows("t", delta.leaving))
+        left = tx.retire(table, tx.dialect.among_rows("t", changeset.leaving))
     if changed + added:
-        arrived = tx.append(table, delta.arriving)
+        arrived = tx.append(table, changeset.arriving)
     if left != changed + removed:
         raise StoreError(f"{table.name} lacks {changed + removed - left} of the rows to remove.")
     return _recorded(tx, table, Counts(arrived - changed, changed, removed))
 
 
 def matching(table: StoredTable, dialect: Dialect, relation: str, where: str) -> str:
-    """`where`, which reads column names, as a predicate on the alias `t` of a physical table."""
+    """Turn a condition on column names into a predicate on the alias `t` of a physical table."""
     row_id = dialect.quote(unused_name("_tw_row", table.types))
     named = select_list(table, dialect, table.columns)
     rows = f"select t.{dialect.row_id} as {row_id}, {named} from {relation} t"

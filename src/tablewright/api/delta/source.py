@@ -17,7 +17,7 @@ from tablewright.formats.delta import Conflict, DeltaFolder
 from tablewright.formats.sources import read_rows
 from tablewright.refresh.report import RefreshReport, SinkWrite, SourceChange, StageRefresh
 from tablewright.storage import writes
-from tablewright.storage.key_checks import require_sound_key
+from tablewright.storage.key_checks import require_valid_key
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
@@ -106,7 +106,7 @@ class _Mirror:
             base = written_table(tx, table)
             write = writes.apply_signed(tx, base, tx.session.stage(rows), weight)
             if base.key and (write.added or write.changed):
-                require_sound_key(tx.session, base, _sharing_new_keys(tx, base))
+                require_valid_key(tx.session, base, _sharing_new_keys(tx, base))
             written(tx, table)
             self._record(tx)
         return write

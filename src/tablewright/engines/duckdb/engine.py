@@ -1,4 +1,4 @@
-"""Holds a DuckDB file only while there is work on it, so that other processes get their turn."""
+"""Opens a DuckDB file while there is work on it, and closes it so that other processes can."""
 
 import atexit
 import os
@@ -6,24 +6,25 @@ import re
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import duckdb
 
-from tablewright.engines.base import Session
-from tablewright.engines.dialect import DUCKDB
+from tablewright.engines.base import Engine, Session
+from tablewright.engines.dialect import DUCKDB, quote
 from tablewright.engines.duckdb.queue import POLL_SECONDS, Ticket
 from tablewright.engines.duckdb.session import DuckDBSession, private_spill_folder, translate
 from tablewright.engines.heads import forget_heads, remember_heads
-from tablewright.engines.location import Location
+from tablewright.engines.location import Location, put_in_place
 from tablewright.errors import LockError, StoreError
 
 _LINGER_POLL_SECONDS = 0.02
 
 
 class _File:
-    """One process's hold on one file, shared by its threads and its store objects."""
+    """One process's connection to one file, shared by its threads and its store objects."""
 
     def __init__(self, location: Location) -> None:
         self.location = location
@@ -124,7 +125,7 @@ class _File:
         threading.Thread(target=self._linger, args=(self.connection,), daemon=True).start()
 
     def _try_to_connect(self, write: bool) -> str | None:
-        """Connect, or say who is in the way."""
+        """Connect and return None, or describe who holds the file."""
         if self.ticket is not None and (process := self.ticket.blocker()):
             return f"another Tablewright process (PID {process})"
         # Beside the store, since the system's temporary folder is often small or in memory.
@@ -173,7 +174,7 @@ class _File:
 
 
 def _create(location: Location) -> None:
-    """DuckDB refuses a half-written file for good, so a new one gets its name when it is whole."""
+    """Create the file under another name first, since DuckDB never opens a half-written one."""
     draft = location.side_folder / f"new-{os.getpid()}.duckdb"
     try:
         draft.unlink(missing_ok=True)
@@ -183,6 +184,11 @@ def _create(location: Location) -> None:
             os.link(draft, location.path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _remove(database: Path) -> None:
+    for suffix in ("", ".wal"):
+        Path(f"{database}{suffix}").unlink(missing_ok=True)
 
 
 def _works(session: DuckDBSession) -> bool:
@@ -204,8 +210,9 @@ def _close_all() -> None:
             file.close_if_idle()
 
 
-class DuckDBEngine:
+class DuckDBEngine(Engine):
     dialect = DUCKDB
+    is_file = True
 
     def __init__(
         self, location: Location, lock_timeout: float, linger: float, memory_limit: str | None
@@ -232,10 +239,7 @@ class DuckDBEngine:
         finally:
             file.leave(session, write=write, linger=self._linger)
 
-    def lock_commits(self, session: Session) -> None:
-        """Holding the file for writing is the lock."""
-
-    def note_heads(self, heads: Callable[[], dict[str, int]] | None) -> None:
+    def cache_heads(self, heads: Callable[[], dict[str, int]] | None) -> None:
         file = self._file
         if heads is None:
             forget_heads(self.location)
@@ -243,15 +247,42 @@ class DuckDBEngine:
         if file.writer == threading.get_ident() or not file.writable:
             file.heads = heads
 
+    def copy_file(self, path: Path) -> None:
+        with self._exclusive() as (session, close_file):
+            session.execute("checkpoint")
+            close_file()
+            shutil.copy(self.location.path, path)
+
+    def wipe_deleted(self, tables: Sequence[str]) -> None:
+        path, fresh = self.location.path, self.location.side_folder / "rewrite.duckdb"
+        with self._exclusive() as (session, close_file):
+            _remove(fresh)
+            own = quote(session.value("select current_database()"))
+            try:
+                try:
+                    session.execute(f"checkpoint; attach {DUCKDB.literal(str(fresh))} as _tw_new")
+                    session.execute(f"copy from database {own} to _tw_new; checkpoint _tw_new")
+                finally:
+                    close_file()
+                # Otherwise an administrator's purge would lock out the account that runs ticks.
+                before = path.stat()
+                for owner in ((-1, before.st_gid), (before.st_uid, -1)):
+                    with suppress(OSError, AttributeError):
+                        os.chown(fresh, *owner)
+                shutil.copymode(path, fresh)
+                put_in_place(fresh, path)
+            finally:
+                _remove(fresh)
+
     @contextmanager
-    def exclusive(self) -> Iterator[tuple[Session, Callable[[], None]]]:
-        """Hold the file outside any transaction, with a way to close it yet keep the turn."""
+    def _exclusive(self) -> Iterator[tuple[Session, Callable[[], None]]]:
+        """Hold the file alone. Also yields a function that closes it but keeps others waiting."""
         file = self._file
         try:
             with self.hold(write=True) as session, file.changed:
                 file.changed.wait_for(lambda: len(file.users) == 1)
 
-                def let_go() -> None:
+                def close_file() -> None:
                     assert isinstance(session, DuckDBSession)
                     session.connection.close()
                     ticket, file.ticket = file.ticket, None
@@ -260,7 +291,7 @@ class DuckDBEngine:
                     finally:
                         file.ticket = ticket
 
-                yield session, let_go
+                yield session, close_file
         finally:
             if file.connection is None:
                 file.close_if_idle()

@@ -1,4 +1,4 @@
-"""First come, first served, for the processes that share a DuckDB file.
+"""A first-come, first-served queue for the processes that share a DuckDB file.
 
 A ticket is a lock file named by its time of arrival; the OS lock proves that its owner is alive.
 The queue gives fairness only. DuckDB's own lock gives safety, so a race here costs just a retry.
@@ -16,7 +16,7 @@ POLL_SECONDS = 0.004
 
 class Ticket:
     def __init__(self, folder: Path, *, write: bool) -> None:
-        # The store's side folder also holds logs and spilled rows, so it is its owner's alone.
+        # The store's side folder also holds logs and spilled rows, so only its owner may read it.
         folder.parent.parent.mkdir(parents=True, exist_ok=True)
         folder.parent.mkdir(mode=0o700, exist_ok=True)
         folder.mkdir(exist_ok=True)
@@ -28,7 +28,7 @@ class Ticket:
         """The process id of a live ticket that goes before this one."""
         names = sorted(os.listdir(self._folder), reverse=True)
         if self._name not in names:
-            # It was swept away in the instant between its creation and its lock.
+            # Another process removed it as dead, between its creation and its lock.
             self._lock.release()
             self._lock = self._take()
         for name in names:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import getpass
 import glob
 import itertools
 import os
@@ -14,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from tablewright.declarations.types import canonical_type
-from tablewright.engines.base import Params, Relation, Session
+from tablewright.engines.base import Limits, LockMode, Params, Relation, Session
 from tablewright.engines.dialect import DUCKDB, quote
 from tablewright.errors import DefinitionError, Error, QueryError, SchemaError, StoreError
 
@@ -56,12 +57,13 @@ _CAUSES = {
     "conversion error": "a value could not be converted to the type it is used as",
     "constraint error": "a constraint was broken",
 }
-_KEPT_KINDS = ("select ", "with ", "insert ", "delete ", "create temp table ")
-_LONGEST_KEPT_SQL = 20_000
-_MOST_KEPT_STATEMENTS = 512
+_CACHED_KINDS = ("select ", "with ", "insert ", "delete ", "create temp table ")
+_LONGEST_CACHED_SQL = 20_000
+_MAX_CACHED_STATEMENTS = 512
 
 
 def translate(error: Exception) -> Error | None:
+    """Convert one of DuckDB's errors to one of ours. Return None for any other error."""
     if not isinstance(error, Error) and str(error).startswith("Query interrupted"):
         raise KeyboardInterrupt from None
     # Errors met while streaming reach us through Arrow, as OSError or ArrowInvalid.
@@ -84,6 +86,8 @@ def translate(error: Exception) -> Error | None:
 
 class DuckDBSession(Session):
     dialect = DUCKDB
+    needs_indexes = False
+    skips_blocks = True
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         super().__init__()
@@ -92,6 +96,7 @@ class DuckDBSession(Session):
         self._registered: list[str] = []
         self._reader: pa.RecordBatchReader | None = None
         self._statements: dict[str, Any] = {}
+        self._parameters: dict[int, str] = {}
         self._first_number = 0
         self.execute(_SETTINGS)
 
@@ -148,6 +153,7 @@ class DuckDBSession(Session):
             self._first_number = next(self._numbers)
         # Temporary names start again, so that the same work gives the same statements.
         self._numbers = itertools.count(self._first_number)
+        self._parameters.clear()
         self.failed = False
         self.execute("begin")
 
@@ -170,12 +176,50 @@ class DuckDBSession(Session):
             while self._registered:
                 self._quietly(self.connection.unregister, self._registered.pop())
 
+    def has_table(self, schema: str, name: str) -> bool:
+        query = "select count(*) from duckdb_tables() where schema_name = $1 and table_name = $2"
+        return bool(self.value(query, [schema, name]))
+
+    def current_user(self) -> str:
+        try:
+            return getpass.getuser()
+        except (KeyError, OSError):  # a container's user may have no name
+            return "unknown"
+
+    def lock(self, table: str, mode: LockMode) -> None:
+        """Nothing to do: a writer holds the whole file."""
+
+    def lock_creation(self) -> None:
+        """Nothing to do: a writer holds the whole file."""
+
+    def parameter(self, number: int) -> str:
+        # A variable keeps the statement's text the same, so it is parsed only once.
+        if number not in self._parameters:
+            name = f"tw_{len(self._parameters)}"
+            self.execute(f"set variable {name} = {number:d}")
+            self._parameters[number] = f"getvariable('{name}')"
+        return self._parameters[number]
+
+    def qualified_schema(self, schema: str) -> str:
+        # DuckDB names the catalog after the file, and that name may equal the schema's.
+        return f"{quote(self.value('select current_database()'))}.{schema}"
+
+    def limits(self) -> Limits:
+        [row] = self.fetch(
+            "select current_setting('threads'), "
+            "parse_formatted_bytes(current_setting('memory_limit'))"
+        )
+        return Limits(*row)
+
+    def set_limits(self, limits: Limits) -> None:
+        self.execute(f"set threads = {limits.threads:d}; set memory_limit = '{limits.memory:d}B'")
+
     def _parsed(self, sql: str) -> Any:
-        """Parsing is a sixth of a small statement's time, and a refresh repeats its statements."""
-        if len(sql) > _LONGEST_KEPT_SQL or not sql.startswith(_KEPT_KINDS):
+        """Parse through a cache, since parsing is a sixth of a small statement's time."""
+        if len(sql) > _LONGEST_CACHED_SQL or not sql.startswith(_CACHED_KINDS):
             return sql
         if sql not in self._statements:
-            if len(self._statements) >= _MOST_KEPT_STATEMENTS:
+            if len(self._statements) >= _MAX_CACHED_STATEMENTS:
                 self._statements.clear()
             found = self.connection.extract_statements(sql)
             self._statements[sql] = found[0] if len(found) == 1 else sql

@@ -1,4 +1,4 @@
-"""Arrow into and out of PostgreSQL, in bulk, as CSV through COPY."""
+"""Moves Arrow data into and out of PostgreSQL in bulk, as CSV through COPY."""
 
 import io
 import itertools
@@ -93,7 +93,7 @@ def _parsed(
 
 
 def _travels_as_text(type_name: str) -> bool:
-    """Arrow's CSV code cannot spell these types, so DuckDB does."""
+    """Arrow's CSV code cannot read or write these types, so DuckDB converts them to text."""
     return type_name in ("blob", "interval") or type_name.endswith("[]")
 
 

@@ -1,18 +1,17 @@
-"""PostgreSQL connections."""
+"""A PostgreSQL connection."""
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from tablewright.declarations.extras import needs_extra
 from tablewright.declarations.types import canonical_type
-from tablewright.engines.base import Params, Relation, Session
-from tablewright.engines.dialect import Dialect
-from tablewright.engines.location import CATALOG_SCHEMA, Location
+from tablewright.engines.base import LockMode, Params, Relation, Session
+from tablewright.engines.dialect import quote
+from tablewright.engines.location import CREATION_LOCK, Location
 from tablewright.engines.postgres.dialect import POSTGRES
 from tablewright.errors import DataError, DefinitionError, Error, LockError, QueryError, StoreError
 
@@ -37,6 +36,8 @@ _SETTINGS = {
     "work_mem": "128MB",
     "temp_buffers": "128MB",
 }
+# EXCLUSIVE lets readers through, and waiters are served in order of arrival.
+_LOCK_MODES = {"read": "access share", "write": "exclusive", "alter": "access exclusive"}
 
 
 def translate(error: psycopg.Error, location: Location) -> Error:
@@ -71,12 +72,18 @@ def _first_line(error: Exception) -> str:
 
 class PostgresSession(Session):
     dialect = POSTGRES
+    needs_indexes = True
+    skips_blocks = False
 
     def __init__(self, location: Location, lock_timeout: float) -> None:
         super().__init__()
         self._location = location
         self._settings = _SETTINGS | {"lock_timeout": f"{max(1, round(lock_timeout * 1000))}ms"}
         self._connect()
+
+    @property
+    def is_idle(self) -> bool:
+        return self.connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE
 
     def execute(self, sql: str, params: Params = ()) -> int:
         return max(0, self._guarded(lambda: self._run(sql, params)).rowcount)
@@ -95,7 +102,7 @@ class PostgresSession(Session):
         return self._guarded(lambda: copy_out(self.connection, sql, known))
 
     def describe(self, sql: str) -> dict[str, str]:
-        """As for DuckDB, except that a numeric of unstated scale is described as a double."""
+        """A numeric of unstated scale is described as a double."""
         cursor = self._guarded(lambda: self._run(f"select * from ({sql}) q limit 0", ()))
         return {column.name: _canonical(column.type_display) for column in cursor.description or ()}
 
@@ -130,6 +137,58 @@ class PostgresSession(Session):
                 f"The connection was lost during the commit, which took effect either whole or "
                 f"not at all; the log shows which. {error}"
             ) from None
+
+    def has_table(self, schema: str, name: str) -> bool:
+        query = "select count(*) from pg_catalog.pg_tables where schemaname = $1 and tablename = $2"
+        return bool(self.value(query, [schema, name]))
+
+    def current_user(self) -> str:
+        return str(self.value("select session_user"))
+
+    def lock(self, table: str, mode: LockMode) -> None:
+        self.execute(f"lock table {table} in {_LOCK_MODES[mode]} mode")
+
+    def lock_creation(self) -> None:
+        self.execute(f"select pg_advisory_xact_lock({CREATION_LOCK})")
+
+    def ensure_schema(self, schema: str) -> None:
+        # Even IF NOT EXISTS needs the right to create schemas.
+        if self.value("select to_regnamespace($1) is null", [schema]):
+            super().ensure_schema(schema)
+
+    def replace_view(self, view: str, query: str, renamed: Mapping[str, str]) -> None:
+        # Rename through temporary names, since two columns may be swapping theirs.
+        steps = [(old, f"_tw_{n}") for n, old in enumerate(renamed)]
+        steps += [(f"_tw_{n}", new) for n, new in enumerate(renamed.values())]
+        for old, new in steps:
+            self.execute(f"alter view {view} rename {quote(old)} to {quote(new)}")
+        super().replace_view(view, query, renamed)
+
+    def view_grants(self, view: str, columns: Collection[str]) -> list[str]:
+        granted = self.fetch(
+            "select a.privilege_type, o.col, a.is_grantable, "
+            "case a.grantee when 0 then 'public' else a.grantee::regrole::text end "
+            "from (select null::name as col, coalesce(relacl, acldefault('r', relowner)) as acl "
+            "from pg_class where oid = to_regclass($1) union all "
+            "select attname, attacl from pg_attribute where attrelid = to_regclass($1)) o, "
+            "aclexplode(o.acl) a",
+            [view],
+        )
+        return [
+            f"grant {privilege}{f' ({quote(column)})' if column else ''} on {view} to {role}"
+            + (" with grant option" if grantable else "")
+            for privilege, column, grantable, role in granted
+            if column is None or column in columns
+        ]
+
+    def analyze(self, columns: Mapping[str, Sequence[str]]) -> None:
+        listed = ", ".join(f"{table} ({', '.join(names)})" for table, names in columns.items())
+        self._analyze(listed, detail=20)
+
+    def reset_statistics(self, table: str) -> None:
+        # ANALYZE keeps an empty table's old statistics, so give it a row meanwhile.
+        row = self.value(f"insert into {table} default values returning ctid")
+        self.execute(f"analyze {table}; delete from {table} where ctid = '{row}'")
 
     def _connect(self) -> None:
         try:
@@ -166,12 +225,15 @@ class PostgresSession(Session):
 
     def _analyzed(self, relation: Relation) -> Relation:
         # Nothing else gathers statistics for a temporary table, and joins go wrong without them.
+        self._analyze(relation.sql, detail=5)
+        return relation
+
+    def _analyze(self, tables: str, detail: int) -> None:
         # A small sample is enough to choose a join, and costs a fraction of the default one.
         self.execute(
-            f"set local default_statistics_target = 5; analyze {relation.sql};"
+            f"set local default_statistics_target = {detail}; analyze {tables};"
             "set local default_statistics_target to default"
         )
-        return relation
 
     def _translate(self, error: Exception) -> Error | None:
         return translate(error, self._location) if isinstance(error, psycopg.Error) else None
@@ -182,41 +244,3 @@ def _canonical(type_display: str) -> str:
         return canonical_type(type_display)
     except DefinitionError:
         return "double" if type_display.startswith("numeric") else "text"
-
-
-class PostgresEngine:
-    dialect: Dialect = POSTGRES
-
-    def __init__(self, location: Location, lock_timeout: float) -> None:
-        self.location = location
-        self._lock_timeout = lock_timeout
-        self._idle: dict[int, list[PostgresSession]] = {}
-
-    @contextmanager
-    def hold(self, *, write: bool) -> Iterator[Session]:
-        idle = self._idle.setdefault(os.getpid(), [])
-        try:
-            session = idle.pop()
-        except IndexError:
-            session = PostgresSession(self.location, self._lock_timeout)
-        try:
-            yield session
-        finally:
-            if session.connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
-                idle.append(session)
-            else:
-                session.connection.close()
-
-    def lock_commits(self, session: Session) -> None:
-        # EXCLUSIVE lets readers through, and waiters are served in order of arrival.
-        session.execute(f"lock table {CATALOG_SCHEMA}.commits in exclusive mode")
-
-    def note_heads(self, heads: Callable[[], dict[str, int]] | None) -> None:
-        """Other hosts write too, so no local note could be trusted."""
-
-    def close(self) -> None:
-        for session in self._idle.pop(os.getpid(), ()):
-            session.connection.close()
-
-    def __del__(self) -> None:
-        self.close()

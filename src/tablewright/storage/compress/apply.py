@@ -1,4 +1,4 @@
-"""Carrying out a `compress` plan on a plain table that Tablewright does not manage."""
+"""`tw.apply_compress`: carries out a `compress` plan on a user's own database table."""
 
 import os
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ from tablewright.storage.tables import Column
 def apply_compress(
     url: str | os.PathLike[str], table: str, local: Any, *, scope: Names, **keywords: Any
 ) -> pa.Table:
-    """Carry out `compress` on a database table, in one transaction, and give the plan.
+    """Carry out `compress` on a database table, in one transaction, and return the plan.
 
     The remote rows are the table's open rows whose `scope` columns occur in `local`.
     """
@@ -36,15 +36,14 @@ def apply_compress(
     location, scoped = Location.parse(url), name_list(scope or (), "scope")
     if not scoped:
         raise DefinitionError("scope must name a column, or all rows not in local would be closed.")
-    if not location.is_postgres and not location.path.exists():
+    if location.is_missing:
         raise NotFoundError(f"There is no database at {location.display}.")
     new = loaded(local, {}, "local")
     engine = open_engine(location, lock_timeout=LOCK_TIMEOUT_SECONDS, linger=0, memory_limit=None)
     schema, own = split_name(table)
     target = f"{quote(schema or engine.dialect.default_schema)}.{quote(own)}"
     with engine.hold(write=True) as session, session.transaction(write=True):
-        if location.is_postgres:
-            session.execute(f"lock table {target} in exclusive mode")
+        session.lock(target, "write")
         types = session.describe(f"select * from {target}")
         require_same_columns(types, new.columns, rules)
         new, version = versioned(new, types, rules)

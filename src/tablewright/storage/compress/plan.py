@@ -1,4 +1,4 @@
-"""Keeping a release-versioned table by hand: which rows to upload, close, replace or delete."""
+"""`tw.compress`: lists the rows to upload, close, replace or delete in a versioned table."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +23,8 @@ from tablewright.storage.tables import Column
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
+    """The keywords of `compress`."""
+
     values: Names = "value"
     tol: float = 1e-6
     rel_tol: float = 0
