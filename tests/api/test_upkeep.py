@@ -158,3 +158,20 @@ def test_drop_refuses_what_is_still_needed(store):
     assert store.tables() == ["cited"]
     assert store.table("t", columns={"other": "text"}).history().num_rows == 0
     store.check()
+
+
+def test_a_purge_rebuilds_a_release_from_the_release_of_a_derived_source(store):
+    visits = store.table("visits", columns={"patient": "text", "cost": "integer"}, key="patient")
+    spent = tw.derived("spent", "select patient, cost from visits")
+    total = tw.derived("total", "select sum(cost) as cost from spent")
+    visits.insert([{"patient": "a", "cost": 1}, {"patient": "b", "cost": 10}])
+    store.refresh(spent, total)
+    store.release("paper")
+    visits.insert([{"patient": "c", "cost": 100}])
+    store.refresh()
+
+    visits.purge("patient = 'a'")
+
+    assert store.table("total").read(release="paper").to_pylist() == [{"cost": 10}]
+    assert store.table("total").read().to_pylist() == [{"cost": 110}]
+    store.check()

@@ -1,15 +1,15 @@
-"""The changes of a table that must be asked for: `alter` and `restore`."""
+"""`alter` and `restore`: the changes of columns and key that a declaration cannot make."""
 
 from collections.abc import Mapping
-from typing import Any
 
-from tablewright.api.declare import validate_checks, written, written_table
+from tablewright.api.declare import validate_checks
 from tablewright.declarations.conditions import Conditions, as_conditions, to_json
 from tablewright.declarations.names import fold, name_list
 from tablewright.declarations.table import Names, checked_columns
 from tablewright.declarations.types import widens
 from tablewright.errors import SchemaError
 from tablewright.formats.sources import read_rows
+from tablewright.kinds.registry import kind_of
 from tablewright.storage import schema, writes
 from tablewright.storage.key_checks import require_valid_key
 from tablewright.storage.reads import rows_sql
@@ -27,7 +27,8 @@ def alter(
     key: Names | None,
     checks: Conditions,
 ) -> None:
-    target = written_table(tx, table)
+    kind = kind_of(table)
+    target = kind.write_target()
     dropped = target.select(name_list(drop, "drop"))
     renamed = {fold(target.column(old).name): new for old, new in rename.items()}
     kept = [
@@ -40,8 +41,8 @@ def alter(
         raise SchemaError(f"{table.name} must keep at least one column.")
     if key is None and (lost := [column.name for column in dropped if column.name in target.key]):
         raise SchemaError(f"{lost[0]!r} is part of the key of {table.name}. Give a new key too.")
-    if key is not None and table.options.get("corrections"):
-        raise SchemaError(f"The corrections of {table.name} name rows by its key, so that stays.")
+    if key is not None:
+        kind.before_key_change()
     if checks is not None:
         schema.set_options(tx, table, {"checks": to_json(as_conditions(checks, "checks"))})
     same_key = [renamed.get(fold(name), name) for name in target.key]
@@ -57,16 +58,16 @@ def alter(
         if columns:
             require_valid_key(tx.session, target, f"select * from {target.current}", columns)
         schema.set_layout(tx, target, target.columns, [column.name for column in columns])
-    gone = {fold(column.name) for column in dropped}
-    schema.set_options(tx, table, _following(table.options, renamed, gone))
-    written(tx, table)
+    kind.after_rename(tx, renamed | dict.fromkeys(fold(column.name) for column in dropped))
+    kind.after_write(tx)
     validate_checks(tx, table)
 
 
 def restore(tx: Transaction, table: StoredTable, version: int) -> writes.Write:
-    """Make the table what it was: rows, columns and key. Corrections stay as they are now."""
-    target = written_table(tx, table)
-    # Before corrections were switched on there was no base, and the table itself was one.
+    """Restore a version's rows, columns and key. Corrections stay as they are now."""
+    kind = kind_of(table)
+    target = kind.write_target()
+    # Before corrections were switched on, writes went to the table itself.
     source = target if target.options.get("since", 0) <= version else table
     then = source.layout_at(version)
     rows = tx.session.temp(rows_sql(source, tx.dialect, version))
@@ -78,7 +79,7 @@ def restore(tx: Transaction, table: StoredTable, version: int) -> writes.Write:
         target = schema.set_layout(tx, target, renamed, key)
     target = schema.reshape(tx, target, then.types, then.key)
     result = writes.replace(tx, target, rows)
-    written(tx, table)
+    kind.after_write(tx)
     if tx.tally(target).altered:
         validate_checks(tx, table)
     return result
@@ -99,23 +100,3 @@ def _retype(tx: Transaction, table: StoredTable, types: Mapping[str, str]) -> St
         table = schema.reshape(tx, table, wanted, table.key)
         writes.insert(tx, table, converted)
     return table
-
-
-def _following(
-    options: Mapping[str, Any], renamed: Mapping[str, str], gone: set[str]
-) -> dict[str, Any]:
-    """The options that name columns, after some were renamed and some dropped."""
-
-    def follow(names: list[str]) -> list[str] | None:
-        return None if gone & set(map(fold, names)) else [renamed.get(fold(n), n) for n in names]
-
-    changed = {
-        "indexes": [new for old in options.get("indexes", ()) if (new := follow(old))],
-        "alt_keys": {
-            n: new for n, old in options.get("alt_keys", {}).items() if (new := follow(old))
-        },
-        "comments": {
-            new[0]: c for old, c in options.get("comments", {}).items() if (new := follow([old]))
-        },
-    }
-    return {name: value for name, value in changed.items() if name in options}

@@ -1,11 +1,12 @@
-"""Bringing a stored table in line with its declaration, as far as that loses nothing."""
+"""Applies a declaration to a stored table: creates it, or adds columns and options."""
 
 from collections.abc import Mapping
 
 from tablewright.declarations.names import fold
 from tablewright.declarations.table import Table
 from tablewright.declarations.types import widens
-from tablewright.errors import DataError, DefinitionError, SchemaError
+from tablewright.errors import DefinitionError, SchemaError
+from tablewright.kinds.registry import kind_of
 from tablewright.storage import schema
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
@@ -34,12 +35,13 @@ def declare(
         return table
     else:
         before = table.options
-        require_plain(table)
+        kind = kind_of(table)
+        kind.require_writable()
         if before.get("corrections") and options.get("corrections") is False:
             raise DefinitionError(f"{table.name} has corrections, which cannot be switched off.")
         extend(tx, table, grown(table, declaration))
         if before.get("corrections") and "tolerance" in options:
-            schema.set_options(tx, written_table(tx, table), {"tolerance": options["tolerance"]})
+            schema.set_options(tx, kind.write_target(), {"tolerance": options["tolerance"]})
         table = schema.set_options(tx, table, options)
     if table.options.get("tolerance") and not table.key:
         raise DefinitionError(
@@ -60,31 +62,15 @@ def declare(
 def extend(tx: Transaction, table: StoredTable, types: Mapping[str, str]) -> StoredTable:
     """Add or widen columns."""
     if types != table.types:
-        schema.reshape(tx, written_table(tx, table), types, table.key)
-        written(tx, table)
+        kind = kind_of(table)
+        schema.reshape(tx, kind.write_target(), types, table.key)
+        kind.after_write(tx)
         validate_checks(tx, table)
     return tx.table(table.name)
 
 
-def written_table(snap: Snapshot, table: StoredTable) -> StoredTable:
-    """Where writes go: the table itself, or the base beneath its corrections."""
-    if not table.options.get("corrections"):
-        return snap.table(table.name)
-    from tablewright.corrections.base import base_of
-
-    return base_of(snap, table)
-
-
-def written(tx: Transaction, table: StoredTable) -> None:
-    """Carry a change of `written_table` over to what readers see."""
-    if table.options.get("corrections"):
-        from tablewright.corrections.base import base_changed
-
-        base_changed(tx, tx.table(table.name))
-
-
 def validate_checks(tx: Transaction, table: StoredTable) -> None:
-    """Test in full the table's checks, and other tables' checks that read it."""
+    """Run the table's checks on every row, and also other tables' checks that read it."""
     if not tx.any_table_has("checks") and "checks" not in tx.table(table.name).options:
         return
     from tablewright.storage.checks import dependants, validate
@@ -95,15 +81,11 @@ def validate_checks(tx: Transaction, table: StoredTable) -> None:
 
 
 def require_plain(table: StoredTable) -> None:
-    if table.kind != "table" or table.hidden:
-        raise DataError(
-            f"{table.name} is a {table.kind} table, which only Tablewright writes. "
-            "Change what it is made from."
-        )
+    kind_of(table).require_writable()
 
 
 def grown(table: StoredTable, declaration: Table) -> dict[str, str]:
-    """The stored columns with the declared additions and widenings; refuses any other change."""
+    """Return the stored columns, added to and widened as declared. Raise for any other change."""
 
     def refusal(change: str, call: str) -> SchemaError:
         return SchemaError(

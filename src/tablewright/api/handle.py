@@ -1,4 +1,4 @@
-"""A table handle: the writes, on top of the reads."""
+"""`TableHandle`: writes, alters and purges one table."""
 
 from __future__ import annotations
 
@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from tablewright.api.declare import declare, extend, require_plain, written, written_table
-from tablewright.api.reader import TableReader, fetch_listing
+from tablewright.api.declare import declare, extend
+from tablewright.api.inputs import input_rules
+from tablewright.api.reader import TableReader, fetch_sorted
 from tablewright.declarations.table import Names, Table
 from tablewright.engines.base import Relation
 from tablewright.errors import DefinitionError, SchemaError
+from tablewright.kinds.registry import kind_of
 from tablewright.storage import changesets, history, writes
 from tablewright.storage.commits import Counts
 from tablewright.storage.releases import Moment, resolve_version
@@ -102,12 +104,12 @@ class TableHandle(TableReader):
     def diff(self, rows: Any, scope: ScopeLike = None) -> Diff:
         """What `replace` would do; writes nothing."""
         with self._read_rows(rows, writing=False) as ready, self._database.read() as snap:
-            table = written_table(snap, self._stored(snap))
+            table = kind_of(self._stored(snap)).write_target()
             if added := [name for name in ready.columns if name not in table.types]:
                 raise SchemaError(f"{self.name} does not have the columns {added} yet to compare.")
             changeset = changesets.replacing(snap.session, table, snap.session.stage(ready), scope)
-            listing = history.pending_changes(table, snap.dialect, changeset)
-            return Diff(*changeset.counts, fetch_listing(snap, listing))
+            query = history.pending_changes(table, snap.dialect, changeset)
+            return Diff(*changeset.counts, fetch_sorted(snap, query))
 
     def restore(
         self,
@@ -118,7 +120,7 @@ class TableHandle(TableReader):
         message: str | None = None,
         force: bool = False,
     ) -> Write:
-        """Make the table what it was then, in a new commit, so that this too can be undone."""
+        """Restore an earlier version in a new commit, so that this too can be undone."""
         from tablewright.api.alter import restore
 
         with self._changing(message, force) as (tx, table):
@@ -154,7 +156,7 @@ class TableHandle(TableReader):
         """Erase rows from every version and release, and from what derives from them, for good."""
         from tablewright.api.purge import purge
 
-        return purge(self._database, self.name, where, params, message)
+        return purge(self._database, self.name, where, params, message, self._store.refreshed)
 
     def _load(
         self,
@@ -170,14 +172,14 @@ class TableHandle(TableReader):
                     f"{self.name} has no columns yet. Declare them, or give some rows."
                 )
             with self._changing(message, force, ready) as (tx, table):
-                if any(ready.columns.get(name) != kind for name, kind in table.types.items()):
+                if not table.types.items() <= ready.columns.items():
                     raise SchemaError(
                         f"The columns of {self.name} changed while the rows were being read. "
                         "Nothing was written; write them again."
                     )
-                table = extend(tx, table, table.types | ready.columns)
-                result = write(tx, written_table(tx, table), tx.session.stage(ready))
-                written(tx, table)
+                kind = kind_of(extend(tx, table, table.types | ready.columns))
+                result = write(tx, kind.write_target(), tx.session.stage(ready))
+                kind.after_write(tx)
         return self._done(verb, result)
 
     def _remove(
@@ -189,8 +191,9 @@ class TableHandle(TableReader):
             condition = predicate(tx, table.types, where, params)
             if verb == "keep":
                 condition += " is not true"
-            result = writes.delete(tx, written_table(tx, table), condition)
-            written(tx, table)
+            kind = kind_of(table)
+            result = writes.delete(tx, kind.write_target(), condition)
+            kind.after_write(tx)
         return self._done(verb, result)
 
     def _read_rows(self, source: Any, *, writing: bool) -> AbstractContextManager[Rows]:
@@ -198,13 +201,11 @@ class TableHandle(TableReader):
 
         with self._database.read(before_write=writing) as snap:
             table = snap.find(self.name) if writing else self._stored(snap)
-        if table is not None and writing:
-            require_plain(table)
+            if table is not None and writing:
+                kind_of(table).require_writable()
         columns = table.types if table else self._declaration.columns or {}
         options = table.options if table else self._declaration.options()
-        extra = options.get("extra", "error") if columns else "add"
-        private = bool(options.get("corrections"))
-        return read_rows(source, columns=columns, extra=extra, table=self.name, private=private)
+        return read_rows(source, **input_rules(self.name, columns, options))
 
     @contextmanager
     def _changing(
@@ -214,7 +215,7 @@ class TableHandle(TableReader):
             if tx.find(self.name) is None and (rows or self._declaration.columns):
                 declare(tx, self._declaration, rows.columns if rows else None)
             table = self._stored(tx)
-            require_plain(table)
+            kind_of(table).require_writable()
             if force:
                 tx.tally(table).forced = True
             yield tx, table

@@ -1,13 +1,12 @@
-"""A legal erasure, from a table and from everything that the store made of it."""
+"""`purge`: erases rows from a table, from all that derives from it, and from the disk."""
 
 import shutil
 from dataclasses import dataclass
 
-from tablewright.api.declare import require_plain, validate_checks
-from tablewright.corrections import base
+from tablewright.api.declare import validate_checks
 from tablewright.errors import Error, StoreError
-from tablewright.refresh.upkeep import after_purge, before_purge
-from tablewright.storage import erasure, schema
+from tablewright.kinds import derived, master
+from tablewright.kinds.registry import kind_of
 from tablewright.storage.database import Database
 from tablewright.storage.queries import Parameters, predicate
 from tablewright.storage.releases import releases
@@ -26,7 +25,7 @@ _BEYOND_REACH = (
 
 @dataclass(frozen=True)
 class Purge:
-    """`rows` counts the stored rows erased, past ones included.
+    """What a purge did. `rows` counts the stored rows erased, past ones included.
 
     `lost` has each derived table and release that could not be made again without those rows.
     """
@@ -44,24 +43,23 @@ class Purge:
         return f"Erased {self.rows:,} stored rows.{amended}{lost} Not reached:{places}"
 
 
-def purge(db: Database, name: str, where: str, params: Parameters, message: str | None) -> Purge:
+def purge(
+    db: Database, name: str, where: str, params: Parameters, message: str | None, seen: set[str]
+) -> Purge:
     if db.in_transaction:
         raise StoreError(
             "A purge rewrites the store's files, so it cannot be part of a transaction."
         )
     with db.write(message=message) as tx:
-        before_purge(tx)
+        derived.before_erasure(tx)
         readable = _readable_releases(tx)
-        unfinished = None if tx.find(name) else tx.find(base.landing_name(name))
-        if unfinished is None:
+        # A first lift that was interrupted has staged rows, but no table yet.
+        erased = None if tx.find(name) else master.drop_unfinished_lift(tx, name)
+        if erased is None:
             erased = _erase(tx, tx.table(name), where, params)
-        else:
-            # A first lift that was cut short: it can start again from its snapshot.
-            erased = unfinished.head.rows
-            schema.drop_table(tx, unfinished)
-    # The rest is done even when nothing matched, so that repeating a purge finishes one cut short.
+    # Go on even if nothing matched, so that repeating an interrupted purge finishes it.
     try:
-        after_purge(db, name)
+        derived.after_erasure(db, name, seen)
         if (staged := db.location.staging_for(name)).exists():
             shutil.rmtree(staged)
         db.wipe_deleted()
@@ -82,9 +80,9 @@ def _readable_releases(snap: Snapshot) -> set[tuple[str, str]]:
 
 
 def _erase(tx: Transaction, table: StoredTable, where: str, params: Parameters) -> int:
-    require_plain(table)
-    erase = base.purge if table.options.get("corrections") else erasure.erase
-    if erased := erase(tx, table, predicate(tx, table.types, where, params)):
+    kind = kind_of(table)
+    kind.require_writable()
+    if erased := kind.erase(tx, predicate(tx, table.types, where, params)):
         tx.tally(table).forced = True
         # Only the count: the condition would itself identify those erased.
         tx.remarks.append(f"{table.name}: purged {erased} stored rows")

@@ -1,4 +1,4 @@
-"""The reading half of a table handle."""
+"""`TableReader`: reads one table, now or at any version."""
 
 from __future__ import annotations
 
@@ -122,7 +122,7 @@ class TableReader:
         at: Moment | None = None,
         **options: Any,
     ) -> int:
-        """Write a file in the format of its extension, sorted by key; gives the row count."""
+        """Write a file in the format of its extension, sorted by key; return the row count."""
         from tablewright.formats.export import export_rows
 
         with self._database.read() as snap:
@@ -138,7 +138,7 @@ class TableReader:
         whose row changed.
         """
 
-        def listing(snap: Snapshot, table: StoredTable) -> SortedQuery:
+        def query(snap: Snapshot, table: StoredTable) -> SortedQuery:
             first, last = (
                 resolve_version(snap, release=v) if isinstance(v, str) else resolve_version(snap, v)
                 for v in (since, self._pin if until is None else until)
@@ -149,7 +149,7 @@ class TableReader:
                 )
             return history.changes(table, snap.dialect, first or 0, last)
 
-        return self._listed(listing)
+        return self._fetch(query)
 
     def history(
         self,
@@ -160,10 +160,10 @@ class TableReader:
     ) -> pa.Table:
         """Every row the table has had, once, with the versions or releases that have it."""
         if by == "version":
-            return self._listed(lambda snap, t: history.by_version(t, snap.dialect), where, params)
+            return self._fetch(lambda snap, t: history.by_version(t, snap.dialect), where, params)
         if by != "release":
             raise DefinitionError(f"by is 'version' or 'release', not {by!r}.")
-        return self._listed(
+        return self._fetch(
             lambda snap, t: history.by_release(t, snap.dialect, releases(snap)), where, params
         )
 
@@ -205,30 +205,30 @@ class TableReader:
             return rows_sql(table, snap.dialect, version, types), types
         rows = rows_sql(table, snap.dialect, version)
         sql = f"select {', '.join(map(quote, types))} from ({rows}) t"
-        sql += filtered(snap, layout.types, where, params, version)
+        sql += _where(snap, layout.types, where, params, version)
         if ordered and layout.key:
             sql += f" order by {', '.join(f't.{quote(name)}' for name in layout.key)}"
         return sql, types
 
-    def _listed(
+    def _fetch(
         self,
         build: Callable[[Snapshot, StoredTable], SortedQuery],
         where: str | None = None,
         params: Parameters = None,
     ) -> pa.Table:
         with self._database.read() as snap:
-            return fetch_listing(snap, build(snap, self._stored(snap)), where, params)
+            return fetch_sorted(snap, build(snap, self._stored(snap)), where, params)
 
 
-def fetch_listing(
-    snap: Snapshot, listing: SortedQuery, where: str | None = None, params: Parameters = None
+def fetch_sorted(
+    snap: Snapshot, query: SortedQuery, where: str | None = None, params: Parameters = None
 ) -> pa.Table:
-    condition = filtered(snap, listing.columns, where, params, None)
-    sql = f"select * from ({listing.sql}) t{condition} order by {', '.join(listing.order)}"
-    return snap.session.arrow(sql, (), listing.columns)
+    condition = _where(snap, query.columns, where, params, None)
+    sql = f"select * from ({query.sql}) t{condition} order by {', '.join(query.order)}"
+    return snap.session.arrow(sql, (), query.columns)
 
 
-def filtered(
+def _where(
     snap: Snapshot,
     types: dict[str, str],
     where: str | None,

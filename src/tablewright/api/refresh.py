@@ -1,4 +1,4 @@
-"""A refresh, between the mirroring of outside sources and the update of outside sinks."""
+"""`store.refresh`: updates mirrors, then derived tables, then sinks."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _ATTEMPTS = 5
 
 
 def refresh(store: Store, nodes: Sequence[Any], options: dict[str, Any]) -> Refresh:
-    """Without nodes: every stored derived table, and each source and sink the store has met."""
+    """Refresh `nodes`, or else every stored derived table and every declared source and sink."""
     listed = [n for node in nodes for n in (node if isinstance(node, list | tuple) else [node])]
     given = [_declaration(store, node) for node in listed]
     derived = [node for node in given if not isinstance(node, Table)]
@@ -35,9 +35,9 @@ def refresh(store: Store, nodes: Sequence[Any], options: dict[str, Any]) -> Refr
         from tablewright.refresh.refresh import refresh as refresh_derived
 
         if not links:
-            return refresh_derived(store.database, derived, **options)
+            return refresh_derived(store.database, derived, store.refreshed, **options)
         reporting: dict[str, Any] = options | {"raise_errors": False}
-        stages += refresh_derived(store.database, derived, **reporting)
+        stages += refresh_derived(store.database, derived, store.refreshed, **reporting)
     stages += [_publish(store, node) for node in links if node.sink]
     errors = [stage.error for stage in stages if stage.error]
     if errors and options.get("raise_errors", True):
@@ -51,7 +51,7 @@ def sink_name(table: str) -> str:
 
 
 def _declaration(store: Store, node: Any) -> Any:
-    """A name or a handle stands for the declaration that linked it, if any did."""
+    """Look up the declaration for a name or a handle, if it has a source or a sink."""
     if isinstance(node, Table) or callable(node):
         return node
     return store.linked.get(fold(table_name(node)), node)
@@ -97,7 +97,7 @@ def _publish(store: Store, node: Any) -> StageRefresh:
 
 
 def _attempt(name: str, work: Callable[[], StageRefresh]) -> StageRefresh:
-    """Start over when another writer got there first. Any other failure is this stage's alone."""
+    """Retry after a conflict with another writer. Report any other failure in the result."""
     from tablewright.formats.delta import Conflict
 
     try:

@@ -1,4 +1,4 @@
-"""The store."""
+"""`Store` and `tw.open`: the public entry to a store's tables, versions and maintenance."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from tablewright.declarations.names import fold, table_name
 from tablewright.declarations.table import Table
 from tablewright.engines.location import Location
 from tablewright.errors import DefinitionError, StoreError
+from tablewright.kinds.registry import kind_of
 from tablewright.storage.commits import Commit, read_log
 from tablewright.storage.database import LINGER_SECONDS, LOCK_TIMEOUT_SECONDS, Database
 from tablewright.storage.releases import (
@@ -44,10 +45,12 @@ class Store:
     def __init__(self, url: Address, **options: Any) -> None:
         self.database = Database(url, **options)
         self.location = self.database.location
-        # Told the table, the method and the result of each write through a handle.
+        # Called with the table, the method and the result of each write through a handle.
         self.on_write: Callable[[str, str, Write], None] | None = None
         # Tables with an outside source or sink, whose addresses are never stored.
         self.linked: dict[str, Table] = {}
+        # The derived tables that this object has refreshed. A first report says where one began.
+        self.refreshed: set[str] = set()
 
     def table(self, table: Any, **keywords: Any) -> TableHandle:
         """A handle on a table, by name or declaration. Keywords are those of `tw.Table`.
@@ -158,10 +161,8 @@ class Store:
 
     def drop(self, table: Any) -> None:
         """Remove a table with all its history. Refused if a release or another table needs it."""
-        from tablewright.api.drop import drop
-
         with self.database.write() as tx:
-            drop(tx, tx.table(table))
+            kind_of(tx.table(table)).drop(tx)
 
     def prune(self, keep: str | timedelta) -> int:
         """Drop past rows that no release, running pipeline or version within `keep` can see."""
@@ -177,12 +178,12 @@ class Store:
 
     def check(self) -> None:
         """Raise `StoreError` unless history is sound and derived tables equal their queries."""
-        from tablewright.corrections import invariants as corrected
-        from tablewright.refresh import upkeep as derived
         from tablewright.storage.invariants import broken_invariants
 
         with self.database.read() as snap:
-            problems = [*broken_invariants(snap), *corrected.verify(snap), *derived.verify(snap)]
+            problems = list(broken_invariants(snap))
+            for table in snap.tables():
+                problems += kind_of(table).verify()
         if problems:
             raise StoreError("\n  ".join([f"{self.location.display} is damaged:", *problems]))
 
@@ -218,12 +219,12 @@ class Store:
             return snap.notes(space)
 
     def set_notes(self, space: str, notes: Mapping[str, str | None]) -> None:
-        """Keep bookkeeping atomically with the open transaction's writes; None removes a note."""
+        """Store notes atomically with the open transaction's writes; None removes a note."""
         with self.database.write() as tx:
             tx.set_notes(space, notes)
 
     def close(self) -> None:
-        """Let go of the file or the connections now. Using the store again reopens it."""
+        """Close the file or the connections now. Using the store again reopens it."""
         self.database.close()
 
     def __enter__(self) -> Self:

@@ -15,6 +15,7 @@ from tablewright.declarations.table import Table
 from tablewright.engines.base import Relation
 from tablewright.errors import DefinitionError
 from tablewright.storage import schema
+from tablewright.storage.reads import added_at, removed_at
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
@@ -24,37 +25,26 @@ def base_name(name: str) -> str:
     return f"{name} (base)"
 
 
-def landing_name(name: str) -> str:
-    """The hidden table in which a base's next rows may wait, which a purge must reach too."""
-    return f"{name} (lift)"
-
-
 def is_enabled(snap: Snapshot, table: StoredTable) -> bool:
     return snap.find(base_name(table.name)) is not None
 
 
 def base_of(snap: Snapshot, table: StoredTable) -> StoredTable:
-    """The base, under the table's `tolerance`."""
+    """The table's base, with the table's `tolerance`."""
     base = snap.table(base_name(table.name))
     options = base.options | {"tolerance": table.options.get("tolerance")}
     return dataclasses.replace(base, options=options)
 
 
 def enable(tx: Transaction, table: StoredTable) -> None:
-    """Give a table its base, with the rows that it has now, and its ledger."""
+    """Create a table's base, with its present rows, and the tables that log its corrections."""
     table = tx.table(table.name)
     if is_enabled(tx, table):
         return
     _require_key(table)
-    state = tx.entry("store")
-    tx.set_entry("store", state | {"next_table": state["next_table"] + 1})
-    # At earlier versions the table itself was its base.
-    name, options = base_name(table.name), {"since": tx.next_version}
-    base = StoredTable(
-        state["next_table"], name, "base", True, table.layouts, options, {}, 0, (), 0, tx
-    )
-    schema.create_physically(tx, base)
-    base = tx.save(base)
+    # Before the version `since`, writes went to the table itself.
+    options = {"since": tx.next_version}
+    base = schema.add_table(tx, base_name(table.name), "base", True, table.layouts, options)
     if table.head.rows:
         tx.append(base, f"select {_stored(table)} from {table.current}")
     shapes = (ledgers.proposal_columns(table), ledgers.DECISION_COLUMNS, ledgers.STALE_COLUMNS)
@@ -84,31 +74,22 @@ def base_changed(tx: Transaction, table: StoredTable) -> None:
     publish(tx, ledger, base, resolve_in(base, corrections, involved))
 
 
-def purge(tx: Transaction, table: StoredTable, where: str) -> int:
-    """Erase rows from the table, its base and its ledger; give the number of stored rows."""
-    from tablewright.corrections.purging import erase_everywhere
-
-    if (landing := tx.find(landing_name(table.name))) is not None:
-        schema.drop_table(tx, landing)
-    return erase_everywhere(tx, table, base_of(tx, table), where)
-
-
 def _touched_keys(tx: Transaction, base: StoredTable, table: StoredTable) -> Relation:
-    """The visible table counts too: the base forgets a row that came and went in one commit."""
+    """The keys that this transaction changed.
+
+    The visible table is searched too: the base forgets a row added and removed in one commit.
+    """
     keys, version = ", ".join(column.physical for column in base.key_columns), tx.next_version
-    parts = [
-        f"select {keys} from {base.current} where valid_from = {version}",
-        f"select {keys} from {base.past} where valid_to = {version}",
-    ]
+    parts = [added_at(base, keys, version), removed_at(base, keys, version)]
     if tx.tally(table).rows_in:
-        parts.append(f"select {keys} from {table.current} where valid_from = {version}")
+        parts.append(added_at(table, keys, version))
     return tx.session.temp(" union ".join(parts))
 
 
 def _corrections_on(
     ledger: CorrectionLog, touched: Relation | None
 ) -> tuple[list[Standing], list[Key]]:
-    """As `affecting`, for keys that stay in the engine; None stands for all."""
+    """Like `affecting`, for a relation of keys. None stands for all keys."""
     if touched is None:
         corrections = ledger.standing()
         groups = Identities(corrections).groups(correction.key for correction in corrections)
@@ -140,7 +121,7 @@ def _copy_uncorrected(
     touched: Relation | None,
     corrected: list[Key],
 ) -> None:
-    """These rows changed exactly as the base's did, so nothing needs comparing."""
+    """Copy the touched rows that have no corrections. They need no comparison."""
     key, conditions = table.key_columns, ["true"]
     if corrected:
         conditions.append(f"not {among(key, stage_keys(tx.session, key, corrected).sql)}")

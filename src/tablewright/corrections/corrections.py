@@ -59,8 +59,9 @@ class Proposals:
 
 
 class Corrections:
-    """A key is a dict by column, or a bare value for a key of one column.
+    """Proposes, decides and lists the corrections of one table.
 
+    A key is a dict by column, or a bare value for a key of one column.
     No error raised here repeats a key or a value.
     """
 
@@ -213,7 +214,7 @@ class Corrections:
     @discreet
     def explain(self, key: Any, variable: str, *, alt_key: str | None = None) -> pa.Table:
         """One cell's base values, proposals and decisions in order, ending with what is shown."""
-        from tablewright.corrections.explain import story
+        from tablewright.corrections.explain import cell_history
 
         with self._refusing(), self._db.read() as snap:
             table = self._table(snap)
@@ -224,7 +225,7 @@ class Corrections:
                 raise Refused(f"{len(found.keys) or 'no'} rows have that {', '.join(by_columns)}")
             [shown] = found.keys
             origin = proposals.base_keys(table, [shown]).get(shown, shown)
-            return story(table, origin, column, found.cell(0, column.name))
+            return cell_history(table, origin, column, found.cell(0, column.name))
 
     def _table(self, snap: Snapshot) -> StoredTable:
         table = snap.table(self.name)

@@ -1,4 +1,4 @@
-"""Decisions on corrections. Each one commits together with its effect on the table."""
+"""Records a decision on corrections, in one commit with its effect on the table."""
 
 import dataclasses
 from collections import Counter
@@ -24,7 +24,7 @@ _ABOUT_DECIDING = ["correction_id", "proposed_by", "proposed_user", "_tw_decisio
 
 @dataclass(frozen=True)
 class Decided:
-    """`ids` got the decision; those that already had it are left out.
+    """What a decision did. `ids` leaves out the corrections that already had that decision.
 
     `stale` gives the reason for each correction of the same rows that does not apply now.
     """
@@ -45,7 +45,7 @@ def decide(
     *,
     restricted: bool = True,
 ) -> Decided:
-    """Everything is checked before anything is written. `restricted` applies `deciders`."""
+    """Check a decision, then record and apply it. `restricted` enforces the table's `deciders`."""
     ledger, user = CorrectionLog(table), tx.session.current_user()
     rows = ledger.read(ledger.has_id_in(ids))
     records = {r["correction_id"]: r for r in rows.select(_ABOUT_DECIDING).to_pylist()}
@@ -72,9 +72,9 @@ def decide(
     keys = [key for c in decided.values() for key in (c.key, c.value) if isinstance(key, tuple)]
     standing, involved = affecting(ledger, keys)
     standing = [correction for correction in standing if correction.id not in decided]
-    stands = decision in ("accept", "bake")
+    in_force = decision in ("accept", "bake")
     base = base_of(tx, table)
-    parts = list(resolve_in(base, [*standing, *(decided.values() if stands else ())], involved))
+    parts = list(resolve_in(base, [*standing, *(decided.values() if in_force else ())], involved))
     for part in parts if decision == "accept" else ():
         _refuse_conflicts(part, decided)
     if decision == "accept":
@@ -84,7 +84,7 @@ def decide(
     entry |= {"decided_user": user, "decided_at": datetime.now(UTC).isoformat()}
     ledgers.append(tx, ledger.decisions, [entry | {"correction_id": str(n)} for n in changing])
     rows_changing = _surely_changed(parts, decided) if decision == "accept" else set()
-    publish(tx, ledger, base, parts, () if stands else changing, rows_changing)
+    publish(tx, ledger, base, parts, () if in_force else changing, rows_changing)
     stale = {number: why for part in parts for number, why in part.resolution.stale.items()}
     return Decided(tx.next_version, decision, tuple(changing), dict(sorted(stale.items())))
 
@@ -103,7 +103,7 @@ def _surely_changed(parts: Sequence[Resolved], accepted: dict[int, Standing]) ->
 def _refuse_shared_alt_keys(
     table: StoredTable, base: StoredTable, parts: Sequence[Resolved], accepted: dict[int, Standing]
 ) -> None:
-    """No correction may give its row the alternate key that another row is to show."""
+    """Raise if a correction would give two rows the same alternate key."""
     for name, columns in ledgers.alt_keys(table).items():
         names = [column.name for column in columns]
         changed = {
@@ -140,7 +140,7 @@ def _refuse_shared_alt_keys(
 
 
 def _refuse_conflicts(part: Resolved, accepted: dict[int, Standing]) -> None:
-    """A correction that the base has outdated goes stale; one that another blocks is refused."""
+    """Raise if a correction conflicts with another. A changed base only makes it stale."""
     resolution = part.resolution
     in_force: dict[tuple[Key | None, str | None], int] = {}
     earlier: list[Standing] = []

@@ -1,4 +1,4 @@
-"""One cell's whole story: its values in the base, its corrections, and what the table shows."""
+"""Explains one cell: its values in the base, its corrections, and what the table shows."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ from tablewright.corrections.resolution import Identities
 from tablewright.corrections.values import Key, Text, spelled
 from tablewright.engines.types import arrow_schema
 from tablewright.storage.catalog import COMMITS
+from tablewright.storage.reads import versioned_rows
 from tablewright.storage.tables import Column, StoredTable
 
 _COLUMNS = {
@@ -30,7 +31,7 @@ _COLUMNS = {
 Event = dict[str, Any]
 
 
-def story(table: StoredTable, origin: Key, column: Column, shown: Text) -> pa.Table:
+def cell_history(table: StoredTable, origin: Key, column: Column, shown: Text) -> pa.Table:
     """Events in order: `base`, `proposed`, each decision, then `stale` entries and `shown`."""
     session, ledger = table.snapshot.session, CorrectionLog(table)
     [keys] = Identities(ledger.standing("variable is null")).groups([origin])
@@ -55,24 +56,21 @@ def _records(table: StoredTable, where: str) -> list[Event]:
     session = table.snapshot.session
     named = ", ".join(f"{c.physical} as {session.dialect.quote(c.name)}" for c in table.columns)
     rows = session.arrow(
-        f"select * from (select {named}, valid_from as _tw_version from {table.current}) q "
-        f"where {where} order by 1",
+        f"select * from {versioned_rows(table, named)} q where {where} order by 1",
         columns=table.types | {"_tw_version": "bigint"},
     )
     return [record | {"version": record["_tw_version"]} for record in rows.to_pylist()]
 
 
 def _base_values(table: StoredTable, keys: str, column: Column) -> list[Event]:
-    """Each value that the base has held, from the commit that brought it."""
+    """Each value that the base has held, with the commit that wrote it."""
     base = base_of(table.snapshot, table)
-    images = " union all ".join(
-        f"select {column.physical} as held, valid_from from {relation} t "
-        f"where {among(base.key_columns, keys)}"
-        for relation in (base.past, base.current)
-    )
+    stored = ", ".join(c.physical for c in (*base.key_columns, column))
     rows = table.snapshot.session.arrow(
-        f"select held, valid_from, c.time, c.author from ({images}) q "
-        f"left join {COMMITS} c on c.version = q.valid_from order by valid_from",
+        f"select t.{column.physical}, t._tw_version, c.time, c.author "
+        f"from {versioned_rows(base, stored, past=True)} t "
+        f"left join {COMMITS} c on c.version = t._tw_version "
+        f"where {among(base.key_columns, keys)} order by t._tw_version",
         columns={"value": column.type, "version": "bigint", "time": "timestamptz", "user": "text"},
     )
     events: list[Event] = []

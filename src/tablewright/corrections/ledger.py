@@ -1,4 +1,4 @@
-"""The tables that record a table's corrections, the decisions on them, and the stale ones."""
+"""The log of a table's corrections: three tables, of proposals, decisions and stale ones."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -48,7 +48,7 @@ _OWN = {"correction_id": "bigint"} | PROPOSAL_COLUMNS
 
 
 def stored_name(column: str) -> str:
-    """The name of a key column among the proposals' own columns, which it may not shadow."""
+    """A key column's name in the proposals table, prefixed if one of its own columns has it."""
     bare = fold(column)
     while bare.startswith("key_"):
         bare = bare.removeprefix("key_")
@@ -80,7 +80,7 @@ def proposal_columns(table: StoredTable) -> dict[str, str]:
 
 
 class CorrectionLog:
-    """The three tables within one snapshot."""
+    """Reads the log of one table, within one snapshot."""
 
     def __init__(self, table: StoredTable) -> None:
         self.table, self._snap = table, table.snapshot
@@ -131,7 +131,7 @@ class CorrectionLog:
         return f"{column} in (select id from {staged.sql} s)"
 
     def as_standing(self, rows: pa.Table) -> list[Standing]:
-        """Rows of `read`, with values spelled for the types that the columns have now."""
+        """Rows of `read`, with values written for the types that the columns have now."""
         keys = keys_of(rows, [stored_name(name) for name in self.table.key])
         needed = ("correction_id", "variable", "variable_id", "prior", "value", "prior_known")
         records = rows.select([*needed, "_tw_decision"]).to_pylist()
@@ -208,7 +208,7 @@ def staged_records(table: StoredTable, records: Sequence[Mapping[str, Text]]) ->
 
 
 def follow_keys(tx: Transaction, table: StoredTable, before: Layout) -> None:
-    """Keep the proposals' key columns in step with the table's names and types."""
+    """Rename and retype the key columns in the proposals table, as the table's have been."""
     proposals = CorrectionLog(table).proposals
     now = {column.id: column for column in table.columns}
     carried = {}
@@ -228,7 +228,7 @@ def follow_keys(tx: Transaction, table: StoredTable, before: Layout) -> None:
     types, arrays = {}, []
     for name, (old_name, type_name) in carried.items():
         if name.endswith(AS_RECORDED) and name.removesuffix(AS_RECORDED) in proposals.types:
-            continue  # made anew with its column
+            continue  # rebuilt with its column
         cells = _as_recorded(rows, old_name) if old_name else [None] * rows.num_rows
         fitted = [
             c if isinstance(c, str) else None for c in respell(cells, [type_name] * len(cells))
@@ -247,7 +247,7 @@ def follow_keys(tx: Transaction, table: StoredTable, before: Layout) -> None:
 
 
 def naming_texts(rows: pa.Table) -> list[set[Text]]:
-    """For each row of `Ledger.read`, the values of all its keys, present and former."""
+    """For each row of `CorrectionLog.read`, the values of all its keys, present and former."""
     others = (*_OWN, "_tw_decision", "_tw_order")
     return [
         set(cells) for cells in keys_of(rows, [n for n in rows.column_names if n not in others])

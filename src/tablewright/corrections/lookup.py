@@ -1,4 +1,4 @@
-"""A few columns of the rows that have given values, fetched in one query."""
+"""Fetches a few columns of the rows with given keys, in one query."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ CELLS_AT_ONCE = 4_000_000
 
 
 class RowLookup:
-    """`positions` gives, for each of `addresses` that occurs, the rows that have it."""
+    """The rows whose `by` columns match `addresses`. `positions` lists each address's rows."""
 
     def __init__(
         self,
@@ -74,7 +74,7 @@ def among(columns: Sequence[Column], keys: str) -> str:
 def in_batches(
     items: Iterable[T], columns_of: Callable[[T], Collection[str]]
 ) -> Iterator[tuple[list[T], list[str]]]:
-    """Items about the same columns together, so that no lookup is both long and wide."""
+    """Batch together items that need the same columns, so that no lookup is long and wide."""
     batch: list[T] = []
     columns: set[str] = set()
     for item in sorted(items, key=lambda item: sorted(columns_of(item))):

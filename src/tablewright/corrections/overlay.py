@@ -21,7 +21,7 @@ from tablewright.storage.transaction import Transaction
 
 @dataclass(frozen=True)
 class Resolved:
-    """The outcome for some keys, which no correction links to any other key."""
+    """The resolution for a group of keys that no correction links to any key outside it."""
 
     keys: list[Key]
     corrections: list[Standing]
@@ -35,7 +35,7 @@ class Resolved:
 
 
 def affecting(ledger: CorrectionLog, keys: Iterable[Key]) -> tuple[list[Standing], list[Key]]:
-    """The standing corrections that bear on these keys, and every key that they involve."""
+    """The corrections in force on these keys, and every key that they involve."""
     groups = Identities(ledger.standing("variable is null")).groups(keys)
     involved = [key for group in groups for key in group]
     if not involved or not ledger.decisions.head.rows:
@@ -78,11 +78,11 @@ def publish(
     withdrawn: Sequence[int] = (),
     changing: Set[Key] = frozenset(),
 ) -> None:
-    """Write resolved rows and their stale entries. `withdrawn` corrections no longer stand.
+    """Write resolved rows and their stale entries. `withdrawn` ones are no longer in force.
 
     Rows known to be `changing` need no comparison, which on a wide table is half the work.
     """
-    # A correction counts however small it is.
+    # Leave out the tolerance: even the smallest correction must be written.
     table = dataclasses.replace(ledger.table, options={})
     judged, stale = list(withdrawn), []
     for part in parts:

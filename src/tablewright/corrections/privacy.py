@@ -1,4 +1,4 @@
-"""Keeps keys and values from travelling with an error."""
+"""Keeps keys and values out of the errors that corrections and masters raise."""
 
 import functools
 from collections.abc import Callable
@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 def discreet(method: Callable[P, T]) -> Callable[P, T]:
-    """Cut errors loose from the library errors behind them, which may quote a cell.
+    """Remove the cause and context of our errors, since a library's error may quote a cell.
 
     `raise ... from None` only hides those from a traceback; an error tracker still finds them.
     """

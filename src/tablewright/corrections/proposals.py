@@ -46,7 +46,7 @@ Record = dict[str, Text]
 
 
 def fingerprint(*parts: object) -> str:
-    """Recognises what was already recorded, when a file or a program is read again."""
+    """A hash that identifies a proposal, so that reading a file again adds nothing."""
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
@@ -76,7 +76,7 @@ def correctable(table: StoredTable, variable: object) -> Column:
 
 
 def addressing(table: StoredTable, given: Sequence[str], alt_key: str | None) -> tuple[Column, ...]:
-    """The key that the `given` column names complete: the named one, the primary, or another."""
+    """Choose the key whose columns are all `given`: `alt_key`, else the primary or any other."""
     keys: dict[str | None, tuple[Column, ...]] = {None: table.key_columns}
     keys.update(ledgers.alt_keys(table).items())
     listed = " or ".join(
@@ -120,7 +120,7 @@ def check(table: StoredTable, drafts: Sequence[Draft]) -> list[Record | Refused]
 def locate(
     table: StoredTable, drafts: Sequence[Draft], rows: StoredTable | None = None
 ) -> Iterator[tuple[int, RowLookup, list[int]]]:
-    """Each draft's place in the list, and the rows that it names: the table's, or `rows`'."""
+    """Yield each draft's index, a lookup in `rows` or the table, and its rows' positions there."""
     naming = [column.name for column in ledgers.naming_columns(table)]
     ways = defaultdict(list)
     for at, draft in enumerate(drafts):
@@ -164,7 +164,7 @@ def record_of(table: StoredTable, draft: Draft, lookup: RowLookup, position: int
 
 
 def record(tx: Transaction, table: StoredTable, records: Sequence[Record]) -> range:
-    """Append checked proposals, and give their ids."""
+    """Append checked proposals, and return their ids."""
     ledgers.follow_keys(tx, table, table.layout)
     user = tx.session.current_user()
     stamp = {"proposed_user": user, "proposed_at": datetime.now(UTC).isoformat()}

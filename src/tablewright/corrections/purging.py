@@ -1,4 +1,4 @@
-"""A purge of a corrected table, whose rows are in its base and its ledger too, under any key."""
+"""Erases rows from a corrected table, its base and its corrections, under any key they had."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -11,11 +11,13 @@ from tablewright.corrections.overlay import publish, resolve_in
 from tablewright.corrections.resolution import Identities, Standing
 from tablewright.corrections.values import Key, Text, keys_of
 from tablewright.storage import erasure, writes
+from tablewright.storage.reads import added_without_match
 from tablewright.storage.tables import Column, StoredTable
 from tablewright.storage.transaction import Transaction
 
 
 def erase_everywhere(tx: Transaction, table: StoredTable, base: StoredTable, where: str) -> int:
+    """Erase the matching rows and their corrections. Return the number of stored rows."""
     ledger = CorrectionLog(table)
     recorded = ledger.read("true")
     proposed = ledger.as_standing(recorded)
@@ -23,7 +25,7 @@ def erase_everywhere(tx: Transaction, table: StoredTable, base: StoredTable, whe
     renames = [c for c in standing if c.variable is None]
     parts = list(resolve_in(base, renames))
     moved = {key for part in parts for key in part.resolution.shown_keys}
-    # A new key that collides is another row's, and that row must stay.
+    # A new key that collides belongs to another row, which must not be erased.
     stale = {number: why for part in parts for number, why in part.resolution.stale.items()}
     held = {key for part in parts for key in part.base.keys}
     same_row = Identities(
@@ -32,27 +34,29 @@ def erase_everywhere(tx: Transaction, table: StoredTable, base: StoredTable, whe
         if stale.get(c.id) != "key_collision" and not (c.key in held and c.value in held)
     )
 
-    shown, in_base = (_Census(tx, each, each.key_columns) for each in (table, base))
-    former = [_Census(tx, base, key) for key in _former_keys(base)]
+    shown, in_base = (_KeyCounts(tx, each, each.key_columns) for each in (table, base))
+    former = [_KeyCounts(tx, base, key) for key in _former_keys(base)]
     shown_count, base_count = (erasure.erase(tx, each, where) for each in (table, base))
     if not shown_count and not base_count:
         return 0
     (shown_hit, shown_gone), (base_hit, base_gone) = shown.losses(), in_base.losses()
-    # A re-keyed row's last image under its old key is an earlier row, which condemns no key.
-    doomed = {key for group in same_row.groups(base_gone | (shown_gone - moved)) for key in group}
+    # A row that got a new key left an old row behind. Erasing that does not erase the key.
+    erased_keys = {
+        key for group in same_row.groups(base_gone | (shown_gone - moved)) for key in group
+    }
     hit = {key for group in same_row.groups(shown_hit | base_hit) for key in group}
-    shown_count += _erase_aliases(tx, table, base, [c for c in proposed if c.key in doomed])
-    shown_count += _erase_keys(tx, table, doomed)
-    base_count += _erase_keys(tx, base, doomed)
+    shown_count += _erase_aliases(tx, table, base, [c for c in proposed if c.key in erased_keys])
+    shown_count += _erase_keys(tx, table, erased_keys)
+    base_count += _erase_keys(tx, base, erased_keys)
 
-    # Of a row that stays, only corrections in effect do: the others may quote what was erased.
+    # A row that stays keeps only its applied corrections: the others may quote what was erased.
     applied = {c.id for c in standing if not c.baked} - ledger.stale_reasons().keys()
     once_named = _naming_any(recorded, (key for each in former for key in each.losses()[0]))
     ids = [
         c.id
         for c in proposed
-        if c.key in doomed
-        or ((c.key in hit or c.value in doomed or c.id in once_named) and c.id not in applied)
+        if c.key in erased_keys
+        or ((c.key in hit or c.value in erased_keys or c.id in once_named) and c.id not in applied)
     ]
     theirs = ledger.has_id_in(ids)
     for records in (ledger.proposals, ledger.decisions, ledger.stale):
@@ -65,8 +69,8 @@ def erase_everywhere(tx: Transaction, table: StoredTable, base: StoredTable, whe
     return max(shown_count, base_count)
 
 
-class _Census:
-    """How many stored rows each value of a key has, before an erasure."""
+class _KeyCounts:
+    """Counts the stored rows of each key before an erasure, to find out what it removed."""
 
     def __init__(self, tx: Transaction, table: StoredTable, key: Sequence[Column]) -> None:
         self._session = tx.session
@@ -101,7 +105,7 @@ def _former_keys(table: StoredTable) -> list[list[Column]]:
 
 
 def _naming_any(recorded: pa.Table, keys: Iterable[Key]) -> set[int]:
-    """The corrections that hold all the parts of one of these keys, under whatever names."""
+    """The ids of corrections that contain every part of one of these keys, in any columns."""
     by_first: defaultdict[Text, list[Key]] = defaultdict(list)
     for key in keys:
         by_first[key[0]].append(key)
@@ -124,15 +128,11 @@ def _erase_keys(tx: Transaction, table: StoredTable, keys: Collection[Key]) -> i
 def _erase_aliases(
     tx: Transaction, table: StoredTable, base: StoredTable, corrections: list[Standing]
 ) -> int:
-    """Rows once shown under a proposed key, at a time when the base had no row with that key."""
+    """Erase past rows that were shown under a corrected key which the base then lacked."""
     key = table.key_columns
     aliases = {c.value for c in corrections if isinstance(c.value, tuple)}
-    equal = " and ".join(f"b.{column.physical} = t.{column.physical}" for column in key)
-    then = f"{equal} and b.valid_from <= t.valid_from"
     borrowed = (
         f"{among(key, stage_keys(tx.session, key, aliases).sql)} "
-        f"and t.valid_from >= {base.options['since']} "
-        f"and not exists (select 1 from {base.current} b where {then}) "
-        f"and not exists (select 1 from {base.past} b where {then} and b.valid_to > t.valid_from)"
+        f"and {added_without_match(base, key, base.options['since'])}"
     )
     return erasure.erase_rows(tx, table, "false", borrowed)

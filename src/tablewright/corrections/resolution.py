@@ -1,4 +1,4 @@
-"""Which corrections apply to a set of base rows, and why the others do not. No storage here.
+"""Works out which corrections apply to a set of base rows, and why the others do not.
 
 A correction names its row by the key that the base gave it. An identity correction is a
 correction of that row's key, so it chains and goes stale as a cell's corrections do.
@@ -29,7 +29,7 @@ class Standing:
 
 @dataclass
 class Resolution:
-    """Rows are named by their key in the base."""
+    """What the corrections change, and which are stale. Rows are named by their base key."""
 
     shown_keys: dict[Key, Key] = field(default_factory=dict)
     cells: dict[Key, dict[str, Text]] = field(default_factory=dict)
@@ -137,7 +137,7 @@ def _why_not(correction: Standing, shown: Value) -> str | None:
 
 
 def collides(identity: Standing, earlier: Sequence[Standing], base: Collection[Key]) -> bool:
-    """Whether the new key is another row's, in the base or through a standing correction.
+    """Whether the new key is another row's, in the base or through a correction in force.
 
     A key that a correction has freed stays taken. Were it reused, then after a rebuild nothing
     could tell which of the two rows the older corrections under it meant.

@@ -1,4 +1,4 @@
-"""Cell values as the text in which corrections are stored and compared.
+"""Converts cell values to and from the text in which corrections are stored and compared.
 
 Text outlives a change of the column's type, and within one type each value has one spelling.
 """
@@ -25,7 +25,7 @@ class Refused(Exception):
 
 
 class Misfit(enum.Enum):
-    """Stands for text that is no value of the type asked for."""
+    """Marks text that cannot be converted to the type asked for."""
 
     MISFIT = enum.auto()
 
@@ -39,12 +39,12 @@ def spelled(values: pa.Array | pa.ChunkedArray) -> list[Text]:
 
 
 def typed(cells: Sequence[Text], type_name: str) -> pa.Array:
-    """The values behind texts that `spelled` gave for this type."""
+    """Convert stored texts back to values of this type."""
     return convert(texts(cells), type_name)
 
 
 def spell_value(value: Any, type_name: str, what: str) -> Text:
-    """One Python value, if it fits the type exactly."""
+    """Convert one Python value to text. Refuse it unless it fits the type exactly."""
     try:
         [text] = spelled(to_type([value], type_name, what=what, private=True))
     except DataError as error:
@@ -57,7 +57,7 @@ def spell_value(value: Any, type_name: str, what: str) -> Text:
 def respell(
     cells: Sequence[Text], type_names: Sequence[str], notation: Notation = PLAIN
 ) -> list[Text | Misfit]:
-    """Each text in the spelling of its own type."""
+    """Rewrite each text in the canonical form of its type."""
     positions = defaultdict(list)
     for position, type_name in enumerate(type_names):
         positions[type_name].append(position)

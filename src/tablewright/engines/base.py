@@ -169,6 +169,7 @@ class Session(ABC):
         return None
 
     def set_limits(self, limits: Limits) -> None:
+        """Needed only where `limits` returns some."""
         raise NotImplementedError
 
     def _temp_name(self) -> str:
@@ -212,4 +213,5 @@ class Engine(ABC):
     def close(self) -> None: ...
 
     def copy_file(self, path: Path) -> None:
+        """Copy the store's file, with no writer at work. Needed only where `is_file` is set."""
         raise NotImplementedError

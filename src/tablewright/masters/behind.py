@@ -1,4 +1,4 @@
-"""How many of a parent's corrections a lifted child has not seen."""
+"""Counts the corrections of a parent master that a child's build does not include."""
 
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from tablewright.corrections.base import base_of, is_enabled
 from tablewright.corrections.ledger import CorrectionLog
 from tablewright.corrections.overlay import resolve_in
+from tablewright.kinds.master import PARITY_KIND, PARITY_SUFFIX
 from tablewright.masters import records
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
@@ -23,9 +24,9 @@ def corrections_behind(snap: Snapshot) -> list[Behind]:
     """One entry for each lifted master whose parent takes corrections in this store."""
     found = []
     for table in snap.tables():
-        if table.kind != records.KIND:
+        if table.kind != PARITY_KIND:
             continue
-        child = table.name.removesuffix(records.SUFFIX)
+        child = table.name.removesuffix(PARITY_SUFFIX)
         last = records.lifts(snap, child)[-1]
         parent = last["parent"] and snap.find(last["parent"])
         if parent and is_enabled(snap, parent):
@@ -35,7 +36,7 @@ def corrections_behind(snap: Snapshot) -> list[Behind]:
 
 
 def _version_read(snap: Snapshot, parent: StoredTable, child: records.Record) -> int | None:
-    """When the parent's base was the build that the child read, if that was ever lifted."""
+    """The version at which the parent held the build that the child read, if it ever did."""
     base = base_of(snap, parent)
     versions = [
         lift["version"]
@@ -48,7 +49,7 @@ def _version_read(snap: Snapshot, parent: StoredTable, child: records.Record) ->
 
 
 def _unseen(parent: StoredTable, version: int | None) -> int:
-    """The corrections in effect whose values the base lacked then, or failing that lacks now."""
+    """Count the applied corrections that the base lacked at `version`, or lacks now if None."""
     base, standing = base_of(parent.snapshot, parent), CorrectionLog(parent).standing()
     stale = {
         n: why for part in resolve_in(base, standing) for n, why in part.resolution.stale.items()

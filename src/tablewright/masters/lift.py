@@ -36,7 +36,7 @@ from tablewright.storage.writes import Write
 
 @dataclass(frozen=True)
 class Lift:
-    """`verdict` is `pass`, or None for a dry run. A lift that fails parity raises instead."""
+    """What a lift did. `verdict` is `pass`, or None for a dry run; a failed parity raises."""
 
     table: str
     dry_run: bool
@@ -49,7 +49,7 @@ class Lift:
     resumed_row_groups: int = 0
 
 
-def rehearse(config: MasterConfig, parquet: Path, dialect: str, progress: Progress) -> Lift:
+def dry_run(config: MasterConfig, parquet: Path, dialect: str, progress: Progress) -> Lift:
     spelling = dialect_named(dialect)
     frozen, declaration = _verified(config, parquet, progress)
     path = parquet.with_suffix(f".{spelling.name}.sql")
@@ -72,21 +72,21 @@ def lift(
             _set_options(tx, table, declaration)
             return dataclasses.replace(passed, write=Write(table.head.version, 0, 0, 0))
     seed = int(digest[:8], 16)
-    with pq.ParquetFile(parquet) as file, closing(FrugalDatabase(db, _row_bytes(file))) as frugal:
-        landing = Landing(frugal, name, file, frozen.types, digest)
+    with pq.ParquetFile(parquet) as file, closing(FrugalDatabase(db, _row_bytes(file))) as limited:
+        staging = Landing(limited, name, file, frozen.types, digest)
         try:
-            resumed = landing.load(progress)
-            cells = prove(landing, seed, progress)
+            resumed = staging.load(progress)
+            cells = prove(staging, seed, progress)
         except (Mismatch, DataError) as error:
-            with frugal.write() as tx:
-                landing.discard(tx)
+            with limited.write() as tx:
+                staging.discard(tx)
             cause = f"parity failed: {error}." if isinstance(error, Mismatch) else str(error)
             raise MasterError(f"{name} was not published: {cause}") from None
         pa.default_memory_pool().release_unused()
         progress("Publishing", 0, 1)
-        with frugal.write(f"Lift {frozen.meta['source']['file']}") as tx:
+        with limited.write(f"Lift {frozen.meta['source']['file']}") as tx:
             _require_successor(tx, name, frozen, allow_older)
-            write, made_stale = _publish(tx, declaration, landing)
+            write, made_stale = _publish(tx, declaration, staging)
             records.add(tx, name, _record(frozen, tx.next_version, seed, cells))
         progress("Publishing", 1, 1)
     return dataclasses.replace(
@@ -103,7 +103,7 @@ def _row_bytes(file: pq.ParquetFile) -> int:
 
 
 def _verified(config: MasterConfig, parquet: Path, progress: Progress) -> tuple[Frozen, Table]:
-    """The snapshot, if it is unaltered and its keys hold, and the table that it makes."""
+    """Check the snapshot's checksum and keys. Return it, and the declaration of its table."""
     frozen = Frozen.open(parquet)
     if fold(frozen.meta["master"]) != fold(config.name):
         raise MasterError(f"{parquet} is a snapshot of {frozen.meta['master']}, not {config.name}.")
@@ -165,17 +165,17 @@ def _already_holding(snap: Snapshot, declaration: Table, frozen: Frozen) -> Stor
     return table if same and base_of(snap, table).head.version <= last["version"] else None
 
 
-def _publish(tx: Transaction, declaration: Table, landing: Landing) -> tuple[Write, int]:
+def _publish(tx: Transaction, declaration: Table, staging: Landing) -> tuple[Write, int]:
     """Replace the base, and count the corrections that this makes stale."""
     table = tx.find(declaration.name)
     if table is None:
-        table = schema.create_table(tx, declaration, columns=landing.types)
+        table = schema.create_table(tx, declaration, columns=staging.types)
     enable(tx, table)
     was_stale = CorrectionLog(table).stale_reasons()
-    base = schema.reshape(tx, base_of(tx, table), landing.types, declaration.key or ())
+    base = schema.reshape(tx, base_of(tx, table), staging.types, declaration.key or ())
     # A declared tolerance would undo the parity just proved.
-    write = writes.replace(tx, dataclasses.replace(base, options={}), landing.relation(tx))
-    landing.discard(tx)
+    write = writes.replace(tx, dataclasses.replace(base, options={}), staging.relation(tx))
+    staging.discard(tx)
     base_changed(tx, table)
     _set_options(tx, table, declaration)
     write = dataclasses.replace(write, version=tx.head(table.id).version)
@@ -183,7 +183,7 @@ def _publish(tx: Transaction, declaration: Table, landing: Landing) -> tuple[Wri
 
 
 def _set_options(tx: Transaction, table: StoredTable, declaration: Table) -> None:
-    """A label that the new build lacks is taken off its column."""
+    """Apply the declaration's options, and remove the labels that the new build lacks."""
     gone = dict.fromkeys(name for name, text in table.options.get("comments", {}).items() if text)
     options = declaration.options()
     schema.set_options(tx, table, options | {"comments": gone | options["comments"]})

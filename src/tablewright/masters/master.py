@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tablewright.corrections.privacy import discreet
+from tablewright.engines.dialect import DUCKDB
 from tablewright.errors import DefinitionError
 from tablewright.masters.config import MasterConfig, load_config
 from tablewright.masters.progress import Progress, silent
@@ -79,8 +80,8 @@ class Master:
         if not isinstance(path, str | PathLike):
             raise DefinitionError("A lift takes one snapshot that did not fail, or its path.")
         if dry_run:
-            dialect = dialect or (_database(store).dialect.name if store else "duckdb")
-            return lift.rehearse(self.config, Path(path), dialect, progress)
+            dialect = dialect or (_database(store).dialect.name if store else DUCKDB.name)
+            return lift.dry_run(self.config, Path(path), dialect, progress)
         if store is None or dialect is not None:
             raise DefinitionError("A real lift needs a store, and takes its dialect from that.")
         return lift.lift(self.config, _database(store), Path(path), allow_older, progress)

@@ -6,13 +6,12 @@ from tablewright.corrections import ledger
 from tablewright.corrections.values import Text
 from tablewright.declarations.table import Table
 from tablewright.errors import MasterError
+from tablewright.kinds.master import PARITY_KIND, PARITY_SUFFIX
 from tablewright.storage import schema
 from tablewright.storage.reads import rows_sql
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.transaction import Transaction
 
-KIND = "parity"
-SUFFIX = "_parity"
 COLUMNS = {
     "lift_id": "bigint",
     "version": "bigint",
@@ -34,18 +33,18 @@ Record = dict[str, Any]
 
 def lifts(snap: Snapshot, name: str) -> list[Record]:
     """The master's published lifts, oldest first."""
-    table = snap.find(name + SUFFIX)
+    table = snap.find(name + PARITY_SUFFIX)
     if table is None:
         return []
-    if table.kind != KIND:
+    if table.kind != PARITY_KIND:
         raise MasterError(f"{table.name} is not a lift's record. Give the master another name.")
     rows = snap.session.arrow(f"{rows_sql(table, snap.dialect)} order by 1", columns=table.types)
     return list(rows.to_pylist())
 
 
 def add(tx: Transaction, name: str, record: Record) -> None:
-    table = tx.find(name + SUFFIX) or schema.create_table(
-        tx, Table(name + SUFFIX, key="lift_id"), kind=KIND, columns=COLUMNS
+    table = tx.find(name + PARITY_SUFFIX) or schema.create_table(
+        tx, Table(name + PARITY_SUFFIX, key="lift_id"), kind=PARITY_KIND, columns=COLUMNS
     )
     texts: dict[str, Text] = {k: None if v is None else str(v) for k, v in record.items()}
     ledger.append(tx, table, [texts])

@@ -1,4 +1,4 @@
-"""The private table in which a snapshot's rows wait, a row group a commit, until parity holds."""
+"""The hidden table that a lift loads, one row group per commit, before it proves parity."""
 
 from collections.abc import Mapping
 
@@ -6,11 +6,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from tablewright.corrections.base import landing_name
 from tablewright.declarations.table import Table
 from tablewright.engines.base import Relation
 from tablewright.engines.rows import Rows
 from tablewright.errors import MasterError
+from tablewright.kinds.master import STAGING_KIND, STAGING_SUFFIX
 from tablewright.masters.memory_limit import FrugalDatabase
 from tablewright.masters.progress import Progress
 from tablewright.storage import schema
@@ -18,12 +18,12 @@ from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 
-# With two numbers beside it a row is as wide as in history, so one too wide for that fails here.
+# A past row also has two extra numbers, so a row that is too wide for history fails here already.
 _PLACE = {"part": "bigint", "place": "bigint"}
 
 
 class Landing:
-    """Columns are named by position: `part` and `place` in the file, then `c1` and so on."""
+    """The staged rows. The columns are `part` and `place` in the file, then `c1` and so on."""
 
     def __init__(
         self,
@@ -35,10 +35,10 @@ class Landing:
     ) -> None:
         self.db, self.file, self.types = db, file, dict(types)
         self.stored = {f"c{at}": type_name for at, type_name in enumerate(types.values(), 1)}
-        self._name, self._digest = landing_name(name), digest
+        self._name, self._digest = name + STAGING_SUFFIX, digest
 
     def load(self, progress: Progress) -> int:
-        """Load the row groups that are not there yet, and give how many already were."""
+        """Load the row groups that are not there yet, and return how many already were."""
         with self.db.write() as tx:
             resumed = self._prepare(tx)
         columns = _PLACE | self.stored
@@ -76,7 +76,9 @@ class Landing:
             if owner.options["snapshot"] == self._digest:
                 return int(owner.options["loaded"])
             schema.drop_table(tx, owner)
-        owner = schema.create_table(tx, Table(self._name), kind="lift", hidden=True, columns=_PLACE)
+        owner = schema.create_table(
+            tx, Table(self._name), kind=STAGING_KIND, hidden=True, columns=_PLACE
+        )
         schema.set_options(tx, owner, {"snapshot": self._digest, "loaded": 0})
         rows = schema.create_state(tx, owner, "rows", _PLACE | self.stored)
         if tx.session.needs_indexes:

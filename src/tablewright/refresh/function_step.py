@@ -1,4 +1,4 @@
-"""Refreshing a node that is a Python function.
+"""Refreshes a derived table that is a Python function.
 
 It takes two transactions. The first reads the touched partitions and is rolled back, the function
 runs with the store free, and the second writes the result with the versions that were read.
@@ -30,7 +30,7 @@ from tablewright.storage.writes import Write
 
 @dataclass
 class Calls:
-    """The work that one reading of the inputs asks for; after `make`, also its outcome."""
+    """The function calls that a step needs. `make` runs them and sets `outcome`."""
 
     step: FunctionStep
     reason: str | None
@@ -52,7 +52,7 @@ class Calls:
 
 
 class Pause(Exception):
-    """Let go of the store, make these calls, and run the step again with them."""
+    """Asks the refresh to release the store, make these calls, and run the step again."""
 
     def __init__(self, calls: Calls) -> None:
         super().__init__()
@@ -98,15 +98,15 @@ class FunctionStep(Step):
         return f"{whole[0]} changed, which every partition reads" if whole else self.turn.recompute
 
     def _continues(self, earlier: FunctionStep) -> bool:
-        """Whether a result still applies. If so, the versions it was computed from are recorded."""
-        then, now = earlier.cursors, self.cursors
+        """Whether the earlier step's result still applies. If so, take over its source versions."""
+        then, now = earlier.positions, self.positions
         if earlier.version_before != self.version_before or earlier.signature != self.signature:
             return False
         if any(then[name].epoch != now[name].epoch for name in now):
             return False
         if self.node.contract and then != now:
             return False
-        self.cursors, self.sources = then, earlier.sources
+        self.positions, self.sources = then, earlier.sources
         return True
 
     def _read(self, reason: str | None) -> Calls:

@@ -1,4 +1,4 @@
-"""Which derived tables a refresh covers, and in what order."""
+"""Finds the derived tables that a refresh covers, and sorts them upstream first."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from tablewright.storage.snapshot import Snapshot
 
 @dataclass
 class DerivedNode:
-    """`error` says why it cannot run at all."""
+    """A derived table with the names of its inputs. `error` says why it cannot be refreshed."""
 
     declaration: Derived
     inputs: tuple[str, ...] = ()
@@ -26,7 +26,7 @@ class DerivedNode:
 
 
 def input_names(node: Derived, snap: Snapshot | None = None) -> tuple[str, ...]:
-    """The tables it reads, its contract's too. A store that knows the definition spares a parse."""
+    """The tables that it and its contract read. With `snap`, a stored definition is not parsed."""
     record = records.load(snap, node.name) if snap else None
     if record and record.fingerprint == node.fingerprint:
         return tuple(record.sources)
@@ -36,7 +36,7 @@ def input_names(node: Derived, snap: Snapshot | None = None) -> tuple[str, ...]:
 
 
 def clock(node: Derived) -> str | None:
-    """When the time alone makes it stale: `day` (at midnight UTC), `always`, or never."""
+    """When time alone makes the table stale: `day` (at midnight UTC), `always`, or None."""
     if node.query is None:
         return None
     from tablewright.refresh.planning.planner import query_clock

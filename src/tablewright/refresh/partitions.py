@@ -1,4 +1,4 @@
-"""Calling a node's function on partitions of its inputs, while the store is not held."""
+"""Calls a derived table's function on each partition of its inputs, without the store."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ from tablewright.errors import DataError, Error, RefreshError
 from tablewright.formats.sources import read_rows
 
 # Each call that is handed to an executor holds a copy of its partition.
-_MOST_IN_FLIGHT = 64
+_MAX_IN_FLIGHT = 64
 
 
 @dataclass
 class Input:
-    """An input's rows. If it is partitioned, they are in the order of `numbers`, one for each."""
+    """An input's rows. If it is partitioned, `numbers` has each row's partition, in order."""
 
     rows: pa.Table
     numbers: pa.ChunkedArray | None = None
@@ -56,7 +56,7 @@ def results(
                 continue
             key = None if key is None else _compact(key)
             running.append(executor.submit(_call, node, key, [_compact(a) for a in arguments]))
-            if len(running) >= _MOST_IN_FLIGHT:
+            if len(running) >= _MAX_IN_FLIGHT:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

@@ -1,4 +1,4 @@
-"""Carrying a purge into everything that was ever derived from the purged table."""
+"""Carries a purge into every table that was ever derived from the purged one."""
 
 from __future__ import annotations
 
@@ -24,9 +24,9 @@ from tablewright.storage.transaction import Transaction
 def erase_descendants(db: Database) -> list[DerivedRecord]:
     """Erase the history and state of each table that a purge has not reached yet.
 
-    A query is run again for the present and for each release that its definition stood in. A
-    function cannot be: unless `erase_partitions` has dealt with it, its table loses its releases
-    and is empty until its next refresh.
+    A query is run again for the present, and for each release made under its present definition.
+    A function cannot be run here. Unless `erase_partitions` has dealt with it, its table loses its
+    releases and is empty until its next refresh.
     """
     failed: set[str] = set()
     while True:
@@ -43,7 +43,7 @@ def erase_descendants(db: Database) -> list[DerivedRecord]:
 
 
 def erase_partitions(tx: Transaction, source: StoredTable, current: str, past: str) -> None:
-    """As rows are erased, erase the partitions that functions made of them, and no more."""
+    """Erase only the partitions that functions made of the rows which are about to be erased."""
     for record in records.load_all(tx):
         if not record.by_partition or record.lineage.get(str(source.id)) != source.epoch:
             continue
@@ -82,9 +82,9 @@ class _Eraser:
     def run(self) -> list[DerivedRecord]:
         tx = self.tx
         if any(record.node.contract for record in self.records.values()):
-            from tablewright.refresh.enforcement.upkeep import after_purge
+            from tablewright.refresh.enforcement.lateness import erase_late_keys
 
-            after_purge(tx)
+            erase_late_keys(tx)
         edges = {
             key: [*(c.id for c in record.sources.values()), *self._helpers(record)]
             for key, record in self.records.items()
@@ -122,8 +122,10 @@ class _Eraser:
                 mark_amended(tx, release)
             since = max(record.defined_at, *(t.layout.since for t in (table, *helpers)))
             readable = all(helper.readable(version) for helper in helpers)
-            if plan and not plan.clock and version >= since and readable:
-                versions += [version] * all(_had(source, plan, version) for source in sources)
+            if not plan or plan.clock or version < since or not readable:
+                continue
+            if all(_readable_at(source, plan, version) for source in sources):
+                versions.append(version)
 
         def rows_at(version: int) -> Relation:
             return self._rows(record, plan, dict.fromkeys(record.sources, version), version)
@@ -142,14 +144,14 @@ class _Eraser:
     def _versions_read(
         self, record: DerivedRecord, plan: QueryPlan
     ) -> dict[str, int | None] | None:
-        """Where to read each source; None if only rows that its contract has not seen are left."""
+        """The version to read of each source. None if that would skip its contract's checks."""
         found: dict[str, int | None] = {}
-        for name, cursor in record.sources.items():
+        for name, position in record.sources.items():
             source = self.tx.table(name)
-            if cursor.id not in self.erased and _had(source, plan, cursor.version):
-                found[name] = cursor.version
-            elif record.node.contract and cursor.version < self.heads_before.get(
-                cursor.id, source.head.version
+            if position.id not in self.erased and _readable_at(source, plan, position.version):
+                found[name] = position.version
+            elif record.node.contract and position.version < self.heads_before.get(
+                position.id, source.head.version
             ):
                 return None
             else:
@@ -167,9 +169,9 @@ class _Eraser:
         tx = self.tx
         feeds = {fold(name): Feed(tx.table(name), at=read) for name, read in at.items()}
         if record.node.contract:
-            from tablewright.refresh.enforcement.upkeep import keep_only_kept
+            from tablewright.refresh.enforcement.filtered_feed import exclude_quarantined
 
-            keep_only_kept(tx, record.node, feeds, version)
+            exclude_quarantined(tx, record.node, feeds, version)
         if plan.operators:
             rows = plan.recomputed(Evaluation(tx.session, feeds, {}, remembers=False))
         else:
@@ -177,7 +179,7 @@ class _Eraser:
         return tx.session.temp(plan.typed(rows, tx.dialect))
 
 
-def _had(source: StoredTable, plan: QueryPlan, version: int) -> bool:
+def _readable_at(source: StoredTable, plan: QueryPlan, version: int) -> bool:
     """Whether a version can still be read, in the columns that the plan uses."""
     then, used = source.layout_at(version).by_name, plan.used.get(source.name, ())
     return source.readable(version) and all(then.get(fold(n)) == source.column(n) for n in used)

@@ -1,4 +1,4 @@
-"""What the store remembers about each derived table."""
+"""The record of each derived table: its definition, and how far it has read each source."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _PREFIX = "derived/"
 class SourcePosition(NamedTuple):
     """How far a source has been read. `columns` are the ids of those that were used.
 
-    A cursor is not `final` while the transaction that it read from may still write the source.
+    It is not `final` while the transaction that it read from may still write the source.
     """
 
     id: int
@@ -37,7 +37,7 @@ class SourcePosition(NamedTuple):
         return cls(table.id, version, table.epoch, rows_in, rows_out, ids)
 
     def obstacle(self, table: StoredTable, now: SourcePosition) -> str | None:
-        """Why the changes from here to `now` cannot be followed, if they cannot."""
+        """Why the changes from here to `now` cannot be read, or None if they can."""
         if self.id != now.id:
             return f"{table.name} was made anew"
         if self.epoch != now.epoch:
@@ -53,11 +53,13 @@ class SourcePosition(NamedTuple):
 
 @dataclass
 class DerivedRecord:
-    """`signature` identifies the plan, and so what the state tables mean.
+    """What a refresh stores about a derived table.
 
+    `signature` identifies the plan, and so what the state tables mean.
     `lineage` has the epoch, as of the last erasure here, of every table that was ever read.
     `by_partition` says that every stored row, past ones too, came from its own partition alone.
     `helper` names the node that a hidden table serves.
+    `memory` is the state of its contract.
     `closed` is a condition on the groups whose accumulators have been dropped.
     """
 
@@ -89,6 +91,15 @@ def load(snap: Snapshot, name: str) -> DerivedRecord | None:
 
 def load_all(snap: Snapshot) -> list[DerivedRecord]:
     return [_record(document) for document in snap.entries(_PREFIX).values()]
+
+
+def readers(snap: Snapshot, name: str) -> list[str]:
+    """The derived tables that read a table."""
+    return [
+        record.node.name
+        for record in load_all(snap)
+        if not record.helper and fold(name) in map(fold, record.sources)
+    ]
 
 
 def save(tx: Transaction, record: DerivedRecord) -> None:

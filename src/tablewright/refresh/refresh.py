@@ -1,12 +1,11 @@
-"""A refresh: derived tables brought up to date, upstream first, each failure kept to itself."""
+"""Runs a refresh: updates derived tables upstream first, and isolates their failures."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from itertools import chain
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold
@@ -19,24 +18,25 @@ from tablewright.refresh.options import Options
 from tablewright.refresh.plan import QueryPlan
 from tablewright.refresh.query_step import QueryStep
 from tablewright.refresh.report import Refresh, SinkWrite, StageRefresh
-from tablewright.refresh.step import Held, Turn
+from tablewright.refresh.step import ContractCheck, Held, Step, Turn
 from tablewright.storage.database import Database
 from tablewright.storage.transaction import Transaction
-
-_seen: WeakKeyDictionary[Database, set[str]] = WeakKeyDictionary()
 
 
 def refresh(
     db: Database,
     nodes: Iterable[Any],
+    seen: set[str],
+    /,
     *,
     known: Iterable[Derived] = (),
     upstream: bool = True,
     raise_errors: bool = True,
     **options: Any,
 ) -> Refresh:
-    """Refresh `nodes` (by default all) and what they read. `known` goes before stored definitions.
+    """Refresh `nodes` (by default all) and what they read. `known` overrides stored definitions.
 
+    `seen` has the folded names of the tables that the caller has refreshed before, and gains these.
     A bad definition is raised before anything is written. Any other failure is raised once the
     unrelated nodes have committed. Without `raise_errors` both are only reported.
     """
@@ -44,7 +44,7 @@ def refresh(
     if unknown := set(given) - set(Options.__dataclass_fields__):
         raise DefinitionError(f"refresh has no option {min(unknown)!r}.")
     listed = [n for node in nodes for n in (node if isinstance(node, list | tuple) else [node])]
-    work = _Refresher(db, Options(**given), raise_errors)
+    work = _Refresher(db, seen, Options(**given), raise_errors)
     result = work.run(lambda tx: graph.resolve(tx, listed, known, upstream=upstream))
     for stage in result if raise_errors else ():
         if stage.error is not None:
@@ -53,16 +53,16 @@ def refresh(
 
 
 class _Replay(Exception):
-    """Roll the transaction back, and run it again with what has been learnt."""
+    """Roll the transaction back and run it again, skipping or recomputing what failed."""
 
 
 class _PurgeUnfinished(Exception):
-    pass
+    """A crash came between a purge and the erasure of what derives from it."""
 
 
 class _Refresher:
-    def __init__(self, db: Database, options: Options, strict: bool) -> None:
-        self.db, self.options, self.strict = db, options, strict
+    def __init__(self, db: Database, seen: set[str], options: Options, strict: bool) -> None:
+        self.db, self.seen, self.options, self.strict = db, seen, options, strict
         self.joined = db.in_transaction
         self.nodes: dict[str, graph.DerivedNode] = {}
         self.plans: dict[str, QueryPlan] = {}
@@ -76,7 +76,7 @@ class _Refresher:
                 with self._transaction() as tx:
                     if not resolved:
                         self.nodes = resolve(tx)
-                        self._finish_purges(tx)
+                        self._detect_unfinished_purge(tx)
                         self._check_definitions(tx)
                         resolved = True
                     committed = self._queries(tx)
@@ -91,11 +91,10 @@ class _Refresher:
             for key in self.nodes:
                 if self.nodes[key].declaration.query is None and self._ready(key, self.done):
                     self._function(key)
-        _seen.setdefault(self.db, set()).update(self.nodes)
+        self.seen.update(self.nodes)
         return Refresh([self.done[key] for key in self.nodes])
 
-    def _finish_purges(self, tx: Transaction) -> None:
-        """A crash may have come between a purge and the erasure of what derives from it."""
+    def _detect_unfinished_purge(self, tx: Transaction) -> None:
         epochs = {table.id: table.epoch for table in tx.tables()}
         if any(epochs.values()) and any(r.holds_purged_rows(epochs) for r in records.load_all(tx)):
             raise _PurgeUnfinished
@@ -115,11 +114,11 @@ class _Refresher:
                 if declaration.query is None:
                     for name in node.inputs:
                         plan_cache.schema_of(tx, declaration, name, coming)
-                    self._vet(tx, declaration, None)
+                    self._validate_contract(tx, declaration, None)
                     unknown.add(key)
                     continue
                 plan = plan_cache.planned(tx, declaration, node.inputs, coming).plan
-                self._vet(tx, declaration, plan)
+                self._validate_contract(tx, declaration, plan)
                 self.plans[key] = plan
                 coming[key] = (table.name if table else declaration.name, plan.columns)
             except Error as error:
@@ -129,12 +128,12 @@ class _Refresher:
                 self.done[key] = self._stage(tx, key)
                 self.done[key].error = error
 
-    def _vet(self, tx: Transaction, node: Derived, plan: QueryPlan | None) -> None:
+    def _validate_contract(self, tx: Transaction, node: Derived, plan: QueryPlan | None) -> None:
         if node.contract:
-            from tablewright.refresh.enforcement.upkeep import vet
+            from tablewright.refresh.enforcement.enforcement import validate_contract
 
             upstream = [(self.nodes[key].declaration, its) for key, its in self.plans.items()]
-            vet(tx, node, plan, upstream, self.options.route)
+            validate_contract(tx, node, plan, upstream, self.options.route)
 
     def _ready(self, key: str, done: dict[str, StageRefresh]) -> bool:
         """Whether a node can run now. One whose input failed or is held is marked as waiting."""
@@ -151,7 +150,7 @@ class _Refresher:
         return True
 
     def _queries(self, tx: Transaction) -> dict[str, StageRefresh]:
-        """Every query that can run before the next function, in this one transaction."""
+        """Refresh every query that can run before the next function, in this one transaction."""
         done, pool = dict(self.done), self._pool(tx)
         for key, node in self.nodes.items():
             if node.declaration.query is not None and self._ready(key, done):
@@ -185,11 +184,11 @@ class _Refresher:
         return self.db.write(message=self.options.message, run=self.options.run)
 
     def _turn(self, tx: Transaction, pool: ChangePool, key: str) -> Turn:
-        return Turn(tx, self.options, pool, self.joined, self.recompute.get(key))
+        return Turn(tx, self.options, pool, _enforcement, self.joined, self.recompute.get(key))
 
     @contextmanager
     def _isolated(self, key: str, stage: StageRefresh, turn: Turn) -> Iterator[None]:
-        """DuckDB has no savepoints, so a node's failure rolls back all and replays without it."""
+        """Record a table's failure. With no savepoints, undoing its writes means a `_Replay`."""
         steps = turn.tx.steps
         try:
             yield
@@ -217,7 +216,7 @@ class _Refresher:
     def _stage(self, tx: Transaction, key: str) -> StageRefresh:
         node = self.nodes[key].declaration
         stage = StageRefresh(node.name, node.transform if node.transform != node.name else None)
-        if key not in _seen.get(self.db, ()):
+        if key not in self.seen:
             table = tx.find(node.name)
             stage.started = (
                 f"resumed from {node.name}@v{table.head.version}" if table else "computed"
@@ -225,6 +224,7 @@ class _Refresher:
         return stage
 
     def _pool(self, tx: Transaction) -> ChangePool:
+        """A pool that knows which columns of each source the queries and contracts will read."""
         pool = ChangePool(tx)
         for key, plan in self.plans.items():
             joins = any(isinstance(operator, Join) for operator in plan.operators)
@@ -232,8 +232,18 @@ class _Refresher:
                 if isinstance(scan, Scan):
                     pool.expect(scan.table, scan.reads.values(), 2 if joins else 1)
             for source, conditions in self.nodes[key].declaration.contract.requires.items():
-                pool.expect(source, re.findall(r"\w+", " ".join(map(str, conditions))), 1)
+                from tablewright.contracts.expressions import columns_read
+
+                read = (columns_read(condition, source).get(source, ()) for condition in conditions)
+                pool.expect(source, chain.from_iterable(read), 1)
         return pool
+
+
+def _enforcement(step: Step) -> ContractCheck:
+    # Contracts need sqlglot, which a refresh from stored plans otherwise never imports.
+    from tablewright.refresh.enforcement.enforcement import Enforcement
+
+    return Enforcement(step)
 
 
 def _named(node: str, error: Error) -> Error:

@@ -1,4 +1,4 @@
-"""What a refresh did, node by node. No report shows a row."""
+"""The reports of a refresh, table by table. No report shows a row."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, is_dataclass
 from typing import Any
 
 from tablewright.declarations.names import fold, table_name
+from tablewright.declarations.wording import counted
 from tablewright.errors import Error, NotFoundError, PreconditionError
 
 
@@ -21,7 +22,7 @@ class Discharged:
     rows: int = 0
 
     def __str__(self) -> str:
-        how = f"checked on {_rows(self.rows)}" if self.how == "data" else f"by {self.how}"
+        how = f"checked on {counted(self.rows, 'row')}" if self.how == "data" else f"by {self.how}"
         return f"{self.table}: {self.condition}, {how}"
 
 
@@ -60,7 +61,7 @@ class RefreshReport:
                 if discharged.how == "data":
                     checked[discharged.table] = max(checked[discharged.table], discharged.rows)
             if checked:
-                parts.append(f"{label} checked on {_rows(sum(checked.values()))}")
+                parts.append(f"{label} checked on {counted(sum(checked.values()), 'row')}")
         if self.strategy == "full":
             parts.append(f"recomputed ({self.reason})")
         return ", ".join(parts) or "unchanged"
@@ -83,7 +84,7 @@ class SinkWrite:
 
 @dataclass(repr=False)
 class StageRefresh:
-    """One node's part in a refresh.
+    """What a refresh did to one table.
 
     `strategy` and `reason` are set even where `report` is None. `waiting_for` names the failed or
     held node that kept this one from running.
@@ -124,7 +125,7 @@ class StageRefresh:
 
     @property
     def notable(self) -> list[str]:
-        """Why one line is not enough."""
+        """The reasons, if any, to print the whole report and not one line."""
         mode = self.write.mode if self.write else None
         reasons = {
             "failure": self.error is not None,
@@ -155,7 +156,9 @@ class StageRefresh:
         return f"{self.heading}: {', '.join(parts)}"
 
     def __str__(self) -> str:
-        standing = self.quarantined and f"{_rows(self.quarantined)} in {self.quarantine_table}"
+        aside = (
+            self.quarantined and f"{counted(self.quarantined, 'row')} in {self.quarantine_table}"
+        )
         lines: list[tuple[str, object]] = [
             ("start", self.started),
             ("route", self.route),
@@ -163,7 +166,7 @@ class StageRefresh:
             *(("ensures", discharged) for discharged in self.postconditions),
             ("batch", self.report),
             *(("quarantine", moved) for moved in self._movements),
-            ("quarantined", standing),
+            ("quarantined", aside),
             ("held", self.held),
             ("failed", self.error),
             ("write", self.write),
@@ -219,10 +222,6 @@ class Refresh:
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), ensure_ascii=False, indent=2)
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'' if count == 1 else 's'}"
 
 
 def _plain(value: Any) -> Any:

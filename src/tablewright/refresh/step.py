@@ -1,12 +1,12 @@
-"""One node's turn in a transaction: what it must catch up on, its contract, and its record."""
+"""What refreshing a query and a function share: find the changes, check, report and record."""
 
 from __future__ import annotations
 
 import datetime as dt
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold
@@ -32,31 +32,40 @@ from tablewright.storage.writes import Write
 
 
 class Held(Exception):
-    """The node does not take this batch, and keeps its last good state."""
+    """The table refuses this batch of changes, and keeps its last good state."""
 
     def __init__(self, reason: str, error: PreconditionError | None = None) -> None:
         super().__init__(reason)
         self.reason, self.error = reason, error
 
 
+class ContractCheck(Protocol):
+    def check_inputs(self) -> None:
+        """May replace the step's feeds, or raise."""
+
+    def check_output(self) -> None: ...
+
+
 @dataclass
 class Turn:
-    """What a step shares with its helpers, and with the refresh that may have to replay it.
+    """What the refresh gives a step, and learns from it.
 
-    `joined` says that the caller's own transaction goes on afterwards. `recompute` is a reason
-    not to maintain; `maintaining` is set while a failure might be avoided by giving one.
+    `enforce` makes the check of a step's contract. `joined` is true inside the caller's own
+    transaction. `recompute` is a reason not to maintain the table. The step sets `maintaining`
+    while a failure might be avoided by recomputing.
     """
 
     tx: Transaction
     options: Options
     pool: ChangePool
+    enforce: Callable[[Step], ContractCheck]
     joined: bool = False
     recompute: str | None = None
     maintaining: bool = field(default=False, init=False)
 
 
 class Step(ABC):
-    """Contracts act on a step in `begin` and `finish`: they may swap its feeds, or raise."""
+    """The refresh of one table in one transaction. Subclasses work between `begin` and `finish`."""
 
     plan: QueryPlan | None = None
 
@@ -71,7 +80,7 @@ class Step(ABC):
         self.version_before = self.table.head.version if self.table else None
         self.inputs = input_names(node, self.tx)
         self.feeds: dict[str, Feed] = {}
-        self.cursors: dict[str, SourcePosition] = {}
+        self.positions: dict[str, SourcePosition] = {}
         self.sources: list[SourceChange] = []
         self.checked_before: list[Discharged] = []
         self.checked_after: list[Discharged] = []
@@ -79,6 +88,7 @@ class Step(ABC):
         self.clock: str | None = None
         self.signature = ""
         self._obstacles: list[str] = []
+        self._contract: ContractCheck | None = None
 
     @property
     def table(self) -> StoredTable | None:
@@ -88,10 +98,13 @@ class Step(ABC):
     def columns_used(self, table: StoredTable) -> list[str]: ...
 
     def begin(self, feeds: Mapping[str, Feed] | None = None) -> None:
+        """Make a feed of each source's changes since the last refresh, and check the inputs."""
         earlier = {fold(n): c for n, c in self.record.sources.items()} if self.record else {}
         for name in self.inputs:
             table = self.tx.table(name)
-            now = self.cursors[table.name] = SourcePosition.at_head(table, self.columns_used(table))
+            now = self.positions[table.name] = SourcePosition.at_head(
+                table, self.columns_used(table)
+            )
             then = earlier.get(fold(name))
             obstacle = then.obstacle(table, now) if then else f"{table.name} is a new input"
             if then is None or obstacle:
@@ -104,12 +117,11 @@ class Step(ABC):
             self.feeds[fold(name)] = Feed(table, then.version, sum(moved), self.turn.pool)
         self.feeds.update(feeds or {})
         if self.node.contract or self.memory:
-            from tablewright.refresh.enforcement.enforcement import before
-
-            before(self)
+            self._contract = self.turn.enforce(self)
+            self._contract.check_inputs()
 
     def reason_to_recompute(self) -> str | None:
-        """Why the changes of the sources are not enough to go by."""
+        """Why the table cannot be maintained from its sources' changes, or None if it can."""
         if self.record is None:
             return "first computation"
         if self.redefined:
@@ -127,7 +139,7 @@ class Step(ABC):
         return None
 
     def shaped(self, columns: Mapping[str, str]) -> StoredTable:
-        """The node's table, made or altered to have these columns."""
+        """Create or alter the table so that it has these columns."""
         table = self.table
         if table is None:
             declaration = Table(self.node.name)
@@ -141,6 +153,7 @@ class Step(ABC):
         return table
 
     def finish(self, strategy: str, reason: str, write: Write | None = None) -> None:
+        """Report the outcome, check the output, and save the record."""
         stage = self.stage
         stage.strategy, stage.reason = strategy, reason
         if self.node.description is not None:
@@ -154,29 +167,12 @@ class Step(ABC):
         if self.record is not None and not (stage.started and strategy == "unchanged"):
             checked = (self.checked_before, self.checked_after)
             stage.report = RefreshReport(self.sources, strategy, reason, *checked)
-        if self.node.contract or self.memory:
-            from tablewright.refresh.enforcement.enforcement import after
-
-            after(self)
+        if self._contract:
+            self._contract.check_output()
         self._save()
 
-    def maintain(self, helper: Derived, feeds: Mapping[str, Feed] | None = None) -> StageRefresh:
-        """Refresh a hidden table that belongs to this node, now."""
-        from tablewright.refresh.query_step import QueryStep
-
-        step = QueryStep(
-            self.turn, helper, StageRefresh(helper.name), self.helper or fold(self.node.name)
-        )
-        step.run(feeds)
-        return step.stage
-
-    def drop(self, helper: str) -> None:
-        if table := self.tx.find(helper):
-            schema.drop_table(self.tx, table)
-        records.forget(self.tx, helper)
-
     def close_buckets(self, source: str, column: str, before: dt.date) -> tuple[int, int] | None:
-        """Drop the accumulators of time buckets that end before a time. Gives open and dropped."""
+        """Drop the accumulators of time buckets that end before a time. Count open and dropped."""
         return None
 
     def _partitioned_like(self, earlier: DerivedRecord) -> bool:
@@ -184,14 +180,14 @@ class Step(ABC):
 
     def _save(self) -> None:
         tx, earlier = self.tx, self.record
-        epochs = {str(cursor.id): cursor.epoch for cursor in self.cursors.values()}
+        epochs = {str(position.id): position.epoch for position in self.positions.values()}
         same = earlier is not None and earlier.definition == self.node.to_json()
         record = DerivedRecord(
             self.node.to_json(),
             self.node.fingerprint,
             self.signature,
             earlier.defined_at if earlier and same else tx.next_version,
-            dict(self.cursors),
+            dict(self.positions),
             epochs | (earlier.lineage if earlier else {}),
             self.clock,
             self.closed,
@@ -199,15 +195,18 @@ class Step(ABC):
             bool(self.node.partition_by) and (earlier is None or self._partitioned_like(earlier)),
             self.memory,
         )
-        for name, cursor in self.cursors.items():
-            if self.turn.joined and cursor.version == tx.next_version:
-                record.sources[name] = cursor._replace(final=False)
+        for name, position in self.positions.items():
+            if self.turn.joined and position.version == tx.next_version:
+                record.sources[name] = position._replace(final=False)
                 _finalise_at_commit(tx, self.node.name, tx.table(name))
         records.save(tx, record)
 
 
 def _finalise_at_commit(tx: Transaction, node: str, source: StoredTable) -> None:
-    """Writes in one transaction share a version, so a later one would pass for already read."""
+    """Mark the source as fully read at the commit, unless it is written again before then.
+
+    Writes in one transaction share a version, so a later one would look as if it had been read.
+    """
     writes = tx.tally(source).writes
 
     def finalise() -> None:

@@ -1,4 +1,4 @@
-"""Keeping a Delta table equal to a table.
+"""Keeps a Delta table equal to a table.
 
 Each Delta commit is marked with the version that it brings the copy to. The store records nothing,
 so a crash on either side of that commit can neither lose a change nor apply one twice.
@@ -23,13 +23,13 @@ from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 
 # A merge holds the change in memory, and past a share of the table it rewrites every file anyway.
-_MOST_MERGED_CELLS = 50_000_000
+_MAX_MERGED_CELLS = 50_000_000
 _FEW_ROWS = 10_000
 
 
 @dataclass(frozen=True)
-class _Plan:
-    """A write whose rows have left the store, so that it need not be held meanwhile."""
+class _PendingWrite:
+    """A Delta write whose rows are already fetched, so that it runs without holding the store."""
 
     mode: str
     reason: str = ""
@@ -65,7 +65,7 @@ def publish(db: Database, name: str, sink: Delta, label: str) -> StageRefresh:
 
 
 def _mark(snap: Snapshot, table: StoredTable, version: int) -> dict[str, Any]:
-    """Commit times tell stores apart, and a restored backup's versions from the ones it lost."""
+    """Identify a version. Commit times tell stores apart, and also a restored backup."""
     query = f"select version, time from {COMMITS} where version in (1, $1)"
     times = {n: round(time.timestamp() * 1e6) for n, time in snap.session.fetch(query, [version])}
     return {
@@ -83,9 +83,9 @@ def _plan(
     folder: DeltaFolder,
     last: dict[str, Any] | None,
     mark: dict[str, Any],
-) -> _Plan:
+) -> _PendingWrite:
     if last == mark:
-        return _Plan("skipped")
+        return _PendingWrite("skipped")
     if not folder.exists:
         reason = "first refresh"
     elif not folder.delta.overwrite and not folder.written_by(mark["writer"]):
@@ -105,28 +105,28 @@ def _plan(
         reason = "rewriting suits this change better than merging"
     rows = spooled(snap.session.batches(rows_sql(table, snap.dialect), (), table.types))
     mode = "overwrite" if folder.exists else "created"
-    return _Plan(mode, reason, table.head.rows, run=partial(folder.overwrite, rows, mark))
+    return _PendingWrite(mode, reason, table.head.rows, run=partial(folder.overwrite, rows, mark))
 
 
 def _merging(
     snap: Snapshot, table: StoredTable, folder: DeltaFolder, since: int, mark: dict[str, Any]
-) -> _Plan | None:
+) -> _PendingWrite | None:
     session, dialect = snap.session, snap.dialect
     extra = unused_name("gone", table.types)
     weight, names = dialect.quote(extra), [dialect.quote(name) for name in table.types]
     listed = ", ".join(f"s.{name}" for name in names)
     net = session.temp(net_rows(changes_sql(table, dialect, since, sign=extra), names, weight))
     if not net.count:
-        return _Plan("skipped")
+        return _PendingWrite("skipped")
     totals = f"sum(greatest({weight}, 0)), -sum(least({weight}, 0)), max({weight})"
     inserted, deleted, most = map(int, session.fetch(f"select {totals} from {net.sql}")[0])
-    if (inserted + deleted) * len(names) > _MOST_MERGED_CELLS:
+    if (inserted + deleted) * len(names) > _MAX_MERGED_CELLS:
         return None
     copies = dialect.repeat(f"s.{weight}") if most > 1 else ""
     arriving = f"from {net.sql} s {copies} where s.{weight} > 0"
     if not deleted:
         rows = session.arrow(f"select {listed} {arriving}", (), table.types)
-        return _Plan("merge", "", inserted, 0, partial(folder.append, rows, mark))
+        return _PendingWrite("merge", "", inserted, 0, partial(folder.append, rows, mark))
     if deleted > max(_FEW_ROWS, table.head.rows // 2) or not can_merge(table.types, table.key):
         return None
     leaving = f"select {listed}, true from {net.sql} s where s.{weight} < 0"
@@ -144,4 +144,6 @@ def _merging(
         kept = f"({rows_sql(table, dialect)}) s join {net.sql} n on {same} where n.{weight} < 0"
         parts += [leaving, f"select {listed}, false from {kept}"]
     rows = session.arrow(" union all ".join(parts), (), table.types | {extra: "boolean"})
-    return _Plan("merge", "", inserted, deleted, partial(folder.merge, rows, table.key, mark))
+    return _PendingWrite(
+        "merge", "", inserted, deleted, partial(folder.merge, rows, table.key, mark)
+    )

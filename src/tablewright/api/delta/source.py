@@ -1,4 +1,4 @@
-"""Mirroring a Delta table: through its change feed where that works, and otherwise by diff."""
+"""Mirrors a Delta table, through its change feed where that works and otherwise by diff."""
 
 from __future__ import annotations
 
@@ -8,18 +8,19 @@ from contextlib import AbstractContextManager, contextmanager
 from copy import copy
 from typing import TYPE_CHECKING, Any
 
-from tablewright.api.declare import written, written_table
-from tablewright.declarations.names import fold, unused_name
+from tablewright.api.inputs import input_rules
+from tablewright.declarations.names import unused_name
 from tablewright.declarations.table import Table
 from tablewright.engines.rows import Rows
 from tablewright.errors import DataError, LockError, NotFoundError, RefreshError, StoreError
 from tablewright.formats.delta import Conflict, DeltaFolder
 from tablewright.formats.sources import read_rows
+from tablewright.kinds.mirror import source_entry
+from tablewright.kinds.registry import kind_of
 from tablewright.refresh.report import RefreshReport, SinkWrite, SourceChange, StageRefresh
 from tablewright.storage import writes
-from tablewright.storage.key_checks import require_valid_key
+from tablewright.storage.key_checks import require_valid_added_keys
 from tablewright.storage.snapshot import Snapshot
-from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 from tablewright.storage.writes import Write
 
@@ -33,14 +34,14 @@ def mirror(store: Store, declaration: Table) -> StageRefresh:
         declaration = copy(declaration)
         declaration.extra = "add"
     store.table(declaration)
-    return _Mirror(store, declaration).refresh()
+    return _MirrorRefresh(store, declaration).refresh()
 
 
-class _Mirror:
+class _MirrorRefresh:
     def __init__(self, store: Store, declaration: Table) -> None:
         self._store = store
         self._declaration = declaration
-        self._entry = f"delta/{fold(declaration.name)}"
+        self._entry = source_entry(declaration.name)
         # The record is read before the source, so that the source is never the older of the two.
         with store.database.read() as snap:
             self._table = snap.find(declaration.name)
@@ -102,23 +103,19 @@ class _Mirror:
         weight = unused_name("weight", [*self._table.types, *self._folder.schema.names])
         changes = self._folder.changes(self._seen["version"], weight)
         with self._read(changes, {weight: "integer"}) as rows, self._writing(rows) as tx:
-            table = tx.table(self._declaration.name)
-            base = written_table(tx, table)
-            write = writes.apply_signed(tx, base, tx.session.stage(rows), weight)
-            if base.key and (write.added or write.changed):
-                require_valid_key(tx.session, base, _sharing_new_keys(tx, base))
-            written(tx, table)
+            kind = kind_of(tx.table(self._declaration.name))
+            target = kind.write_target()
+            write = writes.apply_signed(tx, target, tx.session.stage(rows), weight)
+            # Delta enforces no key.
+            if target.key and (write.added or write.changed):
+                require_valid_added_keys(tx, target)
+            kind.after_write(tx)
             self._record(tx)
         return write
 
     def _read(self, batches: object, more: dict[str, str]) -> AbstractContextManager[Rows]:
-        return read_rows(
-            batches,
-            columns=(self._table.types if self._table else {}) | more,
-            extra=self._options.get("extra", "error") if self._table else "add",
-            table=self._declaration.name,
-            private=bool(self._options.get("corrections")),
-        )
+        columns = self._table.types | more if self._table else {}
+        return read_rows(batches, **input_rules(self._declaration.name, columns, self._options))
 
     @contextmanager
     def _writing(self, rows: Rows) -> Iterator[Transaction]:
@@ -135,7 +132,7 @@ class _Mirror:
 
     def _own_version(self, snap: Snapshot) -> int | None:
         table = snap.find(self._declaration.name)
-        return written_table(snap, table).head.version if table else None
+        return kind_of(table).write_target().head.version if table else None
 
     def _schema(self) -> str:
         columns = [(field.name, str(field.type)) for field in self._folder.schema]
@@ -155,13 +152,3 @@ class _Mirror:
             report=RefreshReport([change], strategy, reason),
             write=SinkWrite(mode, write.version, rows_in, rows_out),
         )
-
-
-def _sharing_new_keys(tx: Transaction, table: StoredTable) -> str:
-    """The rows that just arrived, and any older ones with their keys. Delta enforces no key."""
-    key = ", ".join(column.physical for column in table.key_columns)
-    new = f"{table.current} where valid_from = {tx.next_version}"
-    return (
-        f"select * from {new} union all select * from {table.current} "
-        f"where valid_from < {tx.next_version} and ({key}) in (select {key} from {new})"
-    )

@@ -1,4 +1,4 @@
-"""Naming and creating the tables that a contract keeps beside a source, in the source's schema."""
+"""Finds, creates and drops a contract's companion tables: quarantines and late keys."""
 
 from __future__ import annotations
 
@@ -14,10 +14,11 @@ from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 
 QUARANTINE, LATE = "quarantine", "late"
+KINDS = (QUARANTINE, LATE)
 
 
 def companions(snap: Snapshot, node: str, kind: str) -> dict[int, StoredTable]:
-    """A node's companions of one kind, by the id of their source."""
+    """A derived table's companions of one kind, by the id of their source."""
     found = snap.entry(_key(node, kind)) or {}
     return {int(source): snap.table(name) for source, name in found.items()}
 
@@ -36,17 +37,17 @@ def create(
     return table
 
 
-def drop(tx: Transaction, node: str, kind: str, source_id: int) -> None:
-    remaining = tx.entry(_key(node, kind))
-    table = tx.table(remaining.pop(str(source_id)))
+def drop(tx: Transaction, node: str, table: StoredTable) -> None:
+    key = _key(node, table.kind)
+    remaining = {source: name for source, name in tx.entry(key).items() if name != table.name}
     schema.drop_table(tx, table)
     records.forget(tx, table.name)
     tx.set_entry(state_key(table), None)
-    tx.set_entry(_key(node, kind), remaining or None)
+    tx.set_entry(key, remaining or None)
 
 
 def state_key(table: StoredTable) -> str:
-    """The entry in which a companion may keep what it needs besides rows."""
+    """The key of the entry that holds a companion's state."""
     return f"companion/{table.id}"
 
 

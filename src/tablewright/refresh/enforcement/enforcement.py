@@ -1,10 +1,9 @@
-"""A contract around one step of a refresh: preconditions before the work, postconditions after."""
+"""Enforces a derived table's contract in a refresh: checks its inputs, then its output."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from tablewright.contracts.checking import Breach, Checker, described
 from tablewright.contracts.discharge import Assessment, Requirement, Verdict
@@ -20,10 +19,11 @@ from tablewright.declarations.conditions import (
     References,
     other_table,
 )
+from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold
 from tablewright.declarations.wording import counted
 from tablewright.errors import PostconditionError, PreconditionError
-from tablewright.refresh import plan_cache
+from tablewright.refresh import plan_cache, records
 from tablewright.refresh.enforcement import companions
 from tablewright.refresh.enforcement.catalog import Catalog, refuse_weak
 from tablewright.refresh.enforcement.lateness import Lateness
@@ -31,34 +31,39 @@ from tablewright.refresh.enforcement.quarantine import Quarantine
 from tablewright.refresh.enforcement.retention import close_buckets
 from tablewright.refresh.enforcement.rewrite import ReferencedTable
 from tablewright.refresh.feeds import Feed
+from tablewright.refresh.plan import QueryPlan
 from tablewright.refresh.report import Discharged
 from tablewright.refresh.step import Held, Step
 from tablewright.storage.checks import shape_of, subject
-
-_under_way: WeakKeyDictionary[Step, Enforcement] = WeakKeyDictionary()
-
-
-def before(step: Step) -> None:
-    """Establish the preconditions, and swap the step's feeds for ones without quarantined rows."""
-    _under_way[step] = enforcement = Enforcement(step)
-    try:
-        enforcement.admit()
-    except BaseException:
-        del _under_way[step]
-        raise
+from tablewright.storage.snapshot import Snapshot
 
 
-def after(step: Step) -> None:
-    """Establish the postconditions on what the step wrote, and complete its report."""
-    _under_way.pop(step).conclude()
+def validate_contract(
+    snap: Snapshot,
+    node: Derived,
+    plan: QueryPlan | None,
+    upstream: Iterable[tuple[Derived, QueryPlan]],
+    route: str | None,
+) -> None:
+    """Raise if a new or changed contract is invalid. `upstream` is about to be refreshed."""
+    record = records.load(snap, node.name)
+    if record and record.fingerprint == node.fingerprint and route is None:
+        return
+    catalog = Catalog(snap, snap.dialect.name)
+    for earlier, its_plan in upstream:
+        catalog.declare_node(earlier, its_plan.columns)
+    prover = Prover(record.memory.get("proofs") if record else None)
+    refuse_weak(
+        node, catalog.assess(node, plan, plan.columns if plan else {}, prover), prover, route
+    )
 
 
 class Enforcement:
-    """The step's memory holds the `proofs`, running `totals`, how each condition was
-    `discharged`, and what has been `established`.
+    """The contract of one step.
 
-    The last is a digest of the conditions checked on data and the columns they read. While it is
-    the same, they held at the last refresh, so only changes need checking.
+    Between refreshes, the step's `memory` holds the `proofs`, the running `totals`, how each
+    condition was `discharged`, and what is `established`: a digest of the conditions checked on
+    data and of their columns. While that digest stays the same, only changes need checking.
     """
 
     def __init__(self, step: Step) -> None:
@@ -72,15 +77,17 @@ class Enforcement:
         self._lateness: dict[str, Lateness] = {}
         self._table_before = step.table
 
-    def admit(self) -> None:
+    def check_inputs(self) -> None:
+        """Establish the preconditions, and take quarantined rows out of the step's feeds."""
         step = self._step
-        self._note_standing()
+        self._report_quarantined()
         self._assessment = self._assess(step.plan.columns if step.plan else {})
         for requirement in self._assessment.requires:
             self._require(requirement)
         self._drop_unused()
 
-    def conclude(self) -> None:
+    def check_output(self) -> None:
+        """Establish the postconditions on what the step wrote, and complete its report."""
         step, table = self._step, self._tx.table(self._node.name)
         if not self._node.contract:
             step.memory.clear()
@@ -105,7 +112,7 @@ class Enforcement:
         lists = step.stage.postconditions, step.checked_after
         self._report(table.name, verdicts, checker.rows_checked, incremental, *lists)
         step.stage.quarantine = [quarantine.report() for quarantine in self._quarantines.values()]
-        self._note_standing()
+        self._report_quarantined()
         if step.stage.strategy != "unchanged":
             closed = (close_buckets(step, lateness) for lateness in self._lateness.values())
             step.stage.retention = [report for report in closed if report]
@@ -142,7 +149,7 @@ class Enforcement:
         checker = self._checker(Subject(needed.source, feed, incremental))
         on_rows = [condition for condition in conditions if not isinstance(condition, Overall)]
         if on_rows and self._node.contract.on_violation == "quarantine":
-            rows = self._set_aside(needed, on_rows, checker, late, known)
+            rows = self._quarantine(needed, on_rows, checker, late, known)
             kept = step.feeds[name]
             checker = self._checker(Subject(needed.source, kept, known and kept.since is not None))
             breaches = checker.check([c for c in conditions if c not in on_rows])
@@ -160,7 +167,7 @@ class Enforcement:
         lists = step.stage.preconditions, step.checked_before
         self._report(feed.table.name, needed.verdicts, rows, incremental, *lists)
 
-    def _set_aside(
+    def _quarantine(
         self,
         needed: Requirement,
         conditions: Sequence[Condition],
@@ -168,7 +175,7 @@ class Enforcement:
         late: Lateness | None,
         known: bool,
     ) -> int:
-        """Update the source's quarantine and feed. Gives the number of rows checked."""
+        """Update the source's quarantine and feed. Return the number of rows checked."""
         step, name = self._step, fold(needed.source.name)
         feed, quarantine = step.feeds[name], Quarantine(step, needed)
         parents = {
@@ -179,13 +186,14 @@ class Enforcement:
             for parent in (fold(c.table) for c in conditions if isinstance(c, References))
         }
         clean = known and feed.since is not None and not (late and late.table.head.rows)
-        # With rows in quarantine the conditions did not hold before, so changes are no guide.
+        # If rows are in quarantine the conditions did not hold before, so checking changes
+        # is not enough.
         clean = clean and quarantine.was_empty and not checker.check(conditions)
         in_full = quarantine.maintain(parents, late, clean=clean)
         if excess := quarantine.excess(self._node.contract):
             self._refuse(excess, quarantine.rows())
         self._quarantines[name] = quarantine
-        step.feeds[name] = quarantine.kept(anew=not known)
+        step.feeds[name] = quarantine.filtered_feed(restart=not known)
         if in_full or feed.since is None:
             return feed.size
         return next(s.rows_in for s in step.sources if fold(s.table) == name)
@@ -240,7 +248,7 @@ class Enforcement:
     def _has_batch(self) -> bool:
         return any(feed.changed for feed in self._step.feeds.values())
 
-    def _note_standing(self) -> None:
+    def _report_quarantined(self) -> None:
         aside = companions.companions(self._tx, self._node.name, companions.QUARANTINE).values()
         self._step.stage.quarantined = sum(table.head.rows for table in aside)
         self._step.stage.quarantine_table = ", ".join(table.name for table in aside) or None
@@ -258,5 +266,5 @@ class Enforcement:
                 for name, feed in step.feeds.items():
                     if feed.table.id == source and table.head.rows:
                         step.feeds[name] = Feed(feed.table, pool=feed.pool)
-                companions.drop(self._tx, node, kind, source)
-        self._note_standing()
+                companions.drop(self._tx, node, table)
+        self._report_quarantined()

@@ -1,4 +1,4 @@
-"""A source as a node sees it under quarantine: its rows less those that are set aside."""
+"""A feed of a source without its quarantined rows."""
 
 from __future__ import annotations
 
@@ -9,15 +9,19 @@ from sqlglot import exp
 
 from tablewright.contracts.expressions import aliases, columns_in, parse_expression, translated
 from tablewright.declarations.conditions import Condition, Predicate, Unique
+from tablewright.declarations.derived import Derived
+from tablewright.declarations.names import fold
+from tablewright.refresh.enforcement import companions
 from tablewright.refresh.enforcement.rewrite import COPY
 from tablewright.refresh.feeds import Feed
 from tablewright.refresh.operators.evaluation import Evaluation
 from tablewright.refresh.operators.operator import listed, union_all
 from tablewright.sql.analysis import bare
+from tablewright.storage.snapshot import Snapshot
 
 
-class KeptFeed(Feed):
-    """`aside` feeds the quarantine table, over the same span of time as `source`."""
+class FilteredFeed(Feed):
+    """`source` less the rows of `aside`, the quarantine's feed over the same versions."""
 
     def __init__(
         self, source: Feed, aside: Feed, key: Iterable[str], conditions: Iterable[Condition]
@@ -65,7 +69,7 @@ class KeptFeed(Feed):
         return f"select {listed(items)} from ({union_all(parts)}) i"
 
     def changes(self, columns: Mapping[str, str]) -> str:
-        """Netted first, so that no expression of the query ever meets a row that is set aside."""
+        """The changes are netted first, so that the query never evaluates a quarantined row."""
         read = self._aliased(map(self._spelled, columns.values()))
         if (wanted := tuple(read)) not in self._netted:
             sides = [self._source.changes(read)] if self._source.changed else []
@@ -90,9 +94,10 @@ class KeptFeed(Feed):
         return [p for p in self._predicates if column in columns_in(p.sql, self._types)]
 
     def _guarded(self, column: str, guards: list[Predicate]) -> str:
-        """An engine may apply the query's filters before it drops the rows that are set aside.
+        """The column, or NULL where its value breaks a predicate.
 
-        So a value that breaks a predicate, and might make a cast fail, is hidden as well.
+        An engine may evaluate the query's filters before it drops the quarantined rows, and such a
+        value could make a cast fail.
         """
         engine = self._run.dialect.name
         tests = [translated(parse_expression(p.sql), self._types, engine) for p in guards]
@@ -106,3 +111,15 @@ def _is_null_test(predicate: Predicate) -> bool:
     tree = bare(parse_expression(predicate.sql))
     test = bare(tree.this) if isinstance(tree, exp.Not) else tree
     return isinstance(test, exp.Is) and isinstance(test.this, exp.Column)
+
+
+def exclude_quarantined(
+    snap: Snapshot, node: Derived, feeds: dict[str, Feed], version: int | None = None
+) -> None:
+    """Replace read-only feeds by ones without the rows in quarantine, now or at `version`."""
+    aside = companions.companions(snap, node.name, companions.QUARANTINE)
+    required = {fold(name): conditions for name, conditions in node.contract.requires.items()}
+    for name, feed in feeds.items():
+        if table := aside.get(feed.table.id):
+            key = feed.table.layout_at(feed.at).key
+            feeds[name] = FilteredFeed(feed, Feed(table, at=version), key, required[name])

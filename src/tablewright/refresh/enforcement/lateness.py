@@ -1,4 +1,4 @@
-"""The record of which keys of a source arrived late. Each is judged once, so a recompute agrees."""
+"""Records which keys of a source arrived late. Each is tested once, so a recompute agrees."""
 
 from __future__ import annotations
 
@@ -7,17 +7,20 @@ from collections.abc import Mapping, Sequence
 
 from tablewright.contracts.watermark import Watermark
 from tablewright.declarations.conditions import ArrivesWithin, Condition, Unique
+from tablewright.declarations.names import fold
+from tablewright.refresh import records
 from tablewright.refresh.enforcement import companions
 from tablewright.refresh.enforcement.rewrite import LateKeys
 from tablewright.storage import erasure, schema
 from tablewright.storage.arrivals import Arrivals
 from tablewright.storage.checks import Stored
+from tablewright.storage.reads import versioned_rows
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 
 
 class Lateness:
-    """The late keys are a hidden table, with a `cutoff` that the key's time fell short of.
+    """The late keys of one source, in a hidden table with the `cutoff` that each one missed.
 
     Its columns are named like the source's physical ones, and so outlast a rename.
     """
@@ -53,7 +56,7 @@ class Lateness:
         return self.watermark.cutoff(self._arrivals.delay)
 
     def catch_up(self, *, final: bool = True) -> None:
-        """Judge what has arrived since the last call. Rows there at the first call are on time.
+        """Test the rows added since the last call. At the first call, all rows count as on time.
 
         It is not `final` if this transaction may write the source again, under the same version.
         """
@@ -81,7 +84,7 @@ class Lateness:
     def admit(self, where: str) -> int:
         """Forget the lateness of the rows that match `where`, on the source's physical alias `t`.
 
-        The watermark is taken anew from the rows now present, in case a wrong time had moved it.
+        The watermark is recomputed from the rows now present, in case a wrong time had moved it.
         """
         admitted = self._tx.retire(self.table, self._of_rows(where))
         self.watermark = self._arrivals.present_watermark()
@@ -96,10 +99,10 @@ class Lateness:
         """A predicate for the records of rows that are still late and match `where`."""
         dialect, arrivals = self._tx.dialect, self._arrivals
         named = ", ".join(f"{c.physical} as {c.name}" for c in self.table.columns)
-        records = f"select {dialect.row_id} as rid, {named} from {self.table.current}"
+        stored = f"select {dialect.row_id} as rid, {named} from {self.table.current}"
         rows = f"select * from {self.source.current} t where {where}"
         on = f"{arrivals.same_row('s', 'k')} and {arrivals.time('s')} < k.cutoff"
-        matched = f"select k.rid from ({records}) k join ({rows}) s on {on}"
+        matched = f"select k.rid from ({stored}) k join ({rows}) s on {on}"
         return f"({dialect.among_rows('t', matched)})"
 
     def _save(self) -> None:
@@ -108,7 +111,22 @@ class Lateness:
         self._tx.set_entry(self._key, state | {"watermark": self.watermark.to_json()})
 
 
-def forget_erased(tx: Transaction, late: StoredTable, source: StoredTable, seconds: float) -> None:
+def erase_late_keys(tx: Transaction) -> None:
+    """Erase purged keys from the records of late arrivals, before anything is rebuilt."""
+    tables = {table.id: table for table in tx.tables()}
+    for record in records.load_all(tx):
+        delays = {
+            fold(name): condition.seconds
+            for name, conditions in record.node.contract.requires.items()
+            for condition in conditions
+            if isinstance(condition, ArrivesWithin)
+        }
+        for source, late in companions.companions(tx, record.node.name, companions.LATE).items():
+            if (table := tables.get(source)) and table.epoch:
+                _forget_erased(tx, late, table, delays[fold(table.name)])
+
+
+def _forget_erased(tx: Transaction, late: StoredTable, source: StoredTable, seconds: float) -> None:
     """After a purge of the source, erase the records of keys, and times, that it no longer has."""
     same = " and ".join(
         tx.dialect.same(f"s.{c.name}", f"t.{c.physical}", c.type) for c in late.columns[:-1]
@@ -120,25 +138,24 @@ def forget_erased(tx: Transaction, late: StoredTable, source: StoredTable, secon
     if column is None:
         tx.set_entry(companions.state_key(late), None)
         return
-    listed = ", ".join([*(c.name for c in late.columns[:-1]), "valid_from"])
-    rows = " union all ".join(
-        f"select {listed}, cast({column.physical} as timestamp) as seen from {part}"
-        for part in (source.current, source.past)
+    keys = ", ".join(c.name for c in late.columns[:-1])
+    rows = versioned_rows(
+        source, f"{keys}, cast({column.physical} as timestamp) as seen", past=True
     )
     mark, literal = Watermark.from_json(state["watermark"]), tx.dialect.literal
     [(latest, stray)] = tx.session.fetch(
         f"select max(seen) filter (where seen <= {literal(mark.latest)}), "
-        f"max(seen) filter (where seen = {literal(mark.stray)}) from ({rows}) s "
-        f"where valid_from <= {state['version']:d} and seen >= {literal(dt.datetime.min)}"
+        f"max(seen) filter (where seen = {literal(mark.stray)}) from {rows} s "
+        f"where _tw_version <= {state['version']:d} and seen >= {literal(dt.datetime.min)}"
     )
     kept = Watermark(latest, stray).to_json()
     tx.set_entry(companions.state_key(late), state | {"watermark": kept})
-    # A cutoff is an earlier watermark less the delay. One whose time is gone becomes the least
-    # that still gives its key the same verdicts.
+    # A cutoff is an earlier watermark less the delay, so it can reveal an erased time. Lower such
+    # a cutoff as far as leaves the same rows of its key late.
     cutoff, delay = f"t.{late.columns[-1].physical}", literal(dt.timedelta(seconds=seconds))
-    least = f"select max(seen) + interval '1 microsecond' from ({rows}) s where {same}"
+    least = f"select max(seen) + interval '1 microsecond' from {rows} s where {same}"
     for part in (late.current, late.past):
         tx.session.execute(
             f"update {part} t set {late.columns[-1].physical} = ({least} and seen < {cutoff}) "
-            f"where not exists (select 1 from ({rows}) s where seen = {cutoff} + {delay})"
+            f"where not exists (select 1 from {rows} s where seen = {cutoff} + {delay})"
         )

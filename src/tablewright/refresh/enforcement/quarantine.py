@@ -1,4 +1,4 @@
-"""A node's quarantine of one source: bringing it up to date, reading it, and admitting rows."""
+"""Keeps the quarantine of one source up to date, during a refresh."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from tablewright.engines.types import arrow_schema
 from tablewright.errors import NotFoundError
 from tablewright.refresh import graph, records
 from tablewright.refresh.enforcement import companions
-from tablewright.refresh.enforcement.filtered_feed import KeptFeed
+from tablewright.refresh.enforcement.filtered_feed import FilteredFeed
 from tablewright.refresh.enforcement.lateness import Lateness
 from tablewright.refresh.enforcement.rewrite import (
     COPY,
@@ -26,24 +26,27 @@ from tablewright.refresh.enforcement.rewrite import (
     verdict_column,
 )
 from tablewright.refresh.feeds import Feed
+from tablewright.refresh.query_step import QueryStep
+from tablewright.refresh.report import StageRefresh
+from tablewright.refresh.step import Step
 from tablewright.storage import writes
 from tablewright.storage.checks import Stored, shape_of
 from tablewright.storage.database import Database
 from tablewright.storage.queries import predicate
+from tablewright.storage.reads import versioned_rows
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from tablewright.refresh.step import Step
 
 _DEFAULT_SHARE, _DEFAULT_ROWS = 0.05, 100
 
 
 @dataclass(frozen=True)
 class QuarantineReport:
-    """One refresh's movements, and the `total` that stands after them.
+    """The rows that entered and left a quarantine in one refresh, and the `total` afterwards.
 
     `released` rows are now used, as they were or corrected; `deleted` ones have left the source.
     """
@@ -61,7 +64,7 @@ class QuarantineReport:
 
 
 class Quarantine:
-    """Within one step. The table changes only when the node does, so the two never disagree."""
+    """The quarantine of one source. It is written only with its derived table, so they agree."""
 
     def __init__(self, step: Step, requirement: Requirement) -> None:
         self._step, self._requirement = step, requirement
@@ -85,10 +88,10 @@ class Quarantine:
     def maintain(
         self, parents: Mapping[str, ReferencedTable], late: Lateness | None, *, clean: bool
     ) -> bool:
-        """Bring the table up to date. Gives whether that meant reading the whole source.
+        """Bring the table up to date. Return whether that meant reading the whole source.
 
-        While it is empty and the batches are `clean`, there is nothing to do: the engine catches
-        up on the skipped changes when it is next needed.
+        While it is empty and the batches are `clean`, there is nothing to do: the skipped changes
+        are read when it is next maintained.
         """
         step, needed = self._step, self._requirement
         query = quarantine_query(
@@ -98,10 +101,12 @@ class Quarantine:
         current = record is not None and record.fingerprint == helper.fingerprint
         if clean and self.was_empty and current and not step.options.audit:
             return False
-        return step.maintain(helper).strategy == "full"
+        stage = StageRefresh(self.name)
+        QueryStep(step.turn, helper, stage, fold(step.node.name)).run()
+        return stage.strategy == "full"
 
-    def kept(self, *, anew: bool) -> Feed:
-        """The source's feed without these rows. With `anew`, the node cannot go by its changes."""
+    def filtered_feed(self, *, restart: bool) -> Feed:
+        """The source's feed without these rows. With `restart`, it forces a recompute."""
         table, feed, before = self.table, self._feed, self._before
         if self.was_empty and not table.head.rows:
             return feed
@@ -109,9 +114,9 @@ class Quarantine:
         # Rows without a key are matched on all columns, which must then be the same as before.
         source = self._source
         reshaped = not source.key and source.layout_at(feed.since) is not source.layout
-        followed = not (anew or reshaped or before.version == self._step.tx.next_version)
+        followed = not (restart or reshaped or before.version == self._step.tx.next_version)
         aside = Feed(table, before.version if followed else None, moved, feed.pool)
-        return KeptFeed(feed, aside, self._source.key, self._requirement.on_data)
+        return FilteredFeed(feed, aside, self._source.key, self._requirement.on_data)
 
     def excess(self, contract: Contract) -> str | None:
         """Why there is too much in quarantine, if there is."""
@@ -196,7 +201,7 @@ def census(snap: Snapshot) -> list[dict[str, object]]:
 
 
 def admit_late(db: Database, node: Any, source: Any, where: str | None = None) -> int:
-    """Take late rows, or those of them that match `where`, as on time. Gives the number of keys."""
+    """Treat late rows, or those that match `where`, as on time. Return the number of keys."""
     joined = db.in_transaction
     with db.write(message=f"admit late rows of {table_name(source)}") as tx:
         name, conditions = _required(tx, node, source)
@@ -213,7 +218,7 @@ def admit_late(db: Database, node: Any, source: Any, where: str | None = None) -
         lateness.catch_up(final=not joined)
         admitted = lateness.admit(matches)
         if admitted:
-            # A tick goes by the versions of visible tables, and must see that this one is due.
+            # Ticks compare the versions of visible tables, so give this one a new version.
             tx.tally(tx.table(name)).altered = True
         return admitted
 
@@ -229,8 +234,9 @@ def _required(snap: Snapshot, node: Any, source: Any) -> tuple[str, tuple[Condit
 
 def _causes(table: StoredTable) -> list[tuple[str, int, int]]:
     """Each verdict, with its number of rows and their earliest version; the commonest first."""
+    verdict = table.columns[-1].physical
     return table.snapshot.session.fetch(
-        f"select {table.columns[-1].physical}, count(*), min(valid_from) from {table.current} "
+        f"select {verdict}, count(*), min(_tw_version) from {versioned_rows(table, verdict)} q "
         "group by 1 order by 2 desc, 1"
     )
 
@@ -241,7 +247,7 @@ def _shown(types: Mapping[str, str]) -> dict[str, str]:
 
 def _read(snap: Snapshot, table: StoredTable, limit: int | None = None) -> pa.Table:
     columns = ", ".join(column.physical for column in table.columns)
-    select = f"select {columns}, valid_from from {table.current} order by valid_from"
+    select = f"select * from {versioned_rows(table, columns)} q order by _tw_version"
     return snap.session.arrow(
         f"{select} limit {limit}" if limit else select, columns=_shown(table.types)
     )

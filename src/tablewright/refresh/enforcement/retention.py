@@ -1,21 +1,18 @@
-"""Closing the time buckets that lie behind the watermark, so that a node's state stays bounded."""
+"""Drops the accumulators of time buckets behind the watermark, to keep the state bounded."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
 from tablewright.declarations.durations import UNIT_SECONDS
 from tablewright.declarations.names import fold
 from tablewright.refresh.enforcement.lateness import Lateness
+from tablewright.refresh.step import Step
 from tablewright.sql.parse import parse
-
-if TYPE_CHECKING:
-    from tablewright.refresh.step import Step
 
 _DAY = UNIT_SECONDS["day"]
 _SHORTEST = UNIT_SECONDS | {"month": 28 * _DAY, "quarter": 89 * _DAY, "year": 365 * _DAY}
@@ -41,7 +38,7 @@ class RetentionReport:
 
 
 def close_buckets(step: Step, lateness: Lateness) -> RetentionReport | None:
-    """None where the node's result is not grouped by a bucket of that time."""
+    """Close the finished buckets. Return None if the query does not group by that time."""
     source, column = lateness.source, lateness.condition.column
     plan, cutoff, session = step.plan, lateness.cutoff, step.tx.session
     bucket = plan.time_bucket(source.name, column) if plan else None
@@ -50,10 +47,10 @@ def close_buckets(step: Step, lateness: Lateness) -> RetentionReport | None:
     state = plan.states(step.tx.table(step.node.name))[plan.top_aggregate]
     ahead = f"{bucket} > {session.dialect.literal(lateness.watermark.latest)}"
     buckets = f"count(distinct {bucket})"
-    census = f"select {buckets}, {buckets} filter (where {ahead}), count(*) from {state}"
-    before = session.value(census)
+    counts = f"select {buckets}, {buckets} filter (where {ahead}), count(*) from {state}"
+    before = session.value(counts)
     step.close_buckets(source.name, column, cutoff)
-    [(still_open, beyond, rows)] = session.fetch(census)
+    [(still_open, beyond, rows)] = session.fetch(counts)
     width = _narrowest_bucket(plan.sql, fold(column), source.types[column])
     bound = math.ceil(lateness.condition.seconds / width) + 1 + beyond
     return RetentionReport(source.name, column, still_open, before - still_open, bound, rows)

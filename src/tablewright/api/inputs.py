@@ -1,0 +1,20 @@
+"""How rows are read for a table, whether they come from a write, a pipeline or a mirror."""
+
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+
+class InputRules(TypedDict):
+    """The keywords of `read_rows`."""
+
+    table: str
+    columns: Mapping[str, str]
+    extra: str
+    private: bool
+
+
+def input_rules(table: str, columns: Mapping[str, str], options: Mapping[str, Any]) -> InputRules:
+    """A table without columns takes those of the rows. One with corrections is never quoted."""
+    extra = options.get("extra", "error") if columns else "add"
+    private = bool(options.get("corrections"))
+    return InputRules(table=table, columns=columns, extra=extra, private=private)

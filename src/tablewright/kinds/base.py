@@ -1,0 +1,61 @@
+"""What every kind of table defines. The defaults suit a table that belongs to another."""
+
+from collections.abc import Iterable, Mapping
+
+from tablewright.errors import DataError, DefinitionError
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
+
+
+class TableKind:
+    """The behaviour of one stored table, within one snapshot or transaction.
+
+    Used as it is for a quarantine, a log of corrections and other tables that a table owns.
+    """
+
+    def __init__(self, snap: Snapshot, name: str) -> None:
+        self.snap, self.name = snap, name
+
+    @property
+    def table(self) -> StoredTable:
+        """The table that readers see, with this transaction's changes so far."""
+        return self.snap.table(self.name)
+
+    def owned_tables(self) -> list[StoredTable]:
+        """The other tables that exist only for this one, and are dropped with it."""
+        return []
+
+    def require_writable(self) -> None:
+        """Raise unless users may write, alter and purge the table."""
+        raise DataError(
+            f"{self.name} is a {self.table.kind} table, which only Tablewright writes. "
+            "Change what it is made from."
+        )
+
+    def write_target(self) -> StoredTable:
+        """The table that writes and column changes go to."""
+        return self.table
+
+    def after_write(self, tx: Transaction) -> None:
+        """Carry a change of `write_target`, in rows or columns, over to what readers see."""
+
+    def before_key_change(self) -> None:
+        """Raise if the table must keep its key."""
+
+    def after_rename(self, tx: Transaction, names: Mapping[str, str | None]) -> None:
+        """Follow renamed columns. `names` maps folded old names to new ones, or None if dropped."""
+
+    def erase(self, tx: Transaction, where: str) -> int:
+        """Erase matching rows from every version, here and in owned tables. Return their number."""
+        from tablewright.storage.erasure import erase
+
+        return erase(tx, self.table, where)
+
+    def drop(self, tx: Transaction) -> None:
+        """Remove the table with its history and all that it owns."""
+        raise DefinitionError(f"{self.name} cannot be dropped: it belongs to another table.")
+
+    def verify(self) -> Iterable[str]:
+        """Describe any damage that `store.check` should report."""
+        return ()
