@@ -8,6 +8,7 @@ import tablewright as tw
 from benchmarks.harness import Figure, Options, scratch_folder, timed
 from benchmarks.refresh import HEADLINE, Twins, twins
 from tablewright.contracts.prover import Prover
+from tablewright.engines.dialect import DUCKDB
 from tablewright.refresh.enforcement.catalog import Catalog
 from tablewright.refresh.planning.planner import plan_query
 from tests.contracts.claims import CLAIMS, TABLES
@@ -35,7 +36,7 @@ def run(options: Options) -> Iterator[Figure]:
 
 def proofs() -> Iterator[Figure]:
     """Each claim from its definition on, with nothing remembered."""
-    catalog, seconds, verdicts = Catalog(None, "duckdb"), [], []
+    catalog, seconds, verdicts = Catalog(None, DUCKDB), [], []
     for table in TABLES:
         catalog.declare_table(table)
     for query, requires, claim in CLAIMS:

@@ -6,6 +6,7 @@ import tablewright as tw
 from tablewright.contracts.facts import Query
 from tablewright.contracts.prover import Prover
 from tablewright.declarations.conditions import Predicate
+from tablewright.engines.registry import DIALECTS
 from tablewright.refresh.enforcement.catalog import Catalog
 from tablewright.refresh.enforcement.review import review
 from tests.contracts.claims import CLAIMS, TABLES
@@ -13,7 +14,7 @@ from tests.contracts.claims import CLAIMS, TABLES
 
 def finding(query, requires, claim, engine="duckdb"):
     node = tw.derived("result", query, requires=requires, ensures=[claim])
-    return review(TABLES, [node], Catalog(None, engine), Prover())[-1]
+    return review(TABLES, [node], Catalog(None, DIALECTS[engine]), Prover())[-1]
 
 
 @pytest.mark.parametrize("engine", ["duckdb", "postgres"])
@@ -191,7 +192,7 @@ def test_a_query_too_large_to_model_is_merely_unproved():
     steps = ["s0 as (select cases as n from cases)"]
     steps += [f"s{n + 1} as (select a.n + b.n as n from s{n} a, s{n} b)" for n in range(14)]
     query = f"with {', '.join(steps)} select n from s14"
-    catalog = Catalog(None, "duckdb")
+    catalog = Catalog(None, DIALECTS["duckdb"])
     catalog.declare_table(TABLES[2])
     facts = Query(query, (catalog.facts("cases"),), {"n": "integer"})
     assert not Prover().proves(facts, Predicate("n is null or n <> 0.5"))

@@ -44,13 +44,14 @@ def check(*, json: bool = False, where: Where = HERE) -> int:
     json
         Print the findings as JSON.
     """
+    from tablewright.engines.registry import dialect_of
     from tablewright.refresh.enforcement.catalog import Catalog
     from tablewright.refresh.enforcement.review import review
 
     project = where.load()
     location = project.settings.location
     snap = _catalog_of(location)
-    catalog = Catalog(snap, "postgres" if location.is_postgres else "duckdb")
+    catalog = Catalog(snap, dialect_of(location))
     with _remembering(location.side_folder / "proofs.json") as prover:
         findings = review(project.tables.values(), project.derived.values(), catalog, prover)
     findings = [*_conflicts(project.tables.values(), snap), *findings]

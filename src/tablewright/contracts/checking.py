@@ -28,6 +28,7 @@ from tablewright.declarations.conditions import (
 )
 from tablewright.declarations.wording import counted
 from tablewright.engines.base import Session
+from tablewright.engines.dialect import Dialect
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -137,8 +138,7 @@ class Checker:
         self, predicates: list[Predicate], keys: list[Unique]
     ) -> tuple[dict[Condition, Breach], set[Unique]]:
         tests = [
-            _test(p.sql, tuple(self._columns.items()), self._session.dialect.name)
-            for p in predicates
+            _test(p.sql, tuple(self._columns.items()), self._session.dialect) for p in predicates
         ]
         used = [name for p in predicates for name in columns_in(p.sql, self._columns)]
         used += [name for key in keys for name in key.columns]
@@ -247,5 +247,5 @@ def described(table: str, breaches: Sequence[Breach]) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _test(sql: str, columns: tuple[tuple[str, str], ...], engine: str) -> str:
-    return translated(parse_expression(sql), dict(columns), engine)
+def _test(sql: str, columns: tuple[tuple[str, str], ...], dialect: Dialect) -> str:
+    return translated(parse_expression(sql), dict(columns), dialect)

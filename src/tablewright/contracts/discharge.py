@@ -17,6 +17,7 @@ from tablewright.declarations.conditions import (
     References,
 )
 from tablewright.declarations.names import fold, suggestion
+from tablewright.engines.dialect import Dialect
 from tablewright.errors import DefinitionError
 
 
@@ -68,7 +69,7 @@ class Assessment:
 
     requires: tuple[Requirement, ...]
     ensures: tuple[Verdict, ...]
-    engine: str
+    dialect: Dialect
     query: Query | None
 
     @property
@@ -81,8 +82,8 @@ class Assessment:
     @property
     def route(self) -> Route:
         weaker = any(verdict.is_engine_bound for verdict in self.verdicts)
-        reach = "native" if self.engine == "duckdb" else "translated"
-        return Route(self.engine, reach, "checked" if weaker else "exact")
+        reach = "translated" if self.dialect.needs_translation else "native"
+        return Route(self.dialect.name, reach, "checked" if weaker else "exact")
 
 
 def assess(
@@ -91,7 +92,7 @@ def assess(
     sql: str | None,
     inputs: Sequence[str],
     lookup: Lookup,
-    engine: str,
+    dialect: Dialect,
     prover: Prover,
 ) -> Assessment:
     """Bind and discharge a contract. `sql` is None for a function, of which nothing is proved.
@@ -99,13 +100,13 @@ def assess(
     Postconditions are left out while `output` has no columns, as before a function's first call.
     """
     sources = {fold(name): facts for name in inputs if (facts := lookup(name))}
-    required = _required(output.name, contract, sources, lookup, engine)
+    required = _required(output.name, contract, sources, lookup, dialect)
     quarantines = contract.on_violation == "quarantine"
     requirements: dict[str, Requirement] = {}
     filtered: set[str] = set()
     for name in _parents_first(output.name, required, quarantines):
         source = _without_links_to(sources[name], filtered)
-        verdicts = [_implied(source, c, engine, prover) for c in required[name]]
+        verdicts = [_implied(source, c, dialect, prover) for c in required[name]]
         if quarantines and any(_sets_aside(verdict) for verdict in verdicts):
             filtered.add(name)
             # What is true of a whole table need not be true of the rows that are kept.
@@ -119,12 +120,12 @@ def assess(
     )
     query = Query(sql, assumed, output.columns) if sql else None
     claims = contract.ensures if output.columns else ()
-    ensured = [_proved(query, bind(c, output, lookup, engine), engine, prover) for c in claims]
-    return Assessment(tuple(requirements.values()), tuple(ensured), engine, query)
+    ensured = [_proved(query, bind(c, output, lookup, dialect), dialect, prover) for c in claims]
+    return Assessment(tuple(requirements.values()), tuple(ensured), dialect, query)
 
 
 def _required(
-    node: str, contract: Contract, sources: Mapping[str, Facts], lookup: Lookup, engine: str
+    node: str, contract: Contract, sources: Mapping[str, Facts], lookup: Lookup, dialect: Dialect
 ) -> dict[str, tuple[Condition, ...]]:
     required = {}
     for name, conditions in contract.requires.items():
@@ -133,7 +134,7 @@ def _required(
             raise DefinitionError(
                 f"{node!r} has requires for {name!r}, which it does not read.{hint}"
             )
-        bound = [bind(condition, sources[fold(name)], lookup, engine) for condition in conditions]
+        bound = [bind(condition, sources[fold(name)], lookup, dialect) for condition in conditions]
         for condition in bound:
             if contract.on_violation == "quarantine" and depends_on_clock(condition):
                 raise DefinitionError(
@@ -186,16 +187,18 @@ def _sets_aside(verdict: Verdict) -> bool:
     return verdict.how == "data" and not isinstance(verdict.condition, Overall)
 
 
-def _implied(source: Facts, condition: Condition, engine: str, prover: Prover) -> Verdict:
+def _implied(source: Facts, condition: Condition, dialect: Dialect, prover: Prover) -> Verdict:
     # Lateness is judged against the node's own record, which also drives retention.
     provable = not isinstance(condition, ArrivesWithin) and prover.implies(source, condition)
-    if provable and (engine == "duckdb" or prover.implies(source, condition, portable=True)):
+    if provable and (
+        not dialect.needs_translation or prover.implies(source, condition, portable=True)
+    ):
         return Verdict(condition, "upstream" if source.derived else "schema", True)
     return Verdict(condition, "data", provable)
 
 
-def _proved(query: Query | None, claim: Condition, engine: str, prover: Prover) -> Verdict:
+def _proved(query: Query | None, claim: Condition, dialect: Dialect, prover: Prover) -> Verdict:
     if query is None or not prover.proves(query, claim):
         return Verdict(claim, "data", False)
-    holds_here = engine == "duckdb" or prover.proves(query, claim, portable=True)
+    holds_here = prover.proves(query, claim, portable=dialect.needs_translation)
     return Verdict(claim, "proof" if holds_here else "data", True)

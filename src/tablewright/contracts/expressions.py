@@ -21,7 +21,8 @@ from tablewright.declarations.conditions import (
 )
 from tablewright.declarations.names import fold, suggestion
 from tablewright.declarations.types import decimal_digits
-from tablewright.engines.dialect import quote
+from tablewright.engines.dialect import DUCKDB, Dialect, quote
+from tablewright.engines.registry import DIALECTS
 from tablewright.engines.scratch import scratch
 from tablewright.errors import DefinitionError, Error, LimitError
 from tablewright.sql.analysis import aggregate_calls, is_chance, is_repeatable
@@ -44,15 +45,17 @@ def parse_expression(sql: str) -> exp.Expr:
     return tree.pop()
 
 
-def bind(condition: Condition, table: Facts, lookup: Lookup, engine: str = "duckdb") -> Condition:
+def bind(
+    condition: Condition, table: Facts, lookup: Lookup, dialect: Dialect = DUCKDB
+) -> Condition:
     """The condition with its columns and tables spelled as they are stored.
 
-    Raises DefinitionError, naming the condition, if it cannot be checked on `engine`.
+    Raises DefinitionError, naming the condition, if it cannot be checked on `dialect`.
     """
     with _naming(condition, table):
         match condition:
             case Predicate(sql) | Overall(sql):
-                kind = _typed(sql, _frozen(table), isinstance(condition, Overall), engine)
+                kind = _typed(sql, _frozen(table), isinstance(condition, Overall), dialect)
                 if kind != "boolean":
                     raise DefinitionError(f"it must be true or false, but its type is {kind}.")
             case Unique(columns, keep_last):
@@ -62,9 +65,9 @@ def bind(condition: Condition, table: Facts, lookup: Lookup, engine: str = "duck
                 return _bind_reference(condition, table, _found(condition.table, lookup))
             case Conserves(sql, name, source_sql):
                 source = _found(name, lookup)
-                _typed(sql, _frozen(table), True, engine)
+                _typed(sql, _frozen(table), True, dialect)
                 try:
-                    _typed(source_sql or sql, _frozen(source), True, engine)
+                    _typed(source_sql or sql, _frozen(source), True, dialect)
                 except DefinitionError as error:
                     raise DefinitionError(
                         f"on {source.name!r}, {error} Give equals= if the aggregate differs there."
@@ -117,7 +120,7 @@ def aliases(columns: Mapping[str, str]) -> dict[str, str]:
     return {name: f"x{position}" for position, name in enumerate(columns)}
 
 
-def translated(tree: exp.Expr, columns: Mapping[str, str], engine: str) -> str:
+def translated(tree: exp.Expr, columns: Mapping[str, str], dialect: Dialect | str) -> str:
     """An expression for an engine, with each column under its name in `aliases`."""
     short = aliases(columns)
 
@@ -126,7 +129,8 @@ def translated(tree: exp.Expr, columns: Mapping[str, str], engine: str) -> str:
         return exp.column(short[_column(node.name, columns)]) if is_column else node
 
     types = {short[name]: type_name for name, type_name in columns.items()}
-    return render(tree.transform(shorten), engine, columns=types)
+    dialect = DIALECTS[dialect] if isinstance(dialect, str) else dialect
+    return render(tree.transform(shorten), dialect, columns=types)
 
 
 def type_of(tree: exp.Expr, columns: Mapping[str, str]) -> str:
@@ -150,7 +154,7 @@ def _frozen(table: Facts) -> tuple[tuple[str, str], ...]:
 
 
 @lru_cache(maxsize=1024)
-def _typed(sql: str, items: tuple[tuple[str, str], ...], aggregates: bool, engine: str) -> str:
+def _typed(sql: str, items: tuple[tuple[str, str], ...], aggregates: bool, dialect: Dialect) -> str:
     tree, columns = parse_expression(sql), dict(items)
     for node in tree.walk():
         if isinstance(node, exp.Query | exp.Window):
@@ -171,7 +175,7 @@ def _typed(sql: str, items: tuple[tuple[str, str], ...], aggregates: bool, engin
     if not aggregates and aggregate_calls(tree):
         raise DefinitionError("it is about each row. Put an aggregate in tw.overall(...).")
     result = type_of(tree, columns)
-    translated(tree, columns, engine)
+    translated(tree, columns, dialect)
     _check_constants(tree, columns)
     return result
 

@@ -16,6 +16,7 @@ from tablewright.declarations.conditions import Conserves
 from tablewright.declarations.names import fold
 from tablewright.declarations.types import decimal_digits
 from tablewright.engines.base import Session
+from tablewright.engines.dialect import Dialect
 from tablewright.engines.scratch import scratch
 from tablewright.sql.analysis import aggregate_calls, is_repeatable
 
@@ -37,7 +38,7 @@ class Totals:
         """The value of an aggregate expression on the table as it is now."""
         label = f"{fold(subject.facts.name)}: {sql}"
         columns = subject.facts.columns
-        parts = _additive_parts(sql, tuple(columns.items()), session.dialect.name)
+        parts = _additive_parts(sql, tuple(columns.items()), session.dialect)
         if parts is None:
             self.kept.pop(label, None)
             return _scanned(session, subject, parse_expression(sql))
@@ -80,7 +81,7 @@ def _of_magnitudes(node: exp.Expr) -> exp.Expr:
 def _scanned(session: Session, subject: Subject, tree: exp.Expr) -> Any:
     columns = subject.facts.columns
     rows = subject.rows(columns_in(tree.sql("duckdb"), columns))
-    return session.value(f"select {translated(tree, columns, session.dialect.name)} from {rows} t")
+    return session.value(f"select {translated(tree, columns, session.dialect)} from {rows} t")
 
 
 def _advanced(
@@ -112,7 +113,7 @@ def _advanced(
 
 @lru_cache(maxsize=256)
 def _additive_parts(
-    sql: str, items: tuple[tuple[str, str], ...], engine: str
+    sql: str, items: tuple[tuple[str, str], ...], dialect: Dialect
 ) -> list[tuple[str, str]] | None:
     """For each aggregate, what a row adds to it and its type; None unless all add up."""
     tree, columns, parts = parse_expression(sql), dict(items), []
@@ -133,7 +134,7 @@ def _additive_parts(
             return None
         if isinstance(call, exp.Filter):
             term = exp.case().when(call.expression.this, term)
-        parts.append((translated(term, columns, engine), type_of(call, columns)))
+        parts.append((translated(term, columns, dialect), type_of(call, columns)))
     return parts
 
 

@@ -1,4 +1,4 @@
-"""The differences between the two engines in the SQL that Tablewright itself writes."""
+"""How engines differ in the SQL that they accept: spellings and capability flags."""
 
 import datetime as dt
 import decimal
@@ -12,11 +12,19 @@ def quote(name: str) -> str:
 
 
 class Dialect:
-    """DuckDB's spelling, from which PostgreSQL's departs."""
+    """DuckDB's SQL, which is the reference. Another engine's dialect overrides what differs."""
 
     name = "duckdb"
     row_id = "rowid"
     default_schema = "main"
+    # Whether users' SQL must be translated. Proofs then assume nothing of the engine's locale.
+    needs_translation = False
+    # Whether every expression gets the type that DuckDB gives it, without a cast.
+    infers_reference_types = True
+    # Whether a correlated subquery is run as a join, and not once for each row.
+    decorrelates_subqueries = True
+    # Whether a newly filled table needs ANALYZE before queries on it are planned well.
+    needs_analyze = False
 
     def public_name(self, name: str) -> str:
         """The unquoted name under which SQL clients see a user's schema, table or column."""
@@ -42,6 +50,23 @@ class Dialect:
     def among_rows(self, alias: str, row_ids: str) -> str:
         """A predicate for the rows of `alias` whose row ids the query `row_ids` lists."""
         return f"{alias}.rowid in ({row_ids})"
+
+    def semi_join(self, rows: str, others: str, condition: str, *, found: bool) -> str:
+        """A query for the `rows` (alias i) that have, or lack, a match in `others` (alias k)."""
+        kind = "semi" if found else "anti"
+        return f"select i.* from ({rows}) i {kind} join ({others}) k on {condition}"
+
+    def series(self, count: str) -> str:
+        """A select-list item that makes `count` rows out of one."""
+        return f"unnest(range(cast({count} as bigint)))"
+
+    def in_byte_order(self, text: str) -> str:
+        """A text expression that sorts by its bytes."""
+        return text
+
+    def accurate_sum(self, value: str) -> str:
+        """A sum of doubles whose rounding error does not grow with the number of rows."""
+        return f"fsum({value})"
 
     def repeat(self, times: str) -> str:
         """What follows a relation in FROM to repeat each of its rows `times` times."""

@@ -21,8 +21,9 @@ def write_changes(
         return None
     if found := _one_row_a_group(plan):
         return _swap_groups(tx, table, run, *found)
+    exact = tx.dialect.infers_reference_types
     named = [
-        f"{tx.dialect.cast(own, column.type) if run.postgres else own} as {column.physical}"
+        f"{own if exact else tx.dialect.cast(own, column.type)} as {column.physical}"
         for own, column in zip(plan.root.columns, table.columns, strict=True)
     ]
     signed = f"select {listed(named)}, w as weight from ({changes}) q"

@@ -108,7 +108,7 @@ class QueryStep(Step):
             run = Evaluation(tx.session, self.feeds, plan.states(table), remembers=remembers)
             for operator in plan.stateful:
                 operator.rebuild(run)
-                if run.postgres:
+                if tx.dialect.needs_analyze:
                     run.execute(f"analyze {run.state(operator)}")
             rows = plan.root.rows(run)
         else:

@@ -49,7 +49,7 @@ def parse(sql: str, dialect: str = "duckdb") -> exp.Expr:
 
 def render(
     tree: exp.Expr,
-    dialect: Dialect | str,
+    dialect: Dialect,
     *,
     columns: Mapping[str, str] | None = None,
     tables: Mapping[str, Mapping[str, str]] | None = None,
@@ -59,7 +59,7 @@ def render(
     The translation depends on types. `columns` gives those of an expression's columns, by `name`
     or `alias.name`; `tables` gives a query's, by table name as the query writes it.
     """
-    if (dialect if isinstance(dialect, str) else dialect.name) == "duckdb":
+    if not dialect.needs_translation:
         return duckdb_sql(tree)
     from tablewright.sql.postgres.queries import (
         prepared,

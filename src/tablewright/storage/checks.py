@@ -81,7 +81,7 @@ def checks_of(table: StoredTable) -> list[Condition]:
         return shape_of(found) if found else None
 
     shape, declared = shape_of(table), from_json(table.options.get("checks"))
-    return [bind(condition, shape, lookup, snap.dialect.name) for condition in declared]
+    return [bind(condition, shape, lookup, snap.dialect) for condition in declared]
 
 
 def dependants(snap: Snapshot, table: StoredTable) -> list[StoredTable]:

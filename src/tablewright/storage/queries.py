@@ -32,7 +32,7 @@ def query(snap: Snapshot, sql: str, params: Parameters, version: int | None) -> 
     if not isinstance(tree, exp.Query | exp.Values) or tree.find(exp.DML, exp.DDL, exp.Into):
         raise DefinitionError("Only a SELECT can be run here. Change tables through their writes.")
     bound = _Bound(snap, tree, version)
-    if snap.dialect is DUCKDB:
+    if snap.dialect.infers_reference_types:
         return BoundQuery(bound.for_engine(), None)
     columns = scratch().describe(bound.without_rows())
     return BoundQuery(bound.for_engine(), columns)

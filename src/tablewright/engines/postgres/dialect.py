@@ -10,6 +10,10 @@ class PostgresDialect(Dialect):
     name = "postgres"
     row_id = "ctid"
     default_schema = "public"
+    needs_translation = True
+    infers_reference_types = False
+    decorrelates_subqueries = False
+    needs_analyze = True
 
     def identifier(self, name: str) -> str:
         # A view may have a column called xmin, but a temporary table may not.
@@ -37,6 +41,19 @@ class PostgresDialect(Dialect):
 
     def among_rows(self, alias: str, row_ids: str) -> str:
         return f"{alias}.ctid = any(array({row_ids}))"
+
+    def semi_join(self, rows: str, others: str, condition: str, *, found: bool) -> str:
+        test = f"{'' if found else 'not '}exists (select 1 from ({others}) k where {condition})"
+        return f"select i.* from ({rows}) i where {test}"
+
+    def series(self, count: str) -> str:
+        return f"generate_series(1, cast({count} as bigint))"
+
+    def in_byte_order(self, text: str) -> str:
+        return f'{text} collate "C"'
+
+    def accurate_sum(self, value: str) -> str:
+        return f"cast(sum(({value})::text::numeric) as double precision)"
 
     def text(self, value: str) -> str:
         if "\0" in value:

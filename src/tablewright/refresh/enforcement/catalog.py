@@ -14,6 +14,8 @@ from tablewright.declarations.conditions import Condition, Conserves
 from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold
 from tablewright.declarations.table import Table
+from tablewright.engines.dialect import Dialect
+from tablewright.engines.registry import DIALECTS
 from tablewright.errors import DefinitionError
 from tablewright.refresh import records
 from tablewright.refresh.plan import QueryPlan
@@ -26,8 +28,9 @@ _ROUTES = (None, "exact", "checked")
 class Catalog:
     """Declarations go before what is stored."""
 
-    def __init__(self, snap: Snapshot | None, engine: str) -> None:
-        self._snap, self.engine = snap, engine
+    def __init__(self, snap: Snapshot | None, dialect: Dialect | str) -> None:
+        self._snap = snap
+        self.dialect = DIALECTS[dialect] if isinstance(dialect, str) else dialect
         self._declared: dict[str, tuple[Facts, Iterable[Condition]]] = {}
 
     def declare_table(self, table: Table) -> None:
@@ -66,7 +69,7 @@ class Catalog:
             if record is None:
                 return facts_of(self._snap.table(name))
             shape, conditions = replace(shape, derived=True), _guarantees(record.node)
-        return shape.given(bind(c, shape, self.shape, self.engine) for c in conditions)
+        return shape.given(bind(c, shape, self.shape, self.dialect) for c in conditions)
 
     def assess(
         self, node: Derived, plan: QueryPlan | None, columns: Mapping[str, str], prover: Prover
@@ -74,7 +77,7 @@ class Catalog:
         """`plan` is a query's. A function has none, and no `columns` before its first call."""
         sql, inputs = (plan.sql, plan.inputs) if plan else (None, node.inputs)
         output = Facts(node.name, columns)
-        return assess(output, node.contract, sql, inputs, self.facts, self.engine, prover)
+        return assess(output, node.contract, sql, inputs, self.facts, self.dialect, prover)
 
 
 def refuse_weak(node: Derived, assessment: Assessment, prover: Prover, route: str | None) -> None:

@@ -68,7 +68,7 @@ class _Reviewer:
                 how = "unknown"
             else:
                 try:
-                    bind(check, shape, self._catalog.shape, self._catalog.engine)
+                    bind(check, shape, self._catalog.shape, self._catalog.dialect)
                 except (DefinitionError, LimitError) as error:
                     how, notes = "refused", [str(error)]
             yield ReviewItem(table.name, "checks", str(check), how, notes)
@@ -81,7 +81,9 @@ class _Reviewer:
             return [ReviewItem(node.name, "definition", "", "unknown", [note])]
         try:
             with naming(node):
-                plan = plan_query(node, self._columns, self._catalog.engine) if node.query else None
+                plan = (
+                    plan_query(node, self._columns, self._catalog.dialect) if node.query else None
+                )
                 stored = self._catalog.shape(node.name)
                 columns = plan.columns if plan else node.columns or (stored and stored.columns)
                 findings = list(self._of_contract(node, plan, columns or {}))
@@ -110,7 +112,7 @@ class _Reviewer:
         for verdict in assessment.ensures:
             how, notes = verdict.how, []
             if verdict.is_engine_bound:
-                notes = [f"proved for DuckDB, but not for {assessment.engine}"]
+                notes = [f"proved for DuckDB, but not for {assessment.dialect.name}"]
             elif not verdict.provable:
                 how = "refused" if strict else how
                 notes = ["nothing can be proved of a Python function"]

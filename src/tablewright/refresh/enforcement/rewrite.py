@@ -86,7 +86,7 @@ class _Rewrite:
         failures, joined = [], ""
         for condition in conditions:
             if isinstance(condition, Predicate):
-                test = translated(parse_expression(condition.sql), self._source.columns, "duckdb")
+                test = translated(parse_expression(condition.sql), self._source.columns, DUCKDB)
                 failures.append(f"case when ({test}) is not true then {_label(condition)} end")
             elif isinstance(condition, ArrivesWithin) and late:
                 on = " and ".join(

@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tablewright.engines.dialect import Dialect
+
 # A float sum carries `drift`: its rounding error is at most `drift` times this.
 _ROUNDING = "cast(4e-16 as double precision)"
 # Rereading at this many times the magnitude keeps the error under 2e-13 of it.
@@ -31,11 +33,11 @@ class Accumulator:
     def columns(self) -> dict[str, str]:
         return {self.name: self.type}
 
-    def computed(self, postgres: bool) -> dict[str, str]:
+    def computed(self, dialect: Dialect) -> dict[str, str]:
         """Each column from all of a group's rows."""
         return {self.name: self.sql}
 
-    def partial(self, postgres: bool) -> dict[str, str]:
+    def partial(self, dialect: Dialect) -> dict[str, str]:
         """What to gather from a group's signed rows."""
         return {}
 
@@ -78,10 +80,10 @@ class Count(Accumulator):
 
     merges = True
 
-    def computed(self, postgres: bool) -> dict[str, str]:
+    def computed(self, dialect: Dialect) -> dict[str, str]:
         return {self.name: f"count({self.sql})"}
 
-    def partial(self, postgres: bool) -> dict[str, str]:
+    def partial(self, dialect: Dialect) -> dict[str, str]:
         return {self.name: f"sum(case when {self.sql} is not null then w end)"}
 
     def merged(self) -> dict[str, str]:
@@ -92,10 +94,10 @@ class Count(Accumulator):
 
 
 class Total(Count):
-    def computed(self, postgres: bool) -> dict[str, str]:
+    def computed(self, dialect: Dialect) -> dict[str, str]:
         return {self.name: f"coalesce(sum({self.sql}), 0)"}
 
-    def partial(self, postgres: bool) -> dict[str, str]:
+    def partial(self, dialect: Dialect) -> dict[str, str]:
         return {self.name: f"sum({_with_sign(self.sql)})"}
 
 
@@ -103,11 +105,11 @@ class Minimum(Accumulator):
     merges = True
     _pick, _best, _reaches = "min", "least", "<="
 
-    def computed(self, postgres: bool) -> dict[str, str]:
-        return {self.name: f"{self._pick}({self._value(postgres)})"}
+    def computed(self, dialect: Dialect) -> dict[str, str]:
+        return {self.name: f"{self._pick}({self._value(dialect)})"}
 
-    def partial(self, postgres: bool) -> dict[str, str]:
-        best = f"{self._pick}({self._value(postgres)})"
+    def partial(self, dialect: Dialect) -> dict[str, str]:
+        best = f"{self._pick}({self._value(dialect)})"
         return {
             self.name: f"{best} filter (where w > 0)",
             f"{self.name}_gone": f"{best} filter (where w < 0)",
@@ -119,8 +121,8 @@ class Minimum(Accumulator):
     def stale(self) -> str | None:
         return f"d.{self.name}_gone {self._reaches} {self.merged()[self.name]}"
 
-    def _value(self, postgres: bool) -> str:
-        return f'{self.sql} collate "C"' if postgres and self.type == "text" else self.sql
+    def _value(self, dialect: Dialect) -> str:
+        return dialect.in_byte_order(self.sql) if self.type == "text" else self.sql
 
 
 class Maximum(Minimum):
@@ -137,14 +139,14 @@ class FloatTotal(Accumulator):
     def columns(self) -> dict[str, str]:
         return dict.fromkeys((self.name, f"{self.name}_size", f"{self.name}_drift"), "double")
 
-    def computed(self, postgres: bool) -> dict[str, str]:
+    def computed(self, dialect: Dialect) -> dict[str, str]:
         size = f"coalesce(sum(abs({self.sql})), 0)"
-        values = (f"coalesce({_careful_sum(self.sql, postgres)}, 0)", size, size)
+        values = (f"coalesce({dialect.accurate_sum(self.sql)}, 0)", size, size)
         return dict(zip(self.columns, values, strict=True))
 
-    def partial(self, postgres: bool) -> dict[str, str]:
+    def partial(self, dialect: Dialect) -> dict[str, str]:
         sums = (
-            _careful_sum(_with_sign(self.sql), postgres),
+            dialect.accurate_sum(_with_sign(self.sql)),
             f"sum(abs({self.sql}) * w)",
             f"sum(abs({self.sql}))",
         )
@@ -177,12 +179,6 @@ class FloatTotal(Accumulator):
 
 def _with_sign(column: str) -> str:
     return f"case when w > 0 then {column} else -{column} end"
-
-
-def _careful_sum(value: str, postgres: bool) -> str:
-    if postgres:
-        return f"cast(sum(({value})::text::numeric) as double precision)"
-    return f"fsum({value})"
 
 
 KINDS: dict[str, Callable[..., Accumulator]] = {

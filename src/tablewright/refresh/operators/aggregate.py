@@ -120,7 +120,7 @@ class Aggregate(Stateful):
     def _grouped(self, run: Evaluation, rows: str) -> str:
         values = {"n": "count(*)"}
         for accumulator in self.accumulators:
-            values |= accumulator.computed(run.postgres)
+            values |= accumulator.computed(run.dialect)
         picks = [a for a in self.accumulators if isinstance(a, Pick)]
         if picks and run.remembers:
             values |= {pick.name: pick.tie_keeping for pick in picks}
@@ -134,14 +134,14 @@ class Aggregate(Stateful):
         """Each touched group: its stored values as `old_*`, and its values after the merge."""
         partial, merged = {"n": "coalesce(sum(w), 0)"}, {"n": "coalesce(s.n, 0) + d.n"}
         for accumulator in self.accumulators:
-            partial |= accumulator.partial(run.postgres)
+            partial |= accumulator.partial(run.dialect)
             merged |= accumulator.merged()
         values = {key: f"d.{key}" for key in self.keys} | {"stored_at": f"s.{run.dialect.row_id}"}
         for column, kind in self._measures.items():
             values[f"old_{column}"] = f"s.{column}"
-            # Only counts widen in the merge, on DuckDB; every cast adds to the planning time.
-            widens = run.postgres or kind == "bigint"
-            values[column] = run.dialect.cast(merged[column], kind) if widens else merged[column]
+            # By DuckDB's rules only counts widen in the merge, and each cast adds planning time.
+            exact = run.dialect.infers_reference_types and kind != "bigint"
+            values[column] = merged[column] if exact else run.dialect.cast(merged[column], kind)
         if doubts := [test for a in self.accumulators if (test := a.stale())]:
             values["stale"] = f"coalesce({' or '.join(doubts)}, false)"
         return (

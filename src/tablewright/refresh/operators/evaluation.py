@@ -36,7 +36,6 @@ class Evaluation:
         closed: Mapping[Operator, str] | None = None,
     ) -> None:
         self.dialect = session.dialect
-        self.postgres = session.dialect.name == "postgres"
         self.remembers = remembers
         self.forced = forced
         self.closed = closed or {}
@@ -123,17 +122,7 @@ class Evaluation:
 
     def matching(self, rows: str, others: str, condition: str, *, found: bool = True) -> str:
         """The `rows` (alias i) that have, or lack, a partner among `others` (alias k)."""
-        if self.postgres:
-            test = f"{'' if found else 'not '}exists (select 1 from ({others}) k where {condition})"
-            return f"select i.* from ({rows}) i where {test}"
-        kind = "semi" if found else "anti"
-        return f"select i.* from ({rows}) i {kind} join ({others}) k on {condition}"
-
-    def copies(self, count: str) -> str:
-        """A select-list item that repeats its row."""
-        if self.postgres:
-            return f"generate_series(1, cast({count} as bigint)) as copy_"
-        return f"unnest(range(cast({count} as bigint))) as copy_"
+        return self.dialect.semi_join(rows, others, condition, found=found)
 
     def net(self, columns: Iterable[str], changes: str) -> str:
         """A difference without the pairs that cancel."""
@@ -143,7 +132,8 @@ class Evaluation:
             f"{' group by ' + listed(names) if names else ''} having sum(w) <> 0"
         )
         sign = "case when total > 0 then 1 else -1 end as w"
-        repeated = f"select {listed(names, [sign, self.copies('abs(total)')])} from ({grouped}) d"
+        copies = f"{self.dialect.series('abs(total)')} as copy_"
+        repeated = f"select {listed(names, [sign, copies])} from ({grouped}) d"
         return f"select {listed(names, ['w'])} from ({repeated}) d"
 
 

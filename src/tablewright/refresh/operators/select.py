@@ -36,7 +36,7 @@ class Select(Operator):
 
     def _over(self, run: Evaluation, rows: str, sign: list[str]) -> str:
         items = [f"{self.values[c]} as {c}" if c in self.values else c for c in self.columns]
-        repeat = [run.copies(self.copies)] if self.copies else []
+        repeat = [f"{run.dialect.series(self.copies)} as copy_"] if self.copies else []
         where = f" where {self.where}" if self.where else ""
         sql = f"select {listed(items, sign, repeat)} from ({rows}) i{where}"
         return f"select {listed(self.columns, sign)} from ({sql}) i" if repeat else sql

@@ -63,7 +63,7 @@ class Builder:
         if own not in (kind, NULL):
             return self.sql(exp.cast(node, exp.DataType.build(kind, dialect="duckdb")))
         sql = self.sql(node)
-        natural = isinstance(node, exp.Column) or self.dialect.name == "duckdb"
+        natural = isinstance(node, exp.Column) or self.dialect.infers_reference_types
         return sql if own == kind and (natural or kind == NULL) else self.dialect.cast(sql, kind)
 
     def scan(self, table: str, columns: Mapping[str, str]) -> Output:

@@ -10,7 +10,6 @@ from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold, table_name
 from tablewright.declarations.types import canonical_type
 from tablewright.engines.dialect import DUCKDB, Dialect
-from tablewright.engines.postgres.dialect import POSTGRES
 from tablewright.errors import DefinitionError
 from tablewright.refresh.operators.operator import Operator, Stateful
 from tablewright.refresh.plan import CLOCK, QueryPlan, source_name
@@ -44,10 +43,8 @@ def query_clock(node: Derived) -> str | None:
     return ("day" if all(map(clock.moves_daily, readings)) else "always") if readings else None
 
 
-def plan_query(node: Derived, lookup: Lookup, dialect: Dialect | str = DUCKDB) -> QueryPlan:
+def plan_query(node: Derived, lookup: Lookup, dialect: Dialect = DUCKDB) -> QueryPlan:
     """`lookup` gives a table's stored name and its columns' types, or None if there is none."""
-    if isinstance(dialect, str):
-        dialect = DUCKDB if dialect == "duckdb" else POSTGRES
     tree = parse_query(node.query or "", node.dialect)
     sql = node.query if node.query and node.dialect == "duckdb" else duckdb_sql(tree)
     sources = {}

@@ -71,8 +71,7 @@ class Rows:
         select, option = inner.select, inner.select.expressions[0]
         calls = list(dict.fromkeys(c for e in select.iter_expressions() for c in aggregates(e)))
         exact = all(order_free(call, build.types) for call in calls)
-        # PostgreSQL would run the subquery once for each row.
-        wants_groups = not exact or build.dialect.name == "postgres"
+        wants_groups = not (exact and build.dialect.decorrelates_subqueries)
         if (
             scalar
             and calls
