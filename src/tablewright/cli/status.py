@@ -11,7 +11,8 @@ from tablewright.cli.options import HERE, Where
 from tablewright.cli.output import report, say
 from tablewright.declarations.names import suggestion
 from tablewright.errors import NotFoundError
-from tablewright.ledger.history import History, RunRecord
+from tablewright.ledger.history import History
+from tablewright.ledger.records import RunRecord
 from tablewright.pipelines.listing import Listing, cell_text, printable
 
 if TYPE_CHECKING:

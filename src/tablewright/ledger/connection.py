@@ -1,4 +1,4 @@
-"""What the ledger needs of a database: statements, a write lock, and proof that a tick lives."""
+"""The ledger's schema, and the interface of its two drivers: statements and locks."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ _INDEXES = (
 
 
 class Address(Protocol):
-    """Where a store is."""
+    """The part of a store's `Location` that the ledger uses."""
 
     @property
     def url(self) -> str: ...
@@ -64,35 +64,35 @@ class Connection(ABC):
 
     @abstractmethod
     def has_tables(self) -> bool:
-        """Whether a ledger has been created here."""
+        """Return whether a ledger has been created here."""
 
     @abstractmethod
     def begin(self, *, write: bool, durable: bool) -> None:
-        """Start a transaction; a writing one waits for the ledger's only write lock."""
+        """Start a transaction. With `write`, wait for the ledger's single write lock."""
 
     @abstractmethod
     def roll_back(self) -> None:
-        """End any open transaction without its changes."""
+        """Roll back any open transaction."""
 
     @abstractmethod
-    def hold(self, tick: int) -> None:
-        """Take a lock that the system frees when this connection closes or its process dies."""
+    def lock_tick(self, tick: int) -> None:
+        """Take a tick's lock, which is freed when this connection closes or its process dies."""
 
     @abstractmethod
-    def is_held(self, tick: int) -> bool:
-        """Whether a tick's lock is still taken. Unlike a process id, it cannot be reused."""
+    def is_tick_locked(self, tick: int) -> bool:
+        """Return whether a tick is alive. Unlike a process id, its lock cannot be reused."""
 
     @abstractmethod
-    def forget(self, tick: int) -> None:
-        """Clear away whatever is left of a dead tick's lock."""
+    def remove_tick_lock(self, tick: int) -> None:
+        """Remove whatever is left of a dead tick's lock."""
 
     @abstractmethod
     def close(self) -> None:
-        """Disconnect, freeing the lock."""
+        """Disconnect, and free the tick's lock."""
 
     @contextmanager
     def transaction(self, *, write: bool = True, durable: bool = False) -> Iterator[None]:
-        """All or nothing. Every commit outlives the process; a `durable` one, a power cut too."""
+        """Commit the block, or roll it back. Only a `durable` commit survives a power cut."""
         self.begin(write=write, durable=durable)
         try:
             yield
@@ -118,29 +118,3 @@ class Connection(ABC):
                 f"The run ledger has format {found}, and this Tablewright knows up to {FORMAT}. "
                 "Upgrade Tablewright; the ledger was not touched."
             )
-
-
-def connect(address: Address, *, create: bool) -> Connection:
-    """Connect to a store's ledger. Without `create`, one that is absent reads as empty."""
-    from tablewright.ledger.sqlite import LEDGER_FILE, SqliteConnection
-
-    connection: Connection
-    if address.is_postgres:
-        from tablewright.ledger.postgres import PostgresConnection
-
-        connection = PostgresConnection(address)
-    else:
-        path = address.side_folder / LEDGER_FILE
-        connection = SqliteConnection(path if create or path.exists() else None, reading=not create)
-    try:
-        if connection.has_tables():
-            connection.check_format()
-            return connection
-        if not create:
-            connection.close()
-            connection = SqliteConnection(None)
-        connection.create_tables()
-    except BaseException:
-        connection.close()
-        raise
-    return connection

@@ -22,8 +22,8 @@ _SETTINGS = {
     "client_encoding": "UTF8",
     "extra_float_digits": "3",
     "lock_timeout": f"{LOCK_WAIT_SECONDS}s",
-    # The connection is the tick's proof of life: it must last while pipelines run, and must end
-    # within minutes when the tick's host vanishes.
+    # The connection holds the tick's lock, so it must last while pipelines run, and must end
+    # within minutes if the tick's host vanishes.
     "idle_session_timeout": "0",
     "tcp_keepalives_idle": "60",
     "tcp_keepalives_interval": "20",
@@ -48,7 +48,7 @@ class PostgresConnection(Connection):
         except psycopg.OperationalError as error:
             raise self._translated(error) from None
         except psycopg.Error:
-            # The driver's words would quote the part it could not read, which may be a password.
+            # psycopg's message would quote the part it could not read, which may be a password.
             raise StoreError(
                 "The store's PostgreSQL URL cannot be read. Percent-encode its special characters."
             ) from None
@@ -56,13 +56,13 @@ class PostgresConnection(Connection):
         self.execute(f"select {calls}", [part for pair in _SETTINGS.items() for part in pair])
 
     def execute(self, sql: str, params: Sequence[object] = ()) -> list[tuple[Any, ...]]:
-        with self._translating():
+        with self._translating_errors():
             cursor = self._postgres.execute(sql.replace("?", "%s").encode(), params or None)
             return cursor.fetchall() if cursor.description else []
 
     def insert_many(self, table: str, rows: Iterable[Sequence[object]]) -> None:
         statement = f"copy {table} from stdin".encode()
-        with self._translating(), self._postgres.cursor().copy(statement) as copy:
+        with self._translating_errors(), self._postgres.cursor().copy(statement) as copy:
             for row in rows:
                 copy.write_row(row)
 
@@ -94,10 +94,10 @@ class PostgresConnection(Connection):
         with suppress(StoreError):
             self.execute("rollback")
 
-    def hold(self, tick: int) -> None:
+    def lock_tick(self, tick: int) -> None:
         self.execute(f"select pg_advisory_lock({_LOCK_SPACE}, {tick:d})")
 
-    def is_held(self, tick: int) -> bool:
+    def is_tick_locked(self, tick: int) -> bool:
         return bool(
             self.execute(
                 "select 1 from pg_catalog.pg_locks join pg_catalog.pg_database d "
@@ -107,22 +107,22 @@ class PostgresConnection(Connection):
             )
         )
 
-    def forget(self, tick: int) -> None:
+    def remove_tick_lock(self, tick: int) -> None:
         """An advisory lock leaves nothing behind."""
 
     def close(self) -> None:
-        # The server frees locks some time after a disconnect; the next tick may be sooner.
+        # The server frees locks some time after a disconnect; the next tick may start sooner.
         with suppress(StoreError):
             self.execute("select pg_advisory_unlock_all()")
         self._postgres.close()
 
     @contextmanager
-    def _translating(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except psycopg.Error as error:
             raise self._translated(error) from None
 
     def _translated(self, error: psycopg.Error) -> StoreError:
-        said = error.diag.message_primary or str(error).strip().partition("\n")[0]
-        return StoreError(f"The run ledger at {self._display} cannot be used: {said}")
+        message = error.diag.message_primary or str(error).strip().partition("\n")[0]
+        return StoreError(f"The run ledger at {self._display} cannot be used: {message}")

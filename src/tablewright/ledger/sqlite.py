@@ -23,18 +23,17 @@ class SqliteConnection(Connection):
 
     def __init__(self, path: Path | None, *, reading: bool = False) -> None:
         self._path = path
-        self._held: tuple[int, sqlite3.Connection] | None = None
+        self._tick_lock: tuple[int, sqlite3.Connection] | None = None
         self._synchronous = ""
-        with self._translating():
+        with self._translating_errors():
             address = ":memory:"
             if path:
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 address = path.as_uri()
-                # SQLite's shared memory needs a writable folder; with no log, the file is whole.
-                is_frozen = not os.access(path.parent, os.W_OK) and not os.path.exists(
-                    f"{path}-wal"
-                )
-                address += "?immutable=1" * (reading and is_frozen)
+                # SQLite's shared memory needs a writable folder; without a WAL, none is needed.
+                is_read_only = not os.access(path.parent, os.W_OK)
+                if reading and is_read_only and not os.path.exists(f"{path}-wal"):
+                    address += "?immutable=1"
             self._sqlite = sqlite3.connect(
                 address, timeout=LOCK_WAIT_SECONDS, isolation_level=None, uri=True
             )
@@ -47,7 +46,7 @@ class SqliteConnection(Connection):
 
     def insert_many(self, table: str, rows: Iterable[Sequence[object]]) -> None:
         marks = ", ".join("?" * len(self.execute(f"pragma table_info({table})")))
-        with self._translating():
+        with self._translating_errors():
             self._sqlite.executemany(f"insert into {table} values ({marks})", rows)
 
     def has_tables(self) -> bool:
@@ -56,7 +55,7 @@ class SqliteConnection(Connection):
     def create_tables(self) -> None:
         # A run touches a few short rows in several indexes, and each touch logs a whole page.
         self.execute("pragma page_size = 1024")
-        # Changing the journal mode does not wait for other connections, as statements do.
+        # Changing the journal mode does not wait for other connections, unlike other statements.
         deadline = time.monotonic() + LOCK_WAIT_SECONDS
         while True:
             try:
@@ -78,16 +77,16 @@ class SqliteConnection(Connection):
         with suppress(sqlite3.Error):
             self._sqlite.rollback()
 
-    def hold(self, tick: int) -> None:
+    def lock_tick(self, tick: int) -> None:
         # An open exclusive transaction on an empty database is a file lock on every platform.
-        with self._translating():
+        with self._translating_errors():
             self._lock_file(tick).parent.mkdir(exist_ok=True)
             lock = sqlite3.connect(self._lock_file(tick), isolation_level=None)
-            self._held = tick, lock
+            self._tick_lock = tick, lock
             lock.execute("pragma journal_mode = off")
             lock.execute("begin exclusive")
 
-    def is_held(self, tick: int) -> bool:
+    def is_tick_locked(self, tick: int) -> bool:
         address = f"{self._lock_file(tick).as_uri()}?mode=ro"
         try:
             with closing(sqlite3.connect(address, timeout=0, uri=True)) as lock:
@@ -96,15 +95,15 @@ class SqliteConnection(Connection):
             return _is_busy(error)
         return False
 
-    def forget(self, tick: int) -> None:
+    def remove_tick_lock(self, tick: int) -> None:
         with suppress(OSError):
             self._lock_file(tick).unlink()
 
     def close(self) -> None:
-        if self._held:
-            self._held[1].close()
-            self.forget(self._held[0])
-            self._held = None
+        if self._tick_lock:
+            self._tick_lock[1].close()
+            self.remove_tick_lock(self._tick_lock[0])
+            self._tick_lock = None
         self._sqlite.close()
 
     def _lock_file(self, tick: int) -> Path:
@@ -112,7 +111,7 @@ class SqliteConnection(Connection):
         return self._path.parent / "ticks" / f"{tick}.lock"
 
     @contextmanager
-    def _translating(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError) as error:

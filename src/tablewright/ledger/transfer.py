@@ -1,4 +1,4 @@
-"""Copying a ledger, for a backup or for a move between engines."""
+"""Copies a ledger, for a backup or for a move between engines."""
 
 from __future__ import annotations
 
@@ -7,16 +7,17 @@ from contextlib import closing
 from typing import Any
 
 from tablewright.errors import StoreError
-from tablewright.ledger.connection import TABLES, Address, Connection, connect
+from tablewright.ledger.connection import TABLES, Address, Connection
+from tablewright.ledger.drivers import connect
 
-_PAGE = 2_000
+_PAGE_ROWS = 2_000
 
 
 def copy_ledger(source: Address, target: Address, *, replace: bool = False) -> None:
     """Copy one consistent state of a ledger, all or nothing, while ticks go on.
 
     Runs in progress count as crashed in the copy. Copy the ledger before its store: a run
-    that is then taken up finds its token committed, and publishes nothing twice.
+    that is then recovered finds its token committed, and publishes nothing twice.
     """
     with (
         closing(connect(source, create=False)) as origin,
@@ -38,9 +39,10 @@ def backup_ledger(source: Address, target: Address) -> None:
 
 def _rows(origin: Connection, table: str) -> Iterator[tuple[Any, ...]]:
     key = TABLES[table].partition(" ")[0]
-    page = origin.execute(f"select * from {table} order by {key} limit {_PAGE}")
+    page = origin.execute(f"select * from {table} order by {key} limit {_PAGE_ROWS}")
     while page:
         yield from page
         page = origin.execute(
-            f"select * from {table} where {key} > ? order by {key} limit {_PAGE}", [page[-1][0]]
+            f"select * from {table} where {key} > ? order by {key} limit {_PAGE_ROWS}",
+            [page[-1][0]],
         )

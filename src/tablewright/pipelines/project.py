@@ -13,7 +13,7 @@ from tablewright.declarations.durations import Duration, positive_seconds
 from tablewright.declarations.names import fold, suggestion
 from tablewright.errors import DefinitionError, NotFoundError, PipelineError
 from tablewright.ledger.history import History
-from tablewright.ledger.ledger import Ledger
+from tablewright.ledger.writer import Ledger
 from tablewright.pipelines.definition.graph import Graph
 from tablewright.pipelines.definition.importer import PACKAGE
 from tablewright.pipelines.definition.loader import BuildError, Declarations
@@ -186,9 +186,9 @@ class Project:
 
     def doubts(self) -> list[BuildError]:
         """What builds but looks wrong, such as a parameter that nothing declared fills."""
-        from tablewright.pipelines.definition.lint import doubts
+        from tablewright.pipelines.definition.lint import lint
 
-        return doubts(self.graph)
+        return lint(self.graph)
 
     def debug(
         self,
@@ -208,7 +208,7 @@ class Project:
 
         node = self._node(pipeline)
         values: dict[Node, Any] = {}
-        for source in node.takes.values():
+        for source in node.value_inputs.values():
             run = self.invoke(source.name, only=True, now=now, resources=resources, quiet=True)
             if source.name not in run.artifacts:
                 raise PipelineError(f"The input {source.name} gave no result.\n{run!r}")

@@ -11,7 +11,8 @@ from datetime import datetime
 from statistics import median
 
 from tablewright.declarations.wording import counted
-from tablewright.ledger.history import History, RunRecord
+from tablewright.ledger.history import History
+from tablewright.ledger.records import RunRecord
 from tablewright.pipelines.project import Project
 from tablewright.pipelines.status.overview import Scheduled
 from tablewright.pipelines.status.summary import Standing

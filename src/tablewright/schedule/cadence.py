@@ -1,4 +1,4 @@
-"""When a pipeline's slots are. Pure arithmetic, in constant time however old the start is."""
+"""Computes a pipeline's slots (scheduled times), in constant time however old the start is."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tablewright.schedule.instants import DAY, add_months, instant_of, midnight, wall_clock
 
 MONTH = 28 * DAY
-# Filters that let nothing through in this many steps never will: they span a calendar's cycle.
+# This many steps span a calendar cycle, so filters that match none of them never match.
 _SEARCH_STEPS = 20_000
 _LAST_YEAR = 9000
 _SECOND = timedelta(seconds=1)
@@ -25,8 +25,8 @@ class Filters(NamedTuple):
     weekdays: tuple[int, ...] = ()
     months: tuple[int, ...] = ()
 
-    def refused_span(self, wall: datetime) -> tuple[datetime, datetime] | None:
-        """The month, day or hour around `wall` that is filtered out, or None if it passes."""
+    def excluded_span(self, wall: datetime) -> tuple[datetime, datetime] | None:
+        """Return the month, day or hour around `wall` that is filtered out, or None."""
         hour = wall.replace(minute=0, second=0)
         day = hour.replace(hour=0)
         if self.months and wall.month not in self.months:
@@ -49,20 +49,20 @@ class Cadence(ABC):
         self.period = period
         """The nominal seconds between slots; a month counts 28 days."""
         self.fingerprint = f"{tz} {first} {rule}"
-        """Differs when the schedule has been edited."""
+        """Changes when the schedule is edited."""
 
     def after(self, instant: float) -> int | None:
-        """The first slot later than `instant`."""
+        """Return the first slot later than `instant`."""
         second = math.floor(instant)
         return self._search(second + 1 if self.first is None else max(second + 1, self.first), 1)
 
     def latest(self, instant: float) -> int | None:
-        """The last slot that is not later than `instant`."""
+        """Return the last slot that is not later than `instant`."""
         slot = self._search(math.floor(instant), -1)
         return None if slot is None or (self.first is not None and slot < self.first) else slot
 
     def between(self, start: float, end: float = math.inf) -> Iterator[int]:
-        """The slots later than `start`, up to and including `end`."""
+        """Yield the slots later than `start`, up to and including `end`."""
         slot = self.after(start)
         while slot is not None and slot <= end:
             yield slot
@@ -70,11 +70,11 @@ class Cadence(ABC):
 
     @abstractmethod
     def _search(self, instant: int, direction: int) -> int | None:
-        """The nearest slot at `instant` or beyond it, forwards (1) or backwards (-1)."""
+        """Return the nearest slot at or beyond `instant`, forwards (1) or backwards (-1)."""
 
 
 class ElapsedCadence(Cadence):
-    """Steps of under a day, which take no notice of clock changes."""
+    """Steps of under a day, in elapsed time, which clock changes do not affect."""
 
     def __init__(
         self, tz: tzinfo, first: int | None, anchor: int, step: int, filters: Filters
@@ -89,17 +89,17 @@ class ElapsedCadence(Cadence):
             if not any(self._filters):
                 return instant
             wall = wall_clock(instant, self.tz)
-            span = self._filters.refused_span(wall)
+            span = self._filters.excluded_span(wall)
             if span is None:
                 return instant
             edge = span[1] if direction > 0 else span[0] - _SECOND
-            leap = edge - wall
-            # A clock change could carry a leap past the edge, so it is approached in halves.
-            while abs(leap) > _SECOND and (
-                wall_clock(instant + leap // _SECOND, self.tz) != wall + leap
+            jump = edge - wall
+            # A clock change could carry a jump past the edge, so it is approached in halves.
+            while abs(jump) > _SECOND and (
+                wall_clock(instant + jump // _SECOND, self.tz) != wall + jump
             ):
-                leap = leap // _SECOND // 2 * _SECOND
-            instant += leap // _SECOND
+                jump = jump // _SECOND // 2 * _SECOND
+            instant += jump // _SECOND
         return None
 
 
@@ -124,34 +124,34 @@ class WallClockCadence(Cadence):
 
     def _search(self, instant: int, direction: int) -> int | None:
         # One step back, since a clock change can carry a slot across `instant`.
-        start = self._steps_to(wall_clock(instant, self.tz)) - direction
+        start = self._steps_until(wall_clock(instant, self.tz)) - direction
         for step in range(start, start + direction * _SEARCH_STEPS, direction):
             try:
-                wall = self._wall(step)
+                wall = self._wall_time(step)
             except (OverflowError, ValueError):
                 break
             if not 1 < wall.year < _LAST_YEAR:
                 break
-            if not self._filters.refused_span(wall):
+            if not self._filters.excluded_span(wall):
                 slot = instant_of(wall, self.tz)
                 if direction * (slot - instant) >= 0:
                     return slot
         return None
 
-    def _steps_to(self, wall: datetime) -> int:
+    def _steps_until(self, wall: datetime) -> int:
         if self._months:
             months = (wall.year - self._anchor.year) * 12 + wall.month - self._anchor.month
             return months // self._months
         return (wall - self._anchor) // timedelta(seconds=self.period)
 
-    def _wall(self, step: int) -> datetime:
+    def _wall_time(self, step: int) -> datetime:
         if self._months:
             return add_months(self._anchor, step * self._months)
         return self._anchor + timedelta(seconds=step * self.period)
 
 
 def end_of_period(slot: int, period: int, tz: tzinfo) -> int:
-    """When the part of a day, the day, week, month, quarter or year that holds `slot` ends."""
+    """Return the end of the part of a day, day, week, month, quarter or year that holds `slot`."""
     wall = wall_clock(slot, tz)
     if period < DAY:
         return slot + period - (wall.hour * 3600 + wall.minute * 60 + wall.second) % period

@@ -1,4 +1,4 @@
-"""Cron expressions. The library matches clock readings; clock changes are settled here."""
+"""The cadence of `cron=`. cronsim matches wall-clock times, and this handles clock changes."""
 
 from __future__ import annotations
 
@@ -30,8 +30,8 @@ class CronCadence(Cadence):
         self._hourly = fields[-4] == "*"
 
     def _search(self, instant: int, direction: int) -> int | None:
-        # Around a clock change, readings and instants come in different orders. So start at the
-        # furthest reading that could matter, and go on until none could be nearer.
+        # Around a clock change, wall-clock times and instants are ordered differently. So start
+        # at the furthest wall-clock time that could matter, and go on until none could be nearer.
         offsets = self._offsets(instant)
         start = wall_clock(instant - direction, UTC) + offsets[::direction][0]
         best: int | None = None

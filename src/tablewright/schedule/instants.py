@@ -1,4 +1,4 @@
-"""Points in time. Slots are whole seconds since 1970, which compare without regard to zones."""
+"""Converts between dates, time zones and instants (seconds since 1970; whole ones for slots)."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _YEARS = range(1800, 3000)
 
 
 def zone(name: str) -> tzinfo:
-    """The time zone with this IANA name."""
+    """Return the time zone with this IANA name."""
     if name == "UTC":
         return UTC
     from zoneinfo import ZoneInfo
@@ -28,27 +28,27 @@ def zone(name: str) -> tzinfo:
 
 
 def local(instant: float, tz: tzinfo = UTC) -> datetime:
-    """The zone-aware time of an instant."""
+    """Return an instant as a zone-aware datetime."""
     return (_EPOCH + timedelta(seconds=instant)).astimezone(tz)
 
 
 def wall_clock(instant: float, tz: tzinfo) -> datetime:
-    """What a clock in `tz` shows at an instant."""
+    """Return an instant as the naive datetime that a clock in `tz` shows."""
     return local(instant, tz).replace(tzinfo=None, fold=0)
 
 
 def instant_of(wall: datetime, tz: tzinfo, fold: int = 0) -> int:
-    """When a clock in `tz` first shows `wall`. A time it skips moves forward by the gap."""
+    """Return when a clock in `tz` first shows `wall`. A skipped time moves forward by the gap."""
     return int(wall.replace(tzinfo=tz, fold=fold).timestamp())
 
 
 def midnight(day: date, tz: tzinfo) -> int:
-    """When `day` begins in `tz`."""
+    """Return the instant at which `day` begins in `tz`."""
     return instant_of(datetime.combine(day, time()), tz)
 
 
 def add_months(wall: datetime, months: int) -> datetime:
-    """The same day and time `months` later, or the last day of a month that is too short."""
+    """Return the same day and time `months` later, or the last day of a month that is too short."""
     year, month = divmod(wall.year * 12 + wall.month - 1 + months, 12)
     first = date(year, month + 1, 1)
     last = (first + timedelta(days=31)).replace(day=1) - timedelta(days=1)
@@ -56,7 +56,7 @@ def add_months(wall: datetime, months: int) -> datetime:
 
 
 def parse_moment(value: Moment, keyword: str) -> datetime:
-    """A date, a timestamp or their ISO text as a datetime, naive if it was given so."""
+    """Return a date, a timestamp or their ISO text as a datetime, naive if it has no offset."""
     try:
         moment = datetime.fromisoformat(value.strip()) if isinstance(value, str) else value
         if not isinstance(moment, datetime):
@@ -72,6 +72,6 @@ def parse_moment(value: Moment, keyword: str) -> datetime:
 
 
 def parse_instant(value: Moment, keyword: str, tz: tzinfo = UTC) -> float:
-    """The instant that `value` names; without an offset it is read in `tz`."""
+    """Return the instant that `value` names. Without an offset it is read in `tz`."""
     moment = parse_moment(value, keyword)
     return (moment if moment.tzinfo else moment.replace(tzinfo=tz)).timestamp()

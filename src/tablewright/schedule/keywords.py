@@ -1,4 +1,7 @@
-"""From a pipeline's scheduling keywords to its cadence, or to an error that says what is wrong."""
+"""Parses and validates the cadence keywords: every, cron, start, tz, hours, days and months.
+
+A new keyword also needs an entry in `declarations.pipeline.CADENCE_KEYWORDS`.
+"""
 
 from __future__ import annotations
 
@@ -13,9 +16,9 @@ from tablewright.schedule.cadence import Cadence, ElapsedCadence, Filters, WallC
 from tablewright.schedule.instants import DAY, instant_of, parse_moment, wall_clock, zone
 
 DEFAULT_EVERY = "1 day"
-_PHASE = datetime(2024, 1, 1)  # a Monday, in a month of 31 days
+_DEFAULT_ANCHOR = datetime(2024, 1, 1)  # a Monday, in a month of 31 days
 _UNIT_MONTHS = {"month": 1, "quarter": 3, "year": 12}
-_ADVERBS = {
+_NAMED_STEPS = {
     "hourly": "1 hour",
     "daily": "1 day",
     "weekly": "1 week",
@@ -26,7 +29,7 @@ _ADVERBS = {
 }
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _WEEKDAY_NUMBERS = {name: n for n, day in enumerate(_WEEKDAYS) for name in (day, day[:3])}
-_LONGEST_YEARS = 100
+_MAX_YEARS = 100
 
 
 def parse_cadence(
@@ -38,10 +41,10 @@ def parse_cadence(
     days: Any = None,
     months: Any = None,
 ) -> Cadence:
-    """The cadence that these keywords of `@tw.pipeline` describe."""
-    filters = _filters(hours, days, months)
+    """Return the cadence that these keywords of `@tw.pipeline` describe."""
+    filters = _parse_filters(hours, days, months)
     if cron is None:
-        cadence = _stepped(DEFAULT_EVERY if every is None else every, start, zone(tz), filters)
+        cadence = _step_cadence(DEFAULT_EVERY if every is None else every, start, zone(tz), filters)
     elif every is not None or any(filters) or not isinstance(cron, str):
         raise DefinitionError(
             "cron= is one piece of text that says it all. Drop every=, hours=, days= and months=."
@@ -51,7 +54,7 @@ def parse_cadence(
 
         first = None if start is None else _instant(parse_moment(start, "start"), zone(tz))
         cadence = CronCadence(zone(tz), first, cron)
-    if (cron or any(filters)) and cadence.after(_instant(_PHASE, cadence.tz)) is None:
+    if (cron or any(filters)) and cadence.after(_instant(_DEFAULT_ANCHOR, cadence.tz)) is None:
         raise DefinitionError(
             "No slot ever passes this schedule's hours, days and months, so it would never run. "
             "Loosen them, or move start= so that the steps meet them."
@@ -59,11 +62,11 @@ def parse_cadence(
     return cadence
 
 
-def _stepped(every: str, start: object, tz: tzinfo, filters: Filters) -> Cadence:
-    count, unit = _step(every)
+def _step_cadence(every: str, start: object, tz: tzinfo, filters: Filters) -> Cadence:
+    count, unit = _parse_every(every)
     seconds, months = count * UNIT_SECONDS.get(unit, 0), count * _UNIT_MONTHS.get(unit, 0)
-    if max(seconds / DAY / 365, months / 12) > _LONGEST_YEARS:
-        raise DefinitionError(f"every={every!r} is more than {_LONGEST_YEARS} years.")
+    if max(seconds / DAY / 365, months / 12) > _MAX_YEARS:
+        raise DefinitionError(f"every={every!r} is more than {_MAX_YEARS} years.")
     is_elapsed = 0 < seconds < DAY
     for keyword, is_set, fits, steps in (
         ("hours", filters.hours, is_elapsed, "steps of under a day"),
@@ -75,7 +78,7 @@ def _stepped(every: str, start: object, tz: tzinfo, filters: Filters) -> Cadence
                 f"{keyword}= filters {steps}, not every={every!r}. "
                 "Use a shorter step, or say when with start=."
             )
-    anchor, first = _phase(start, unit), None
+    anchor, first = _parse_phase(start, unit), None
     if anchor is None:
         anchor = parse_moment(start, "start").replace(microsecond=0)  # type: ignore[arg-type]
         first = _instant(anchor, tz)
@@ -91,23 +94,23 @@ def _instant(moment: datetime, tz: tzinfo) -> int:
     return int(moment.timestamp()) if moment.tzinfo else instant_of(moment, tz)
 
 
-def _step(every: object) -> tuple[int, str]:
+def _parse_every(every: object) -> tuple[int, str]:
     text = every.strip().lower() if isinstance(every, str) else ""
-    count, _, unit = _ADVERBS.get(text, text).partition(" ")
+    count, _, unit = _NAMED_STEPS.get(text, text).partition(" ")
     unit = unit.strip().removesuffix("s")
     is_count = count.isdecimal() and len(count) < 12 and int(count) > 0
     if not is_count or (unit not in UNIT_SECONDS and unit not in _UNIT_MONTHS):
         raise DefinitionError(
             f"every={every!r} is not a frequency. Write a whole number of seconds, minutes, hours, "
-            f'days, weeks, months or years, such as "2 hours", or one of {", ".join(_ADVERBS)}.'
+            f'days, weeks, months or years, such as "2 hours", or one of {", ".join(_NAMED_STEPS)}.'
         )
     return int(count), unit
 
 
-def _phase(start: object, unit: str) -> datetime | None:
-    """The anchor of a start that gives only a phase. None for a full date."""
+def _parse_phase(start: object, unit: str) -> datetime | None:
+    """Return the anchor for a `start` without a date, such as "Mon 04:00", or else None."""
     if start is None:
-        return _PHASE
+        return _DEFAULT_ANCHOR
     text = str(start).strip().lower()
     if isinstance(start, date) or (len(text) > 4 and text[:4].isdecimal()):
         return None
@@ -116,7 +119,7 @@ def _phase(start: object, unit: str) -> datetime | None:
         if not match or not text:
             raise ValueError
         day, *clock = match.groups("")
-        anchor = datetime.combine(_PHASE, time(*(int(part or 0) for part in clock)))  # type: ignore[arg-type]
+        anchor = datetime.combine(_DEFAULT_ANCHOR, time(*(int(part or 0) for part in clock)))  # type: ignore[arg-type]
         if day.isdecimal():
             anchor = anchor.replace(day=int(day))
         elif day:
@@ -139,22 +142,22 @@ def _phase(start: object, unit: str) -> datetime | None:
     return anchor
 
 
-def _filters(hours: Any, days: Any, months: Any) -> Filters:
-    listed = _listed(days, "days")
+def _parse_filters(hours: Any, days: Any, months: Any) -> Filters:
+    listed = _as_list(days, "days")
     weekdays = {_WEEKDAY_NUMBERS.get(str(day).lower(), -1) for day in listed}
     if listed and -1 not in weekdays:
         days = None
     else:
         days, weekdays = listed or None, set()
     return Filters(
-        _numbers(hours, "hours", range(24)),
-        _numbers(days, "days", range(1, 32), ', or names from "Mon" to "Sun", but not both'),
+        _parse_numbers(hours, "hours", range(24)),
+        _parse_numbers(days, "days", range(1, 32), ', or names from "Mon" to "Sun", but not both'),
         tuple(sorted(weekdays)),
-        _numbers(months, "months", range(1, 13)),
+        _parse_numbers(months, "months", range(1, 13)),
     )
 
 
-def _listed(value: Any, keyword: str) -> list[Any]:
+def _as_list(value: Any, keyword: str) -> list[Any]:
     if value is None:
         return []
     values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
@@ -163,8 +166,10 @@ def _listed(value: Any, keyword: str) -> list[Any]:
     return values
 
 
-def _numbers(value: Any, keyword: str, allowed: range, otherwise: str = "") -> tuple[int, ...]:
-    values = _listed(value, keyword)
+def _parse_numbers(
+    value: Any, keyword: str, allowed: range, otherwise: str = ""
+) -> tuple[int, ...]:
+    values = _as_list(value, keyword)
     if not all(type(number) is int and number in allowed for number in values):
         raise DefinitionError(
             f"{keyword}={value!r} must be whole numbers "

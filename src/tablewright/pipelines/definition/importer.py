@@ -1,4 +1,4 @@
-"""Importing a project's files, under names that do not depend on where the project is.
+"""Imports a project's files, under names that do not depend on where the project is.
 
 `pipelines/flu.py` is `pipelines.flu`, and `helpers.py` beside `pipelines/` is `helpers`. A file
 in `pipelines/` may also be imported by its bare name. Installed packages come first, so that
@@ -21,31 +21,31 @@ from tablewright.declarations.registry import Announcement, collecting
 PACKAGE = "pipelines"
 
 
-class Modules:
+class ProjectModules:
     """One project's modules. Only the active project's are in `sys.modules`."""
 
-    _active: ClassVar[Modules | None] = None
+    _active: ClassVar[ProjectModules | None] = None
 
     def __init__(self, root: Path) -> None:
         self.root = root
         self.declarations: list[Announcement] = []
-        """What the modules that imported without error have announced."""
+        """The declarations of the modules that were imported without error."""
         self.imported: list[ModuleType] = []
         self._names = {PACKAGE}
-        self._put_away: dict[str, ModuleType] = {}
-        self._finders = (_Finder(self, first=True), _Finder(self, first=False))
+        self._inactive: dict[str, ModuleType] = {}
+        self._finders = (_ProjectFinder(self, first=True), _ProjectFinder(self, first=False))
 
     def activate(self) -> None:
         """Make this project's modules the importable ones."""
-        if Modules._active is self:
+        if ProjectModules._active is self:
             return
-        if Modules._active:
-            Modules._active._deactivate()
-        _take_modules({PACKAGE})
-        sys.modules.update(self._put_away)
+        if ProjectModules._active:
+            ProjectModules._active._deactivate()
+        _pop_modules({PACKAGE})
+        sys.modules.update(self._inactive)
         sys.meta_path.insert(0, self._finders[0])
         sys.meta_path.append(self._finders[1])
-        Modules._active = self
+        ProjectModules._active = self
 
     def import_file(self, path: Path) -> ModuleType:
         """Import a file under `pipelines/`."""
@@ -56,14 +56,14 @@ class Modules:
 
     def find(self, name: str, folders: Sequence[str]) -> ModuleSpec | None:
         for folder in folders:
-            loader: Any = lambda name, path: _Loader(name, path, self)  # noqa: E731
+            loader: Any = lambda name, path: _CollectingLoader(name, path, self)  # noqa: E731
             if spec := FileFinder(folder, (loader, [".py"])).find_spec(name):
                 self._names.add(name.partition(".")[0])
                 return spec
         return None
 
-    def find_first(self, name: str, folders: Sequence[str] | None) -> ModuleSpec | None:
-        """The project's packages, and its helpers where Python would find them anyway."""
+    def find_before_installed(self, name: str, folders: Sequence[str] | None) -> ModuleSpec | None:
+        """Find the project's packages, and its helpers where Python would find them anyway."""
         if folders is not None:
             return self.find(name, folders) if name.partition(".")[0] in self._names else None
         if name == PACKAGE:
@@ -74,38 +74,38 @@ class Modules:
                 return self.find(name, [str(self.root)])
         return None
 
-    def find_last(self, name: str) -> ModuleSpec | None:
-        """What nothing installed provides: a helper, or a pipeline file by its bare name."""
+    def find_after_installed(self, name: str) -> ModuleSpec | None:
+        """Find a helper, or a pipeline file by its bare name."""
         helper = self.find(name, [str(self.root)])
         # A plain folder, such as one of data, must not hide the pipeline file of its name.
         if not (helper and helper.loader) and self.find(name, [str(self.root / PACKAGE)]):
-            return ModuleSpec(name, _Alias(f"{PACKAGE}.{name}"))  # type: ignore[arg-type]
+            return ModuleSpec(name, _AliasLoader(f"{PACKAGE}.{name}"))  # type: ignore[arg-type]
         return helper
 
     def _deactivate(self) -> None:
-        self._put_away = _take_modules(self._names)
+        self._inactive = _pop_modules(self._names)
         sys.meta_path[:] = [finder for finder in sys.meta_path if finder not in self._finders]
 
 
-class _Finder:
-    def __init__(self, modules: Modules, *, first: bool) -> None:
+class _ProjectFinder:
+    def __init__(self, modules: ProjectModules, *, first: bool) -> None:
         self._modules, self._first = modules, first
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         if not self._first:
-            return self._modules.find_last(name) if path is None else None
+            return self._modules.find_after_installed(name) if path is None else None
         parent = sys.modules.get(name.rpartition(".")[0])
         if parent and parent.__name__ == f"{PACKAGE}.{name.rpartition('.')[0]}":
             real = f"{PACKAGE}.{name}"
             found = self._modules.find(real, path or ())
-            return found and ModuleSpec(name, _Alias(real))  # type: ignore[arg-type]
-        return self._modules.find_first(name, path)
+            return found and ModuleSpec(name, _AliasLoader(real))  # type: ignore[arg-type]
+        return self._modules.find_before_installed(name, path)
 
 
-class _Loader(SourceFileLoader):
-    def __init__(self, name: str, path: str, modules: Modules) -> None:
+class _CollectingLoader(SourceFileLoader):
+    def __init__(self, name: str, path: str, modules: ProjectModules) -> None:
         super().__init__(name, path)
         self._modules = modules
 
@@ -121,7 +121,7 @@ class _Loader(SourceFileLoader):
         self._modules.imported.append(module)
 
 
-class _Alias:
+class _AliasLoader:
     """Gives a module a second name without running its file twice."""
 
     def __init__(self, real: str) -> None:
@@ -134,6 +134,6 @@ class _Alias:
         sys.modules[module.__name__] = import_module(self._real)
 
 
-def _take_modules(packages: set[str]) -> dict[str, ModuleType]:
+def _pop_modules(packages: set[str]) -> dict[str, ModuleType]:
     names = [name for name in list(sys.modules) if name.partition(".")[0] in packages]
     return {name: sys.modules.pop(name) for name in names}

@@ -1,4 +1,4 @@
-"""What builds, but would probably go wrong when it runs. Nothing is called to find out."""
+"""The warnings of `tablewright check`: what builds but will probably go wrong when it runs."""
 
 from __future__ import annotations
 
@@ -13,12 +13,15 @@ from tablewright.pipelines.definition.nodes import PipelineNode
 from tablewright.pipelines.definition.parameters import bind, sources
 
 
-def doubts(graph: Graph) -> list[BuildError]:
-    """None of these is a build error: `run` may be given resources, and two writers be meant."""
+def lint(graph: Graph) -> list[BuildError]:
+    """Return warnings, without calling any of the project's functions.
+
+    They are not build errors, since `run` may be given resources and two writers may be intended.
+    """
     found = []
     replacers: dict[str, str] = {}
     for node in graph.pipelines.values():
-        messages = list(_unfilled(node, graph.resources))
+        messages = list(_unfilled_parameters(node, graph.resources))
         for table in () if node.pipeline.skip else node.pipeline.work.replaced_whole:
             if (other := replacers.setdefault(fold(table), node.name)) != node.name:
                 messages.append(
@@ -29,7 +32,7 @@ def doubts(graph: Graph) -> list[BuildError]:
     return found
 
 
-def _unfilled(node: PipelineNode, resources: Collection[str]) -> Iterator[str]:
+def _unfilled_parameters(node: PipelineNode, resources: Collection[str]) -> Iterator[str]:
     shared = (node.pipeline.work.args, node.upstream, node.tables, resources)
     try:
         for function, *own in _calls(node):
@@ -39,7 +42,7 @@ def _unfilled(node: PipelineNode, resources: Collection[str]) -> Iterator[str]:
 
 
 def _calls(node: PipelineNode) -> Iterator[tuple[Callable[..., Any], Any, Any, Any]]:
-    """Each function with the names of its plan, data and analysis, as far as they are declared."""
+    """Yield each function with the declared names of its plan, data and analysis."""
     pipeline, work = node.pipeline, node.pipeline.work
     if pipeline.run_if:
         yield pipeline.run_if, (), (), ()

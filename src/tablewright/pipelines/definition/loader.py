@@ -1,4 +1,4 @@
-"""Reading a project's files into declarations. One broken file never stops the others."""
+"""Collects the declarations in a project's .py and .sql files. A broken file stops no other."""
 
 from __future__ import annotations
 
@@ -6,21 +6,19 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tablewright.declarations.pipeline import BrokenPipeline, Pipeline
 from tablewright.declarations.registry import Announcement, collecting
 from tablewright.declarations.resources import Resource
 from tablewright.errors import DefinitionError
-from tablewright.pipelines.definition.importer import PACKAGE, Modules
+from tablewright.pipelines.definition.importer import PACKAGE, ProjectModules
+from tablewright.pipelines.definition.parameters import Resources
 from tablewright.pipelines.secrets import redact
 
-if TYPE_CHECKING:
-    from tablewright.pipelines.definition.parameters import Resources
-
-# Told apart by name, since a project without tables need not import these.
+# Recognised by module name, since a project without tables need not import these.
 _TABLE_MODULES = ("tablewright.declarations.table", "tablewright.declarations.derived")
-# The end of a .sql file's name in Python source: empty, and so any, after `*` or `{name}`.
+# The end of a .sql file's name in Python source. After `*` or `{name}` it is empty and matches all.
 _QUERY_FILE = r"""(\w*)\.sql["']"""
 
 
@@ -38,33 +36,33 @@ class BuildError(NamedTuple):
 
 
 class Declarations:
-    """Everything the files under `root` declare, with the errors of those that would not load."""
+    """The declarations of the files under `root`, and the errors of those that did not load."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
         self._prefix = os.path.join(root, "")
         self.errors: list[BuildError] = []
-        self.modules = Modules(root)
+        self.modules = ProjectModules(root)
         self.modules.activate()
-        self.announced = self.modules.declarations
+        self.entries = self.modules.declarations
         files = list(_project_files(root / PACKAGE))
         self._read_each([path for path in files if path.suffix == ".py"], self.modules.import_file)
-        self._adopt_tables()
-        self._unread = [error.file for error in self.errors]
+        self._add_preimported_tables()
+        self._failed_files = [error.file for error in self.errors]
         self._read_each([path for path in files if path.suffix == ".sql"], self._read_query)
 
     @property
     def pipelines(self) -> list[Pipeline | BrokenPipeline]:
-        """In file and line order."""
-        found = [d for d, _, _ in self.announced if isinstance(d, Pipeline | BrokenPipeline)]
+        """The pipelines, in file and line order."""
+        found = [d for d, _, _ in self.entries if isinstance(d, Pipeline | BrokenPipeline)]
         return sorted(found, key=lambda pipeline: (pipeline.file.split(os.sep), pipeline.line))
 
     @property
     def resources(self) -> list[Resource]:
-        return [d for d, _, _ in self.announced if isinstance(d, Resource)]
+        return [d for d, _, _ in self.entries if isinstance(d, Resource)]
 
     def relative(self, file: str) -> str:
-        """A file's path from the project's folder, written the same way on every system."""
+        """Return a file's path from the project's folder, with forward slashes."""
         return file.removeprefix(self._prefix).replace(os.sep, "/")
 
     def _read_each(self, paths: list[Path], read: Callable[[Path], object]) -> None:
@@ -74,9 +72,9 @@ class Declarations:
             except (Exception, SystemExit) as error:
                 self.errors.append(self._file_error(path, error))
 
-    def _adopt_tables(self) -> None:
-        """Add the tables of modules that were imported before loading began, and so were silent."""
-        mentions = [
+    def _add_preimported_tables(self) -> None:
+        """Add the tables of modules that were imported before loading, and so not collected."""
+        candidates = [
             (value, module.__file__ or "", 1)
             for module in self.modules.imported
             for value in vars(module).values()
@@ -85,13 +83,13 @@ class Declarations:
             if isinstance(pipeline, Pipeline):
                 values = [source for _, source in pipeline.inputs]
                 values += [target.declaration for target in pipeline.work.writes.tables]
-                mentions += [(value, pipeline.file, pipeline.line) for value in values]
-        known = {id(announcement.declaration) for announcement in self.announced}
-        for value, file, line in mentions:
+                candidates += [(value, pipeline.file, pipeline.line) for value in values]
+        known = {id(announcement.declaration) for announcement in self.entries}
+        for value, file, line in candidates:
             if type(value).__module__ in _TABLE_MODULES and id(value) not in known:
                 known.add(id(value))
-                self.announced.append(Announcement(value, file, line))
-                mentions += [(above, file, line) for above in getattr(value, "upstream", ())]
+                self.entries.append(Announcement(value, file, line))
+                candidates += [(source, file, line) for source in getattr(value, "upstream", ())]
 
     def _read_query(self, path: Path) -> None:
         from tablewright.declarations.derived import Derived, derived_from_file
@@ -103,14 +101,14 @@ class Declarations:
         # A file that Python code gave to tw.derived, to add a contract, is declared already.
         if not any(
             isinstance(other, Derived) and other.query == derived.query and file.endswith(".py")
-            for other, file, _ in self.announced
+            for other, file, _ in self.entries
         ):
-            self._refuse_if_claimed(path)
-            self.announced.append(Announcement(derived, str(path), 1))
+            self._check_not_in_failed_file(path)
+            self.entries.append(Announcement(derived, str(path), 1))
 
-    def _refuse_if_claimed(self, query: Path) -> None:
-        """Else a typo in a Python file would strip the contract that it gives this query."""
-        for file in self._unread:
+    def _check_not_in_failed_file(self, query: Path) -> None:
+        """Raise if a Python file that failed names this query, which could lose its contract."""
+        for file in self._failed_files:
             source = (self.root / file).read_text(encoding="utf-8", errors="replace")
             for stem in re.findall(_QUERY_FILE, source):
                 if query.stem.endswith(stem):
@@ -124,17 +122,19 @@ class Declarations:
         while trace:
             places.append((trace.tb_frame.f_code.co_filename, trace.tb_lineno))
             trace = trace.tb_next
-        said = str(error)
+        message = str(error)
         if isinstance(error, SyntaxError):
             places.append((error.filename or "", error.lineno))
-            said = error.msg
-        own = [place for place in places if self._is_own(place[0])]
-        line = next((line for file, line in reversed(own) if file == str(path)), None)
-        if own and own[-1][0] != str(path):
-            said += f" (in {self.relative(own[-1][0])}:{own[-1][1]})"
-        return BuildError(self.relative(str(path)), line, redact(f"{type(error).__name__}: {said}"))
+            message = error.msg
+        in_project = [place for place in places if self._is_project_file(place[0])]
+        line = next((line for file, line in reversed(in_project) if file == str(path)), None)
+        if in_project and in_project[-1][0] != str(path):
+            message += f" (in {self.relative(in_project[-1][0])}:{in_project[-1][1]})"
+        return BuildError(
+            self.relative(str(path)), line, redact(f"{type(error).__name__}: {message}")
+        )
 
-    def _is_own(self, file: str) -> bool:
+    def _is_project_file(self, file: str) -> bool:
         return file.startswith(self._prefix) and "site-packages" not in file
 
 
@@ -152,13 +152,11 @@ class WorkerProject(NamedTuple):
     pipelines: Mapping[str, Pipeline]
     resources: Resources
     errors: list[BuildError]
-    modules: Modules
+    modules: ProjectModules
 
 
 def load_for_worker(root: Path, given: Mapping[str, Any]) -> WorkerProject:
     """Import a project's files in a worker. Neither its settings nor its store are read."""
-    from tablewright.pipelines.definition.parameters import Resources
-
     declared = Declarations(root)
     pipelines = {p.name: p for p in declared.pipelines if isinstance(p, Pipeline)}
     resources = Resources(declared.resources, given)

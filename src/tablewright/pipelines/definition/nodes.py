@@ -1,4 +1,4 @@
-"""The two kinds of thing in a project's graph."""
+"""The nodes of a project's graph: pipelines and tables."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Node:
-    """Of the nodes whose parents are done, the one of lowest `rank` goes first."""
+    """A pipeline or a table. Among nodes whose parents are done, the lowest `rank` runs first."""
 
     def __init__(self, name: str, file: str, line: int | None) -> None:
         self.name = name
@@ -26,7 +26,7 @@ class Node:
         self.children: list[Node] = []
         self.rank: tuple[float, ...] = (math.inf,)
 
-    def follow(self, parent: Node) -> None:
+    def add_parent(self, parent: Node) -> None:
         if parent not in self.parents:
             self.parents.append(parent)
             parent.children.append(self)
@@ -41,7 +41,7 @@ class TableNode(Node):
         self.table: Table | None = None
         self.derived: Derived | None = None
         self.clock: str | None = None
-        """`day` or `always` for a query whose result moves with time."""
+        """`day` or `always` for a query whose result depends on the current time."""
 
     @property
     def is_declared(self) -> bool:
@@ -51,8 +51,8 @@ class TableNode(Node):
     def inputs(self) -> list[TableNode]:
         return [parent for parent in self.parents if isinstance(parent, TableNode)]
 
-    def awaiting(self, is_written: Callable[[TableNode], bool]) -> str | None:
-        """Unless it is written, why its readers wait: for it, or for what it derives from."""
+    def why_unwritten(self, is_written: Callable[[TableNode], bool]) -> str | None:
+        """Return which table its readers wait for (itself or a source), or None if written."""
         if is_written(self):
             return None
         unwritten = reachable([self], lambda t: [up for up in t.inputs if not is_written(up)])
@@ -69,10 +69,10 @@ class PipelineNode(Node):
         self.cadence: Cadence | None = None
         self.upstream: dict[str, PipelineNode] = {}
         self.tables: dict[str, TableNode] = {}
-        self.takes: dict[str, PipelineNode] = {}
-        """The input pipelines whose return value it has a parameter for."""
-        self.companions: list[PipelineNode] = []
-        """Pipelines whose return values meet its own, and so must run in the same process."""
+        self.value_inputs: dict[str, PipelineNode] = {}
+        """The input pipelines whose return value it takes as a parameter."""
+        self.value_group: list[PipelineNode] = []
+        """Pipelines, itself included, whose return values are combined, so one tick runs all."""
 
     @property
     def is_primary(self) -> bool:
@@ -80,7 +80,7 @@ class PipelineNode(Node):
 
     @property
     def followers(self) -> list[PipelineNode]:
-        """The pipelines that run because this one has."""
+        """The pipelines that this one's runs trigger: its children without a cadence."""
         return [c for c in self.children if isinstance(c, PipelineNode) and not c.cadence]
 
     @property
@@ -94,7 +94,7 @@ AnyNode = TypeVar("AnyNode", bound=Hashable)
 def reachable(
     start: Iterable[AnyNode], step: Callable[[AnyNode], Iterable[AnyNode]]
 ) -> list[AnyNode]:
-    """`start`, and all that `step` leads to from there."""
+    """Return `start` and every node that `step` leads to from there, breadth first."""
     found = list(start)
     seen = set(found)
     for node in found:

@@ -1,4 +1,4 @@
-"""Filling a function's parameters by name, and the resources that are one of their sources."""
+"""Matches a function's parameters to their sources by name, and builds resources."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def sources(*names: Collection[str]) -> dict[str, Collection[str]]:
 
 
 def parameters_of(function: Callable[..., Any]) -> dict[str, bool]:
-    """The names that a function can be given, each with whether it must be."""
+    """Return a function's parameter names, each with whether it is required."""
     if type(function) is FunctionType and not function.__dict__:
         code = function.__code__
         positional = code.co_varnames[: code.co_argcount]
@@ -36,7 +36,7 @@ def parameters_of(function: Callable[..., Any]) -> dict[str, bool]:
 
     try:
         parameters = signature(function).parameters
-    except ValueError:  # some built-in functions do not say
+    except ValueError:  # some built-in functions have no signature
         return {}
     return {
         name: parameter.default is parameter.empty
@@ -46,7 +46,7 @@ def parameters_of(function: Callable[..., Any]) -> dict[str, bool]:
 
 
 def bind(function: Callable[..., Any], offers: Mapping[str, Collection[str]]) -> dict[str, str]:
-    """For each parameter, the label of the one source that has its name."""
+    """Return the label of each parameter's source. Raise if it has several, or needs one."""
     bound = {}
     for name, is_required in parameters_of(function).items():
         labels = [label for label, names in offers.items() if name in names]
@@ -71,15 +71,15 @@ class Resources:
 
     def __init__(self, declared: Iterable[Resource], given: Mapping[str, Any] | None) -> None:
         self.given = dict(given or {})
-        self._builders = {resource.name: resource.function for resource in declared}
-        self.names = self.given.keys() | self._builders.keys()
+        self._factories = {resource.name: resource.function for resource in declared}
+        self.names = self.given.keys() | self._factories.keys()
         self._built: dict[str, Any] = {}
         self._building: list[str] = []
-        self._open: list[tuple[str, Generator[Any, None, None]]] = []
+        self._generators: list[tuple[str, Generator[Any, None, None]]] = []
         self._lock = threading.RLock()
 
     def get(self, name: str) -> Any:
-        """The resource of that name. A given value takes the place of a declared one."""
+        """Return a resource. A given value overrides a declared one."""
         if name in self.given:
             return self.given[name]
         with self._lock:
@@ -88,11 +88,11 @@ class Resources:
             return self._built[name]
 
     def close(self) -> None:
-        """Tear down in reverse order, all of them even if one raises."""
+        """Tear down every resource in reverse order, even if one raises."""
         with self._lock:
-            opened, self._open, self._built = self._open, [], {}
+            generators, self._generators, self._built = self._generators, [], {}
         failures = []
-        for name, generator in reversed(opened):
+        for name, generator in reversed(generators):
             try:
                 next(generator, None)
                 generator.close()
@@ -103,9 +103,9 @@ class Resources:
 
     def _build(self, name: str) -> Any:
         if name in self._building:
-            circle = " -> ".join([*self._building[self._building.index(name) :], name])
-            raise PipelineError(f"These resources need each other: {circle}. Break the circle.")
-        function = self._builders[name]
+            cycle = " -> ".join([*self._building[self._building.index(name) :], name])
+            raise PipelineError(f"These resources need each other: {cycle}. Break the circle.")
+        function = self._factories[name]
         self._building.append(name)
         try:
             needs = bind(function, {RESOURCE: self.names})
@@ -113,7 +113,7 @@ class Resources:
             if not isinstance(value, GeneratorType):
                 return value
             for first in value:
-                self._open.append((name, value))
+                self._generators.append((name, value))
                 return first
             raise PipelineError(f"The resource {name!r} ended without yielding its value.")
         finally:

@@ -1,4 +1,4 @@
-"""Which tables each derived table reads, remembered so that an idle tick parses no SQL."""
+"""Caches which tables each derived table reads, so that an idle tick parses no SQL."""
 
 from __future__ import annotations
 
@@ -23,8 +23,8 @@ class QueryInputs:
         with suppress(OSError, ValueError):
             self._stored = json.loads(self._path.read_bytes())
 
-    def of(self, derived: Derived) -> tuple[list[str], str | None]:
-        """The names of its inputs, and how it depends on the clock."""
+    def lookup(self, derived: Derived) -> tuple[list[str], str | None]:
+        """Return the names of a derived table's inputs, and how it depends on the clock."""
         entry = self._stored.get(derived.fingerprint)
         if entry is None:
             from tablewright.refresh.graph import clock, input_names

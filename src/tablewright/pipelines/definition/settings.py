@@ -1,4 +1,4 @@
-"""A project's `tablewright.toml`."""
+"""Reads and validates a project's settings, from `tablewright.toml`."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Settings(NamedTuple):
     memory_limit: str | None = None
 
     def overridden(self, options: Mapping[str, Any]) -> Settings:
-        """These settings, with those that one run was given in their place."""
+        """Return these settings with one run's options applied."""
         given = {key: options[key] for key in _PER_RUN if options.get(key) is not None}
         if isinstance(given.get("log_to_file"), os.PathLike):
             given["log_to_file"] = os.fspath(given["log_to_file"])
@@ -48,8 +48,8 @@ class Settings(NamedTuple):
         return self._replace(**given)
 
     def existing_store(self) -> Store | None:
-        """The project's store, for a command that only looks and so must not create one."""
-        if not self.location.is_postgres and not self.location.path.exists():
+        """Open the project's store, or return None if there is none. Never creates one."""
+        if self.location.is_missing:
             return None
         store = self.open_store(create=False)
         try:
@@ -77,19 +77,19 @@ def _is_text(value: object) -> bool:
     return isinstance(value, str) and bool(value.strip())
 
 
-def _from(least: int) -> tuple[Callable[[Any], bool], str]:
+def _at_least(least: int) -> tuple[Callable[[Any], bool], str]:
     return lambda value: type(value) is int and value >= least, f"a whole number from {least}"
 
 
-_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
+_VALIDATORS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "store": (_is_text, "a DuckDB file or a postgresql:// address"),
     "tick": (_is_text, 'a length of time, such as "15 minutes"'),
-    "workers": _from(1),
+    "workers": _at_least(1),
     "executor": (_is_text, '"dask" or "dask:ADDRESS"'),
-    "show_next": _from(0),
+    "show_next": _at_least(0),
     "log_to_console": (lambda value: isinstance(value, bool), "true or false"),
     "log_to_file": (lambda value: isinstance(value, bool | str), "true, false or a file's path"),
-    "log_file_max_bytes": _from(1),
+    "log_file_max_bytes": _at_least(1),
     "alerts": (
         lambda value: all(map(_is_text, value if isinstance(value, list) else [value])),
         "a list of Apprise URLs",
@@ -103,7 +103,7 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 def read_settings(
     folder: str | os.PathLike[str] | None = None, *, store: str | os.PathLike[str] | None = None
 ) -> Settings:
-    """The settings of the project in `folder`, or of the one around the working directory."""
+    """Read the settings of the project in `folder`, or of the one around the working directory."""
     root = _nearest_project() if folder is None else Path(folder).resolve()
     if not root.is_dir():
         raise NotFoundError(f"There is no folder {root}. `tablewright init` creates a project.")
@@ -151,13 +151,15 @@ def _read(path: Path) -> dict[str, Any]:
     except (OSError, ValueError) as error:
         raise DefinitionError(f"{path} cannot be read: {error}") from None
     for key, value in values.items():
-        if key not in _RULES:
-            raise DefinitionError(f"{path} has no setting {key!r}. It takes {', '.join(_RULES)}.")
+        if key not in _VALIDATORS:
+            raise DefinitionError(
+                f"{path} has no setting {key!r}. It takes {', '.join(_VALIDATORS)}."
+            )
         _check(key, value, f" in {path}")
     return values
 
 
 def _check(key: str, value: object, place: str) -> None:
-    is_valid, expected = _RULES[key]
+    is_valid, expected = _VALIDATORS[key]
     if not is_valid(value):
         raise DefinitionError(f"{key}{place} must be {expected}.")

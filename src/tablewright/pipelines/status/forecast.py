@@ -9,7 +9,7 @@ from datetime import datetime
 from itertools import groupby, islice, repeat
 
 from tablewright.errors import LimitError
-from tablewright.ledger.state import PipelineState
+from tablewright.ledger.records import PipelineState
 from tablewright.pipelines.definition.graph import Graph
 from tablewright.pipelines.definition.nodes import PipelineNode, reachable
 from tablewright.pipelines.listing import Listing
@@ -85,7 +85,7 @@ def planned(
             # One with slots of its own keeps them, and waits if it needs a value.
             if node.cadence or (
                 not running.isdisjoint(node.upstream.values())
-                and running.issuperset(node.takes.values())
+                and running.issuperset(node.value_inputs.values())
             ):
                 running.add(node)
                 yield slot, node
@@ -101,8 +101,8 @@ def next_runs(graph: Graph, now: float, states: Mapping[str, PipelineState]) -> 
             cursor = states[node.name].cursor if node.name in states else None
             slot = node.cadence.after(max(now, cursor.position) if cursor else now)
         else:
-            sources = (node.takes or node.upstream).values()
-            choose = max if node.takes else min
+            sources = (node.value_inputs or node.upstream).values()
+            choose = max if node.value_inputs else min
             slot = choose((slots[up] for up in sources if up in slots), default=None)
         if slot is not None:
             slots[node] = slot

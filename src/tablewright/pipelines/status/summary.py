@@ -146,7 +146,7 @@ def _obstacles(graph: Graph, marks: Mapping[str, Any], heads: Heads | None) -> d
         if isinstance(table, TableNode):
             reason = trouble(marks, table, obstacles)
             if not reason and heads is not None:
-                reason = table.awaiting(partial(is_written, marks, heads))
+                reason = table.why_unwritten(partial(is_written, marks, heads))
             if reason:
                 obstacles[table] = reason
     return obstacles

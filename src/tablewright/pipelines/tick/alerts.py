@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from tablewright.declarations.extras import needs_extra
 from tablewright.errors import Error
-from tablewright.ledger.ledger import Ledger
+from tablewright.ledger.writer import Ledger
 from tablewright.pipelines.definition.settings import Settings, expand_variables
 from tablewright.pipelines.status.health import Problem
 
@@ -32,7 +32,7 @@ def send_alerts(settings: Settings, ledger: Ledger, problems: Iterable[Problem])
         if marks.get(key, {}) == standing:
             continue
         # Noted before sending, so that racing ticks send one message between them.
-        with ledger.changing():
+        with ledger.transaction():
             told: Told = ledger.marks().get(key, {})
             ledger.set_mark(key, standing)
         began = [
@@ -47,7 +47,7 @@ def send_alerts(settings: Settings, ledger: Ledger, problems: Iterable[Problem])
         try:
             _send(expand_variables(address, "alerts"), title, "\n".join(began + ended))
         except Error as error:
-            with ledger.changing():
+            with ledger.transaction():
                 ledger.set_mark(key, told)
             yield f"Alert address {number} was not reached; the next tick tries again. {error}"
 

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from tablewright.errors import DefinitionError, Error, LimitError, NotFoundError, PipelineError
-from tablewright.ledger.ledger import Ledger, Rehearsal
+from tablewright.ledger.writer import DryRunLedger, Ledger
 from tablewright.pipelines.definition.graph import Graph
 from tablewright.pipelines.definition.nodes import PipelineNode
 from tablewright.pipelines.listing import cell_text
@@ -146,7 +146,7 @@ class Command:
             if self._is_dry:
                 # Read first, for a rehearsal holds the ledger's lock throughout.
                 heads = workshop.store.heads() if self._graph.tables else {}
-                ledger = cleanup.enter_context(Rehearsal(workshop.settings.location, "", now))
+                ledger = cleanup.enter_context(DryRunLedger(workshop.settings.location, "", now))
                 upkeep = RehearsedUpkeep(ledger, workshop.store, now, heads)
             else:
                 ledger = cleanup.enter_context(Ledger(workshop.settings.location, self._name, now))
@@ -217,7 +217,7 @@ class Command:
 
     def _after_tick(self) -> None:
         ledger, settings = self._board.ledger, self._workshop.settings
-        with ledger.changing():
+        with ledger.transaction():
             ledger.set_mark(LAST_TICK, self._now)
         if settings.alerts:
             from tablewright.pipelines.tick.alerts import send_alerts

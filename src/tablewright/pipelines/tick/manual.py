@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tablewright.ledger.state import PipelineState
+from tablewright.ledger.records import PipelineState
 from tablewright.pipelines.definition.graph import Graph
 from tablewright.pipelines.definition.nodes import Node, PipelineNode, TableNode, reachable
 from tablewright.pipelines.tick.state import Board, Decision, new_token
@@ -38,7 +38,7 @@ class ByHand:
         self._needed = {
             source: self.supply(source, target.slot)
             for node, target in targets.items()
-            for source in reachable(node.takes.values(), lambda up: up.takes.values())
+            for source in reachable(node.value_inputs.values(), lambda up: up.value_inputs.values())
             if source not in targets
         }
 
@@ -62,7 +62,7 @@ class ByHand:
     def decide(self, node: PipelineNode) -> Decision:
         board, cause = self._board, self._cause
         state = board.state(node.name)
-        if state.reserved_by and state.reserved_by == board.ledger.tick:
+        if state.reserved_by and state.reserved_by == board.ledger.tick_id:
             state = state._replace(reserved_by=None)
         if node in self._needed:
             (slot, token), cause = self._needed[node], "needed"

@@ -5,10 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, TypeVar
 
-from tablewright.ledger.history import RunRecord
-from tablewright.ledger.ledger import MANUAL_CAUSES
-from tablewright.ledger.records import Counts, ErrorRecord, RunDetails, TableEvent
-from tablewright.ledger.state import Backoff, PipelineState, Signal, backoff_seconds
+from tablewright.ledger.records import (
+    Backoff,
+    ErrorRecord,
+    MessageCounts,
+    PipelineState,
+    RunDetails,
+    RunRecord,
+    Signal,
+    TableEvent,
+    backoff_seconds,
+)
+from tablewright.ledger.writer import MANUAL_CAUSES
 from tablewright.pipelines.definition.nodes import PipelineNode
 from tablewright.pipelines.secrets import redact
 from tablewright.pipelines.status.outcomes import PipelineStatus, Run
@@ -74,9 +82,9 @@ class Recorder:
         details = _details(node.name, outcome, errors)
         warnings = [r.message for r in details.logs if r.level not in _ROUTINE_LEVELS]
         messages = [r.message for r in details.logs if r.level in _ROUTINE_LEVELS]
-        counts = Counts(len(errors), len(warnings), len(messages))
+        counts = MessageCounts(len(errors), len(warnings), len(messages))
         reason = _clean(outcome.reason)
-        with ledger.changing():
+        with ledger.transaction():
             board.states.update(ledger.states([node.name]))
             ledger.end_run(claim.run, state, reason, counts, details)
             # If this tick was taken for dead, the pipeline is another's by now.
@@ -108,7 +116,7 @@ class Recorder:
         board = self._board
         state = board.state(node.name)._replace(running=None)
         if claim.cause not in MANUAL_CAUSES:
-            signal = Signal(claim.run, ending, claim.slot, board.ledger.own_tick())
+            signal = Signal(claim.run, ending, claim.slot, board.ledger.register_tick())
             state = state._replace(signal=signal, crashes=0)
         if ending == "succeeded":
             # A success by hand makes good the failure that followers have yet to hear of.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from tablewright.ledger.ledger import Ledger
+from tablewright.ledger.writer import Ledger
 from tablewright.pipelines.definition.graph import Graph
 from tablewright.pipelines.status.health import is_ahead
 
@@ -12,7 +12,7 @@ from tablewright.pipelines.status.health import is_ahead
 def rewind(graph: Graph, ledger: Ledger, now: float) -> list[str]:
     """Put each pipeline that is ahead back to its last slot up to `now`, and name them."""
     rewound = []
-    with ledger.changing(durable=True):
+    with ledger.transaction(durable=True):
         for name, state in ledger.states().items():
             node, cursor = graph.pipelines.get(name), state.cursor
             if node and cursor and is_ahead(node, state, now):

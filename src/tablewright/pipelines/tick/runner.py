@@ -80,7 +80,7 @@ class Runner:
             names = {node.name, *awaited, *(source.name for source in node.upstream.values())}
             # What is about to publish must not be forgotten by a power cut.
             publishes = decision.verdict == "run" and bool(node.pipeline.work.writes)
-            with board.ledger.changing(durable=publishes):
+            with board.ledger.transaction(durable=publishes):
                 current = board.ledger.states(names)
                 if all(board.state(name) == state for name, state in current.items()):
                     return decision, None if is_idle else self._record(node, decision)
@@ -104,10 +104,10 @@ class Runner:
 
     def _reserve(self, node: PipelineNode) -> None:
         """Keep racing ticks from splitting up pipelines whose return values must meet."""
-        board, tick = self._board, self._board.ledger.tick
+        board, tick = self._board, self._board.ledger.tick_id
         wanted = [
             other.name
-            for other in node.companions
+            for other in node.value_group
             if other in board.unvisited and board.state(other.name).reserved_by != tick
         ]
         if wanted:
@@ -119,14 +119,14 @@ class Runner:
     def _supply(self, node: PipelineNode, slot: int) -> str | None:
         """Run the inputs whose return value is needed and not at hand. Says why if one fails."""
         board = self._board
-        for source in node.takes.values():
+        for source in node.value_inputs.values():
             if source in board.values:
                 continue
             own_slot, token = self._policy.supply(source, slot)
             if reason := board.blame.get(source) or board.table_obstacle(source):
                 return reason
             versions = board.versions(source)
-            with board.ledger.changing():
+            with board.ledger.transaction():
                 board.states.update(board.ledger.states([source.name]))
                 if board.is_taken(source.name):
                     return f"{source.name} is running in another process"

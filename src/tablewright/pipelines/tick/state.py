@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
 from tablewright.errors import Error
-from tablewright.ledger.ledger import Ledger
-from tablewright.ledger.state import PipelineState
+from tablewright.ledger.records import PipelineState
+from tablewright.ledger.writer import Ledger
 from tablewright.pipelines.definition.nodes import Node, PipelineNode
 from tablewright.pipelines.tick.table_refresh import Upkeep
 from tablewright.schedule.catch_up import Missed
@@ -107,7 +107,7 @@ class Board:
                 return
             self.upkeep.forget_heads()
             lost = list(filter(self._has_lost, readers))
-            with self.ledger.changing():
+            with self.ledger.transaction():
                 current = self.ledger.states(lost)
                 for name in lost:
                     if current[name].versions == self.state(name).versions:
@@ -120,7 +120,7 @@ class Board:
     def is_taken(self, name: str) -> bool:
         """Whether a pipeline is running, or about to run in another tick."""
         state = self.state(name)
-        return bool(state.running) or state.reserved_by not in (None, self.ledger.tick)
+        return bool(state.running) or state.reserved_by not in (None, self.ledger.tick_id)
 
     def blame_above(self, node: Node) -> str | None:
         return next((self.blame[parent] for parent in node.parents if parent in self.blame), None)

@@ -11,8 +11,8 @@ from tablewright.declarations.names import fold
 from tablewright.declarations.wording import counted
 from tablewright.engines.heads import cached_heads
 from tablewright.errors import Error
-from tablewright.ledger.ledger import Ledger
-from tablewright.ledger.state import backoff_seconds
+from tablewright.ledger.records import backoff_seconds
+from tablewright.ledger.writer import Ledger
 from tablewright.pipelines.definition.nodes import TableNode
 from tablewright.pipelines.definition.settings import Settings
 from tablewright.pipelines.secrets import redact
@@ -80,7 +80,7 @@ class Upkeep:
         """Why a table should not be read now."""
         if table in self.troubles:
             return self.troubles[table]
-        return table.awaiting(lambda each: is_written(self.marks, self.heads(), each))
+        return table.why_unwritten(lambda each: is_written(self.marks, self.heads(), each))
 
     def note_written(self, wrote: Mapping[str, int | None]) -> None:
         """Record a pipeline's loads, also those that changed nothing. Needs the ledger's lock."""
@@ -113,13 +113,13 @@ class Upkeep:
         """A new version counts as a load, whoever wrote it."""
         key, head = f"loaded {table.key}", self.heads().get(table.key)
         if key not in self.marks or self.marks[key][1] != head:
-            with self._ledger.changing():
+            with self._ledger.transaction():
                 self._mark(key, [self._now, head])
 
     def _confirm_abandoned(self, table: TableNode) -> None:
         """It may have been dropped since, and its name given to a table that is loaded."""
         if table.key not in self.heads() or not self._is_derived_in_store(table):
-            with self._ledger.changing():
+            with self._ledger.transaction():
                 self._mark(f"table {table.key}", [])
         self._note_trouble(table)
 
@@ -177,7 +177,7 @@ class Upkeep:
         # An input that someone wrote meanwhile keeps its old version here, and so is caught up.
         after = self.heads()
         heads = before | {table.key: after[table.key] for table in tables if table.key in after}
-        with self._ledger.changing():
+        with self._ledger.transaction():
             for table in tables:
                 mark = marks[table]
                 if mark.state != "waiting":

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterable
 
-from tablewright.ledger.state import PipelineState, Signal
+from tablewright.ledger.records import PipelineState, Signal
 from tablewright.pipelines.definition.nodes import PipelineNode, reachable
 from tablewright.pipelines.listing import cell_text
 from tablewright.pipelines.tick.state import Board, Decision, new_token, slot_token
-from tablewright.schedule.catch_up import align, owed
+from tablewright.schedule.catch_up import align_cursor, due_slot
 from tablewright.schedule.instants import local
 
 MAX_CRASHES = 3
@@ -39,7 +39,7 @@ class Triggers:
         board = self._board
         changed = [n for n in nodes if self._aligned(n, last_tick) != board.state(n.name)]
         if changed:
-            with board.ledger.changing(durable=True):
+            with board.ledger.transaction(durable=True):
                 board.states = board.ledger.states()
                 for node in changed:
                     board.save(node.name, self._aligned(node, last_tick))
@@ -56,7 +56,7 @@ class Triggers:
             if crashed:
                 left[crashed] = int(ledger.run(crashed).slot.timestamp())
             self._tried.update(left)
-            for member in node.companions if left else ():
+            for member in node.value_group if left else ():
                 self._reached[member] = max(self._reached.get(member, -math.inf), *left.values())
         if found:
             # What those ticks saw taken before they ended must be seen as taken here too.
@@ -116,7 +116,7 @@ class Triggers:
         state = board.state(node.name)
         cursor = state.cursor
         if node.cadence and not node.pipeline.skip:
-            cursor = align(cursor, node.cadence, board.now, self._tick, last_tick)
+            cursor = align_cursor(cursor, node.cadence, board.now, self._tick, last_tick)
         elif cursor:  # paused: when it resumes, that counts as an edit
             cursor = cursor._replace(fingerprint="")
         seen = {}
@@ -135,7 +135,7 @@ class Triggers:
     def _has_live_news(self, node: PipelineNode) -> bool:
         """Whether an input ran in another tick that may have yet to reach the other inputs."""
         return any(
-            signal.run not in self._abandoned and signal.tick != self._board.ledger.tick
+            signal.run not in self._abandoned and signal.tick != self._board.ledger.tick_id
             for signal in self._news(node).values()
         )
 
@@ -151,7 +151,7 @@ class Triggers:
     def _by_clock(self, node: PipelineNode, state: PipelineState) -> Decision:
         assert node.cadence and state.cursor
         now = self._board.now
-        slot, missed, cursor = owed(
+        slot, missed, cursor = due_slot(
             state.cursor, node.cadence, node.pipeline.catch_up, now, self._tick
         )
         if cursor is not state.cursor:
@@ -189,10 +189,10 @@ class Triggers:
         # A reservation means that this tick has made sure already, for all the companions.
         if self.recovering or board.state(node.name).reserved_by:
             return due
-        group = reachable(node.companions or [node], lambda member: member.followers)
+        group = reachable(node.value_group or [node], lambda member: member.followers)
         names = [member.name for member in group]
         for member in group:
-            is_left = member in board.deferred and member in node.companions
+            is_left = member in board.deferred and member in node.value_group
             if member is not node and (is_left or self._is_unfinished(member)):
                 reason = f"waits for {member.name} to finish an earlier slot"
                 return Decision("not_due", before, reason, rests_on=names)
@@ -205,7 +205,7 @@ class Triggers:
             return True
         return not node.cadence and any(
             signal.run not in self._tried
-            and signal.tick != board.ledger.tick
+            and signal.tick != board.ledger.tick_id
             and board.ledger.tick_state(signal.tick) != "ended"
             for signal in self._news(node).values()
         )
@@ -240,11 +240,11 @@ class Triggers:
             return due._replace(verdict="blocked", reason=reason, token=None)
         if reason := board.table_obstacle(node):
             return Decision("blocked", before, reason)
-        for source in node.takes.values():
+        for source in node.value_inputs.values():
             if source in board.values:
                 continue
             holder = board.ledger.tick_state(news[source].tick) if source in news else None
-            if holder == "running" and news[source].tick != board.ledger.tick:
+            if holder == "running" and news[source].tick != board.ledger.tick_id:
                 return Decision("not_due", before, f"left to the tick that ran {source.name}")
             if holder != "crashed":
                 reason = f"waits for a tick in which {source.name} runs, for its return value"

@@ -1,4 +1,4 @@
-"""The run ledger as a tick writes it: who runs what, and how each run ended."""
+"""Writes the run ledger: ticks, runs, pipelines' states, and recovery after a crash."""
 
 from __future__ import annotations
 
@@ -11,48 +11,44 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 from tablewright.ledger.connection import Address
-from tablewright.ledger.history import History, RunRecord
-from tablewright.ledger.records import Counts, RunDetails
-from tablewright.ledger.state import PipelineState
+from tablewright.ledger.history import History
+from tablewright.ledger.records import MessageCounts, PipelineState, RunDetails, RunRecord
 from tablewright.schedule.catch_up import Missed
 
-# Quick runs share one sync to disk. A power cut can forget this much, and so repeat it.
+# Quick runs share a sync to disk. A power cut can lose this many seconds of runs, which repeat.
 _SYNC_INTERVAL = 0.1
 MANUAL_CAUSES = ("invoke", "retry", "backfill", "all", "needed")
 
 
 class Ledger(History):
-    """A ledger opened for one command. Whatever changes it runs inside `changing()`."""
+    """A ledger opened for one command. Every write must be inside `transaction()`."""
 
     _creates = True
 
     def __init__(self, address: Address, command: str, now: float) -> None:
         super().__init__(address)
-        self.tick: int | None = None
+        self.tick_id: int | None = None
         """This command's id, from its first run on. An idle tick leaves no row."""
         self._command = command
         self._clock_offset = now - time.time()
         self._synced = time.monotonic()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, error: object, *_: object) -> None:
-        # An interrupted tick stays `running`, so that the next one takes up what it left.
+        # An interrupted tick stays `running`, so that the next one recovers its work.
         try:
-            if self.tick and error is None:
-                with self.changing(durable=True):
-                    self._end_tick(self.tick, "ended")
+            if self.tick_id and error is None:
+                with self.transaction(durable=True):
+                    self._end_tick(self.tick_id, "ended")
         finally:
             self.connection.close()
 
     def clock(self) -> float:
-        """The time, running on from the tick's `now`."""
+        """Return the command's `now` plus the time that has passed since it began."""
         return time.time() + self._clock_offset
 
     @contextmanager
-    def changing(self, *, durable: bool = False) -> Iterator[None]:
-        """Hold the ledger's one write lock, so that what is read stays true until the commit."""
+    def transaction(self, *, durable: bool = False) -> Iterator[None]:
+        """Hold the ledger's write lock, so that what is read stays true until the commit."""
         if durable := durable or time.monotonic() - self._synced > _SYNC_INTERVAL:
             self._synced = time.monotonic()
         with self.connection.transaction(durable=durable):
@@ -63,20 +59,20 @@ class Ledger(History):
         self._upsert("ledger_pipelines", "name", "state", pipeline, text)
 
     def set_mark(self, key: str, value: Any) -> None:
-        """Keep a small JSON value."""
+        """Store a small JSON value."""
         self._upsert("ledger_marks", "key", "value", key, json.dumps(value))
 
-    def own_tick(self) -> int:
-        """This command's id, registering it and its proof of life on first use."""
-        if self.tick is None:
+    def register_tick(self) -> int:
+        """Return this command's id. The first call records the tick and takes its lock."""
+        if self.tick_id is None:
             host = os.environ.get("COMPUTERNAME", "") if sys.platform == "win32" else os.uname()[1]
-            [(self.tick,)] = self.connection.execute(
+            [(self.tick_id,)] = self.connection.execute(
                 "insert into ledger_ticks select coalesce(max(id), 0) + 1, ?, 'running', ?, ?, ?, "
                 "null from ledger_ticks returning id",
                 [self._command, host, os.getpid(), self.clock()],
             )
-            self._hold(self.tick)
-        return self.tick
+            self._lock_tick(self.tick_id)
+        return self.tick_id
 
     def start_run(
         self,
@@ -88,10 +84,15 @@ class Ledger(History):
     ) -> int:
         """Record a run as `running`, and return its id."""
         pinned = json.dumps(versions) if versions else None
-        return self._add_run(pipeline, slot, cause, token, "running", pinned, None, None)
+        return self._add_run(pipeline, slot, cause, token, "running", versions=pinned)
 
     def end_run(
-        self, run: int, state: str, reason: str, counts: Counts, details: RunDetails | None = None
+        self,
+        run: int,
+        state: str,
+        reason: str,
+        counts: MessageCounts,
+        details: RunDetails | None = None,
     ) -> None:
         self.connection.execute(
             "update ledger_runs set state = ?, reason = ?, ended = ?, errors = ?, warnings = ?, "
@@ -103,26 +104,26 @@ class Ledger(History):
             self._upsert("ledger_details", "run", "document", run, document)
 
     def record_missed(self, pipeline: str, missed: Missed) -> None:
-        """One row stands for a whole stretch of slots, however long the outage was."""
+        """Record a range of missed slots as one row, however long the outage was."""
         first, last, slots = missed
-        self._add_run(pipeline, first, "schedule", None, "missed", None, last, slots)
+        self._add_run(pipeline, first, "schedule", None, "missed", last_slot=last, slots=slots)
 
     def recover(self) -> list[RunRecord]:
-        """Mark the runs of ticks that died as crashed, and return them. Frees what they held."""
+        """Mark the runs of dead ticks as crashed, release their pipelines, and return the runs."""
         if not self.dead_ticks():
             return []
-        with self.changing(durable=True):
+        with self.transaction(durable=True):
             dead = self.dead_ticks()
             for tick in dead:
                 self._end_tick(tick, "crashed")
-                self.connection.forget(tick)
-            return list(self._free(dead))
+                self.connection.remove_tick_lock(tick)
+            return list(self._release_pipelines(dead))
 
-    def _free(self, dead: Collection[int]) -> Iterator[RunRecord]:
+    def _release_pipelines(self, dead: Collection[int]) -> Iterator[RunRecord]:
         for name, before in self.states().items():
             state = before._replace(reserved_by=None) if before.reserved_by in dead else before
             if state.running and (run := self.run(state.running)).tick in dead:
-                self.end_run(run.id, "crashed", "its process died", Counts(errors=1))
+                self.end_run(run.id, "crashed", "its process died", MessageCounts(errors=1))
                 state = state._replace(running=None, failure=f"crash in run {run.id}")
                 if run.cause not in MANUAL_CAUSES:
                     state = state._replace(crashed=run.id, crashes=state.crashes + 1)
@@ -130,8 +131,8 @@ class Ledger(History):
             if state != before:
                 self.save(name, state)
 
-    def _hold(self, tick: int) -> None:
-        self.connection.hold(tick)
+    def _lock_tick(self, tick: int) -> None:
+        self.connection.lock_tick(tick)
 
     def _end_tick(self, tick: int, state: str) -> None:
         self.connection.execute(
@@ -145,11 +146,11 @@ class Ledger(History):
         cause: str,
         token: str | None,
         state: str,
-        versions: str | None,
-        last_slot: int | None,
-        slots: int | None,
+        versions: str | None = None,
+        last_slot: int | None = None,
+        slots: int | None = None,
     ) -> int:
-        identity = [self.own_tick(), pipeline, slot, cause, token, state, self.clock()]
+        identity = [self.register_tick(), pipeline, slot, cause, token, state, self.clock()]
         [(run,)] = self.connection.execute(
             "insert into ledger_runs values ((select coalesce(max(id), 0) + 1 from ledger_runs), "
             "?, ?, ?, ?, ?, ?, '', ?, null, 0, 0, 0, ?, ?, ?) returning id",
@@ -165,7 +166,7 @@ class Ledger(History):
         )
 
 
-class Rehearsal(Ledger):
+class DryRunLedger(Ledger):
     """A ledger for a dry run: all of it happens in one transaction that is never committed."""
 
     _creates = False
@@ -179,11 +180,11 @@ class Rehearsal(Ledger):
         self.connection.close()
 
     @contextmanager
-    def changing(self, *, durable: bool = False) -> Iterator[None]:
+    def transaction(self, *, durable: bool = False) -> Iterator[None]:
         yield
 
-    def _hold(self, tick: int) -> None:
-        """Nobody else will ever see this tick."""
+    def _lock_tick(self, tick: int) -> None:
+        """No lock is needed, since no other process sees this tick."""
 
 
 def _storable(text: str) -> str:
