@@ -26,19 +26,19 @@ STATED = {
     "Characters of SQL": "declarations.limits.MAX_SQL_LENGTH",
     "Levels of nesting in SQL": "declarations.limits.MAX_SQL_DEPTH",
     "Plans in a run": "declarations.limits.MAX_PLANS",
-    "Slots in a backfill": "pipelines.command.MAX_BACKFILL_SLOTS",
-    "Runs in a listing": "pipelines.forecast.MAX_ENTRIES",
+    "Slots in a backfill": "pipelines.tick.scheduler.MAX_BACKFILL_SLOTS",
+    "Runs in a listing": "pipelines.status.forecast.MAX_ENTRIES",
     "Characters in a line": "formats.text_files.MAX_LINE",
     "Levels of nesting in JSON": "formats.json_lines.MAX_DEPTH",
     "Different keys": "formats.json_lines.MAX_COLUMNS",
     "Proposals in a file": "corrections.proposal_files.MAX_PROPOSALS",
     "Cells that a SAS program fixes": "masters.backfill.MAX_FIXES",
     "Bytes of `master.yml`": "masters.config.MAX_CONFIG_BYTES",
-    "Steps of a derived query": "derived.planning.builder.MAX_STEPS",
-    "Operators of a derived query": "derived.planner.MAX_WRITTEN_OPERATORS",
-    "Log records of a run": "pipelines.capture.MAX_RECORDS",
-    "Characters of a log message": "pipelines.capture.MAX_MESSAGE_LENGTH",
-    "Crashes on one slot": "pipelines.triggers.MAX_CRASHES",
+    "Steps of a derived query": "refresh.planning.builder.MAX_STEPS",
+    "Operators of a derived query": "refresh.planning.planner.MAX_WRITTEN_OPERATORS",
+    "Log records of a run": "pipelines.calls.capture.MAX_RECORDS",
+    "Characters of a log message": "pipelines.calls.capture.MAX_MESSAGE_LENGTH",
+    "Crashes on one slot": "pipelines.tick.triggers.MAX_CRASHES",
 }
 
 
@@ -165,7 +165,7 @@ def test_pipelines(tmp_path, monkeypatch):
     assert error.type == "LimitError"
     with pytest.raises(tw.LimitError):
         project.backfill("often", "2024-01-01", now="2026-01-01", quiet=True)
-    monkeypatch.setattr("tablewright.pipelines.tick.command.MAX_BACKFILL_SLOTS", 3)
+    monkeypatch.setattr("tablewright.pipelines.tick.scheduler.MAX_BACKFILL_SLOTS", 3)
     run = project.backfill("often", "2024-01-01 00:00:01", "2024-01-01 00:00:03", quiet=True)
     assert [entry.state for entry in run.status] == ["succeeded"] * 3
     monkeypatch.setattr("tablewright.pipelines.status.forecast.MAX_ENTRIES", 50)

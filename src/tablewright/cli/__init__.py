@@ -1,4 +1,4 @@
-"""The `tablewright` command."""
+"""The `tablewright` command line. `commands.py` lists the commands and the module of each."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tablewright.pipelines.project import Project
     from tablewright.pipelines.status.outcomes import Run
 
-# Cron calls these all day, and the parser takes longer to import than an idle tick takes.
+# Cron calls these. They skip the parser, which takes longer to import than an idle tick takes.
 _PLAIN_TICKS = (["run"], ["run", "--quiet"])
 
 
@@ -32,11 +32,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if arguments in _PLAIN_TICKS:
             if owns_process:
-                _import_for_good("tablewright.pipelines.project")
+                _import_without_gc("tablewright.pipelines.project")
             from tablewright.pipelines.definition.settings import read_settings
 
             quiet = "--quiet" in arguments
-            with inside(read_settings()) as project:
+            with in_project(read_settings()) as project:
                 return exit_code(project.run(quiet=quiet), quiet=quiet)
         from tablewright.cli.commands import dispatch
 
@@ -50,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("Interrupted.", file=sys.stderr)
         return 130
     except BrokenPipeError:
-        # The reader, such as `head`, has had enough; keep the final flush quiet too.
+        # The reader, such as `head`, has closed the pipe. Silence the final flush too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except OSError as error:
@@ -58,8 +58,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
 
 
-def _import_for_good(module: str) -> None:
-    """Our modules last until the exit, so the collector need never search them for garbage."""
+def _import_without_gc(module: str) -> None:
+    """Import a module, and exempt all that is loaded from garbage collection, to save time."""
     gc.disable()
     import_module(module)
     gc.freeze()
@@ -67,8 +67,8 @@ def _import_for_good(module: str) -> None:
 
 
 @contextmanager
-def inside(settings: Settings, *, may_be_empty: bool = False) -> Iterator[Project]:
-    """Load a project and work from its folder, so that its relative paths mean one thing."""
+def in_project(settings: Settings, *, may_be_empty: bool = False) -> Iterator[Project]:
+    """Load a project and change to its folder, so that its relative paths start there."""
     from tablewright.pipelines.project import Project
 
     with chdir(settings.root):
@@ -76,7 +76,7 @@ def inside(settings: Settings, *, may_be_empty: bool = False) -> Iterator[Projec
 
 
 def exit_code(run: Run, *, quiet: bool) -> int:
-    """0 if the run is ok. A quiet run still says what went wrong, so that cron mails it."""
+    """Return 0 if the run is ok. A quiet run still prints its errors, so that cron mails them."""
     if quiet and not run.ok:
         print(run.trouble(), file=sys.stderr)
     return 0 if run.ok else 1

@@ -1,4 +1,7 @@
-"""Every command, imported only when it is called."""
+"""The list of commands. To add one, write its function in a module here, and list it below.
+
+A command's docstring is its help. Its module is imported only when it is called.
+"""
 
 from __future__ import annotations
 
@@ -22,29 +25,29 @@ COMMANDS = {
     "Look": {
         "status": ("status:status", "Show how each pipeline and table stands."),
         "logs": ("status:logs", "Show past runs and what they logged."),
-        "schedule": ("status:schedule", "List the pipelines and their keywords."),
-        "next": ("status:next_runs", "List the coming runs."),
-        "slots": ("status:slots", "Show how busy each time slot is."),
-        "graph": ("status:graph", "Show what depends on what."),
+        "schedule": ("overview:schedule", "List the pipelines and their keywords."),
+        "next": ("overview:next_runs", "List the coming runs."),
+        "slots": ("overview:slots", "Show how busy each time slot is."),
+        "graph": ("overview:graph", "Show what depends on what."),
         "check": ("contracts:check", "Load, validate and prove, without touching data."),
         "explain": ("derived:explain", "Show how a derived table is kept current."),
         "report": ("report:report", "Write a one-page HTML report."),
     },
     "Tables": {
-        "tables": ("inventory:tables", "List the store's tables, or one's columns."),
+        "tables": ("store:tables", "List the store's tables, or one's columns."),
         "load": ("load:load", "Load a file into a table."),
-        "export": ("tables:export", "Write a table to a file."),
-        "sql": ("tables:sql", "Run a query, on any version."),
+        "export": ("query:export", "Write a table to a file."),
+        "sql": ("query:sql", "Run a query, on any version."),
         "refresh": ("derived:refresh", "Bring derived tables up to date."),
-        "log": ("versions:log", "List the store's commits."),
-        "diff": ("versions:diff", "Show what changed in a table."),
-        "release": ("versions:release", "Name the store's present state for good."),
-        "restore": ("versions:restore", "Put a table back as it was."),
-        "prune": ("versions:prune", "Drop history that is no longer needed."),
-        "purge": ("versions:purge", "Erase rows from every version."),
-        "drop": ("inventory:drop", "Remove a table with its history."),
-        "backup": ("versions:backup", "Copy the store and its ledger to a DuckDB file."),
-        "copy": ("versions:copy", "Move a store between DuckDB and PostgreSQL."),
+        "log": ("history:log", "List the store's commits."),
+        "diff": ("history:diff", "Show what changed in a table."),
+        "release": ("history:release", "Name the store's present state for good."),
+        "restore": ("history:restore", "Put a table back as it was."),
+        "prune": ("history:prune", "Drop history that is no longer needed."),
+        "purge": ("history:purge", "Erase rows from every version."),
+        "drop": ("store:drop", "Remove a table with its history."),
+        "backup": ("store:backup", "Copy the store and its ledger to a DuckDB file."),
+        "copy": ("store:copy", "Move a store between DuckDB and PostgreSQL."),
         "quarantine": ("contracts:quarantine", "Show the rows that were set aside."),
     },
     "Master datasets": {
@@ -55,7 +58,7 @@ COMMANDS = {
 
 
 def build_app() -> App:
-    """The parser of the whole command line."""
+    """Return the parser of the whole command line."""
     app = App(
         name="tablewright",
         help="Keeps tables current, correct and accountable, from one cron line and no server.",
@@ -72,7 +75,7 @@ def build_app() -> App:
 
 
 def dispatch(arguments: list[str]) -> int:
-    """Parse and run. A command returns its exit code, or None for 0."""
+    """Parse the arguments and run the command, which returns its exit code or None for 0."""
     app = build_app()
     # After a command's name, --version is that command's: a table's version.
     if arguments != ["--version"]:

@@ -1,4 +1,4 @@
-"""`tablewright correct`: propose, decide and look at corrections."""
+"""The `correct` commands: propose, decide on and list corrections."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from tablewright.cli.load import AS_FOUND, Reading
-from tablewright.cli.options import HERE, Where
+from tablewright.cli.load import DEFAULT_READING, Reading
+from tablewright.cli.options import HERE, Json, Where
 from tablewright.cli.output import print_rows, progress, say
 from tablewright.corrections.corrections import Corrections
 from tablewright.declarations.files import file
@@ -18,7 +18,7 @@ from tablewright.errors import CorrectionError
 
 app = App(name="correct", version_flags=(), default_parameter=Parameter(negative=()))
 # Values are taken as text and converted by the table, since the parser's errors would quote them.
-Cell = Annotated[str, Parameter(allow_leading_hyphen=True)]
+CellValue = Annotated[str, Parameter(allow_leading_hyphen=True)]
 Pairs = Annotated[list[str], Parameter(json_list=False)]
 Stray = Annotated[str, Parameter(show=False, allow_leading_hyphen=True)]
 
@@ -46,7 +46,7 @@ class Evidence:
     alt_key: str | None = None
 
 
-_UNSTATED = Evidence()
+_NO_EVIDENCE = Evidence()
 
 
 @app.command(sort_key=1)
@@ -55,9 +55,9 @@ def propose(
     variable: str,
     *stray: Stray,
     key: Pairs,
-    prior: Cell,
-    value: Cell,
-    evidence: Evidence = _UNSTATED,
+    prior: CellValue,
+    value: CellValue,
+    evidence: Evidence = _NO_EVIDENCE,
     where: Where = HERE,
 ) -> None:
     """Propose a new value for one cell.
@@ -75,9 +75,9 @@ def propose(
     value
         What it should show; "" for NULL.
     """
-    with _corrections(table, where, stray) as corrections:
+    with _open_corrections(table, where, stray) as corrections:
         proposal = corrections.propose(
-            _key(key), variable, prior=prior or None, value=value or None, **asdict(evidence)
+            _parse_key(key), variable, prior=prior or None, value=value or None, **asdict(evidence)
         )
     say(f"Proposed correction {proposal.id}.")
 
@@ -88,7 +88,7 @@ def propose_key(
     *stray: Stray,
     key: Pairs,
     new_key: Pairs,
-    evidence: Evidence = _UNSTATED,
+    evidence: Evidence = _NO_EVIDENCE,
     where: Where = HERE,
 ) -> None:
     """Propose another primary key for one row.
@@ -102,8 +102,8 @@ def propose_key(
     new_key
         COLUMN=VALUE, once for each column of the primary key.
     """
-    with _corrections(table, where, stray) as corrections:
-        proposal = corrections.propose_key(_key(key), _key(new_key), **asdict(evidence))
+    with _open_corrections(table, where, stray) as corrections:
+        proposal = corrections.propose_key(_parse_key(key), _parse_key(new_key), **asdict(evidence))
     say(f"Proposed correction {proposal.id}.")
 
 
@@ -112,8 +112,8 @@ def propose_file(
     table: str,
     path: Path,
     *,
-    evidence: Evidence = _UNSTATED,
-    reading: Reading = AS_FOUND,
+    evidence: Evidence = _NO_EVIDENCE,
+    reading: Reading = DEFAULT_READING,
     where: Where = HERE,
 ) -> None:
     """Propose every row of a file, or none.
@@ -126,7 +126,7 @@ def propose_file(
         A file with the key's columns, variable, prior and value.
     """
     source = file(path, **vars(reading))
-    with _corrections(table, where) as corrections, progress(f"Checking {path.name}"):
+    with _open_corrections(table, where) as corrections, progress(f"Checking {path.name}"):
         added = corrections.propose_file(source, **asdict(evidence))
     ids = f" (ids {added.ids[0]}-{added.ids[-1]})" if added else ""
     say(f"Proposed {counted(len(added), 'correction')}{ids}; {added.skipped:,} proposed before.")
@@ -159,8 +159,8 @@ def decide(
     by
         Who decides. By default the database or OS user, who is recorded either way.
     """
-    with _corrections(table, where) as corrections, progress("Deciding"):
-        numbers = _ids(ids, most=sum(corrections.counts().values()))
+    with _open_corrections(table, where) as corrections, progress("Deciding"):
+        numbers = _parse_ids(ids, total=sum(corrections.counts().values()))
         decided = corrections.decide(numbers, decision, by=by, reason=reason)
     say(f"{table} v{decided.version}: {decision}, {counted(len(decided.ids), 'correction')}.")
     for number, why in decided.stale.items():
@@ -170,7 +170,7 @@ def decide(
 @app.command(sort_key=5)
 def pending(table: str, *, json: bool = False, where: Where = HERE) -> None:
     """List the proposals that wait for a decision, with their keys and values."""
-    with _corrections(table, where) as corrections:
+    with _open_corrections(table, where) as corrections:
         rows = corrections.pending()
     shown = [name for name in rows.column_names if name not in ("prior_known", "proposed_user")]
     print_rows(rows, json=json, columns=shown, empty="Nothing is pending.")
@@ -179,7 +179,7 @@ def pending(table: str, *, json: bool = False, where: Where = HERE) -> None:
 @app.command(sort_key=6)
 def stale(table: str, *, json: bool = False, where: Where = HERE) -> None:
     """List the accepted corrections that do not apply, and why."""
-    with _corrections(table, where) as corrections:
+    with _open_corrections(table, where) as corrections:
         print_rows(corrections.stale(), json=json, empty="No correction is stale.")
 
 
@@ -190,7 +190,7 @@ def explain(
     *stray: Stray,
     key: Pairs,
     alt_key: str | None = None,
-    json: bool = False,
+    json: Json = False,
     where: Where = HERE,
 ) -> None:
     """Tell one cell's whole story.
@@ -205,15 +205,15 @@ def explain(
         COLUMN=VALUE, once for each column of the key.
     alt_key
         The alternate key that names the row.
-    json
-        Print JSON.
     """
-    with _corrections(table, where, stray) as corrections:
-        print_rows(corrections.explain(_key(key), variable, alt_key=alt_key), json=json)
+    with _open_corrections(table, where, stray) as corrections:
+        print_rows(corrections.explain(_parse_key(key), variable, alt_key=alt_key), json=json)
 
 
 @contextmanager
-def _corrections(table: str, where: Where, stray: tuple[str, ...] = ()) -> Iterator[Corrections]:
+def _open_corrections(
+    table: str, where: Where, stray: tuple[str, ...] = ()
+) -> Iterator[Corrections]:
     if stray:
         raise CorrectionError(
             f"The command has {counted(len(stray), 'word')} too many, or a misspelt option. "
@@ -223,21 +223,21 @@ def _corrections(table: str, where: Where, stray: tuple[str, ...] = ()) -> Itera
         yield store.corrections(table)
 
 
-def _key(pairs: list[str]) -> dict[str, Any]:
+def _parse_key(pairs: list[str]) -> dict[str, Any]:
     key = {name: value for name, equals, value in (pair.partition("=") for pair in pairs) if equals}
     if len(key) < len(pairs):
         raise CorrectionError("Write each column of a key once, as COLUMN=VALUE.")
     return key
 
 
-def _ids(words: tuple[str, ...], most: int) -> list[int]:
-    """`most` is the number of corrections that exist, which no true range exceeds."""
+def _parse_ids(words: tuple[str, ...], total: int) -> list[int]:
+    """Expand ids and ranges. No range may be longer than `total`, the number of corrections."""
     ids: list[int] = []
     for word in " ".join(words).replace(",", " ").split() or ("",):
         first, dash, last = word.partition("-")
         last = last if dash else first
         is_range = first.isdecimal() and last.isdecimal() and len(word) < 40
-        if not is_range or not 0 <= int(last) - int(first) < max(most, 1):
+        if not is_range or not 0 <= int(last) - int(first) < max(total, 1):
             raise CorrectionError("Give the ids of existing corrections, as 7 or as a range 5-12.")
         ids += range(int(first), int(last) + 1)
     return ids

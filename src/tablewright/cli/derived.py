@@ -1,4 +1,4 @@
-"""The commands for derived tables."""
+"""The commands for derived tables: `refresh` and `explain`."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def refresh(
         Print the reports as JSON.
     """
     known, built = _declared(where)
-    # Only a project's own tables can be a reason to create its store.
+    # Create the store only if the project declares derived tables.
     with where.open_store() if known else where.open_existing() as store:
         result = store.refresh(
             *names, known=known, strategy=strategy, audit=audit, raise_errors=False
@@ -60,7 +60,7 @@ def explain(name: str, *, where: Where = HERE) -> None:
 
 
 def _declared(where: Where) -> tuple[list[Derived], bool]:
-    """The project's derived tables, and whether all its files loaded. A store needs no project."""
+    """Return the project's derived tables, if it has files, and whether they all loaded."""
     if not (where.settings().root / "pipelines").is_dir():
         return [], True
     project = where.load()

@@ -1,4 +1,4 @@
-"""The command that loads files."""
+"""The `load` command, and the options for reading a file."""
 
 from __future__ import annotations
 
@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from tablewright.cli.options import HERE, Where
-from tablewright.cli.output import progress, report
-from tablewright.cli.tables import split_names, split_pairs
+from tablewright.cli.options import HERE, Where, split_names, split_pairs
+from tablewright.cli.output import print_result, progress
 from tablewright.declarations.files import File, file
 from tablewright.declarations.names import fold, table_name
 from tablewright.declarations.table import Extra, Table, checked_columns
@@ -73,7 +72,7 @@ class Reading:
     verbatim: bool = False
 
 
-AS_FOUND = Reading()
+DEFAULT_READING = Reading()
 
 
 def load(
@@ -92,7 +91,7 @@ def load(
     allow_empty: bool = False,
     dry_run: bool = False,
     json: bool = False,
-    reading: Reading = AS_FOUND,
+    reading: Reading = DEFAULT_READING,
     place: Where = HERE,
 ) -> None:
     """Load files into a table, in one commit. Rows that leave stay in its history.
@@ -135,16 +134,15 @@ def load(
     files = [file(each, **vars(reading)) for each in (path, *more)]
     rules = {"key": split_names(key), "extra": extra, "tolerance": tolerance}
     opened = place.open_existing() if dry_run else place.open_store()
-    with opened as store, progress(f"Loading {table}") as update, _counting(update, table):
+    with opened as store, progress(f"Loading {table}") as update, _row_progress(update, table):
         if dry_run:
             result: Any = store.table(table).diff(files, split_names(scope))
         else:
             declaration = _declaration(store, place, table, rules)
             options: dict[str, Any] = {"scope": split_names(scope)} if scope else {}
+            types = split_pairs(type, "--type", "county=text")
             with (
-                _rows(
-                    store, declaration, files, split_pairs(type, "--type", "county=text")
-                ) as rows,
+                _rows(store, declaration, files, types) as rows,
                 store.transaction(message or ", ".join(each.path.name for each in files)),
             ):
                 handle = store.table(declaration)
@@ -155,11 +153,13 @@ def load(
                         f"of {table}, so they were kept. If it is right, add --allow-empty."
                     )
     counts = {name: value for name, value in vars(result).items() if name != "rows"}
-    report({"table": table} | counts, f"{table} {'would change: ' * dry_run}{result}", json)
+    print_result(
+        {"table": table} | counts, f"{table} {'would change: ' if dry_run else ''}{result}", json
+    )
 
 
 def _declaration(store: Store, place: Where, table: str, rules: dict[str, Any]) -> Table:
-    """The command's own rules, or the project's for a table that is not in the store yet."""
+    """Return the table as the options declare it, or as the project does if it is new."""
     if store.table(table).exists or not (place.settings().root / "pipelines").is_dir():
         return Table(table, **rules)
     project = place.load()
@@ -196,7 +196,7 @@ def _rows(store: Store, table: Table, files: list[File], types: dict[str, str]) 
 
 
 @contextmanager
-def _counting(update: Callable[..., None], table: str) -> Iterator[None]:
+def _row_progress(update: Callable[..., None], table: str) -> Iterator[None]:
     from tablewright.formats.sources import on_progress
 
     token = on_progress.set(lambda n: update(description=f"Loading {table}: {n:,} rows read"))

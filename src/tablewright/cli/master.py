@@ -1,4 +1,4 @@
-"""`tablewright master`: from a SAS build to a corrected table."""
+"""The `master` commands, which take a SAS build to a corrected table."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from typing import Literal
 
 from cyclopts import App, Parameter
 
-from tablewright.cli.options import HERE, Where
+from tablewright.cli.options import HERE, Json, Where
 from tablewright.cli.output import print_json, print_rows, progress, say
 from tablewright.declarations.wording import counted
 from tablewright.masters.master import Master
@@ -25,7 +25,7 @@ def snapshot(
     which: Literal["current", "history", "all"] = "current",
     encoding: str | None = None,
     catalog: Path | None = None,
-    json: bool = False,
+    json: Json = False,
 ) -> int:
     """Freeze builds as Parquet, with their checksums, keys and lineage.
 
@@ -41,12 +41,10 @@ def snapshot(
         The builds' encoding, where their header is wrong or silent.
     catalog
         A sas7bcat file with value labels.
-    json
-        Print JSON.
     """
-    with _progress() as report:
+    with _progress() as on_progress:
         results = Master.load(config).snapshot(
-            out, which, encoding=encoding, catalog=catalog, progress=report
+            out, which, encoding=encoding, catalog=catalog, progress=on_progress
         )
     shown = ["file", "status", "n_rows", "key_verdict", "parent_release", "parent_source"]
     print_rows(results, json=json, columns=[*shown, "parquet"], empty="No build matches.")
@@ -64,7 +62,7 @@ def lift(
     apply: bool = False,
     dialect: Literal["duckdb", "postgres"] | None = None,
     allow_older: bool = False,
-    json: bool = False,
+    json: Json = False,
     where: Where = HERE,
 ) -> None:
     """Load a snapshot, prove parity, and publish it. A dry run unless --apply is given.
@@ -81,11 +79,9 @@ def lift(
         The dialect of a dry run's DDL. By default the store's.
     allow_older
         Let an older build replace a newer one.
-    json
-        Print JSON.
     """
     master = Master.load(config)
-    with _progress() as report:
+    with _progress() as on_progress:
         if apply:
             with where.open_store() as store:
                 result = master.lift(
@@ -94,11 +90,13 @@ def lift(
                     dry_run=False,
                     dialect=dialect,
                     allow_older=allow_older,
-                    progress=report,
+                    progress=on_progress,
                 )
         else:
-            dialect = dialect or ("postgres" if where.settings().location.is_postgres else "duckdb")
-            result = master.lift(None, parquet, dialect=dialect, progress=report)
+            from tablewright.engines.registry import dialect_of
+
+            name = dialect or dialect_of(where.settings().location).name
+            result = master.lift(None, parquet, dialect=name, progress=on_progress)
     size = f"{counted(result.n_rows, 'row')} and {counted(result.n_columns, 'column')}"
     if json:
         print_json(result)
@@ -112,7 +110,7 @@ def lift(
 
 @app.command(sort_key=3)
 def backfill(
-    *, config: Path = _CONFIG, apply: bool = False, json: bool = False, where: Where = HERE
+    *, config: Path = _CONFIG, apply: bool = False, json: Json = False, where: Where = HERE
 ) -> None:
     """Record the fixes written in the build program. A dry run unless --apply is given.
 
@@ -122,8 +120,6 @@ def backfill(
         The master's description.
     apply
         Record the fixes. Without it, only count them.
-    json
-        Print JSON.
     """
     master = Master.load(config)
     with where.open_existing() as store, progress("Resolving fixes"):

@@ -1,20 +1,23 @@
-"""The options by which every command finds its project and its store."""
+"""The options that commands share, such as --project, --store, --version and --json."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from tablewright.cli import inside
-from tablewright.errors import NotFoundError
+from tablewright.cli import in_project
+from tablewright.errors import DefinitionError, NotFoundError
 from tablewright.pipelines.definition.settings import Settings, read_settings
 
 if TYPE_CHECKING:
     from tablewright.api.store import Store
     from tablewright.pipelines.project import Project
+
+Json = Annotated[bool, Parameter(help="Print JSON.")]
+JsonOutcome = Annotated[bool, Parameter(help="Print the outcome as JSON.")]
 
 
 @Parameter(name="*", group="Where")
@@ -34,7 +37,7 @@ class Where:
     store: str | None = None
 
     def settings(self) -> Settings:
-        """The project's settings, without importing its files."""
+        """Read the project's settings, without importing its files."""
         return read_settings(self.project, store=self.store)
 
     def open_store(self) -> Store:
@@ -42,7 +45,7 @@ class Where:
         return self.settings().open_store()
 
     def open_existing(self) -> Store:
-        """Open the store, without making one where its address was mistyped."""
+        """Open the store. Raise if there is none, so that a mistyped address creates nothing."""
         settings = self.settings()
         if (store := settings.existing_store()) is None:
             raise NotFoundError(
@@ -54,9 +57,43 @@ class Where:
     def load(self, *, or_store: bool = False) -> Project:
         """Import the project's files. With `or_store`, a store alone is an empty project."""
         settings = self.settings()
-        has_store = settings.location.is_postgres or settings.location.path.exists()
-        with inside(settings, may_be_empty=or_store and has_store) as project:
+        with in_project(
+            settings, may_be_empty=or_store and not settings.location.is_missing
+        ) as project:
             return project
 
 
 HERE = Where()
+
+
+@Parameter(name="*", group="When")
+@dataclass(frozen=True, kw_only=True)
+class When:
+    """Which version.
+
+    Parameters
+    ----------
+    version
+        A commit's number, as `log` shows it.
+    release
+        A release's name.
+    at
+        A time, in UTC unless it has an offset. A date means the end of that day.
+    """
+
+    version: int | None = None
+    release: str | None = None
+    at: str | None = None
+
+
+NOW = When()
+
+
+def split_names(given: list[str] | None) -> list[str] | None:
+    return given and [name.strip() for names in given for name in names.split(",")]
+
+
+def split_pairs(given: list[str] | None, option: str, example: str) -> dict[str, str]:
+    if any("=" not in pair for pair in given or ()):
+        raise DefinitionError(f"{option} takes a name and a value, as in {example}.")
+    return dict(pair.split("=", 1) for pair in given or ())

@@ -13,7 +13,11 @@ from contextlib import contextmanager
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
+from pathlib import Path
 from typing import Any
+
+from tablewright.declarations.wording import counted
+from tablewright.pipelines.listing import format_table
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -29,15 +33,15 @@ def say(text: str, *, aside: bool = False) -> None:
 
 def print_json(value: object) -> None:
     """Print dataclasses, Arrow tables, dates and plain values as one valid JSON document."""
-    print(json.dumps(_plain(value), indent=2))
+    print(json.dumps(_json_value(value), indent=2))
 
 
-def report(outcome: object, sentence: str, json: bool) -> None:
+def print_result(result: object, text: str, json: bool) -> None:
     """Print what a command did, as JSON or in words."""
     if json:
-        print_json(outcome)
+        print_json(result)
     else:
-        say(sentence)
+        say(text)
 
 
 def print_rows(
@@ -50,17 +54,34 @@ def print_rows(
     if hasattr(rows, "column_names"):
         rows = rows.select(columns) if columns else rows
         names = rows.column_names
-        cells = list(zip(*map(_values, rows.columns), strict=True))
+        cells = list(zip(*map(_column_values, rows.columns), strict=True))
     else:
         records = [row if isinstance(row, Mapping) else _fields(row) for row in rows]
         names = list(columns or dict.fromkeys(name for record in records for name in record))
         cells = [tuple(record.get(name) for name in names) for record in records]
-    say("\n".join(_aligned(names, cells)) if cells else empty)
+    say(_table(names, cells) if cells else empty)
+
+
+def output_rows(rows: Any, path: Path | None, limit: int, json: bool) -> None:
+    """Write an Arrow table to `path`, or print it: all rows as JSON, or `limit` as a table."""
+    if path:
+        from tablewright.formats.export import export_rows
+
+        print_written(path, export_rows(rows.to_reader(), path), json)
+    elif not json and 0 < limit < len(rows):
+        print_rows(rows[:limit])
+        say(f"{limit:,} of {counted(len(rows), 'row')}. --limit 0 shows all.", aside=True)
+    else:
+        print_rows(rows, json=json)
+
+
+def print_written(path: Path, count: int, json: bool) -> None:
+    print_result({"path": path, "rows": count}, f"Wrote {counted(count, 'row')} to {path}.", json)
 
 
 @contextmanager
 def progress(description: str, total: int | None = None) -> Iterator[Callable[..., None]]:
-    """Show that work goes on, on a terminal only. Yields `update(done=None, description=None)`."""
+    """Show progress, on a terminal only. Yield `update(done=None, description=None)`."""
     if not sys.stderr.isatty():
         yield lambda done=None, description=None: None
         return
@@ -81,38 +102,36 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[..
         )
 
 
-def _aligned(names: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[str]:
-    columns = []
-    for name, values in zip(names, zip(*rows, strict=True), strict=True):
-        numeric = all(type(value) in (int, float, Decimal, type(None)) for value in values)
-        cells = [_cell(value) for value in (name, *values)]
-        width = max(map(_width, cells))
-        cells.insert(1, "-" * width)
-        pads = [" " * (width - _width(cell)) for cell in cells]
-        columns.append([p + c if numeric else c + p for c, p in zip(cells, pads, strict=True)])
-    return ("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+def _table(names: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    numeric = {
+        number
+        for number, values in enumerate(zip(*rows, strict=True))
+        if all(type(value) in (int, float, Decimal, type(None)) for value in values)
+    }
+    cells = [list(map(_cell, row)) for row in (names, *rows)]
+    return format_table(cells, underline=True, right=numeric, width_of=_display_width)
 
 
 def _cell(value: object) -> str:
-    """One line of text in which no control character can act on the terminal."""
+    """Return a value as one line, with its control characters escaped."""
     if isinstance(value, datetime):
         text = value.isoformat(" ")
     elif isinstance(value, list | tuple) and not hasattr(value, "n_fields"):
         text = ", ".join(map(_cell, value))
     else:
-        text = "" if value is None else str(_plain(value))
+        text = "" if value is None else str(_json_value(value))
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def _width(text: str) -> int:
+def _display_width(text: str) -> int:
     if text.isascii():
         return len(text)
     visible = (char for char in text if not unicodedata.combining(char))
     return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in visible)
 
 
-def _values(column: Any) -> list[Any]:
-    """An Arrow column's values; as text where Python has no such value, or prints it badly."""
+def _column_values(column: Any) -> list[Any]:
+    """Return an Arrow column's values, as text where Python lacks the type or prints it badly."""
     from tablewright.formats.spelling import as_text
 
     if str(column.type) not in ("month_day_nano_interval", "float"):
@@ -120,17 +139,17 @@ def _values(column: Any) -> list[Any]:
             return list(column.to_pylist())
         except (OverflowError, ValueError):
             pass
-    spelled = as_text(column.combine_chunks()).to_pylist()
-    return [cell and float(cell) for cell in spelled] if str(column.type) == "float" else [*spelled]
+    texts = as_text(column.combine_chunks()).to_pylist()
+    return [cell and float(cell) for cell in texts] if str(column.type) == "float" else [*texts]
 
 
 def _fields(value: Any) -> dict[str, Any]:
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
-def _plain(value: Any) -> Any:
+def _json_value(value: Any) -> Any:
     if isinstance(value, Enum):
-        return _plain(value.value)
+        return _json_value(value.value)
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
@@ -142,12 +161,12 @@ def _plain(value: Any) -> Any:
     if isinstance(value, bytes):
         return "\\x" + value.hex()
     if hasattr(value, "column_names"):
-        rows = zip(*map(_values, value.columns), strict=True)
-        return [_plain(dict(zip(value.column_names, row, strict=True))) for row in rows]
+        rows = zip(*map(_column_values, value.columns), strict=True)
+        return [_json_value(dict(zip(value.column_names, row, strict=True))) for row in rows]
     if hasattr(value, "to_dict"):
-        return _plain(value.to_dict())
+        return _json_value(value.to_dict())
     if dataclasses.is_dataclass(value):
-        return _plain(_fields(value))
+        return _json_value(_fields(value))
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, Iterable) else str(value)
+        return {str(key): _json_value(item) for key, item in value.items()}
+    return [_json_value(item) for item in value] if isinstance(value, Iterable) else str(value)

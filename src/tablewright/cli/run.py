@@ -1,4 +1,4 @@
-"""`run`, `invoke`, `retry`, `backfill` and `rewind`."""
+"""The commands that run pipelines: `run`, `invoke`, `retry`, `backfill` and `rewind`."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from tablewright.cli import exit_code, inside
+from tablewright.cli import exit_code, in_project
 from tablewright.cli.options import HERE, Where
-from tablewright.cli.output import print_json, report
+from tablewright.cli.output import print_json, print_result
 from tablewright.pipelines.project import RunOptions
 from tablewright.pipelines.status.outcomes import Run
 
@@ -49,25 +49,25 @@ class How:
     quiet: bool = False
     json: bool = False
 
-    def options(self, *, by_hand: bool) -> RunOptions:
-        is_watched = by_hand and not self.quiet and not self.json
+    def options(self, *, manual: bool) -> RunOptions:
+        shows_logs = manual and not self.quiet and not self.json
         return RunOptions(
             now=self.now,
             workers=self.workers,
             executor=self.executor,
             restart=self.restart,
-            log_to_console=self.log_to_console or is_watched or None,
+            log_to_console=self.log_to_console or shows_logs or None,
             log_to_file=self.log_to_file and os.path.abspath(self.log_to_file),
             quiet=self.quiet or self.json,
         )
 
-    def conclude(self, outcome: Run) -> int:
+    def finish(self, result: Run) -> int:
         if self.json:
-            print_json(outcome)
-        return exit_code(outcome, quiet=self.quiet)
+            print_json(result)
+        return exit_code(result, quiet=self.quiet)
 
 
-_PLAINLY = How()
+_DEFAULT_HOW = How()
 
 
 def run(
@@ -76,7 +76,7 @@ def run(
     everything: Annotated[bool, Parameter(name="--all")] = False,
     flag: list[str] | None = None,
     dry_run: bool = False,
-    how: How = _PLAINLY,
+    how: How = _DEFAULT_HOW,
     where: Where = HERE,
 ) -> int:
     """Run whatever is due, then exit: with 1 if anything failed, was held or did not build.
@@ -92,9 +92,9 @@ def run(
     dry_run
         Only list what would run.
     """
-    options = how.options(by_hand=False)
-    with inside(where.settings()) as project:
-        return how.conclude(
+    options = how.options(manual=False)
+    with in_project(where.settings()) as project:
+        return how.finish(
             project.run(tick=tick, run_all=everything, flags=flag or (), dry_run=dry_run, **options)
         )
 
@@ -105,7 +105,7 @@ def invoke(
     *,
     only: bool = False,
     send: bool = False,
-    how: How = _PLAINLY,
+    how: How = _DEFAULT_HOW,
     where: Where = HERE,
 ) -> int:
     """Run one pipeline now, with the results it needs and what follows it.
@@ -119,9 +119,9 @@ def invoke(
     send
         Let tw.notify send.
     """
-    options = how.options(by_hand=True)
-    with inside(where.settings()) as project:
-        return how.conclude(project.invoke(pipeline, only=only, send=send, **options))
+    options = how.options(manual=True)
+    with in_project(where.settings()) as project:
+        return how.finish(project.invoke(pipeline, only=only, send=send, **options))
 
 
 def retry(
@@ -130,7 +130,7 @@ def retry(
     *,
     only: bool = False,
     send: bool = False,
-    how: How = _PLAINLY,
+    how: How = _DEFAULT_HOW,
     where: Where = HERE,
 ) -> int:
     """Run the last failed slot again, and what follows it. Ticks never do.
@@ -144,9 +144,9 @@ def retry(
     send
         Let tw.notify send even if the failed run came from invoke or backfill.
     """
-    options = how.options(by_hand=True)
-    with inside(where.settings()) as project:
-        return how.conclude(project.retry(pipeline, only=only, send=send, **options))
+    options = how.options(manual=True)
+    with in_project(where.settings()) as project:
+        return how.finish(project.retry(pipeline, only=only, send=send, **options))
 
 
 def backfill(
@@ -158,7 +158,7 @@ def backfill(
     only: bool = False,
     send: bool = False,
     dry_run: bool = False,
-    how: How = _PLAINLY,
+    how: How = _DEFAULT_HOW,
     where: Where = HERE,
 ) -> int:
     """Run a pipeline's past slots in order, stopping at the first failure.
@@ -178,9 +178,9 @@ def backfill(
     dry_run
         Only list what would run.
     """
-    options = how.options(by_hand=True)
-    with inside(where.settings()) as project:
-        return how.conclude(
+    options = how.options(manual=True)
+    with in_project(where.settings()) as project:
+        return how.finish(
             project.backfill(pipeline, start, end, only=only, send=send, dry_run=dry_run, **options)
         )
 
@@ -196,5 +196,5 @@ def rewind(*, json: bool = False, where: Where = HERE) -> None:
         Print the pipelines' names as JSON.
     """
     names = where.load().rewind()
-    said = f"Rewound {', '.join(names)}." if names else "No pipeline is ahead of the clock."
-    report({"pipelines": names}, said, json)
+    text = f"Rewound {', '.join(names)}." if names else "No pipeline is ahead of the clock."
+    print_result({"pipelines": names}, text, json)

@@ -10,7 +10,7 @@ from tablewright.errors import StoreError
 from tablewright.ledger.connection import TABLES, Address, Connection
 from tablewright.ledger.drivers import connect
 
-_PAGE_ROWS = 2_000
+_PAGE = 2_000
 
 
 def copy_ledger(source: Address, target: Address, *, replace: bool = False) -> None:
@@ -39,10 +39,10 @@ def backup_ledger(source: Address, target: Address) -> None:
 
 def _rows(origin: Connection, table: str) -> Iterator[tuple[Any, ...]]:
     key = TABLES[table].partition(" ")[0]
-    page = origin.execute(f"select * from {table} order by {key} limit {_PAGE_ROWS}")
+    page = origin.execute(f"select * from {table} order by {key} limit {_PAGE}")
     while page:
         yield from page
         page = origin.execute(
-            f"select * from {table} where {key} > ? order by {key} limit {_PAGE_ROWS}",
+            f"select * from {table} where {key} > ? order by {key} limit {_PAGE}",
             [page[-1][0]],
         )

@@ -75,12 +75,7 @@ class Ledger(History):
         return self.tick_id
 
     def start_run(
-        self,
-        pipeline: str,
-        slot: int,
-        cause: str,
-        token: str | None,
-        versions: Mapping[str, int] | None = None,
+        self, pipeline: str, slot: int, cause: str, token: str | None, versions: Mapping[str, int]
     ) -> int:
         """Record a run as `running`, and return its id."""
         pinned = json.dumps(versions) if versions else None

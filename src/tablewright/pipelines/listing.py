@@ -1,34 +1,30 @@
-"""Lists of dataclasses that print as tables, in a terminal and in a notebook."""
+"""Prints tables: `format_table` for a terminal, and `Listing`, a list that prints as a table."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
 Entry = TypeVar("Entry")
-_WIDEST_CELL = 100
+_MAX_CELL_WIDTH = 100
 
 
 class Listing(list[Entry]):
-    """A list whose text is a table. Columns that are empty throughout are left out of it."""
+    """A list of dataclasses that prints as a table, without the columns that are all empty."""
 
     def __init__(self, entries: Iterable[Entry] = (), empty: str = "Nothing.") -> None:
         super().__init__(entries)
         self._empty = empty
 
     def to_dicts(self) -> list[dict[str, Any]]:
-        """Each entry's fields by name."""
+        """Return each entry's fields by name."""
         return [dict(vars(entry)) for entry in self]
 
     def table(self, *columns: str) -> str:
-        """The entries as aligned text, with all columns or only these."""
+        """Return the entries as aligned text, with all columns or only these."""
         rows = self._cells(columns)
-        if not rows:
-            return self._empty
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-        return "\n".join(lines)
+        return format_table(rows) if rows else self._empty
 
     def __repr__(self) -> str:
         return self.table()
@@ -50,8 +46,27 @@ class Listing(list[Entry]):
         return list(zip(*shown, strict=True))
 
 
+def format_table(
+    rows: Sequence[Sequence[str]],
+    *,
+    underline: bool = False,
+    right: Collection[int] = (),
+    width_of: Callable[[str], int] = len,
+) -> str:
+    """Align rows of text, the header first. The columns numbered in `right` align to the right."""
+    columns = []
+    for number, cells in enumerate(zip(*rows, strict=True)):
+        width = max(map(width_of, cells))
+        if underline:
+            cells = (cells[0], "-" * width, *cells[1:])
+        pads = [" " * (width - width_of(cell)) for cell in cells]
+        pairs = zip(cells, pads, strict=True)
+        columns.append([pad + cell if number in right else cell + pad for cell, pad in pairs])
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
 def cell_text(value: object) -> str:
-    """A value on one line, without anything that a terminal would act on."""
+    """Return a value as one short line, with its control characters escaped."""
     if value is None or value is False:
         return ""
     if value is True:
@@ -64,11 +79,11 @@ def cell_text(value: object) -> str:
         value = [f"{key}={item}" for key, item in value.items()]
     text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     text = printable(text.partition("\n")[0])
-    return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 3] + "..."
+    return text if len(text) <= _MAX_CELL_WIDTH else text[: _MAX_CELL_WIDTH - 3] + "..."
 
 
 def printable(text: str) -> str:
-    """`text` with its control characters spelled out, line breaks and tabs aside."""
+    """Return `text` with its control characters escaped, except line breaks and tabs."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)

@@ -1,4 +1,4 @@
-"""`tw.load`, and the project it returns."""
+"""`tw.load` and `tw.Project`: the public interface for running and inspecting a project."""
 
 from __future__ import annotations
 
@@ -20,11 +20,12 @@ from tablewright.pipelines.definition.loader import BuildError, Declarations
 from tablewright.pipelines.definition.nodes import Node, PipelineNode
 from tablewright.pipelines.definition.parameters import Resources
 from tablewright.pipelines.definition.settings import Settings, read_settings
-from tablewright.pipelines.listing import Listing
-from tablewright.pipelines.status import forecast
+from tablewright.pipelines.listing import Listing, cell_text, format_table
+from tablewright.pipelines.status.forecast import first_runs, planned_runs
 from tablewright.pipelines.status.outcomes import Run
-from tablewright.pipelines.tick.command import Command
-from tablewright.pipelines.tick.services import RehearsalWorkshop, Workshop
+from tablewright.pipelines.tick.scheduler import Scheduler, rewind
+from tablewright.pipelines.tick.services import DryRunServices, Services
+from tablewright.pipelines.tick.state import Claim
 from tablewright.schedule.instants import Moment, midnight, parse_instant, parse_moment
 
 if TYPE_CHECKING:
@@ -33,16 +34,16 @@ if TYPE_CHECKING:
     from tablewright.declarations.table import Table
     from tablewright.pipelines.execute.plan_run import Plan
     from tablewright.pipelines.status import overview
-    from tablewright.pipelines.status.summary import PipelineStanding, Standing
+    from tablewright.pipelines.status.summary import PipelineSummary, ProjectSummary
 
 PipelineName = str | Callable[..., Any]
 _DEFAULT_RUNS = 10
 
 
 class RunOptions(TypedDict, total=False):
-    """What every way of running pipelines takes. Those left out come from the settings.
+    """The options of `run`, `invoke`, `retry` and `backfill`. The defaults are the settings.
 
-    `now` stands in for the clock, and is UTC unless it has an offset. `restart` drops what
+    `now` replaces the clock, and is UTC unless it has an offset. `restart` drops what
     `resume=True` has staged, and `quiet` prints nothing.
     """
 
@@ -101,7 +102,7 @@ class Project:
         return self.settings.open_store()
 
     def history(self) -> History:
-        """The ledger's record of runs, as a context manager."""
+        """Open the ledger's record of runs. Use it as a context manager."""
         return History(self.settings.location)
 
     def run(
@@ -113,18 +114,18 @@ class Project:
         dry_run: bool = False,
         **options: Unpack[RunOptions],
     ) -> Run:
-        """One tick: run what is due, refresh what is behind, alert, and return.
+        """Run one tick: run what is due, refresh what is behind, send alerts, and return.
 
-        `tick` is how often this is called. `run_all` ignores schedules and `skip`, `flags` keeps
-        to the pipelines that have one of them, and `dry_run` only lists what would run.
+        `tick` is how often this is called. `run_all` ignores schedules and `skip`, `flags` selects
+        the pipelines that have one of them, and `dry_run` only lists what would run.
         """
         wanted = [flags] if isinstance(flags, str) else list(flags)
         known = {flag for node in self.graph.pipelines.values() for flag in node.pipeline.flags}
         for flag in set(wanted) - known:
             raise NotFoundError(f"No pipeline has the flag {flag!r}.{suggestion(flag, known)}")
-        command = self._command("run", options, dry_run)
-        run = command.tick(self._tick(tick), wanted, everything=run_all)
-        return self._shown(run, options, upcoming=True)
+        scheduler = self._scheduler("run", options, dry_run)
+        run = scheduler.tick(self._interval(tick), wanted, everything=run_all)
+        return self._print(run, options, upcoming=True)
 
     def invoke(
         self,
@@ -136,8 +137,8 @@ class Project:
     ) -> Run:
         """Run a pipeline now, with the results it needs and, unless `only`, what follows it."""
         node = self._node(pipeline)
-        run = self._command("invoke", options).invoke(node, only=only, send=send)
-        return self._shown(run, options)
+        run = self._scheduler("invoke", options).invoke(node, only=only, send=send)
+        return self._print(run, options)
 
     def retry(
         self,
@@ -149,8 +150,8 @@ class Project:
     ) -> Run:
         """Run a pipeline's last failed slot again, or that of every failing pipeline."""
         node = None if pipeline is None else self._node(pipeline)
-        run = self._command("retry", options).retry(node, only=only, send=send)
-        return self._shown(run, options)
+        run = self._scheduler("retry", options).retry(node, only=only, send=send)
+        return self._print(run, options)
 
     def backfill(
         self,
@@ -173,19 +174,17 @@ class Project:
         if end is not None and _is_date(end):
             last = midnight(parse_moment(end, "end").date() + timedelta(days=1), tz) - 1
         first = parse_instant(start, "start", tz)
-        command = self._command("backfill", options, dry_run)
-        return self._shown(command.backfill(node, first, last, only=only, send=send), options)
+        scheduler = self._scheduler("backfill", options, dry_run)
+        return self._print(scheduler.backfill(node, first, last, only=only, send=send), options)
 
     def rewind(self, now: Moment | None = None) -> list[str]:
-        """Take back the slots that a tick with a future time used up. Names the pipelines."""
-        from tablewright.pipelines.tick.rewind import rewind
-
+        """Give back the slots that a tick with a future time used up. Return the pipelines."""
         instant = _instant(now)
         with Ledger(self.settings.location, "rewind", instant) as ledger:
             return rewind(self.graph, ledger, instant)
 
     def doubts(self) -> list[BuildError]:
-        """What builds but looks wrong, such as a parameter that nothing declared fills."""
+        """Return what builds but looks wrong, such as a parameter that nothing declared fills."""
         from tablewright.pipelines.definition.lint import lint
 
         return lint(self.graph)
@@ -199,12 +198,11 @@ class Project:
         resources: Mapping[str, Any] | None = None,
         **arguments: Any,
     ) -> Plan:
-        """The arguments and selected data of the plan that has these arguments.
+        """Return the arguments and selected data of the plan that has these arguments.
 
         Inputs whose return value it takes are invoked. The pipeline itself is not run.
         """
         from tablewright.pipelines.execute.execution import debug
-        from tablewright.pipelines.tick.state import Claim
 
         node = self._node(pipeline)
         values: dict[Node, Any] = {}
@@ -215,41 +213,41 @@ class Project:
             values[source] = run.artifacts[source.name]
         self._declared.modules.activate()
         settings = self.settings._replace(workers=1)
-        supplies = Resources(self.graph.resources.values(), resources)
-        workshop = Workshop(settings, supplies, None, loaded_at=self._loaded_at)
+        run_resources = Resources(self.graph.resources.values(), resources)
+        services = Services(settings, run_resources, None, loaded_at=self._loaded_at)
         try:
-            heads = workshop.store.heads() if node.tables else {}
+            heads = services.store.heads() if node.tables else {}
             claim = Claim(0, math.floor(_instant(now)), "debug", "debug", heads, 0.0)
-            return debug(workshop.job(node, claim, values, send=False), **arguments)
+            return debug(services.make_job(node, claim, values, send=False), **arguments)
         finally:
-            workshop.close()
+            services.close()
 
     def schedule(self) -> Listing[overview.Scheduled]:
-        """Each pipeline's file and keywords."""
+        """List each pipeline's file and keywords."""
         from tablewright.pipelines.status.overview import schedule
 
         return schedule(self.graph)
 
     def network(self) -> Listing[overview.Edge]:
-        """The edges between pipelines and tables."""
+        """List the edges between pipelines and tables."""
         from tablewright.pipelines.status.overview import network
 
         return network(self.graph)
 
     def flags(self) -> Listing[overview.Flag]:
-        """One entry for each pipeline and flag."""
+        """List each pair of a pipeline and a flag."""
         from tablewright.pipelines.status.overview import flags
 
         return flags(self.graph)
 
-    def standing(self, now: Moment | None = None) -> Standing:
-        """The last tick's time, the standing problems, and the state of pipelines and tables."""
-        from tablewright.pipelines.status.summary import standing
+    def standing(self, now: Moment | None = None) -> ProjectSummary:
+        """Return the last tick's time, current problems, and the state of pipelines and tables."""
+        from tablewright.pipelines.status.summary import summarize
 
-        return standing(self.graph, self.settings, _instant(now))
+        return summarize(self.graph, self.settings, _instant(now))
 
-    def status(self, now: Moment | None = None) -> Listing[PipelineStanding]:
-        """Each pipeline's latest run and next slot."""
+    def status(self, now: Moment | None = None) -> Listing[PipelineSummary]:
+        """List each pipeline's latest run and next slot."""
         return self.standing(now).pipelines
 
     def run_sequence(
@@ -260,18 +258,20 @@ class Project:
         end: Moment | None = None,
         only_primary: bool = False,
         include_skipped: bool = False,
-    ) -> Listing[forecast.PlannedRun]:
-        """The runs after `start` (now), through `end`: the first `n`, or ten without either."""
+    ) -> Listing[overview.PlannedRun]:
+        """List the first `n` runs after `start` (now), through `end`; ten without either."""
+        from tablewright.pipelines.status.overview import PlannedRun
+
         if n is not None and (type(n) is not int or n < 0):
             raise DefinitionError(f"n={n!r} must be a whole number from 0.")
-        return forecast.run_sequence(
-            self.graph,
-            _DEFAULT_RUNS if n is None and end is None else n,
-            _instant(start, "start"),
-            math.inf if end is None else parse_instant(end, "end"),
-            only_primary=only_primary,
-            include_skipped=include_skipped,
+        first = _instant(start, "start")
+        last = math.inf if end is None else parse_instant(end, "end")
+        planned = planned_runs(
+            self.graph, first, last, only_primary=only_primary, include_skipped=include_skipped
         )
+        runs = first_runs(planned, _DEFAULT_RUNS if n is None and end is None else n)
+        entries = (PlannedRun(node.name, when, node.is_primary) for node, when in runs)
+        return Listing(entries, empty="No runs are scheduled.")
 
     def slot_usage(
         self,
@@ -281,10 +281,10 @@ class Project:
         start: Moment | None = None,
         end: Moment | None = None,
     ) -> Listing[overview.SlotUsage]:
-        """The coming runs by UTC minute, hour, weekday, day or month; empty slots too."""
+        """Count the coming runs by UTC minute, hour, weekday, day or month, empty slots too."""
         from tablewright.pipelines.status.overview import slot_usage
 
-        seconds = self._tick(tick)
+        seconds = self._interval(tick)
         if seconds is None:
             raise DefinitionError(
                 'Give a tick, such as "15 minutes", or set it in tablewright.toml.'
@@ -292,7 +292,7 @@ class Project:
         last = None if end is None else parse_instant(end, "end")
         return slot_usage(self.graph, seconds, by, _instant(start, "start"), last)
 
-    def _tick(self, tick: Duration | None) -> float | None:
+    def _interval(self, tick: Duration | None) -> float | None:
         tick = self.settings.tick if tick is None else tick
         return None if tick is None else positive_seconds(tick, "tick")
 
@@ -302,25 +302,25 @@ class Project:
         named = (node for node in nodes.values() if node.pipeline.function is pipeline)
         if node := next(named, None) or nodes.get(name):
             return node
-        own = [error for error in self.build_errors if error.name == name]
-        if own:
-            raise PipelineError(f"{name} did not build. {own[0]}")
+        errors = [error for error in self.build_errors if error.name == name]
+        if errors:
+            raise PipelineError(f"{name} did not build. {errors[0]}")
         if table := self.graph.tables.get(fold(name)):
-            makers = [up.name for up in table.parents if isinstance(up, PipelineNode)]
-            how = f"It is written by {', '.join(makers)}." if makers else "No pipeline writes it."
+            writers = [up.name for up in table.parents if isinstance(up, PipelineNode)]
+            how = f"It is written by {', '.join(writers)}." if writers else "No pipeline writes it."
             if table.derived:
                 how = "`tablewright refresh` brings it up to date."
             raise NotFoundError(f"{name} is a table, not a pipeline. {how}")
         broken = "".join(f"\nDid not build: {error}" for error in self.build_errors)
         raise NotFoundError(f"There is no pipeline {name!r}.{suggestion(name, nodes)}{broken}")
 
-    def _command(self, name: str, options: RunOptions, dry_run: bool = False) -> Command:
+    def _scheduler(self, name: str, options: RunOptions, dry_run: bool = False) -> Scheduler:
         for option in options.keys() - RunOptions.__optional_keys__:
             hint = suggestion(option, RunOptions.__optional_keys__)
             raise DefinitionError(f"{name} has no option {option!r}.{hint}")
         self._declared.modules.activate()
         settings = self.settings.overridden(options)
-        workshop = (RehearsalWorkshop if dry_run else Workshop)(
+        services = (DryRunServices if dry_run else Services)(
             settings,
             Resources(self.graph.resources.values(), options.get("resources")),
             options.get("executor") or settings.executor,
@@ -328,14 +328,16 @@ class Project:
             restart=options.get("restart", False),
             quiet=options.get("quiet", False),
         )
-        return Command(self.graph, workshop, name, _instant(options.get("now")))
+        return Scheduler(self.graph, services, name, _instant(options.get("now")))
 
-    def _shown(self, run: Run, options: RunOptions, *, upcoming: bool = False) -> Run:
+    def _print(self, run: Run, options: RunOptions, *, upcoming: bool = False) -> Run:
         if not options.get("quiet"):
             print(run)
             count = self.settings.overridden(options).show_next if upcoming else 0
-            if count and (coming := self.run_sequence(count, start=options.get("now"))):
-                print(f"\nNext runs:\n{coming.table('pipeline', 'time')}")
+            planned = planned_runs(self.graph, _instant(options.get("now")))
+            if runs := first_runs(planned, count):
+                rows = [(cell_text(node.name), cell_text(when)) for node, when in runs]
+                print(f"\nNext runs:\n{format_table([('pipeline', 'time'), *rows])}")
         return run
 
 

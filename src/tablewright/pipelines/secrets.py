@@ -1,4 +1,4 @@
-"""Keeps passwords out of what is stored and printed."""
+"""Masks passwords in text that is stored or printed."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""What needs a person, and what they should do about it."""
+"""Words the report's findings, with advice. `pipelines/status/problems.py` detects most."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from tablewright.declarations.names import fold
 from tablewright.declarations.wording import counted
 from tablewright.pipelines.definition.nodes import Node, reachable
 from tablewright.pipelines.project import Project
-from tablewright.pipelines.status.health import Problem
-from tablewright.pipelines.status.summary import Standing
+from tablewright.pipelines.status.problems import Problem
+from tablewright.pipelines.status.summary import ProjectSummary
+from tablewright.report.formatting import TONES, Tone, relative_time
 from tablewright.report.tables import StoreView, TableView
-from tablewright.report.words import TONES, Tone, distance
 
 
 class Finding(NamedTuple):
-    """`subject` is a name, which `text` follows. `kind` is pipeline, table, file or empty."""
+    """A finding, shown as `subject` and then `text`. `kind` is pipeline, table, file or empty."""
 
     tone: Tone
     kind: str
@@ -29,38 +29,38 @@ class Finding(NamedTuple):
 
 
 def findings(
-    project: Project, standing: Standing, store: StoreView, now: datetime
+    project: Project, summary: ProjectSummary, store: StoreView, now: datetime
 ) -> list[Finding]:
-    """The worst first."""
-    found = list(_of_files(project))
-    if standing.last_tick is None and project.graph.nodes:
+    """Return all findings, the worst first."""
+    found = list(_file_findings(project))
+    if summary.last_tick is None and project.graph.nodes:
         text = "No tick has run yet."
         found.append(Finding("warn", "", "", text, "Have cron call:", (_command("run"),)))
     if store.error:
         text = f"The store could not be read ({store.error}), so tables are not described."
         found.append(Finding("bad", "", "", text, "See why:", (_command("log"),)))
-    for problem in standing.problems:
-        if problem.condition == "overdue" and standing.last_tick:
-            last, tick = distance(standing.last_tick, now), project.settings.tick
+    for problem in summary.problems:
+        if problem.condition == "overdue" and summary.last_tick:
+            last, tick = relative_time(summary.last_tick, now), project.settings.tick
             text = f"The last tick was {last}, but the project's tick is {tick}."
             advice = "Check that cron still calls:"
             found.append(Finding("bad", "", "", text, advice, (_command("run"),)))
         elif problem.kind != "file" and problem.condition != "quarantined":
-            found.append(_of_problem(project, problem))
+            found.append(_problem_finding(project, problem))
     for table in store.tables:
-        found += _of_table(table)
+        found += _table_findings(table)
     return sorted(dict.fromkeys(found), key=lambda finding: TONES.index(finding.tone))
 
 
-def _of_files(project: Project) -> Iterator[Finding]:
+def _file_findings(project: Project) -> Iterator[Finding]:
     for error in project.build_errors:
         where = f" at line {error.line}" if error.line else ""
         text = f"does not build{where}, so {error.name or 'what it declares'} is left out."
         yield Finding("bad", "file", error.file, text, "See the error:", (_command("check"),))
 
 
-def _of_problem(project: Project, problem: Problem) -> Finding:
-    """A problem's `detail` may quote an exception, so it is used only where it is a count."""
+def _problem_finding(project: Project, problem: Problem) -> Finding:
+    """Word a problem. Its `detail` may quote an exception, so it is used only for counts."""
     name, graph = problem.name, project.graph
     node = graph.pipelines[name] if problem.kind == "pipeline" else graph.tables.get(fold(name))
     text, advice, commands = f"is {problem.condition}.", "See why:", [_command("status")]
@@ -89,10 +89,11 @@ def _of_problem(project: Project, problem: Problem) -> Finding:
             advice, commands = "Build it again from the corrected parent, and lift it.", []
     if problem.is_notice:
         return Finding("warn", problem.kind, name, text, advice, tuple(commands[:3]))
-    return Finding("bad", problem.kind, name, text + _affected(node), advice, tuple(commands))
+    text += _downstream_text(node)
+    return Finding("bad", problem.kind, name, text, advice, tuple(commands))
 
 
-def _of_table(table: TableView) -> Iterator[Finding]:
+def _table_findings(table: TableView) -> Iterator[Finding]:
     name = table.name
     for source, count in table.quarantined.items():
         if count:
@@ -110,15 +111,15 @@ def _of_table(table: TableView) -> Iterator[Finding]:
             yield Finding("warn", "table", name, text, advice, (command,))
 
 
-def _affected(node: Node | None) -> str:
-    below = reachable([node] if node else [], lambda each: each.children)[1:]
-    if not below:
+def _downstream_text(node: Node | None) -> str:
+    downstream = reachable([node] if node else [], lambda each: each.children)[1:]
+    if not downstream:
         return ""
-    more = f" and {len(below) - 3} more" if below[3:] else ""
-    return f" Downstream: {', '.join(each.name for each in below[:3])}{more}."
+    more = f" and {len(downstream) - 3} more" if downstream[3:] else ""
+    return f" Downstream: {', '.join(each.name for each in downstream[:3])}{more}."
 
 
 def _command(verb: str, *names: str) -> str:
-    """A line that is safe to paste, whatever the names hold."""
+    """Return a command line that is safe to paste, whatever the names hold."""
     dashes = ["--"] if any(name.startswith("-") for name in names) else []
     return shlex.join(["tablewright", *verb.split(), *dashes, *names])

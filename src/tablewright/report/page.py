@@ -1,4 +1,4 @@
-"""Gathering the report, and writing it as one file."""
+"""`tw.write_report`: gathers the report's data and renders the templates as one HTML file."""
 
 from __future__ import annotations
 
@@ -18,10 +18,10 @@ from tablewright.formats.export import replacing
 from tablewright.pipelines.definition.nodes import Node
 from tablewright.pipelines.listing import printable
 from tablewright.pipelines.project import Project
-from tablewright.report import words
-from tablewright.report.drawing import BOX_HEIGHT, drawings
+from tablewright.report import formatting
 from tablewright.report.findings import findings
-from tablewright.report.runs import pipeline_views
+from tablewright.report.graph import BOX_HEIGHT, drawings
+from tablewright.report.pipelines import pipeline_views
 from tablewright.report.swimlanes import ACTIONS
 from tablewright.report.tables import store_view
 from tablewright.schedule.instants import Moment, local, parse_instant
@@ -48,22 +48,23 @@ def write_report(
     target = project.settings.root / "report.html" if path is None else Path(path)
     if target.is_dir() or os.fspath(path or "").endswith(("/", os.sep)):
         target /= "report.html"
-    content = _content(project, time() if now is None else parse_instant(now, "now"), history)
+    instant = time() if now is None else parse_instant(now, "now")
+    context = _template_context(project, instant, history)
     with replacing(target) as draft:
         if target.exists():
             with target.open("rb") as earlier:
                 start = earlier.read(1024)
             if start and _SIGNATURE.encode() not in start:
                 raise DataError(f"{target} is not a report, so it was kept. Give another path.")
-        draft.write_text(_environment().get_template("page.html").render(content), "utf-8")
+        draft.write_text(_environment().get_template("page.html").render(context), "utf-8")
     return target
 
 
-def _content(project: Project, instant: float, history: int) -> dict[str, Any]:
+def _template_context(project: Project, instant: float, history: int) -> dict[str, Any]:
     now, graph = local(instant), project.graph
-    standing = project.standing(now)
-    pipelines = pipeline_views(project, standing, history)
-    store = store_view(project, standing, history)
+    summary = project.standing(now)
+    pipelines = pipeline_views(project, summary, history)
+    store = store_view(project, summary, history)
     states: dict[Node, str] = {graph.pipelines[view.name]: view.state for view in pipelines}
     for table in store.tables:
         if node := graph.tables.get(fold(table.name)):
@@ -74,15 +75,15 @@ def _content(project: Project, instant: float, history: int) -> dict[str, Any]:
         load = {by: project.slot_usage(tick, by, start=now, end=end) for by in ("hour", "weekday")}
     except LimitError:
         load = {}
-    # Ids are numbers, so that no name has to be made fit for an address.
+    # Anchors are numbered, so that no name needs escaping for a URL.
     anchors = {("pipeline", view.name): f"p{n}" for n, view in enumerate(pipelines)}
     anchors |= {("table", fold(view.name)): f"t{n}" for n, view in enumerate(store.tables)}
     return {
         "name": project.settings.root.name,
-        "engine": "PostgreSQL" if project.settings.location.is_postgres else "DuckDB",
+        "engine": project.settings.location.engine_title,
         "now": now,
-        "last_tick": standing.last_tick,
-        "findings": findings(project, standing, store, now),
+        "last_tick": summary.last_tick,
+        "findings": findings(project, summary, store, now),
         "drawings": drawings(graph.nodes, states),
         "pipelines": pipelines,
         "store": store,
@@ -102,16 +103,16 @@ def _environment() -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        # Markup passes; in users' text, what would hide or reorder characters is spelled out.
+        # In users' text (but not in markup), escape what would hide or reorder characters.
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters |= {
-        "tone": words.tone,
+        "tone": formatting.tone,
         "counted": counted,
-        "timestamp": words.timestamp,
-        "distance": words.distance,
-        "duration": words.duration,
-        "log_percent": words.log_percent,
+        "timestamp": formatting.timestamp,
+        "relative_time": formatting.relative_time,
+        "duration": formatting.duration,
+        "log_percent": formatting.log_percent,
         "number": "{:,}".format,
     }
     environment.globals |= {"version": __version__, "actions": ACTIONS, "box_height": BOX_HEIGHT}

@@ -1,6 +1,6 @@
-"""What a run's plans did to each table.
+"""The report's swimlanes: what a run's plans did to each table.
 
-Plans go by number: their labels hold their arguments, which may be keys.
+Plans are shown by number, because their labels hold their arguments, which may be keys.
 """
 
 from __future__ import annotations
@@ -21,8 +21,8 @@ ACTIONS = {
     "not run": "not run",
 }
 """Each action in the ledger, with its name on the page."""
-_MOST_COLUMNS = 48
-_MOST_LANES = 20
+_MAX_COLUMNS = 48
+_MAX_LANES = 20
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Cell:
 
 @dataclass
 class Lane:
-    """`table` is empty for plans that write to none."""
+    """One table's cells. `table` is empty for plans that write to none."""
 
     table: str
     cells: list[Cell]
@@ -54,17 +54,17 @@ class Swimlane:
 
 
 def swimlane(events: Sequence[TableEvent]) -> Swimlane | None:
-    """Of a bounded size, however many plans and tables there are."""
+    """Return a run's swimlane, whose size is bounded however many plans and tables there are."""
     if not events:
         return None
     plans = max(event.plan for event in events) + 1
-    step = -(-plans // _MOST_COLUMNS)
+    step = -(-plans // _MAX_COLUMNS)
     by_table: dict[str, list[TableEvent]] = {}
     for event in events:
         by_table.setdefault(event.table, []).append(event)
-    lanes = [_lane(table, own, plans, step) for table, own in by_table.items()]
+    lanes = [_lane(table, group, plans, step) for table, group in by_table.items()]
     lanes.sort(key=lambda lane: "fail" not in lane.totals)
-    return Swimlane(plans, -(-plans // step), lanes[:_MOST_LANES], len(lanes[_MOST_LANES:]))
+    return Swimlane(plans, -(-plans // step), lanes[:_MAX_LANES], len(lanes[_MAX_LANES:]))
 
 
 def _lane(table: str, events: list[TableEvent], plans: int, step: int) -> Lane:
@@ -79,13 +79,13 @@ def _lane(table: str, events: list[TableEvent], plans: int, step: int) -> Lane:
             cell.rows += event.rows or 0
     counts = Counter(event.action for event in events)
     totals = {action: counts[action] for action in ACTIONS if action in counts}
-    return Lane(table, _joined(cells) if step > 1 else cells, totals)
+    return Lane(table, _merge_cells(cells) if step > 1 else cells, totals)
 
 
-def _joined(cells: list[Cell]) -> list[Cell]:
-    """Neighbours that did the same, as one."""
+def _merge_cells(cells: list[Cell]) -> list[Cell]:
+    """Merge adjacent cells that have the same actions."""
     groups = [list(group) for _, group in groupby(cells, key=lambda cell: cell.actions)]
     return [
-        Cell(own[0].first, own[-1].last, own[0].actions, sum(c.rows for c in own), len(own))
-        for own in groups
+        Cell(same[0].first, same[-1].last, same[0].actions, sum(c.rows for c in same), len(same))
+        for same in groups
     ]

@@ -1,4 +1,4 @@
-"""Tables: their freshness, versions, contracts, quarantine and corrections, as counts.
+"""The report's data on tables: freshness, versions, contracts, quarantine and corrections.
 
 Commit messages are free text that may name a patient, so they stay in the store.
 """
@@ -16,10 +16,10 @@ from tablewright.declarations.conditions import from_json
 from tablewright.declarations.names import fold
 from tablewright.errors import Error
 from tablewright.pipelines.project import Project
-from tablewright.pipelines.status.summary import Standing
+from tablewright.pipelines.status.summary import ProjectSummary
 from tablewright.refresh import records
 from tablewright.refresh.enforcement.upkeep import standing as contract_standing
-from tablewright.report.words import urgency
+from tablewright.report.formatting import urgency
 from tablewright.storage.commits import Counts, read_log
 from tablewright.storage.releases import Release, releases
 from tablewright.storage.snapshot import Snapshot
@@ -34,7 +34,7 @@ class Version(NamedTuple):
     counts: Counts
 
 
-class Promise(NamedTuple):
+class ConditionView(NamedTuple):
     """A condition, and how it is established: schema, upstream, proof or data."""
 
     role: str
@@ -44,7 +44,7 @@ class Promise(NamedTuple):
 
 @dataclass
 class TableView:
-    """`rows` is None for a table that the store lacks. `versions` are the latest, newest first."""
+    """A table with its latest versions, newest first. `rows` is None if the store lacks it."""
 
     name: str
     kind: str
@@ -54,14 +54,14 @@ class TableView:
     rows: int | None = None
     columns: int = 0
     versions: list[Version] = field(default_factory=list)
-    promises: list[Promise] = field(default_factory=list)
+    conditions: list[ConditionView] = field(default_factory=list)
     quarantined: dict[str, int] = field(default_factory=dict)
     corrections: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass
 class StoreView:
-    """`error` is the type of the exception that kept the store from being read."""
+    """The store's tables. `error` is the type of the exception, if it could not be read."""
 
     tables: list[TableView]
     version: int = 0
@@ -69,11 +69,11 @@ class StoreView:
     error: str | None = None
 
 
-def store_view(project: Project, standing: Standing, limit: int) -> StoreView:
-    """The project's tables and the store's others, with their last `limit` versions."""
+def store_view(project: Project, summary: ProjectSummary, limit: int) -> StoreView:
+    """Return the project's tables and the store's others, with their last `limit` versions."""
     tables = {
         fold(entry.table): TableView(entry.table, entry.kind, entry.state, entry.last_load)
-        for entry in standing.tables
+        for entry in summary.tables
     }
     for name, declared in (project.tables | project.derived).items():
         tables[fold(name)].description = declared.description
@@ -113,18 +113,20 @@ def _describe(table: TableView, snap: Snapshot, stored: StoredTable, limit: int)
         for commit in read_log(snap, stored, limit)
     ]
     checks = from_json(stored.options.get("checks"))
-    table.promises = [Promise("check", str(condition), "data") for condition in checks]
+    table.conditions = [ConditionView("check", str(condition), "data") for condition in checks]
     if record := records.load(snap, stored.name):
         requires, ensures, table.quarantined = contract_standing(snap, stored.name)
-        table.promises += [Promise(f"requires of {d.table}", d.condition, d.how) for d in requires]
-        table.promises += [Promise("ensures", d.condition, d.how) for d in ensures]
+        table.conditions += [
+            ConditionView(f"requires of {d.table}", d.condition, d.how) for d in requires
+        ]
+        table.conditions += [ConditionView("ensures", d.condition, d.how) for d in ensures]
         table.state = _derived_state(table, snap, record)
     elif table.state == "new":
         table.state = "ok"
 
 
 def _derived_state(table: TableView, snap: Snapshot, record: records.DerivedRecord) -> str:
-    """Ticks note states in the ledger, which knows nothing of a write or a refresh by hand."""
+    """Return a derived table's state, allowing for manual writes, which the ledger does not see."""
     if table.state not in ("ok", "new", "quarantined"):
         return table.state
     if any(table.quarantined.values()):

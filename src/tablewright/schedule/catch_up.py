@@ -1,7 +1,4 @@
-"""Applies `catch_up=`: which slot is due, and which were missed.
-
-`interval` is the `tick` setting in seconds.
-"""
+"""Applies `catch_up=`: which slot is due, and which were missed. `tick` is a length in seconds."""
 
 from __future__ import annotations
 
@@ -42,17 +39,11 @@ class Due(NamedTuple):
 
 
 def align_cursor(
-    cursor: Cursor | None,
-    cadence: Cadence,
-    now: float,
-    interval: float | None,
-    last_tick: float | None,
+    cursor: Cursor | None, cadence: Cadence, now: float, tick: float | None, last_tick: float | None
 ) -> Cursor:
     """Return a cursor for `cadence`. It changes if the pipeline is new or its schedule edited."""
     if cursor is None:
-        start = now - _require_interval(
-            interval, "to tell whether a pipeline that has never run is due"
-        )
+        start = now - _required(tick, "to tell whether a pipeline that has never run is due")
         return Cursor(math.floor(start), cadence.fingerprint, cadence.period)
     if cursor.fingerprint == cadence.fingerprint:
         return cursor
@@ -67,14 +58,14 @@ def align_cursor(
 
 
 def due_slot(
-    cursor: Cursor, cadence: Cadence, catch_up: str, now: float, interval: float | None
+    cursor: Cursor, cadence: Cadence, catch_up: str, now: float, tick: float | None
 ) -> Due:
     """Return which of the slots between the cursor and `now` to run, and which were missed."""
     first = cadence.after(cursor.position)
     if first is None or first > now:
         return Due(None, None, cursor)
     slot = first if catch_up == "all" else cadence.latest(now) or first
-    if catch_up == "none" and slot <= now - _require_interval(interval, 'for catch_up="none"'):
+    if catch_up == "none" and slot <= now - _required(tick, 'for catch_up="none"'):
         return Due(None, _missed(cadence, first, slot), cursor._replace(position=slot))
     missed = _missed(cadence, first, cadence.latest(slot - 1) or first) if slot > first else None
     return Due(slot, missed, cursor._replace(position=slot, served=slot))
@@ -85,10 +76,10 @@ def _missed(cadence: Cadence, first: int, last: int) -> Missed:
     return Missed(first, last, count if count <= _MAX_COUNTED_SLOTS else None)
 
 
-def _require_interval(interval: float | None, purpose: str) -> float:
-    if interval is None:
+def _required(tick: float | None, purpose: str) -> float:
+    if tick is None:
         raise DefinitionError(
             f"tick is not set, and is needed {purpose}. It is how often `run` is called: "
             'put tick = "15 minutes" in tablewright.toml, or pass it to run.'
         )
-    return interval
+    return tick

@@ -166,13 +166,10 @@ def _as_list(value: Any, keyword: str) -> list[Any]:
     return values
 
 
-def _parse_numbers(
-    value: Any, keyword: str, allowed: range, otherwise: str = ""
-) -> tuple[int, ...]:
+def _parse_numbers(value: Any, keyword: str, allowed: range, hint: str = "") -> tuple[int, ...]:
     values = _as_list(value, keyword)
     if not all(type(number) is int and number in allowed for number in values):
         raise DefinitionError(
-            f"{keyword}={value!r} must be whole numbers "
-            f"from {allowed[0]} to {allowed[-1]}{otherwise}."
+            f"{keyword}={value!r} must be whole numbers from {allowed[0]} to {allowed[-1]}{hint}."
         )
     return tuple(sorted(set(values)))

@@ -9,7 +9,7 @@ from datetime import date
 import tablewright as tw
 from tablewright.cli.demo.command import PROJECT
 from tablewright.cli.demo.feed import generate, vintages
-from tablewright.cli.demo.story import tick_after
+from tablewright.cli.demo.playback import tick_after
 
 
 def read_file(path):

@@ -188,3 +188,10 @@ def test_a_tick_of_plain_pipelines_does_without_the_dataclasses_module(folder):
     command = [sys.executable, "-c", program, "run", "--quiet"]
     assert subprocess.check_output(command, cwd=folder.root, text=True).strip() == "False"
     assert folder.journal() == ["ran"]
+
+
+def test_a_tick_prints_its_result_and_the_next_runs_without_the_dataclasses_module(folder):
+    folder.write('@tw.pipeline(every="1 second")\ndef often(): pass')
+    program = "import sys, tablewright.cli as c; c.main(); print('dataclasses' in sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", program, "run"], cwd=folder.root)
+    assert b"Next runs:" in output and output.split()[-1] == b"False"

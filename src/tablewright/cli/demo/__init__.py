@@ -1,1 +1,1 @@
-"""`tablewright demo`: an example project, and some weeks of its life."""
+"""`tablewright demo`: creates an example project and runs some weeks of its ticks."""

@@ -1,4 +1,4 @@
-"""`demo`."""
+"""The `demo` command."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from tablewright.cli.demo.feed import generate, vintages
-from tablewright.cli.demo.story import RELEASE, play, tick_after
+from tablewright.cli.demo.playback import RELEASE, play, tick_after
 from tablewright.cli.output import say
 from tablewright.errors import Error
 from tablewright.pipelines.definition.settings import SETTINGS_FILE, STORE_VARIABLE
@@ -40,7 +40,7 @@ def demo(folder: Path, /, *, data: Path | None = None) -> None:
     """
     now = datetime.now(UTC)
     _create(folder, data, now)
-    # The store is named, so that the demo never writes to the one that the environment names.
+    # Name the store, so that the demo never writes to the one in TABLEWRIGHT_STORE.
     project = load(folder, store=folder / "warehouse.duckdb")
     feed = "the feed you gave" if data else "a made-up flu feed"
     say(f"Created a project in {folder}.")
@@ -59,7 +59,7 @@ def _create(folder: Path, data: Path | None, now: datetime) -> None:
     try:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise Error(f"{folder} already exists, and was left alone. Name a new or empty folder.")
-        # Contents only: an installed package's files may be read-only.
+        # Copy contents but not modes: an installed package's files may be read-only.
         copies = {name: PROJECT / name for name in (SETTINGS_FILE, "pipelines/flu.py")}
         copies |= {f"feed/{path.name}": path for path in given.values()}
         for name in ("pipelines", "feed"):

@@ -1,4 +1,4 @@
-"""The demo's feed: a file a week, each the whole series as it was known by then."""
+"""Finds or generates the demo's feed: a file a week, each the whole series as known then."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _POPULATIONS = {
 
 
 def vintages(folder: Path) -> dict[date, Path]:
-    """A feed's files by the dates that end their names, oldest first."""
+    """Return a feed's files by the dates that end their names, oldest first."""
     found = {}
     for path in folder.glob("*.csv"):
         try:
@@ -65,7 +65,7 @@ def generate(folder: Path, last: date) -> None:
                 for code, (name, people) in enumerate(_POPULATIONS.items(), 1):
                     count = round(rates[week, name] * share * people / 100_000)
                     if (name, week, known) == ("Lakes", latest - 3, latest - 3):
-                        count = -count  # a slip, which the next file mends
+                        count = -count  # an error, which the next file fixes
                     cells: list[object] = [count, round(count * 100_000 / people, 2)]
                     if (name, week) == ("Islands", latest):
                         cells = ["NA", "NA"]  # a gap, which is left to a correction

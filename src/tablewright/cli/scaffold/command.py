@@ -1,4 +1,4 @@
-"""`init` and `new`."""
+"""The `init` and `new` commands."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from tablewright.cli import inside
-from tablewright.cli.options import HERE, Where
+from tablewright.cli import in_project
+from tablewright.cli.options import HERE, Where, split_names
 from tablewright.cli.output import say
 from tablewright.cli.scaffold.templates import create_pipeline, create_project
 
-Several = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+Multiple = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 
 def init(
@@ -50,17 +50,17 @@ def new(
     cron: str | None = None,
     start: str | None = None,
     tz: str | None = None,
-    hours: Several = None,
-    days: Several = None,
-    months: Several = None,
+    hours: Multiple = None,
+    days: Multiple = None,
+    months: Multiple = None,
     catch_up: Literal["latest", "all", "none"] | None = None,
     skip: bool = False,
     priority: int | None = None,
-    flags: Several = None,
-    labels: Several = None,
+    flags: Multiple = None,
+    labels: Multiple = None,
     log_level: str | None = None,
-    inputs: Several = None,
-    outputs: Several = None,
+    inputs: Multiple = None,
+    outputs: Multiple = None,
     retries: int | None = None,
     timeout: str | None = None,
     force: bool = False,
@@ -120,25 +120,21 @@ def new(
         "catch_up": catch_up,
         "skip": skip or None,
         "priority": priority,
-        "flags": _split(flags),
+        "flags": split_names(flags),
         "labels": labels and dict(label.partition("=")[::2] for label in labels),
         "log_level": log_level,
-        "inputs": _split(inputs),
-        "outputs": _split(outputs),
+        "inputs": split_names(inputs),
+        "outputs": split_names(outputs),
         "retries": retries,
         "timeout": timeout,
     }
     given = {keyword: value for keyword, value in keywords.items() if value is not None}
-    with inside(where.settings(), may_be_empty=True) as project:
+    with in_project(where.settings(), may_be_empty=True) as project:
         files = {node.name: node.file for node in project.graph.pipelines.values()}
     say(f"Wrote {create_pipeline(project.settings.root, name, given, files, overwrite=force)}")
     for error in where.load().build_errors:
         say(f"Does not build yet: {error}", aside=True)
 
 
-def _split(values: list[str] | None) -> list[str] | None:
-    return values and [part.strip() for value in values for part in value.split(",")]
-
-
 def _numbers(values: list[str] | None) -> list[int | str] | None:
-    return [int(part) if part.isdecimal() else part for part in _split(values) or ()] or None
+    return [int(part) if part.isdecimal() else part for part in split_names(values) or ()] or None

@@ -1,4 +1,4 @@
-"""The things that can call a tick, and the files that each needs."""
+"""The files that `init --with` writes to schedule ticks: cron, systemd, GitHub and others."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tablewright.declarations.durations import positive_seconds
 from tablewright.errors import DefinitionError
 
-_DAY = 24 * 60
+_MINUTES_PER_DAY = 24 * 60
 
 
 class Host(NamedTuple):
@@ -25,22 +25,24 @@ class Host(NamedTuple):
     def cron(self) -> str:
         if self.minutes < 60:
             return f"*/{self.minutes} * * * *" if self.minutes > 1 else "* * * * *"
-        if self.minutes < _DAY:
+        if self.minutes < _MINUTES_PER_DAY:
             return f"0 */{self.minutes // 60} * * *" if self.minutes > 60 else "0 * * * *"
         return "0 0 * * *"
 
 
 class Orchestrator(NamedTuple):
-    """A default tick, and a function that gives the files by name and the steps to take."""
+    """A default tick, and a function that returns the files by name and the setup steps."""
 
     tick: str
     write: Callable[[Host], tuple[dict[str, str], str]]
 
 
 def tick_minutes(tick: str) -> int:
-    """The minutes of a tick that a timer can keep evenly."""
+    """Return a tick's length in minutes. Raise unless it divides an hour or a day evenly."""
     minutes = positive_seconds(tick, "tick") / 60
-    if minutes % 1 or (60 % minutes if minutes < 60 else minutes % 60 or _DAY % minutes):
+    if minutes % 1 or (
+        60 % minutes if minutes < 60 else minutes % 60 or _MINUTES_PER_DAY % minutes
+    ):
         raise DefinitionError(
             f"A timer cannot tick evenly every {tick}. Choose minutes that divide an hour, "
             "or hours that divide a day."
@@ -74,7 +76,7 @@ WorkingDirectory={str(host.folder).replace("%", "%%")}
 Description=Tablewright ticks
 
 [Timer]
-OnCalendar={"daily" if host.minutes == _DAY else calendar}
+OnCalendar={"daily" if host.minutes == _MINUTES_PER_DAY else calendar}
 AccuracySec=1s
 Persistent=true
 
@@ -126,7 +128,7 @@ jobs:
 
 
 def _requirement() -> str:
-    """This very Tablewright: from its repository if it was installed from one."""
+    """Return the pip requirement for the installed Tablewright, by its repository if it has one."""
     import json
     from importlib.metadata import distribution
 

@@ -1,4 +1,4 @@
-"""The files of a new project, and of a new pipeline."""
+"""Writes the files of a new project, or of a new pipeline."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from tablewright.cli.scaffold.orchestrators import ORCHESTRATORS, Host, tick_min
 from tablewright.declarations.pipeline import CADENCE_KEYWORDS, pipeline
 from tablewright.errors import DefinitionError, Error
 from tablewright.pipelines.definition.importer import PACKAGE
-from tablewright.pipelines.definition.settings import SETTINGS_FILE
+from tablewright.pipelines.definition.settings import SETTINGS_FILE, read_settings
 from tablewright.schedule.keywords import DEFAULT_EVERY, parse_cadence
 
 _SETTINGS = """\
@@ -53,15 +53,13 @@ def count_visits(ctx):
 def create_project(
     folder: Path, orchestrator: str, tick: str | None, *, overwrite: bool = False
 ) -> tuple[list[Path], str]:
-    """Write a project's files. Returns those written, and what the user does next.
+    """Write a project's files. Return their paths, and instructions for the user.
 
     In a folder that already is a project, only the orchestrator is added, for the project's tick.
     """
     folder = folder.resolve()
     files = {}
     if (folder / SETTINGS_FILE).exists() and not overwrite:
-        from tablewright.pipelines.definition.settings import read_settings
-
         existing = read_settings(folder).tick
         if existing and tick and tick_minutes(tick) != tick_minutes(existing):
             raise DefinitionError(f"{SETTINGS_FILE} has tick = {existing!r}. Change it there.")
@@ -90,7 +88,7 @@ def create_pipeline(
     *,
     overwrite: bool = False,
 ) -> Path:
-    """Write `pipelines/NAME.py`, with checked keywords. `files` has each existing pipeline's."""
+    """Validate the keywords and write `pipelines/NAME.py`. `files` maps pipelines to files."""
     function = re.sub(r"[ -]+", "_", name.removesuffix(".py"))
     if not function.isidentifier() or keyword.iskeyword(function) or function in ("tw", "ctx"):
         raise DefinitionError(f"{name!r} cannot name a function. Use letters, digits and _.")
@@ -98,7 +96,7 @@ def create_pipeline(
         raise DefinitionError(f"{files[function]} has a pipeline {function}. Choose another name.")
     if not keywords.keys() & {"every", "cron", "inputs"}:
         keywords = {"every": DEFAULT_EVERY, **keywords}
-    pipeline(**keywords)(create_pipeline)
+    pipeline(**keywords)(create_pipeline)  # only to validate the keywords
     cadence = {key: keywords[key] for key in CADENCE_KEYWORDS if key in keywords}
     if cadence.keys() - {"tz"} and not cadence.keys() & {"every", "cron"}:
         raise DefinitionError("A pipeline with inputs has slots only if you give it --every.")
@@ -116,7 +114,7 @@ def create_pipeline(
 
 
 def _literal(value: object) -> str:
-    # JSON's text and lists are Python's too, with the quotes that formatters prefer.
+    # JSON's strings and lists are valid Python, with the double quotes that formatters prefer.
     return repr(value) if isinstance(value, bool) else json.dumps(value, ensure_ascii=False)
 
 

@@ -44,12 +44,7 @@ class Graph:
         for source, reference in self._rejected_outputs:
             with suppress(Error):
                 self._resolve(reference, "outputs").add_parent(source)
-        for step in (
-            self._link_writes,
-            self._link_outputs,
-            self._link_inputs,
-            _set_cadence_and_value_inputs,
-        ):
+        for step in (self._link_writes, self._link_outputs, self._link_inputs, _configure):
             for node in self.pipelines.values():
                 try:
                     step(node)
@@ -173,9 +168,8 @@ class Graph:
             node.add_parent(source)
             if isinstance(source, TableNode):
                 short_name = split_name(source.name)[1]
-                node.tables[
-                    parameter or (short_name if short_names[short_name] == 1 else source.name)
-                ] = source
+                default = short_name if short_names[short_name] == 1 else source.name
+                node.tables[parameter or default] = source
             elif isinstance(source, PipelineNode):
                 if node.upstream.get(source.name) is source:
                     del node.upstream[source.name]
@@ -275,7 +269,8 @@ def _dependants(node: Node) -> list[Node]:
     return [child for child in node.children if _needs_parents(child)]
 
 
-def _set_cadence_and_value_inputs(node: PipelineNode) -> None:
+def _configure(node: PipelineNode) -> None:
+    """Set a pipeline's cadence, and the inputs whose return values it takes."""
     pipeline = node.pipeline
     keywords = pipeline.cadence
     if not node.parents or "every" in keywords or "cron" in keywords:
@@ -290,6 +285,4 @@ def _set_cadence_and_value_inputs(node: PipelineNode) -> None:
     if node.upstream:
         functions = [pipeline.function, pipeline.run_if, *pipeline.work.functions]
         names = {name for function in functions if function for name in parameters_of(function)}
-        node.value_inputs = {
-            name: source for name, source in node.upstream.items() if name in names
-        }
+        node.value_inputs = {name: up for name, up in node.upstream.items() if name in names}

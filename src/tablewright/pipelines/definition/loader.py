@@ -130,9 +130,8 @@ class Declarations:
         line = next((line for file, line in reversed(in_project) if file == str(path)), None)
         if in_project and in_project[-1][0] != str(path):
             message += f" (in {self.relative(in_project[-1][0])}:{in_project[-1][1]})"
-        return BuildError(
-            self.relative(str(path)), line, redact(f"{type(error).__name__}: {message}")
-        )
+        message = redact(f"{type(error).__name__}: {message}")
+        return BuildError(self.relative(str(path)), line, message)
 
     def _is_project_file(self, file: str) -> bool:
         return file.startswith(self._prefix) and "site-packages" not in file

@@ -81,7 +81,7 @@ def _at_least(least: int) -> tuple[Callable[[Any], bool], str]:
     return lambda value: type(value) is int and value >= least, f"a whole number from {least}"
 
 
-_VALIDATORS: dict[str, tuple[Callable[[Any], bool], str]] = {
+_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "store": (_is_text, "a DuckDB file or a postgresql:// address"),
     "tick": (_is_text, 'a length of time, such as "15 minutes"'),
     "workers": _at_least(1),
@@ -151,15 +151,13 @@ def _read(path: Path) -> dict[str, Any]:
     except (OSError, ValueError) as error:
         raise DefinitionError(f"{path} cannot be read: {error}") from None
     for key, value in values.items():
-        if key not in _VALIDATORS:
-            raise DefinitionError(
-                f"{path} has no setting {key!r}. It takes {', '.join(_VALIDATORS)}."
-            )
+        if key not in _RULES:
+            raise DefinitionError(f"{path} has no setting {key!r}. It takes {', '.join(_RULES)}.")
         _check(key, value, f" in {path}")
     return values
 
 
 def _check(key: str, value: object, place: str) -> None:
-    is_valid, expected = _VALIDATORS[key]
+    is_valid, expected = _RULES[key]
     if not is_valid(value):
         raise DefinitionError(f"{key}{place} must be {expected}.")

@@ -1,4 +1,4 @@
-"""The coming runs, by the arithmetic that ticks use."""
+"""Predicts the coming runs, with the cadences that ticks use."""
 
 from __future__ import annotations
 
@@ -12,77 +12,54 @@ from tablewright.errors import LimitError
 from tablewright.ledger.records import PipelineState
 from tablewright.pipelines.definition.graph import Graph
 from tablewright.pipelines.definition.nodes import PipelineNode, reachable
-from tablewright.pipelines.listing import Listing
-from tablewright.pipelines.record import Record
 from tablewright.schedule.instants import local, zone
 
 MAX_ENTRIES = 1_000_000
 
 
-class PlannedRun(Record):
-    """A run to come. A `primary` pipeline has no inputs."""
+def first_runs(
+    runs: Iterator[tuple[int, PipelineNode]], n: int | None
+) -> list[tuple[PipelineNode, datetime]]:
+    """Return the first `n` of `planned_runs`, or all, each with its time in the pipeline's zone."""
+    found = list(islice(runs, MAX_ENTRIES + 1 if n is None else min(n, MAX_ENTRIES + 1)))
+    if len(found) > MAX_ENTRIES:
+        raise LimitError(f"That is more than {MAX_ENTRIES:,} runs. Ask for a shorter stretch.")
+    return [(node, local(slot, zone(node.pipeline.tz))) for slot, node in found]
 
-    pipeline: str
-    time: datetime
-    primary: bool
 
-
-def run_sequence(
+def planned_runs(
     graph: Graph,
-    n: int | None,
     start: float,
     end: float = math.inf,
     *,
     only_primary: bool = False,
     include_skipped: bool = False,
-) -> Listing[PlannedRun]:
-    """The first `n` runs after `start`, up to and including `end`."""
-    runs = planned(graph, start, end, only_primary=only_primary, include_skipped=include_skipped)
-    found = list(islice(runs, MAX_ENTRIES + 1 if n is None else min(n, MAX_ENTRIES + 1)))
-    if len(found) > MAX_ENTRIES:
-        raise LimitError(f"That is more than {MAX_ENTRIES:,} runs. Ask for a shorter stretch.")
-    return Listing(
-        (
-            PlannedRun(node.name, local(slot, zone(node.pipeline.tz)), node.is_primary)
-            for slot, node in found
-        ),
-        empty="No runs are scheduled.",
-    )
-
-
-def planned(
-    graph: Graph,
-    start: float,
-    end: float,
-    *,
-    only_primary: bool = False,
-    include_skipped: bool = False,
 ) -> Iterator[tuple[int, PipelineNode]]:
-    """Each slot with its pipelines, and with those that follow them, inputs first.
+    """Yield the slot and pipeline of each run after `start`, through `end`, inputs first.
 
     A pipeline that follows tables is left out, since nobody knows when a table will change.
     """
     nodes = [node for node in graph.nodes if isinstance(node, PipelineNode)]
     included = {
-        node: place
-        for place, node in enumerate(nodes)
+        node: position
+        for position, node in enumerate(nodes)
         if (include_skipped or not node.pipeline.skip) and (node.is_primary or not only_primary)
     }
 
     def followers(node: PipelineNode) -> list[PipelineNode]:
         return [follower for follower in node.followers if follower in included]
 
-    clocks = [
+    schedules = [
         zip(node.cadence.between(start, end), repeat(node.rank), repeat(node))
         for node in included
         if node.cadence
     ]
-    for slot, group in groupby(heapq.merge(*clocks), key=lambda entry: entry[0]):
+    for slot, group in groupby(heapq.merge(*schedules), key=lambda entry: entry[0]):
         due = [node for _, _, node in group]
         running = {node for node in due if node.is_primary}
         yield from ((slot, node) for node in due if node.is_primary)
         for node in sorted(set(reachable(due, followers)) - running, key=included.__getitem__):
-            # One with slots of its own keeps them, and waits if it needs a value.
+            # A pipeline with a cadence is always listed, though it may wait for a value.
             if node.cadence or (
                 not running.isdisjoint(node.upstream.values())
                 and running.issuperset(node.value_inputs.values())
@@ -92,7 +69,7 @@ def planned(
 
 
 def next_runs(graph: Graph, now: float, states: Mapping[str, PipelineState]) -> dict[str, datetime]:
-    """Each pipeline's next slot, or its inputs'. Those that follow tables have none."""
+    """Return each pipeline's next slot, or its inputs'. One that follows tables has none."""
     slots: dict[PipelineNode, int] = {}
     for node in graph.nodes:
         if not isinstance(node, PipelineNode) or node.pipeline.skip:

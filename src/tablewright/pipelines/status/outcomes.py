@@ -1,22 +1,23 @@
-"""What came of a tick, or of a command that ran pipelines by hand."""
+"""`tw.Run`: the result of a tick, or of `invoke`, `retry` or `backfill`."""
 
 from __future__ import annotations
 
 from collections import Counter
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tablewright.pipelines.listing import Listing, printable
-from tablewright.pipelines.record import Record
 
 if TYPE_CHECKING:
     from tablewright.pipelines.calls.job import Failure
     from tablewright.pipelines.definition.loader import BuildError
+    from tablewright.pipelines.status.overview import PipelineStatus
     from tablewright.refresh.report import Refresh, StageRefresh
 
 
-class PipelineStatus(Record):
-    """`state` is succeeded, failed, crashed, skipped, blocked or not_due; `due` in a dry run."""
+class StatusRow(NamedTuple):
+    """A `PipelineStatus` as a tick holds it, so that the tick need not import `dataclasses`."""
 
     pipeline: str
     file: str
@@ -41,7 +42,7 @@ class Run:
 
     def __init__(self, build_errors: list[BuildError]) -> None:
         self.build_errors = build_errors
-        self.status: Listing[PipelineStatus] = Listing(empty="No pipelines.")
+        self.rows: list[StatusRow] = []
         self.artifacts: dict[str, Any] = {}
         self.errors: dict[str, list[Failure]] = {}
         self.warnings: dict[str, list[str]] = {}
@@ -53,6 +54,12 @@ class Run:
         self.notices: list[str] = []
         """What deserves a look but fails nothing: quarantined rows, a stale table."""
 
+    @cached_property
+    def status(self) -> Listing[PipelineStatus]:
+        from tablewright.pipelines.status.overview import PipelineStatus
+
+        return Listing((PipelineStatus(**row._asdict()) for row in self.rows), "No pipelines.")
+
     @property
     def ok(self) -> bool:
         """Whether nothing failed, was held or did not build."""
@@ -60,13 +67,13 @@ class Run:
 
     @property
     def refresh(self) -> Refresh:
-        """The reports of the derived tables that were refreshed; the latest of each."""
+        """The latest report of each derived table that was refreshed."""
         from tablewright.refresh.report import Refresh
 
         return Refresh(list({stage.node: stage for stage in self.stages}.values()))
 
     def __getitem__(self, pipeline: Any) -> PipelineStatus:
-        """A pipeline's last entry in `status`."""
+        """Return a pipeline's last entry in `status`."""
         name = getattr(pipeline, "__name__", pipeline)
         for entry in reversed(self.status):
             if entry.pipeline == name:
@@ -74,17 +81,17 @@ class Run:
         raise KeyError(name)
 
     def trouble(self) -> str:
-        """Everything that makes the run not `ok`, one line each."""
+        """Return everything that makes the run not `ok`, one line each."""
         lines = [f"Did not build: {error}" for error in self.build_errors]
         lines += [
-            f"Failed: {entry.pipeline}: {entry.reason} (tablewright logs {entry.run})"
-            for entry in self.status
-            if entry.state == "failed"
+            f"Failed: {row.pipeline}: {row.reason} (tablewright logs {row.run})"
+            for row in self.rows
+            if row.state == "failed"
         ]
         return printable("\n".join(lines + self.problems))
 
     def to_dict(self) -> dict[str, Any]:
-        """All but the artifacts, which may be data."""
+        """Return everything but the artifacts, which may be data."""
         return {
             "ok": self.ok,
             "status": self.status.to_dicts(),
@@ -95,10 +102,10 @@ class Run:
         }
 
     def __repr__(self) -> str:
-        eventful = Listing(entry for entry in self.status if entry.state != "not_due")
-        counts = Counter(entry.state.replace("_", " ") for entry in self.status)
+        shown = Listing(row for row in self.rows if row.state != "not_due")
+        counts = Counter(row.state.replace("_", " ") for row in self.rows)
         parts = [
-            eventful and eventful.table("pipeline", "state", "slot", "run", "reason"),
+            shown and shown.table("pipeline", "state", "slot", "run", "reason"),
             *(stage.summary() for stage in self.stages),
             self.trouble(),
             *(f"Notice: {notice}" for notice in self.notices),

@@ -1,4 +1,7 @@
-"""Listings of a project as declared: its schedule, edges, flags and busy slots."""
+"""The entries of a project's listings, and the listings of its schedule, edges, flags and slots.
+
+A tick does not import this module, because `dataclasses` is slow to import.
+"""
 
 from __future__ import annotations
 
@@ -12,12 +15,12 @@ from tablewright.errors import DefinitionError, LimitError
 from tablewright.pipelines.definition.graph import Graph
 from tablewright.pipelines.definition.nodes import Node, PipelineNode, TableNode
 from tablewright.pipelines.listing import Listing
-from tablewright.pipelines.status.forecast import MAX_ENTRIES, planned
+from tablewright.pipelines.status.forecast import MAX_ENTRIES, planned_runs
 from tablewright.schedule.instants import DAY, local
 from tablewright.schedule.keywords import DEFAULT_EVERY
 
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
-# For each grouping: the stretch in which its slots recur, and the fields of a time that name one.
+# For each grouping: the seconds after which its slots repeat, and the format of a slot's label.
 _GROUPINGS = {
     "minute": (DAY, "{time:%H:%M}"),
     "hour": (DAY, "{time:%H}:00"),
@@ -25,6 +28,36 @@ _GROUPINGS = {
     "day": (31 * DAY, "{time:%d}"),
     "month": (366 * DAY, "{time:%m}"),
 }
+
+
+@dataclass
+class PipelineStatus:
+    """A pipeline's run, or why it had none.
+
+    `state` is succeeded, failed, crashed, skipped, blocked or not_due; `due` in a dry run.
+    """
+
+    pipeline: str
+    file: str
+    state: str
+    reason: str = ""
+    slot: datetime | None = None
+    started: datetime | None = None
+    ended: datetime | None = None
+    errors: int = 0
+    warnings: int = 0
+    messages: int = 0
+    next_run: datetime | None = None
+    run: int | None = None
+
+
+@dataclass
+class PlannedRun:
+    """A run to come. A `primary` pipeline has no inputs."""
+
+    pipeline: str
+    time: datetime
+    primary: bool
 
 
 @dataclass
@@ -55,7 +88,7 @@ class Scheduled:
 
 @dataclass
 class Edge:
-    """`source` comes before `target`. Each is a `pipeline`, a `table` or a `derived` table."""
+    """An edge from `source` to `target`. Each kind is `pipeline`, `table` or `derived`."""
 
     source: str
     target: str
@@ -71,7 +104,7 @@ class Flag:
 
 @dataclass
 class SlotUsage:
-    """The runs that ticks in this slot start, and whose they are."""
+    """How many runs the ticks in this slot start, and of which pipelines."""
 
     slot: str
     n_runs: int
@@ -110,7 +143,7 @@ def _scheduled(node: PipelineNode) -> Scheduled:
 
 
 def kind_of(node: Node) -> str:
-    """`pipeline`, `table` or `derived`."""
+    """Return `pipeline`, `table` or `derived`."""
     if isinstance(node, TableNode):
         return "derived" if node.derived else "table"
     return "pipeline"
@@ -132,11 +165,11 @@ def flags(graph: Graph) -> Listing[Flag]:
 
 
 def slot_usage(
-    graph: Graph, tick: float, by: str, start: float, end: float | None
+    graph: Graph, interval: float, by: str, start: float, end: float | None
 ) -> Listing[SlotUsage]:
-    """The runs from `start` to `end`, grouped by the UTC time of the tick that takes each up.
+    """Count the runs from `start` to `end` by the UTC time of the tick that starts each.
 
-    Without an `end`, the stretch is long enough for the slots, and for every schedule, to recur.
+    Without an `end`, the range is long enough for every slot and every schedule to come up.
     """
     if by not in _GROUPINGS:
         raise DefinitionError(f"by={by!r} must be one of {', '.join(_GROUPINGS)}.")
@@ -149,21 +182,21 @@ def slot_usage(
     def label(time: datetime) -> str:
         return pattern.format(time=time, weekday=_WEEKDAYS[time.weekday()])
 
-    usage: dict[str, Counter[str]] = {slot: Counter() for slot in _all_slots(by, tick)}
-    runs = planned(graph, start, end)
+    usage: dict[str, Counter[str]] = {slot: Counter() for slot in _all_slots(by, interval)}
+    runs = planned_runs(graph, start, end)
     for count, (slot, node) in enumerate(islice(runs, MAX_ENTRIES + 1)):
         if count == MAX_ENTRIES:
             raise LimitError(f"That is more than {MAX_ENTRIES:,} runs. Give an earlier end.")
-        # Ticks are taken to start at midnight. Those of over a day could be at any time.
-        taken_up = math.ceil(slot / tick) * tick if tick <= DAY else slot
-        usage.setdefault(label(local(taken_up)), Counter())[node.name] += 1
+        # Ticks are assumed to start at midnight. Those of over a day could be at any time.
+        tick_time = math.ceil(slot / interval) * interval if interval <= DAY else slot
+        usage.setdefault(label(local(tick_time)), Counter())[node.name] += 1
     order = _WEEKDAYS if by == "weekday" else sorted(usage)
     return Listing(SlotUsage(slot, usage[slot].total(), list(usage[slot])) for slot in order)
 
 
-def _all_slots(by: str, tick: float) -> list[str]:
+def _all_slots(by: str, interval: float) -> list[str]:
     if by == "minute":
-        minutes = range(0, 24 * 60, max(1, round(tick / 60)))
+        minutes = range(0, 24 * 60, max(1, round(interval / 60)))
         return [f"{minute // 60:02}:{minute % 60:02}" for minute in minutes]
     if by == "hour":
         return [f"{hour:02}:00" for hour in range(24)]

@@ -1,36 +1,40 @@
-"""How a project stands, read from the ledger, and from the store if that is free."""
+"""Builds what `status` shows, from the ledger, and from the store if that is not in use."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from typing import Any
 
-from tablewright.declarations.durations import positive_seconds
-from tablewright.declarations.names import fold, suggestion
+from tablewright.declarations.names import fold
 from tablewright.engines.heads import cached_heads
 from tablewright.errors import StoreError
-from tablewright.ledger.history import History
+from tablewright.ledger.history import LAST_TICK, History
+from tablewright.ledger.records import RunRecord
 from tablewright.pipelines.definition.graph import Graph
-from tablewright.pipelines.definition.nodes import TableNode
+from tablewright.pipelines.definition.nodes import PipelineNode, TableNode
 from tablewright.pipelines.definition.settings import Settings
 from tablewright.pipelines.listing import Listing, cell_text, printable
 from tablewright.pipelines.status.forecast import next_runs
-from tablewright.pipelines.status.health import Problem, problems, table_problems
-from tablewright.pipelines.status.outcomes import PipelineStatus
-from tablewright.pipelines.status.overview import kind_of
-from tablewright.pipelines.status.table_marks import TableMark, is_written, loaded_at, trouble
-from tablewright.pipelines.tick.command import LAST_TICK
+from tablewright.pipelines.status.overview import PipelineStatus, kind_of
+from tablewright.pipelines.status.problems import (
+    Problem,
+    find_problems,
+    master_behind,
+    missing_table,
+    overdue_tick,
+    table_problems,
+)
+from tablewright.pipelines.status.table_marks import TableMark, is_written, loaded_at, why_outdated
 from tablewright.schedule.instants import local, zone
 
-_TICKS_OF_GRACE = 3
 Heads = Mapping[str, int]
 
 
-class PipelineStanding(PipelineStatus):
+@dataclass
+class PipelineSummary(PipelineStatus):
     """A pipeline's latest run.
 
     `state` may also be `running`, `blocked` while an input table is not ready, or `not_due` if it
@@ -41,8 +45,8 @@ class PipelineStanding(PipelineStatus):
 
 
 @dataclass
-class TableStanding:
-    """`state` is ok, waiting, `new` before its first write, or the condition of its problem."""
+class TableSummary:
+    """A table's status. `state` is ok, waiting, new (not yet written), or a problem's condition."""
 
     table: str
     kind: str
@@ -52,13 +56,13 @@ class TableStanding:
 
 
 @dataclass(repr=False)
-class Standing:
+class ProjectSummary:
     """Everything that `status` shows."""
 
     last_tick: datetime | None
     problems: list[Problem]
-    pipelines: Listing[PipelineStanding]
-    tables: Listing[TableStanding]
+    pipelines: Listing[PipelineSummary]
+    tables: Listing[TableSummary]
 
     def __repr__(self) -> str:
         parts = [
@@ -70,116 +74,106 @@ class Standing:
         return "\n\n".join(filter(None, parts))
 
 
-def standing(graph: Graph, settings: Settings, now: float) -> Standing:
+def summarize(graph: Graph, settings: Settings, now: float) -> ProjectSummary:
     with History(settings.location) as history:
         states, marks, dead = history.states(), history.marks(), history.dead_ticks()
         runs = history.runs_by_id([state.last_run for state in states.values() if state.last_run])
     coming = next_runs(graph, now, states)
-    found = problems(graph, states, marks, now)
-    heads, behind = _look_at_store(settings)
-    missing = {table: _missing(table, heads) for table in graph.tables.values()}
-    obstacles = _obstacles(graph, marks, heads)
-    pipelines: Listing[PipelineStanding] = Listing(empty="No pipelines.")
+    problems = find_problems(graph, states, marks, now)
+    heads, behind = _read_store(settings)
+    blockers = _table_blockers(graph, marks, heads)
+    pipelines: Listing[PipelineSummary] = Listing(empty="No pipelines.")
     for name, node in graph.pipelines.items():
-        state, tz = states.get(name), zone(node.pipeline.tz)
-        entry = PipelineStanding(name, node.file, "not_due", "never run", next_run=coming.get(name))
+        entry = PipelineSummary(name, node.file, "not_due", "never run", next_run=coming.get(name))
         if node.pipeline.skip:
             entry.state, entry.reason = "skipped", "skip=True"
-        if state and state.last_run:
+        if (state := states.get(name)) and state.last_run:
             run = runs[state.last_run]
-            entry.state, entry.reason, entry.run = run.state, run.reason, run.id
-            entry.slot, entry.started = run.slot.astimezone(tz), run.started.astimezone(tz)
-            entry.ended = run.ended and run.ended.astimezone(tz)
-            entry.errors, entry.warnings, entry.messages = run.errors, run.warnings, run.messages
-            entry.last_success = local(int(state.last_success), tz) if state.last_success else None
+            _fill_in_run(entry, node, run, state.last_success)
             if run.state == "running" and run.tick in dead:
                 entry.state, entry.reason = "crashed", "its process died"
-                found.append(Problem("pipeline", name, "failing", f"crash in run {run.id}"))
-        obstacle = next(filter(None, map(obstacles.get, node.tables.values())), None)
-        if obstacle and entry.state in ("not_due", "succeeded"):
-            entry.state, entry.reason = "blocked", obstacle
+                problems.append(Problem("pipeline", name, "failing", f"crash in run {run.id}"))
+        blocker = next(filter(None, map(blockers.get, node.tables.values())), None)
+        if blocker and entry.state in ("not_due", "succeeded"):
+            entry.state, entry.reason = "blocked", blocker
         pipelines.append(entry)
-    found += [*filter(None, missing.values()), *behind]
-    tables = (
-        _table(table, marks, heads, next(table_problems(table, marks, now), absence), obstacles)
-        for table, absence in missing.items()
-    )
+    tables: Listing[TableSummary] = Listing(empty="No tables.")
+    for table in graph.tables.values():
+        missing = None if heads is None else missing_table(table, heads)
+        if missing:
+            problems.append(missing)
+        problem = next(table_problems(table, marks, now), missing)
+        tables.append(_table_summary(table, marks, heads, problem, blockers))
     last_tick = local(int(marks[LAST_TICK])) if LAST_TICK in marks else None
-    tick = positive_seconds(settings.tick, "tick") if settings.tick else math.inf
-    if last_tick and now - last_tick.timestamp() > _TICKS_OF_GRACE * tick:
-        detail = f"its last tick was at {cell_text(last_tick)}"
-        advice = "check whatever calls tablewright run"
-        found.insert(0, Problem("project", settings.root.name, "overdue", "", detail, advice))
-    return Standing(last_tick, found, pipelines, Listing(tables, empty="No tables."))
+    if overdue := overdue_tick(settings, last_tick, now):
+        problems.insert(0, overdue)
+    return ProjectSummary(last_tick, problems + behind, pipelines, tables)
 
 
-def _look_at_store(settings: Settings) -> tuple[Heads | None, list[Problem]]:
-    """Tables' versions, and the masters that lack corrections. Unknown if the store is in use."""
+def _fill_in_run(
+    entry: PipelineSummary, node: PipelineNode, run: RunRecord, last_success: float | None
+) -> None:
+    tz = zone(node.pipeline.tz)
+    entry.state, entry.reason, entry.run = run.state, run.reason, run.id
+    entry.slot, entry.started = run.slot.astimezone(tz), run.started.astimezone(tz)
+    entry.ended = run.ended and run.ended.astimezone(tz)
+    entry.errors, entry.warnings, entry.messages = run.errors, run.warnings, run.messages
+    entry.last_success = local(int(last_success), tz) if last_success else None
+
+
+def _read_store(settings: Settings) -> tuple[Heads | None, list[Problem]]:
+    """Return tables' versions (None if the store is in use), and masters that lack corrections."""
     heads = cached_heads(settings.location)
-    lags: list[tuple[str, str, int]] = []
+    behind = []
     if heads is None or any(name.endswith("_parity") for name in heads):
         try:
-            heads, lags = _read_store(settings._replace(lock_timeout="0.2 seconds"))
+            if (store := settings._replace(lock_timeout="0.2 seconds").existing_store()) is None:
+                return {}, []
+            from tablewright.masters.behind import corrections_behind
+
+            with store, store.database.read() as snap:
+                heads, lags = snap.heads(), list(corrections_behind(snap))
         except StoreError:
             return None, []
-    behind = [
-        Problem("table", child, "behind", "", f"{parent} has {corrections} newer corrections")
-        for child, parent, corrections in lags
-        if corrections
-    ]
+        behind = [master_behind(m.child, m.parent, m.corrections) for m in lags if m.corrections]
     return {fold(name): version for name, version in heads.items()}, behind
 
 
-def _read_store(settings: Settings) -> tuple[dict[str, int], list[tuple[str, str, int]]]:
-    if (store := settings.existing_store()) is None:
-        return {}, []
-    from tablewright.masters.behind import corrections_behind
-
-    with store, store.database.read() as snap:
-        return snap.heads(), [(m.child, m.parent, m.corrections) for m in corrections_behind(snap)]
-
-
-def _obstacles(graph: Graph, marks: Mapping[str, Any], heads: Heads | None) -> dict[TableNode, str]:
-    """Why each table that cannot be read now cannot, as a tick would say it."""
-    obstacles: dict[TableNode, str] = {}
+def _table_blockers(
+    graph: Graph, marks: Mapping[str, Any], heads: Heads | None
+) -> dict[TableNode, str]:
+    """Return why each unreadable table cannot be read, in the words that a tick would use."""
+    blockers: dict[TableNode, str] = {}
     for table in graph.nodes:
         if isinstance(table, TableNode):
-            reason = trouble(marks, table, obstacles)
+            reason = why_outdated(marks, table, blockers)
             if not reason and heads is not None:
                 reason = table.why_unwritten(partial(is_written, marks, heads))
             if reason:
-                obstacles[table] = reason
-    return obstacles
+                blockers[table] = reason
+    return blockers
 
 
-def _missing(table: TableNode, heads: Heads | None) -> Problem | None:
-    is_supplied = table.parents or table.derived or (table.table and table.table.source)
-    if heads is None or table.key in heads or is_supplied or not table.children:
-        return None
-    detail = "the store has no such table, and no pipeline writes it."
-    return Problem("table", table.name, "missing", "", detail + suggestion(table.name, heads))
-
-
-def _table(
+def _table_summary(
     table: TableNode,
     marks: Mapping[str, Any],
     heads: Heads | None,
     problem: Problem | None,
-    obstacles: Mapping[TableNode, str],
-) -> TableStanding:
+    blockers: Mapping[TableNode, str],
+) -> TableSummary:
     mark, loaded = TableMark.of(marks, table), loaded_at(marks, table)
-    entry = TableStanding(
+    entry = TableSummary(
         table.name, kind_of(table), "ok", "", local(int(loaded)) if loaded else None
     )
     if heads is None:
-        is_new = not mark.basis if table.derived else bool(table.parents) and not loaded
+        is_new = not mark.signature if table.derived else bool(table.parents) and not loaded
     else:
         is_new = not is_written(marks, heads, table)
-    above = next(filter(None, map(obstacles.get, table.inputs)), "")
+    upstream_reason = next(filter(None, map(blockers.get, table.inputs)), "")
     if problem:
         entry.state, entry.reason = problem.condition, problem.detail
     elif table.derived and mark.state == "waiting":
         entry.state, entry.reason = mark.state, mark.reason
-    elif is_new or above:
-        entry.state, entry.reason = "new" if is_new else "waiting", above
+    elif is_new or upstream_reason:
+        entry.state, entry.reason = "new" if is_new else "waiting", upstream_reason
     return entry

@@ -1,4 +1,4 @@
-"""What the ledger remembers of tables, and what follows from that for their readers."""
+"""Reads the ledger's marks about tables: whether each is written, loaded and up to date."""
 
 from __future__ import annotations
 
@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 from tablewright.pipelines.definition.nodes import TableNode
 
-_TROUBLES = {"held": "is held", "waiting": "is held", "failed": "could not be refreshed"}
+_OUTDATED_STATES = {"held": "is held", "waiting": "is held", "failed": "could not be refreshed"}
 
 
 class TableMark(NamedTuple):
-    """How a table's last refresh or sync went: ok, quarantined, held, waiting or failed.
+    """The result of a table's last refresh or sync.
 
-    It is `unsynced` when only its sink failed. `basis` is all that the result depended on.
-    `error` is the exception's type.
+    `state` is ok, quarantined, held, waiting, failed, or unsynced if only its sink failed.
+    `signature` lists all that the result depended on. `error` is the exception's type.
     """
 
-    basis: list[Any] | None = None
+    signature: list[Any] | None = None
     state: str = "ok"
     reason: str = ""
     error: str = ""
@@ -34,7 +34,7 @@ class TableMark(NamedTuple):
 
 
 def loaded_at(marks: Mapping[str, Any], table: TableNode) -> float | None:
-    """When a load of the table last succeeded, or failing that, when it was first seen."""
+    """Return when a load of the table last succeeded, or else when it was first seen."""
     return marks.get(f"loaded {table.key}", [None])[0]  # type: ignore[no-any-return]
 
 
@@ -45,20 +45,20 @@ def is_written(marks: Mapping[str, Any], heads: Mapping[str, int], table: TableN
     return head is not None and bool(head or not awaits_load)
 
 
-def is_abandoned(marks: Mapping[str, Any], table: TableNode) -> bool:
-    """Whether ticks used to derive a table that queries still read, and nothing declares now."""
-    basis = None if table.is_declared else TableMark.of(marks, table).basis
-    return bool(basis and basis[0])
+def is_orphaned(marks: Mapping[str, Any], table: TableNode) -> bool:
+    """Return whether queries still read a table that was derived and is no longer declared."""
+    signature = None if table.is_declared else TableMark.of(marks, table).signature
+    return bool(signature and signature[0])
 
 
-def trouble(
-    marks: Mapping[str, Any], table: TableNode, troubles: Mapping[TableNode, str]
+def why_outdated(
+    marks: Mapping[str, Any], table: TableNode, outdated: Mapping[TableNode, str]
 ) -> str | None:
-    """Why a table is not current, given the `troubles` of its inputs."""
-    if above := next(filter(None, map(troubles.get, table.inputs)), None):
-        return above
-    if is_abandoned(marks, table):
+    """Return why a table is not current, if it is not. `outdated` has its inputs' reasons."""
+    if reason := next(filter(None, map(outdated.get, table.inputs)), None):
+        return reason
+    if is_orphaned(marks, table):
         return f"the table {table.name} is no longer declared"
-    is_kept = table.derived or (table.table and table.table.source)
-    said = is_kept and _TROUBLES.get(TableMark.of(marks, table).state)
-    return f"the table {table.name} {said}" if said else None
+    is_refreshed = table.derived or (table.table and table.table.source)
+    phrase = is_refreshed and _OUTDATED_STATES.get(TableMark.of(marks, table).state)
+    return f"the table {table.name} {phrase}" if phrase else None

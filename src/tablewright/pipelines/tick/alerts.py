@@ -1,4 +1,4 @@
-"""Telling people once when something goes wrong and once when it is right again."""
+"""Sends an alert when a problem begins or ends, and calls the heartbeat URL."""
 
 from __future__ import annotations
 
@@ -8,39 +8,39 @@ from tablewright.declarations.extras import needs_extra
 from tablewright.errors import Error
 from tablewright.ledger.writer import Ledger
 from tablewright.pipelines.definition.settings import Settings, expand_variables
-from tablewright.pipelines.status.health import Problem
+from tablewright.pipelines.status.problems import Problem
 
 _HEARTBEAT_SECONDS = 10
-# What each address has been told of: by subject, the conditions that it was in.
-Told = dict[str, list[str]]
+# The conditions of each subject, such as {"table visits": ["stale"]}.
+Conditions = dict[str, list[str]]
 
 
 def send_alerts(settings: Settings, ledger: Ledger, problems: Iterable[Problem]) -> Iterator[str]:
-    """Send each address what has changed since it was last told. Yields what went wrong.
+    """Send each address what has changed since its last alert. Yield an error for each failure.
 
-    No message names an address, since Apprise URLs hold their secrets.
+    No error names its address, since Apprise URLs contain secrets.
     """
     from hashlib import sha256
 
     briefs = {(problem.subject, problem.condition): problem.brief for problem in problems}
-    standing: Told = {}
+    current: Conditions = {}
     for subject, condition in briefs:
-        standing.setdefault(subject, []).append(condition)
+        current.setdefault(subject, []).append(condition)
     marks = ledger.marks()
     for number, address in enumerate(settings.alerts, 1):
         key = f"alerted {sha256(address.encode()).hexdigest()[:16]}"
-        if marks.get(key, {}) == standing:
+        if marks.get(key, {}) == current:
             continue
-        # Noted before sending, so that racing ticks send one message between them.
+        # Saved before sending, so that racing ticks send one message between them.
         with ledger.transaction():
-            told: Told = ledger.marks().get(key, {})
-            ledger.set_mark(key, standing)
+            sent: Conditions = ledger.marks().get(key, {})
+            ledger.set_mark(key, current)
         began = [
             f"The {subject} is {condition}" + (f": {brief}." if brief else ".")
             for (subject, condition), brief in briefs.items()
-            if condition not in told.get(subject, ())
+            if condition not in sent.get(subject, ())
         ]
-        ended = [f"The {subject} has recovered." for subject in told if subject not in standing]
+        ended = [f"The {subject} has recovered." for subject in sent if subject not in current]
         if not began and not ended:
             continue
         title = f"Tablewright: {settings.root.name} {'needs attention' if began else 'recovered'}"
@@ -48,7 +48,7 @@ def send_alerts(settings: Settings, ledger: Ledger, problems: Iterable[Problem])
             _send(expand_variables(address, "alerts"), title, "\n".join(began + ended))
         except Error as error:
             with ledger.transaction():
-                ledger.set_mark(key, told)
+                ledger.set_mark(key, sent)
             yield f"Alert address {number} was not reached; the next tick tries again. {error}"
 
 
@@ -63,8 +63,8 @@ def _send(address: str, title: str, body: str) -> None:
         raise Error("The server refused the message, or did not answer.")
 
 
-def beat(heartbeat: str) -> str | None:
-    """Call the heartbeat's URL, and say what went wrong if anything did."""
+def call_heartbeat(heartbeat: str) -> str | None:
+    """Call the heartbeat URL. Return an error message if that fails."""
     from http.client import HTTPException
     from urllib.request import urlopen
 

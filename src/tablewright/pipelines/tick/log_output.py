@@ -1,4 +1,4 @@
-"""Showing pipelines' output as it comes, on the console or in a rotated file."""
+"""Writes pipelines' logs as they arrive, for `log_to_console` and `log_to_file`."""
 
 from __future__ import annotations
 
@@ -13,26 +13,26 @@ from tablewright.pipelines.definition.settings import Settings
 from tablewright.pipelines.listing import printable
 
 DEFAULT_LOG_FILE = "tablewright.log"
-_OLD_FILES = 3
+_BACKUP_COUNT = 3
 
 
 @contextmanager
-def echoing(settings: Settings) -> Iterator[Callable[[list[LogRecord]], None]]:
-    """A function that passes records on to the outlets that the settings name."""
-    outlets: list[logging.Handler] = []
+def log_writer(settings: Settings) -> Iterator[Callable[[list[LogRecord]], None]]:
+    """Yield a function that writes log records to the console, a rotated file, or both."""
+    handlers: list[logging.Handler] = []
 
-    def echo(records: list[LogRecord]) -> None:
+    def write(records: list[LogRecord]) -> None:
         for record in records:
             line = logging.makeLogRecord({"msg": printable(str(record))})
-            for outlet in outlets:
-                outlet.handle(line)
+            for handler in handlers:
+                handler.handle(line)
 
     with ExitStack() as cleanup:
         if settings.log_to_console:
-            outlets.append(logging.StreamHandler(sys.stderr))
+            handlers.append(logging.StreamHandler(sys.stderr))
         if settings.log_to_file:
-            outlets.append(cleanup.enter_context(closing(_log_file(settings))))
-        yield echo
+            handlers.append(cleanup.enter_context(closing(_log_file(settings))))
+        yield write
 
 
 def _log_file(settings: Settings) -> logging.Handler:
@@ -43,7 +43,7 @@ def _log_file(settings: Settings) -> logging.Handler:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         return RotatingFileHandler(
-            path, maxBytes=settings.log_file_max_bytes, backupCount=_OLD_FILES, encoding="utf-8"
+            path, maxBytes=settings.log_file_max_bytes, backupCount=_BACKUP_COUNT, encoding="utf-8"
         )
     except OSError as error:
         raise PipelineError(f"log_to_file cannot be written: {error}") from None

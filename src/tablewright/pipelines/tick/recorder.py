@@ -1,4 +1,4 @@
-"""Writing down how each pipeline fared: in the ledger, on the board and in the run's result."""
+"""Records how each pipeline's run ended: in the ledger, the tick's state and the `Run`."""
 
 from __future__ import annotations
 
@@ -19,48 +19,45 @@ from tablewright.ledger.records import (
 from tablewright.ledger.writer import MANUAL_CAUSES
 from tablewright.pipelines.definition.nodes import PipelineNode
 from tablewright.pipelines.secrets import redact
-from tablewright.pipelines.status.outcomes import PipelineStatus, Run
-from tablewright.pipelines.tick.state import Board, Claim, Decision
+from tablewright.pipelines.status.outcomes import Run, StatusRow
+from tablewright.pipelines.tick.state import Claim, Decision, TickState
 from tablewright.schedule.instants import local, zone
 
 if TYPE_CHECKING:
     from tablewright.pipelines.calls.job import Failure, Outcome
 
 Entry = TypeVar("Entry")
-_STORED_ERRORS = 100
-_LONGEST_TEXT = 20_000
+_MAX_STORED_ERRORS = 100
+_MAX_TEXT_LENGTH = 20_000
 _ROUTINE_LEVELS = ("DEBUG", "INFO")
 
 
 class Recorder:
-    """Keeps the three in step."""
+    """Keeps the ledger, the tick's state and the `Run` consistent with each other."""
 
-    def __init__(self, board: Board, run: Run) -> None:
-        self._board = board
+    def __init__(self, tick: TickState, run: Run) -> None:
+        self._tick = tick
         self._run = run
-        self._passed_over: dict[str, PipelineStatus] = {}
+        self._without_run: dict[str, StatusRow] = {}
 
-    def crashed(self, node: PipelineNode, run: RunRecord) -> None:
-        """Report a run that was found to have died."""
+    def record_crash(self, node: PipelineNode, run: RunRecord) -> None:
+        """Report a run whose process was found dead."""
         slot = run.slot.astimezone(zone(node.pipeline.tz))
-        entry = PipelineStatus(
-            node.name, node.file, "crashed", "its process died", slot, run.started
-        )
-        entry.errors, entry.run = 1, run.id
-        self._run.status.append(entry)
+        row = StatusRow(node.name, node.file, "crashed", "its process died", slot, run.started)
+        self._run.rows.append(row._replace(errors=1, run=run.id))
 
-    def passed_over(self, node: PipelineNode, decision: Decision) -> None:
-        """Report a decision that made no run."""
-        entry = PipelineStatus(node.name, node.file, decision.verdict, decision.reason)
-        if entry.reason or node.name not in self._passed_over:
-            self._passed_over[node.name] = entry
-        if decision.verdict == "blocked":
-            self._board.stalled[node] = decision.reason
-        elif decision.verdict == "skipped":
-            self._board.stalled[node] = f"{node.name} is skipped"
+    def record_no_run(self, node: PipelineNode, decision: Decision) -> None:
+        """Report a decision that started no run."""
+        row = StatusRow(node.name, node.file, decision.action, decision.reason)
+        if row.reason or node.name not in self._without_run:
+            self._without_run[node.name] = row
+        if decision.action == "blocked":
+            self._tick.not_run[node] = decision.reason
+        elif decision.action == "skipped":
+            self._tick.not_run[node] = f"{node.name} is skipped"
 
-    def refused(self, node: PipelineNode, claim: Claim, state: str, reason: str) -> None:
-        """End a run in which nothing of the pipeline was called."""
+    def record_not_started(self, node: PipelineNode, claim: Claim, state: str, reason: str) -> None:
+        """End a claimed run in which none of the pipeline's code was called."""
         from tablewright.pipelines.calls.job import Failure, Outcome
 
         outcome = Outcome()
@@ -68,73 +65,72 @@ class Recorder:
         outcome.errors = [Failure("PipelineError", reason, "")] if state == "failed" else []
         self._end(node, claim, state, outcome)
 
-    def finished(self, node: PipelineNode, claim: Claim, outcome: Outcome) -> None:
+    def record_outcome(self, node: PipelineNode, claim: Claim, outcome: Outcome) -> None:
         self._end(node, claim, outcome.state, outcome)
 
-    def conclude(self) -> None:
+    def finish(self) -> None:
         """Add the pipelines that had no run."""
-        listed = {entry.pipeline for entry in self._run.status if entry.state != "crashed"}
-        self._run.status += [e for name, e in self._passed_over.items() if name not in listed]
+        listed = {row.pipeline for row in self._run.rows if row.state != "crashed"}
+        self._run.rows += [row for name, row in self._without_run.items() if name not in listed]
 
     def _end(self, node: PipelineNode, claim: Claim, state: str, outcome: Outcome) -> None:
-        board, ledger = self._board, self._board.ledger
-        errors = [_cleaned(failure) for failure in outcome.errors]
+        tick, ledger = self._tick, self._tick.ledger
+        errors = [_clean_failure(failure) for failure in outcome.errors]
         details = _details(node.name, outcome, errors)
         warnings = [r.message for r in details.logs if r.level not in _ROUTINE_LEVELS]
         messages = [r.message for r in details.logs if r.level in _ROUTINE_LEVELS]
         counts = MessageCounts(len(errors), len(warnings), len(messages))
-        reason = _clean(outcome.reason)
+        reason = _clean_text(outcome.reason)
         with ledger.transaction():
-            board.states.update(ledger.states([node.name]))
+            tick.states.update(ledger.states([node.name]))
             ledger.end_run(claim.run, state, reason, counts, details)
-            # If this tick was taken for dead, the pipeline is another's by now.
-            if board.state(node.name).running == claim.run:
-                board.save(node.name, self._next_state(node, claim, state, errors))
-            board.upkeep.note_written(outcome.wrote)
-        board.slots[node] = claim.slot
+            # If another tick took this one for dead, it owns the pipeline now.
+            if tick.state(node.name).running == claim.run:
+                tick.save(node.name, self._next_state(node, claim, state, errors))
+            tick.refresher.note_written(outcome.wrote)
+        tick.slots[node] = claim.slot
         if state == "succeeded":
-            board.values[node] = outcome.artifact
+            tick.return_values[node] = self._run.artifacts[node.name] = outcome.artifact
         else:
             verb = {"failed": "failed", "skipped": "was skipped"}.get(state)
-            board.blame[node] = f"{node.name} {verb}" if verb else reason
+            tick.blockers[node] = f"{node.name} {verb}" if verb else reason
         run, tz = self._run, zone(node.pipeline.tz)
-        entry = PipelineStatus(node.name, node.file, state, reason, local(claim.slot, tz))
-        entry.run, (entry.errors, entry.warnings, entry.messages) = claim.run, counts
+        slot = local(claim.slot, tz)
+        started = ended = None
         if state != "blocked":
-            entry.started, entry.ended = local(claim.started, tz), local(ledger.clock(), tz)
-        run.status.append(entry)
-        if state == "succeeded":
-            run.artifacts[node.name] = outcome.artifact
+            started, ended = local(claim.started, tz), local(ledger.clock(), tz)
+        row = StatusRow(node.name, node.file, state, reason, slot, started, ended, *counts)
+        run.rows.append(row._replace(run=claim.run))
         _extend(run.errors, node.name, errors)
         _extend(run.warnings, node.name, warnings)
         _extend(run.messages, node.name, messages)
         _extend(run.metrics, node.name, outcome.metrics)
 
     def _next_state(
-        self, node: PipelineNode, claim: Claim, ending: str, errors: list[Failure]
+        self, node: PipelineNode, claim: Claim, run_state: str, errors: list[Failure]
     ) -> PipelineState:
-        board = self._board
-        state = board.state(node.name)._replace(running=None)
+        tick = self._tick
+        state = tick.state(node.name)._replace(running=None)
         if claim.cause not in MANUAL_CAUSES:
-            signal = Signal(claim.run, ending, claim.slot, board.ledger.register_tick())
+            signal = Signal(claim.run, run_state, claim.slot, tick.ledger.register_tick())
             state = state._replace(signal=signal, crashes=0)
-        if ending == "succeeded":
-            # A success by hand makes good the failure that followers have yet to hear of.
-            stands = state.signal if state.signal and state.signal.state == ending else None
+        if run_state == "succeeded":
+            # A manual success clears a failure that the followers have not yet seen.
+            kept = state.signal if state.signal and state.signal.state == run_state else None
             return state._replace(
-                signal=stands,
+                signal=kept,
                 versions=claim.versions or None,
                 backoff=None,
                 failure=None,
-                last_success=board.ledger.clock(),
+                last_success=tick.ledger.clock(),
             )
-        if ending != "failed":
+        if run_state != "failed":
             return state
         kind = errors[0].type if errors else "failure"
         state = state._replace(failure=f"{kind} in run {claim.run}")
         if node.follows_tables:
             failures = state.backoff.failures + 1 if state.backoff else 1
-            until = board.ledger.clock() + backoff_seconds(failures)
+            until = tick.ledger.clock() + backoff_seconds(failures)
             state = state._replace(backoff=Backoff(failures, until, claim.versions, claim.token))
         return state
 
@@ -144,15 +140,15 @@ def _extend(by_pipeline: dict[str, list[Entry]], name: str, entries: Iterable[En
         by_pipeline.setdefault(name, []).extend(entries)
 
 
-def _clean(text: str) -> str:
-    if len(text) > _LONGEST_TEXT:
-        text, half = redact(text), _LONGEST_TEXT // 2
+def _clean_text(text: str) -> str:
+    if len(text) > _MAX_TEXT_LENGTH:
+        text, half = redact(text), _MAX_TEXT_LENGTH // 2
         return f"{text[:half]} [cut] {text[-half:]}"
     return text and redact(text)
 
 
-def _cleaned(failure: Failure) -> Failure:
-    message, trace, plan = map(_clean, (failure.message, failure.traceback, failure.plan))
+def _clean_failure(failure: Failure) -> Failure:
+    message, trace, plan = map(_clean_text, (failure.message, failure.traceback, failure.plan))
     return failure._replace(message=message, traceback=trace, plan=plan)
 
 
@@ -164,7 +160,7 @@ def _details(name: str, outcome: Outcome, errors: list[Failure]) -> RunDetails:
         logs = abridged(logs)
     return RunDetails(
         tuple(logs),
-        tuple(ErrorRecord(name, *failure[:4]) for failure in errors[:_STORED_ERRORS]),
+        tuple(ErrorRecord(name, *failure[:4]) for failure in errors[:_MAX_STORED_ERRORS]),
         tuple(outcome.metrics),
-        tuple(TableEvent(*event)._replace(label=_clean(event.label)) for event in outcome.events),
+        tuple(TableEvent(*e)._replace(label=_clean_text(e.label)) for e in outcome.events),
     )

@@ -1,140 +1,222 @@
-"""Claiming and running pipelines, as a policy decides."""
+"""Runs a pass over the graph: asks the policy, claims each due pipeline, and runs it."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import heapq
+from collections.abc import Callable, Collection
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any
 
 from tablewright.pipelines.definition.nodes import Node, PipelineNode, TableNode
 from tablewright.pipelines.status.outcomes import Run
 from tablewright.pipelines.tick.recorder import Recorder
-from tablewright.pipelines.tick.services import Workshop
-from tablewright.pipelines.tick.state import Board, Claim, Decision, Policy
-from tablewright.pipelines.tick.walk import Finish, Walk, Work
+from tablewright.pipelines.tick.services import Services
+from tablewright.pipelines.tick.state import Claim, Decision, Policy, TickState
+
+Finish = Callable[[], None]
+Work = Callable[[], Finish]
 
 
 class Runner:
-    """Walks a graph, doing what a policy decides."""
+    """Carries out a policy's decisions, safely beside other ticks."""
 
-    def __init__(self, board: Board, workshop: Workshop, run: Run) -> None:
-        self._board = board
-        self._workshop = workshop
-        self.recorder = Recorder(board, run)
+    def __init__(self, tick: TickState, services: Services, run: Run) -> None:
+        self._tick = tick
+        self._services = services
+        self.recorder = Recorder(tick, run)
 
-    def walk(self, nodes: Collection[Node], policy: Policy) -> None:
-        self._board.begin_pass()
-        self._board.unvisited = set(nodes)
+    def run_pass(self, nodes: Collection[Node], policy: Policy) -> None:
+        self._tick.begin_pass()
+        self._unvisited = set(nodes)
         self._policy = policy
-        Walk(nodes, self._start, self._update).run(self._workshop.capacity)
+        Traversal(nodes, self._start, self._update_tables).run(self._services.capacity)
 
-    def _update(self, tables: list[TableNode]) -> None:
-        board = self._board
-        board.forget_lost_versions()
-        board.upkeep.update(tables)
+    def _update_tables(self, tables: list[TableNode]) -> None:
+        tick = self._tick
+        tick.forget_lost_versions()
+        tick.refresher.update(tables)
         for table in tables:
-            board.busy[table] = board.busy_above(table)
-            if reason := board.blame_above(table):
-                board.blame[table] = reason
+            tick.busy[table] = tick.busy_upstream(table)
+            if reason := tick.upstream_blocker(table):
+                tick.blockers[table] = reason
 
     def _start(self, node: PipelineNode) -> Work | None:
-        board = self._board
-        board.unvisited.remove(node)
-        decision, claim = self._settle(node)
+        tick = self._tick
+        self._unvisited.remove(node)
+        decision, claim = self._decide_and_claim(node)
         if claim is None:
-            board.busy[node] = board.busy_above(node)
-            if board.is_taken(node.name):
-                board.busy[node].add(node.name)
-            if decision.rests_on or board.is_taken(node.name):
-                board.deferred.add(node)
-            self.recorder.passed_over(node, decision)
+            tick.busy[node] = tick.busy_upstream(node)
+            if tick.is_busy(node.name):
+                tick.busy[node].add(node.name)
+            if decision.depends_on or tick.is_busy(node.name):
+                tick.deferred.add(node)
+            self.recorder.record_no_run(node, decision)
             return None
-        if decision.verdict != "run":
-            self.recorder.refused(node, claim, decision.verdict, decision.reason)
+        if decision.action != "run":
+            self.recorder.record_not_started(node, claim, decision.action, decision.reason)
             return None
-        return self._work(node, claim)
+        return self._make_work(node, claim)
 
-    def _work(self, node: PipelineNode, claim: Claim) -> Work | None:
-        if reason := self._supply(node, claim.slot):
-            self.recorder.refused(node, claim, "blocked", reason)
+    def _make_work(self, node: PipelineNode, claim: Claim) -> Work | None:
+        if reason := self._run_value_inputs(node, claim.slot):
+            self.recorder.record_not_started(node, claim, "blocked", reason)
             return None
-        job = self._workshop.job(node, claim, self._board.values, send=self._policy.sends)
+        job = self._services.make_job(
+            node, claim, self._tick.return_values, send=self._policy.sends
+        )
 
         def work() -> Finish:
-            outcome = self._workshop.perform(node, job)
-            return lambda: self.recorder.finished(node, claim, outcome)
+            outcome = self._services.run_job(node, job)
+            return lambda: self.recorder.record_outcome(node, claim, outcome)
 
         return work
 
-    def _settle(self, node: PipelineNode) -> tuple[Decision, Claim | None]:
-        """Decide, then record the decision provided that nothing it rests on has changed."""
-        board = self._board
+    def _decide_and_claim(self, node: PipelineNode) -> tuple[Decision, Claim | None]:
+        """Decide, and save the decision. If another tick has changed its premises, decide again."""
+        tick = self._tick
         while True:
             decision = self._policy.decide(node)
-            awaited = board.busy_above(node).union(decision.rests_on)
-            is_idle = decision.slot is None and decision.state == board.state(node.name)
-            if is_idle and not awaited and not board.is_taken(node.name):
+            awaited = tick.busy_upstream(node).union(decision.depends_on)
+            is_idle = decision.slot is None and decision.state == tick.state(node.name)
+            if is_idle and not awaited and not tick.is_busy(node.name):
                 return decision, None
-            if decision.verdict == "run":
-                self._workshop.prepare()
+            if decision.action == "run":
+                self._services.prepare()
                 if any(isinstance(child, TableNode) for child in node.children):
-                    board.forget_lost_versions()
+                    tick.forget_lost_versions()
             names = {node.name, *awaited, *(source.name for source in node.upstream.values())}
-            # What is about to publish must not be forgotten by a power cut.
-            publishes = decision.verdict == "run" and bool(node.pipeline.work.writes)
-            with board.ledger.transaction(durable=publishes):
-                current = board.ledger.states(names)
-                if all(board.state(name) == state for name, state in current.items()):
-                    return decision, None if is_idle else self._record(node, decision)
-            board.states.update(current)
-            board.upkeep.forget_heads()
+            # The claim of a run that publishes must survive a power cut.
+            publishes = decision.action == "run" and bool(node.pipeline.work.writes)
+            with tick.ledger.transaction(durable=publishes):
+                current = tick.ledger.states(names)
+                if all(tick.state(name) == state for name, state in current.items()):
+                    return decision, None if is_idle else self._save_decision(node, decision)
+            tick.states.update(current)
+            tick.refresher.forget_heads()
 
-    def _record(self, node: PipelineNode, decision: Decision) -> Claim | None:
-        board, state, claim = self._board, decision.state, None
+    def _save_decision(self, node: PipelineNode, decision: Decision) -> Claim | None:
+        tick, state, claim = self._tick, decision.state, None
         if decision.missed:
-            board.ledger.record_missed(node.name, decision.missed)
+            tick.ledger.record_missed(node.name, decision.missed)
         if decision.slot is not None:
             slot, cause, token = decision.slot, decision.cause, decision.token
-            run = board.ledger.start_run(node.name, slot, cause, token, decision.versions)
             versions = decision.versions or {}
-            claim = Claim(run, slot, cause, token or "", versions, board.ledger.clock())
+            run = tick.ledger.start_run(node.name, slot, cause, token, versions)
+            claim = Claim(run, slot, cause, token or "", versions, tick.ledger.clock())
             state = state._replace(running=run, last_run=run)
-            if not board.state(node.name).reserved_by:
+            if not tick.state(node.name).reserved_by:
                 self._reserve(node)
-        board.save(node.name, state)
+        tick.save(node.name, state)
         return claim
 
     def _reserve(self, node: PipelineNode) -> None:
-        """Keep racing ticks from splitting up pipelines whose return values must meet."""
-        board, tick = self._board, self._board.ledger.tick_id
+        """Reserve a pipeline's value group, so that racing ticks do not split it between them."""
+        tick, tick_id = self._tick, self._tick.ledger.tick_id
         wanted = [
             other.name
             for other in node.value_group
-            if other in board.unvisited and board.state(other.name).reserved_by != tick
+            if other in self._unvisited and tick.state(other.name).reserved_by != tick_id
         ]
         if wanted:
-            board.states.update(board.ledger.states(wanted))
+            tick.states.update(tick.ledger.states(wanted))
         for name in wanted:
-            if not board.is_taken(name):
-                board.save(name, board.state(name)._replace(reserved_by=tick))
+            if not tick.is_busy(name):
+                tick.save(name, tick.state(name)._replace(reserved_by=tick_id))
 
-    def _supply(self, node: PipelineNode, slot: int) -> str | None:
-        """Run the inputs whose return value is needed and not at hand. Says why if one fails."""
-        board = self._board
+    def _run_value_inputs(self, node: PipelineNode, slot: int) -> str | None:
+        """Run the inputs whose return value is needed and missing. Return why, if one fails."""
+        tick = self._tick
         for source in node.value_inputs.values():
-            if source in board.values:
+            if source in tick.return_values:
                 continue
-            own_slot, token = self._policy.supply(source, slot)
-            if reason := board.blame.get(source) or board.table_obstacle(source):
+            source_slot, token = self._policy.input_target(source, slot)
+            if reason := tick.blockers.get(source) or tick.table_blocker(source):
                 return reason
-            versions = board.versions(source)
-            with board.ledger.transaction():
-                board.states.update(board.ledger.states([source.name]))
-                if board.is_taken(source.name):
+            versions = tick.versions(source)
+            with tick.ledger.transaction():
+                tick.states.update(tick.ledger.states([source.name]))
+                if tick.is_busy(source.name):
                     return f"{source.name} is running in another process"
-                state = board.state(source.name)
-                decision = Decision("run", state, "", own_slot, "needed", token, versions)
-                claim = self._record(source, decision)
-            if claim and (work := self._work(source, claim)):
+                state = tick.state(source.name)
+                decision = Decision("run", state, "", source_slot, "needed", token, versions)
+                claim = self._save_decision(source, decision)
+            if claim and (work := self._make_work(source, claim)):
                 work()()
-            if source not in board.values:
-                return board.blame[source]
+            if source not in tick.return_values:
+                return tick.blockers[source]
         return None
+
+
+class Traversal:
+    """One pass over `nodes`, parents first, with independent pipelines in parallel.
+
+    `start` decides on a pipeline and returns its work, if any. The work may run in another thread,
+    and returns a function to finish with in this one. `update` gets tables, parents first.
+    """
+
+    def __init__(
+        self,
+        nodes: Collection[Node],
+        start: Callable[[PipelineNode], Work | None],
+        update: Callable[[list[TableNode]], None],
+    ) -> None:
+        self._start, self._update = start, update
+        included = set(nodes)
+        self._parents_left = {node: len(included.intersection(node.parents)) for node in nodes}
+        self._ready = [(node.rank, node) for node in nodes if not self._parents_left[node]]
+        heapq.heapify(self._ready)
+
+    def run(self, capacity: Callable[[], int]) -> None:
+        """Visit every node. `capacity`, how many may run at once, is called only if one runs."""
+        finished: SimpleQueue[tuple[Node, Any]] = SimpleQueue()
+        running = 0
+        while self._ready or running:
+            if running and (running >= capacity() or not self._ready or not finished.empty()):
+                node, finish = finished.get()
+                running -= 1
+                if isinstance(finish, BaseException):
+                    raise finish
+                finish()
+                self._done(node)
+                continue
+            node = self._ready[0][1]
+            if not isinstance(node, PipelineNode):
+                self._update(self._take_tables())
+                continue
+            heapq.heappop(self._ready)
+            work = self._start(node)
+            if work and capacity() > 1:
+                _in_thread(node, work, finished)
+                running += 1
+                continue
+            if work:
+                work()()
+            self._done(node)
+
+    def _take_tables(self) -> list[TableNode]:
+        """Remove and return every table that is ready, and those that become ready as a result."""
+        tables: list[TableNode] = []
+        while batch := [node for _, node in sorted(self._ready) if isinstance(node, TableNode)]:
+            self._ready = sorted(item for item in self._ready if not isinstance(item[1], TableNode))
+            tables += batch
+            for table in batch:
+                self._done(table)
+        return tables
+
+    def _done(self, node: Node) -> None:
+        for child in node.children:
+            if child in self._parents_left:
+                self._parents_left[child] -= 1
+                if not self._parents_left[child]:
+                    heapq.heappush(self._ready, (child.rank, child))
+
+
+def _in_thread(node: Node, work: Work, finished: SimpleQueue[tuple[Node, Any]]) -> None:
+    def run() -> None:
+        try:
+            finished.put((node, work()))
+        except BaseException as error:
+            finished.put((node, error))
+
+    Thread(target=run, name=f"pipeline {node.name}", daemon=True).start()

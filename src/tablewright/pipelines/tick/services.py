@@ -1,9 +1,10 @@
-"""What pipelines are run with: the store, resources, workers and log outlets."""
+"""The services that runs use (store, resources, executor, log output), and running one job."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import wraps
 from typing import TYPE_CHECKING, Any
 
 from tablewright.pipelines.definition.nodes import Node, PipelineNode, TableNode
@@ -18,8 +19,8 @@ if TYPE_CHECKING:
     from tablewright.pipelines.workers.executors import Executor
 
 
-class Workshop:
-    """Each part is set up only once something needs it."""
+class Services:
+    """Opens each service on first use, and closes them all at the end of a command."""
 
     def __init__(
         self,
@@ -39,34 +40,34 @@ class Workshop:
         self._cleanup = ExitStack()
         self._cleanup.callback(self.store.close)
         self._cleanup.callback(resources.close)
-        self._opened: list[Executor | None] = []
-        self._echo: Any = None
+        self._executor: list[Executor | None] = []  # empty until opened, which may give None
+        self._write_logs: Any = None
 
     def executor(self) -> Executor | None:
         if self._spec is None and self.settings.workers == 1:
             return None
-        if not self._opened:
+        if not self._executor:
             from tablewright.pipelines.workers.executors import open_executor
 
             opening = open_executor(
                 self._spec, workers=self.settings.workers, root=self.settings.root
             )
-            self._opened.append(self._cleanup.enter_context(opening))
-        return self._opened[0]
+            self._executor.append(self._cleanup.enter_context(opening))
+        return self._executor[0]
 
     def prepare(self) -> None:
-        """Open all that a run needs, so that a failure to do so costs no pipeline its slot."""
+        """Open what a run needs before it is claimed, so that a failure here uses up no slot."""
         self.executor()
-        if self._echo is None and (self.settings.log_to_console or self.settings.log_to_file):
-            from tablewright.pipelines.tick.log_output import echoing
+        if self._write_logs is None and (self.settings.log_to_console or self.settings.log_to_file):
+            from tablewright.pipelines.tick.log_output import log_writer
 
-            self._echo = self._cleanup.enter_context(echoing(self.settings))
+            self._write_logs = self._cleanup.enter_context(log_writer(self.settings))
 
     def capacity(self) -> int:
         executor = self.executor()
         return executor.capacity if executor else 1
 
-    def job(
+    def make_job(
         self, node: PipelineNode, claim: Claim, values: Mapping[Node, Any], *, send: bool
     ) -> Job:
         from tablewright.pipelines.calls.job import Job
@@ -90,33 +91,34 @@ class Workshop:
             send=send,
             restart=self._restart,
             progress=not self._quiet,
-            on_records=self._echo,
+            on_records=self._write_logs,
             loaded_at=self._loaded_at,
         )
 
-    def perform(self, node: PipelineNode, job: Job) -> Outcome:
-        """Ask `run_if`, then run. This is the only part that leaves the tick's thread."""
+    def run_job(self, node: PipelineNode, job: Job) -> Outcome:
+        """Check `run_if`, then execute the job. Only this may run outside the tick's thread."""
         from tablewright.pipelines.execute.execution import call_predicate, execute
 
         run_if = node.pipeline.run_if
         if run_if is None:
             return execute(job)
-        # Inside the call, so that an answer with no truth value fails this pipeline alone.
-        asked = call_predicate(job, _as_question(run_if))
-        if asked.state == "succeeded" and not asked.artifact:
-            asked.state, asked.reason = "skipped", "run_if was false"
-        if asked.state != "succeeded":
-            return asked
+        # bool() runs inside the call, so that a result with no truth value fails only this run.
+        as_bool = wraps(run_if)(lambda *args, **kwargs: bool(run_if(*args, **kwargs)))
+        check = call_predicate(job, as_bool)
+        if check.state == "succeeded" and not check.artifact:
+            check.state, check.reason = "skipped", "run_if was false"
+        if check.state != "succeeded":
+            return check
         outcome = execute(job)
-        outcome.records[:0], outcome.metrics[:0] = asked.records, asked.metrics
+        outcome.records[:0], outcome.metrics[:0] = check.records, check.metrics
         return outcome
 
     def close(self) -> None:
         self._cleanup.close()
 
 
-class RehearsalWorkshop(Workshop):
-    """For a dry run: calls nothing, and takes every pipeline to succeed."""
+class DryRunServices(Services):
+    """For a dry run: calls nothing, and assumes that every pipeline succeeds."""
 
     def executor(self) -> None:
         return None
@@ -124,16 +126,10 @@ class RehearsalWorkshop(Workshop):
     def prepare(self) -> None:
         """Nothing will run."""
 
-    def perform(self, node: PipelineNode, job: Job) -> Outcome:
+    def run_job(self, node: PipelineNode, job: Job) -> Outcome:
         from tablewright.pipelines.calls.job import Outcome
 
         written = [table.name for table in node.children if isinstance(table, TableNode)]
         outcome = Outcome()
         outcome.wrote = dict.fromkeys(written)
         return outcome
-
-
-def _as_question(predicate: Any) -> Any:
-    from functools import wraps
-
-    return wraps(predicate)(lambda *args, **kwargs: bool(predicate(*args, **kwargs)))

@@ -1,19 +1,18 @@
-"""Commands on a store's history, and on the store as a whole."""
+"""The commands on versions: `log`, `diff`, `release`, `restore`, `prune` and `purge`."""
 
 from __future__ import annotations
 
 from datetime import UTC
 from pathlib import Path
 
-from tablewright.cli.options import HERE, Where
-from tablewright.cli.output import print_rows, progress, report
-from tablewright.cli.tables import NOW, When, print_some, write_file
+from tablewright.cli.options import HERE, NOW, Json, JsonOutcome, When, Where
+from tablewright.cli.output import output_rows, print_result, print_rows, progress
 from tablewright.declarations.wording import counted
 from tablewright.errors import DefinitionError
 
 
 def log(
-    table: str | None = None, /, *, limit: int = 20, json: bool = False, place: Where = HERE
+    table: str | None = None, /, *, limit: int = 20, json: Json = False, place: Where = HERE
 ) -> None:
     """List commits, newest first, with the rows added (+), changed (~) and removed (−).
 
@@ -23,8 +22,6 @@ def log(
         Only the commits that changed this table.
     limit
         How many to list; 0 lists all.
-    json
-        Print JSON.
     """
     with place.open_existing() as store:
         commits = (store.table(table) if table else store).log(limit if limit > 0 else None)
@@ -80,16 +77,13 @@ def diff(
     with place.open_existing() as store, progress(f"Comparing {table}"):
         named = {release.name: release.version for release in store.releases()}
         handle = store.table(table)
-        first, last = _version(since, named), _version(until, named)
+        first, last = _parse_version(since, named), _parse_version(until, named)
         if first is None:
             end = named.get(last) if isinstance(last, str) else last
             versions = (c.version for c in handle.log() if end is None or c.version <= end)
             first = next(versions, 1) - 1
         rows = handle.changes(first, last)
-    if output:
-        write_file(rows, output, json)
-    else:
-        print_some(rows, limit, json)
+    output_rows(rows, output, limit, json)
 
 
 def release(
@@ -97,7 +91,7 @@ def release(
     /,
     *,
     version: int | None = None,
-    json: bool = False,
+    json: Json = False,
     place: Where = HERE,
 ) -> None:
     """Name a version of the whole store for good, or list the releases.
@@ -108,8 +102,6 @@ def release(
         The new release's name. Without one, the releases are listed.
     version
         The commit to name. By default the latest.
-    json
-        Print JSON.
     """
     if name is None and version is not None:
         raise DefinitionError("--version needs a name for the release.")
@@ -118,7 +110,7 @@ def release(
             print_rows(store.releases(), json=json, empty="No releases yet.")
         else:
             made = store.release(name, version)
-            report(made, f"Release {made.name} names version {made.version}.", json)
+            print_result(made, f"Release {made.name} names version {made.version}.", json)
 
 
 def restore(
@@ -146,7 +138,7 @@ def restore(
     """
     with place.open_existing() as store, progress(f"Restoring {table}"):
         write = store.table(table).restore(**vars(when), message=message, force=force)
-    report({"table": table} | vars(write), f"{table} {write}", json)
+    print_result({"table": table} | vars(write), f"{table} {write}", json)
 
 
 def prune(*, keep: str, json: bool = False, place: Where = HERE) -> None:
@@ -161,7 +153,7 @@ def prune(*, keep: str, json: bool = False, place: Where = HERE) -> None:
     """
     with place.open_existing() as store, progress("Pruning"):
         count = store.prune(keep)
-    report({"rows": count}, f"Dropped {counted(count, 'past row')}.", json)
+    print_result({"rows": count}, f"Dropped {counted(count, 'past row')}.", json)
 
 
 def purge(
@@ -171,7 +163,7 @@ def purge(
     where: str,
     yes: bool = False,
     message: str | None = None,
-    json: bool = False,
+    json: JsonOutcome = False,
     place: Where = HERE,
 ) -> None:
     """Erase rows from every version and release, and from what derives from them, for good.
@@ -186,8 +178,6 @@ def purge(
         Go ahead. Without it, the command only counts the current rows that match, and fails.
     message
         A note for the log, such as the request's reference.
-    json
-        Print the outcome as JSON.
     """
     with place.open_existing() as store, progress(f"Purging {table}"):
         handle = store.table(table)
@@ -198,53 +188,11 @@ def purge(
                 "undone: add --yes to go ahead."
             )
         outcome = handle.purge(where, message=message)
-    report(outcome, str(outcome), json)
+    print_result(outcome, str(outcome), json)
 
 
-def backup(path: Path, /, *, json: bool = False, place: Where = HERE) -> None:
-    """Make a consistent copy of the store and its run ledger, while runs go on.
-
-    Parameters
-    ----------
-    path
-        A new DuckDB file. It can be opened as a store.
-    json
-        Print the outcome as JSON.
-    """
-    with place.open_existing() as store, progress("Backing up"):
-        written = store.backup(path)
-    report({"path": written}, f"Backed up to {written}.", json)
-
-
-def copy(source: str, target: str, /, *, json: bool = False) -> None:
-    """Copy a store, with its history, releases, corrections and ledger, to either engine.
-
-    Parameters
-    ----------
-    source
-        A DuckDB file or a postgresql:// address. It is left as it is.
-    target
-        A new DuckDB file, or the address of a database without tables of Tablewright's.
-    json
-        Print the outcome as JSON.
-    """
-    from tablewright.api.store import open
-    from tablewright.engines.location import Location
-
-    with open(source, create=False) as store, progress("Copying"):
-        store.copy_to(target)
-    with open(target, create=False) as copied:
-        tables, version = copied.tables(), copied.version
-    shown = Location.parse(target).display
-    report(
-        {"target": shown, "tables": tables, "version": version},
-        f"Copied {counted(len(tables), 'table')}, up to version {version}, to {shown}.",
-        json,
-    )
-
-
-def _version(given: str | None, releases: dict[str, int]) -> int | str | None:
-    """A release may be called 2026 or v2, so its name wins over a version's number."""
+def _parse_version(given: str | None, releases: dict[str, int]) -> int | str | None:
+    """Return a release's name or a version. The name wins, since it may be 2026 or v2."""
     if given is None or given in releases or not given.removeprefix("v").isdecimal():
         return given
     return int(given.removeprefix("v"))

@@ -1,4 +1,4 @@
-"""The graph as boxes in columns, each connected part on its own."""
+"""Lays out the report's graph as boxes in columns, with a drawing for each connected part."""
 
 from __future__ import annotations
 
@@ -8,19 +8,19 @@ from statistics import fmean
 
 from tablewright.pipelines.definition.nodes import Node, reachable
 from tablewright.pipelines.status.overview import kind_of
-from tablewright.report.words import tone, urgency
+from tablewright.report.formatting import tone, urgency
 
 BOX_HEIGHT = 28
-_ROW, _PASSAGE, _MARGIN = 40, 14, 2
+_ROW_HEIGHT, _WAYPOINT_HEIGHT, _MARGIN = 40, 14, 2
 _GUTTER, _CHAIN_GUTTER = 56, 22
-_LETTER, _PADDING, _LONGEST_LABEL = 7.3, 38, 28
-_MOST_ALIKE = 5
+_LETTER_WIDTH, _PADDING, _MAX_LABEL = 7.3, 38, 28
+_MAX_UNGROUPED = 5
 _NOUNS = {"pipeline": "pipelines", "table": "tables", "derived": "derived tables"}
 
 
 @dataclass(eq=False)
 class Box:
-    """A node, or several alike. One without names is where an edge crosses a column."""
+    """A node, or a group of similar nodes. One without names is a waypoint of a long edge."""
 
     names: list[str] = field(default_factory=list)
     kind: str = ""
@@ -36,17 +36,17 @@ class Box:
     def label(self) -> str:
         if len(self.names) > 1:
             return f"{len(self.names)} {_NOUNS[self.kind]}"
-        name, half = "".join(self.names), _LONGEST_LABEL // 2
-        return name if len(name) <= _LONGEST_LABEL else f"{name[:half]}…{name[1 - half :]}"
+        name, half = "".join(self.names), _MAX_LABEL // 2
+        return name if len(name) <= _MAX_LABEL else f"{name[:half]}…{name[1 - half :]}"
 
     @property
     def height(self) -> int:
-        return _ROW if self.names else _PASSAGE
+        return _ROW_HEIGHT if self.names else _WAYPOINT_HEIGHT
 
 
 @dataclass
 class Drawing:
-    """`edges` are SVG paths."""
+    """One connected part of the graph. `edges` are SVG paths."""
 
     boxes: list[Box]
     edges: list[str]
@@ -55,7 +55,7 @@ class Drawing:
 
 
 def drawings(nodes: Sequence[Node], states: Mapping[Node, str]) -> list[Drawing]:
-    """`nodes` come parents first. Parts that need attention come first, then the larger."""
+    """Draw `nodes`, given parents first. Parts that need attention come first, then the larger."""
     boxes = _boxes(nodes, states)
     order = {box: position for position, box in enumerate(boxes)}
     parts, seen = [], set()
@@ -69,15 +69,15 @@ def drawings(nodes: Sequence[Node], states: Mapping[Node, str]) -> list[Drawing]
 
 
 def _boxes(nodes: Sequence[Node], states: Mapping[Node, str]) -> list[Box]:
-    """Many nodes with the same neighbours and state share a box, unless they are at fault."""
+    """Return the boxes. Many nodes with the same neighbours and state share one, unless failing."""
     alike: dict[object, list[Node]] = {}
     for node in nodes:
-        likeness = kind_of(node), states[node], frozenset(node.parents), frozenset(node.children)
-        alike.setdefault(node if tone(states[node]) == "bad" else likeness, []).append(node)
+        key = kind_of(node), states[node], frozenset(node.parents), frozenset(node.children)
+        alike.setdefault(node if tone(states[node]) == "bad" else key, []).append(node)
     box_of: dict[Node, Box] = {}
     boxes = []
     for group in alike.values():
-        for members in [group] if len(group) > _MOST_ALIKE else [[node] for node in group]:
+        for members in [group] if len(group) > _MAX_UNGROUPED else [[node] for node in group]:
             first = members[0]
             box = Box([node.name for node in members], kind_of(first), states[first])
             for parent in dict.fromkeys(box_of[node] for node in first.parents):
@@ -96,12 +96,12 @@ def _draw(part: list[Box]) -> Drawing:
     columns = _columns(part)
     x, gutter = _MARGIN, _GUTTER if any(column[1:] for column in columns) else _CHAIN_GUTTER
     for column in columns:
-        width = round(_PADDING + _LETTER * max(len(box.label) for box in column))
+        width = round(_PADDING + _LETTER_WIDTH * max(len(box.label) for box in column))
         for box in column:
             box.x, box.width = x, width
         x += width + gutter
     for position, box in enumerate(columns[0]):
-        box.y = position * _ROW
+        box.y = position * _ROW_HEIGHT
     for _ in range(2):
         for column in columns[1:]:
             _align(column, lambda box: box.parents)
@@ -109,17 +109,17 @@ def _draw(part: list[Box]) -> Drawing:
             _align(column, lambda box: box.children)
     for column in columns[1:]:
         _align(column, lambda box: box.parents)
-    everything = [box for column in columns for box in column]
-    top = min(box.y - box.height // 2 for box in everything)
-    for box in everything:
+    boxes = [box for column in columns for box in column]
+    top = min(box.y - box.height // 2 for box in boxes)
+    for box in boxes:
         box.y -= top
-    edges = [_edge(box, child) for box in everything for child in box.children]
-    height = max(box.y + box.height // 2 for box in everything)
+    edges = [_edge(box, child) for box in boxes for child in box.children]
+    height = max(box.y + box.height // 2 for box in boxes)
     return Drawing(part, edges, x - gutter + _MARGIN, height)
 
 
 def _columns(part: list[Box]) -> list[list[Box]]:
-    """Every edge ends up between neighbouring columns, so that none passes behind a box."""
+    """Assign columns, adding waypoints so that no edge passes behind a box."""
     for box in part:
         box.column = max((parent.column + 1 for parent in box.parents), default=0)
     for box in reversed(part):
@@ -127,26 +127,26 @@ def _columns(part: list[Box]) -> list[list[Box]]:
     columns: list[list[Box]] = [[] for _ in range(max(box.column for box in part) + 1)]
     for box in part:
         columns[box.column].append(box)
-        children, box.children, passage = box.children, [], box
+        children, box.children, waypoint = box.children, [], box
         for child in sorted(children, key=lambda child: child.column):
-            while passage.column < child.column - 1:
-                _link(passage, passage := Box(column=passage.column + 1))
-                columns[passage.column].append(passage)
+            while waypoint.column < child.column - 1:
+                _link(waypoint, waypoint := Box(column=waypoint.column + 1))
+                columns[waypoint.column].append(waypoint)
             child.parents.remove(box)
-            _link(passage, child)
+            _link(waypoint, child)
     return columns
 
 
 def _align(column: list[Box], neighbours: Callable[[Box], list[Box]]) -> None:
     """Put each box level with its neighbours. Boxes that would overlap stack around that level."""
-    wish = {box: fmean([other.y for other in neighbours(box)] or [box.y]) for box in column}
-    column.sort(key=wish.__getitem__)
-    # With the heights above it taken off, no box may lie higher than the one before.
+    target_y = {box: fmean([other.y for other in neighbours(box)] or [box.y]) for box in column}
+    column.sort(key=target_y.__getitem__)
+    # After subtracting the heights above each box, positions must not decrease: pool any that do.
     offsets, stacks, above = [], list[tuple[float, int]](), 0
     for box in column:
         offsets.append(above + box.height // 2)
         above += box.height
-        total, count = wish[box] - offsets[-1], 1
+        total, count = target_y[box] - offsets[-1], 1
         while stacks and stacks[-1][0] / stacks[-1][1] > total / count:
             earlier_total, earlier_count = stacks.pop()
             total, count = total + earlier_total, count + earlier_count

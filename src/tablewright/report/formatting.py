@@ -1,4 +1,4 @@
-"""How the page spells states, times and amounts."""
+"""Formats states, times and amounts for the report."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ _UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
 
 
 def tone(state: str) -> Tone:
-    """The colour of a pipeline's, a run's or a table's state."""
+    """Return the colour class of a pipeline's, a run's or a table's state."""
     return next((tone for tone, states in _STATES.items() if state in states), "idle")
 
 
 def urgency(state: str) -> int:
-    """Sorts what needs attention first, and leaves the rest in its order."""
+    """Return a sort key that puts what needs attention first, and is equal for the rest."""
     return min(TONES.index(tone(state)), TONES.index("good"))
 
 
@@ -33,8 +33,8 @@ def timestamp(time: datetime | None) -> str:
     return "" if time is None else f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
-def distance(time: datetime, now: datetime) -> str:
-    """Such as "3 hours ago" or "in 2 days"."""
+def relative_time(time: datetime, now: datetime) -> str:
+    """Return text such as "3 hours ago" or "in 2 days"."""
     seconds = (time - now).total_seconds()
     for unit, length in _UNITS:
         if abs(seconds) >= (length if unit == "minute" else 2 * length):
@@ -54,5 +54,5 @@ def duration(seconds: float | None) -> str:
 
 
 def log_percent(count: int, largest: int) -> int:
-    """A bar's height on a scale where a first load does not dwarf every later change."""
+    """Return a bar's height on a log scale, so that a first load does not dwarf later changes."""
     return round(100 * math.log1p(count) / math.log1p(largest)) if largest else 0

@@ -1,4 +1,4 @@
-"""Playing the demo's weeks, and telling what they did. Every number is read from the store."""
+"""Runs the demo's ticks and prints what they did. Every number is read from the store."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ _ROW = "  {:<12}{:<37}{:<13}{}"
 
 
 def tick_after(day: date) -> datetime:
-    """The first slot of `load` that sees the file of this date."""
+    """Return the first slot of `load` that sees the file of this date."""
     return datetime.combine(day + timedelta(days=-day.weekday() % 7), _MONDAY_MORNING)
 
 
 def play(project: Project, days: Iterable[date], now: datetime) -> None:
-    """A tick for each file, a release after the first, then a correction and a tick `now`."""
+    """Run a tick for each file, with a release after the first. Then correct a cell, and tick."""
     with project.open_store() as store:
         say(_ROW.format("Tick", "Rows of admissions", "Refresh", "Quarantine"))
         runs: list[Run] = []
@@ -40,11 +40,11 @@ def play(project: Project, days: Iterable[date], now: datetime) -> None:
                 store.release(RELEASE)
             versions[tick.date()] = store.version
         say("")
-        _tell("History", _history(store, versions))
-        _tell("Contracts", _contracts(runs[0]))
-        _tell("Correction", _correction(project, store, now))
+        _print_topic("History", _describe_history(store, versions))
+        _print_topic("Contracts", _describe_contracts(runs[0]))
+        _print_topic("Correction", _make_correction(project, store, now))
     files = sorted(path.name for path in (project.settings.root / "out").glob("*.csv"))
-    _tell("Export", f"A second pipeline kept {' and '.join(files)} in out/ current.")
+    _print_topic("Export", f"A second pipeline kept {' and '.join(files)} in out/ current.")
 
 
 def _tick(project: Project, now: datetime) -> Run:
@@ -72,7 +72,7 @@ def _amounts(**counts: int) -> str:
     return ", ".join(f"{n:,} {word.replace('_', ' ')}" for word, n in counts.items() if n)
 
 
-def _history(store: Store, versions: dict[date, int]) -> str:
+def _describe_history(store: Store, versions: dict[date, int]) -> str:
     week = _value(store, "select max(date) from weekly", release=RELEASE)
     totals = {tick: _total(store, week, version=version) for tick, version in versions.items()}
     steps = [f"{n:,} on {next(ticks)}" for n, ticks in groupby(totals, key=totals.__getitem__)]
@@ -83,7 +83,7 @@ def _history(store: Store, versions: dict[date, int]) -> str:
     )
 
 
-def _contracts(first: Run) -> str:
+def _describe_contracts(first: Run) -> str:
     ensured = [each for stage in first.stages for each in stage.postconditions]
     proved = [each for each in ensured if each.how != "data"]
     example = "".join(f", such as `{each.condition}` in {each.table}," for each in proved[-2:-1])
@@ -93,8 +93,8 @@ def _contracts(first: Run) -> str:
     )
 
 
-def _correction(project: Project, store: Store, now: datetime) -> str:
-    """Correct a quarantined cell, or failing that the latest, and tick."""
+def _make_correction(project: Project, store: Store, now: datetime) -> str:
+    """Correct a quarantined cell, or else the latest one, run a tick, and describe the effect."""
     cells = store.quarantined("counts", "admissions")
     cells = cells if len(cells) else store.table("counts").read()
     [cell] = cells.sort_by([("date", "descending"), ("location", "ascending")])[:1].to_pylist()
@@ -128,13 +128,6 @@ def _value(store: Store, *query: Any, **when: Any) -> Any:
     return store.sql(*query, **when)[0][0].as_py()
 
 
-def _tell(topic: str, text: str) -> None:
-    say(
-        fill(
-            text,
-            80,
-            initial_indent=f"{topic:<12}",
-            subsequent_indent=" " * 12,
-            break_on_hyphens=False,
-        )
-    )
+def _print_topic(topic: str, text: str) -> None:
+    first, rest = f"{topic:<12}", " " * 12
+    say(fill(text, 80, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False))

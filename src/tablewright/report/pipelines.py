@@ -1,7 +1,7 @@
-"""Pipelines and their runs, without anything that their code said.
+"""The report's data on pipelines and their runs.
 
 Logs, metrics, exceptions' messages and the reasons for skips may quote data, so they stay in the
-ledger. An exception's type does not.
+ledger. Only an exception's type is shown.
 """
 
 from __future__ import annotations
@@ -15,18 +15,15 @@ from tablewright.ledger.history import History
 from tablewright.ledger.records import RunRecord
 from tablewright.pipelines.project import Project
 from tablewright.pipelines.status.overview import Scheduled
-from tablewright.pipelines.status.summary import Standing
+from tablewright.pipelines.status.summary import ProjectSummary
+from tablewright.report.formatting import urgency
 from tablewright.report.swimlanes import Swimlane, swimlane
-from tablewright.report.words import urgency
 
 
 @dataclass
 class RunView:
-    id: int
+    record: RunRecord
     state: str
-    cause: str
-    slot: datetime
-    started: datetime
     seconds: float | None
     remark: str
     swimlane: Swimlane | None
@@ -34,7 +31,7 @@ class RunView:
 
 @dataclass
 class PipelineView:
-    """`runs` are the latest, newest first."""
+    """A pipeline with its latest runs, newest first."""
 
     name: str
     file: str
@@ -45,22 +42,25 @@ class PipelineView:
 
     @property
     def usual_seconds(self) -> float | None:
-        took = [r.seconds for r in self.runs if r.state == "succeeded" and r.seconds is not None]
-        return median(took) if took else None
+        durations = [
+            r.seconds for r in self.runs if r.state == "succeeded" and r.seconds is not None
+        ]
+        return median(durations) if durations else None
 
 
-def pipeline_views(project: Project, standing: Standing, limit: int) -> list[PipelineView]:
-    """Each pipeline with its last `limit` runs, those that need attention first."""
-    schedules = {entry.pipeline: _schedule(entry) for entry in project.schedule()}
-    failing = {problem.name for problem in standing.problems if problem.kind == "pipeline"}
+def pipeline_views(project: Project, summary: ProjectSummary, limit: int) -> list[PipelineView]:
+    """Return each pipeline with its last `limit` runs, those that need attention first."""
+    schedules = {entry.pipeline: _schedule_text(entry) for entry in project.schedule()}
+    failing = {problem.name for problem in summary.problems if problem.kind == "pipeline"}
     views = []
     with project.history() as history:
-        for entry in standing.pipelines:
+        for entry in summary.pipelines:
             name = entry.pipeline
-            runs = [_run(history, record) for record in history.runs(name, limit=limit)]
+            runs = [_run_view(history, record) for record in history.runs(name, limit=limit)]
             for run in runs:
                 # The ledger says `running` until the next tick finds that the process is gone.
-                run.state = entry.state if run.id == entry.run else run.state
+                if run.record.id == entry.run:
+                    run.state = entry.state
             state = "never run" if entry.state == "not_due" else entry.state
             if name in failing and state not in ("failed", "crashed", "running"):
                 state = "failing"
@@ -70,26 +70,18 @@ def pipeline_views(project: Project, standing: Standing, limit: int) -> list[Pip
     return sorted(views, key=lambda view: urgency(view.state))
 
 
-def _run(history: History, record: RunRecord) -> RunView:
+def _run_view(history: History, record: RunRecord) -> RunView:
     details = history.details(record.id)
     remarks = list(dict.fromkeys(error.type for error in details.errors))
     if record.state == "missed":
         remarks.append(counted(record.slots or 1, "slot"))
     if record.warnings:
         remarks.append(counted(record.warnings, "warning"))
-    return RunView(
-        record.id,
-        record.state,
-        record.cause,
-        record.slot,
-        record.started,
-        None if record.state in ("missed", "blocked") else record.seconds,
-        ", ".join(remarks),
-        swimlane(details.events),
-    )
+    seconds = None if record.state in ("missed", "blocked") else record.seconds
+    return RunView(record, record.state, seconds, ", ".join(remarks), swimlane(details.events))
 
 
-def _schedule(entry: Scheduled) -> str:
+def _schedule_text(entry: Scheduled) -> str:
     if entry.cron:
         return f"cron {entry.cron}"
     if entry.every:

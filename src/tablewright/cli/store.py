@@ -1,0 +1,103 @@
+"""The commands that manage a store: `tables`, `drop`, `backup` and `copy`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from tablewright.cli.options import HERE, Json, JsonOutcome, Where
+from tablewright.cli.output import print_result, print_rows, progress
+from tablewright.declarations.names import fold
+from tablewright.declarations.wording import counted
+from tablewright.engines.location import Location
+from tablewright.errors import DefinitionError
+
+
+def tables(table: str | None = None, /, *, json: Json = False, place: Where = HERE) -> None:
+    """List the store's tables, or the columns of one.
+
+    Parameters
+    ----------
+    table
+        The table whose columns to list.
+    """
+    rows: list[dict[str, object]]
+    with place.open_existing() as store, store.database.read() as snap:
+        if table is None:
+            rows = [
+                {
+                    "table": stored.name,
+                    "kind": stored.kind,
+                    "rows": stored.head.rows,
+                    "columns": len(stored.columns),
+                    "key": list(stored.key),
+                    "version": stored.head.version,
+                }
+                for stored in sorted(snap.tables(), key=lambda stored: fold(stored.name))
+                if not stored.hidden
+            ]
+        else:
+            stored = snap.table(table)
+            rows = [
+                {"column": name, "type": type, "key": name in stored.key}
+                for name, type in stored.types.items()
+            ]
+    print_rows(rows, json=json, empty="No tables yet.")
+
+
+def drop(
+    table: str, /, *, yes: bool = False, json: JsonOutcome = False, place: Where = HERE
+) -> None:
+    """Remove a table with its history, for good. Refused if a release or a table needs it.
+
+    Parameters
+    ----------
+    table
+        The table.
+    yes
+        Go ahead. Without it, the command only counts the table's rows, and fails.
+    """
+    with place.open_existing() as store:
+        if not yes:
+            raise DefinitionError(
+                f"{table} has {counted(store.table(table).count(), 'row')}. Nothing was removed. "
+                "A drop takes the history too, and cannot be undone: add --yes to go ahead."
+            )
+        store.drop(table)
+    print_result({"table": table}, f"Dropped {table}.", json)
+
+
+def backup(path: Path, /, *, json: JsonOutcome = False, place: Where = HERE) -> None:
+    """Make a consistent copy of the store and its run ledger, while runs go on.
+
+    Parameters
+    ----------
+    path
+        A new DuckDB file. It can be opened as a store.
+    """
+    with place.open_existing() as store, progress("Backing up"):
+        written = store.backup(path)
+    print_result({"path": written}, f"Backed up to {written}.", json)
+
+
+def copy(source: str, target: str, /, *, json: JsonOutcome = False) -> None:
+    """Copy a store, with its history, releases, corrections and ledger, to either engine.
+
+    Parameters
+    ----------
+    source
+        A DuckDB file or a postgresql:// address. It is left as it is.
+    target
+        A new DuckDB file, or the address of a database without tables of Tablewright's.
+    """
+    from tablewright.api.store import open
+
+    with open(source, create=False) as store, progress("Copying"):
+        store.copy_to(target)
+    with open(target, create=False) as copied:
+        tables, version = copied.tables(), copied.version
+    shown = Location.parse(target).display
+    print_result(
+        {"target": shown, "tables": tables, "version": version},
+        f"Copied {counted(len(tables), 'table')}, up to version {version}, to {shown}.",
+        json,
+    )
