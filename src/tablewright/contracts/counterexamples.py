@@ -16,7 +16,7 @@ from sqlglot import exp
 
 from tablewright.contracts.checking import Checker
 from tablewright.contracts.expressions import columns_in, parse_expression
-from tablewright.contracts.facts import Facts, Query, column_sql, not_null
+from tablewright.contracts.facts import Facts, Query, not_null
 from tablewright.contracts.prover import Prover
 from tablewright.contracts.subject import Subject
 from tablewright.declarations.conditions import (
@@ -33,7 +33,7 @@ from tablewright.declarations.types import FLOATS, decimal_digits
 from tablewright.engines.dialect import DUCKDB, quote
 from tablewright.engines.scratch import scratch
 from tablewright.errors import Error
-from tablewright.sql.parse import parse
+from tablewright.sql.parse import column_sql, duckdb_sql, parse
 
 Cells = tuple[object, ...]
 Tables = dict[str, list[Cells]]
@@ -149,7 +149,7 @@ class _Search:
         pools = [self._pool(type_name) for type_name in table.columns.values()]
         rows = [tuple(map(self._random.choice, pools)) for _ in range(8 * size)]
         tests = [
-            parse_expression(c.sql).sql("duckdb")
+            duckdb_sql(parse_expression(c.sql))
             for c in table.conditions
             if isinstance(c, Predicate)
         ]

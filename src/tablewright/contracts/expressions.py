@@ -21,12 +21,15 @@ from tablewright.declarations.conditions import (
 )
 from tablewright.declarations.names import fold, suggestion
 from tablewright.declarations.types import decimal_digits
-from tablewright.engines.dialect import DUCKDB, Dialect, quote
+from tablewright.engines.dialect import DUCKDB, Dialect
 from tablewright.engines.registry import DIALECTS
 from tablewright.engines.scratch import scratch
 from tablewright.errors import DefinitionError, Error, LimitError
-from tablewright.sql.analysis import aggregate_calls, is_chance, is_repeatable
-from tablewright.sql.parse import parse, render
+from tablewright.sql.analysis import aggregate_calls
+from tablewright.sql.functions import is_repeatable, is_volatile
+from tablewright.sql.parse import duckdb_sql, parse
+from tablewright.sql.translate import render
+from tablewright.sql.types import expression_type
 
 Lookup = Callable[[str], Facts | None]
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between, exp.In)
@@ -136,8 +139,7 @@ def translated(tree: exp.Expr, columns: Mapping[str, str], dialect: Dialect | st
 def type_of(tree: exp.Expr, columns: Mapping[str, str]) -> str:
     """The type that DuckDB gives an expression over these columns."""
     used = {_column(column.name, columns) for column in tree.find_all(exp.Column)}
-    nulls = ", ".join(f"cast(null as {columns[name]}) as {quote(name)}" for name in used)
-    return scratch().describe(f"select {tree.sql('duckdb')} as v from (select {nulls or 1})")["v"]
+    return expression_type(duckdb_sql(tree), tuple((name, columns[name]) for name in used))
 
 
 @contextmanager
@@ -165,11 +167,11 @@ def _typed(sql: str, items: tuple[tuple[str, str], ...], aggregates: bool, diale
         if isinstance(node, exp.Columns | exp.Placeholder | exp.Parameter | exp.Explode) or (
             isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count)
         ):
-            raise DefinitionError(f"{node.sql('duckdb')} cannot be used in a condition.")
+            raise DefinitionError(f"{duckdb_sql(node)} cannot be used in a condition.")
         if isinstance(node, exp.Column) and node.table:
             raise DefinitionError(f"write {node.name!r} without a table's name before it.")
-        if is_chance(node):
-            raise DefinitionError(f"{node.sql('duckdb')} differs from one call to the next.")
+        if is_volatile(node):
+            raise DefinitionError(f"{duckdb_sql(node)} differs from one call to the next.")
     if aggregates and not aggregate_calls(tree):
         raise DefinitionError("it needs an aggregate, such as count(*) or sum(cases).")
     if not aggregates and aggregate_calls(tree):
@@ -185,13 +187,13 @@ def _check_constants(tree: exp.Expr, columns: Mapping[str, str]) -> None:
     for text in (node for node in tree.find_all(exp.Literal) if node.is_string):
         user, kind = text.parent, "text"
         if type(user) is exp.Cast:
-            kind = user.to.sql("duckdb")
+            kind = duckdb_sql(user.to)
         elif isinstance(user, _COMPARISONS) and isinstance(user.this, exp.Column):
             kind = columns[_column(user.this.name, columns)]
         if kind != "text" and scratch().value(
             f"select try_cast($1 as {kind}) is null", [text.name]
         ):
-            raise DefinitionError(f"{text.sql('duckdb')} is not a valid {kind.lower()}.")
+            raise DefinitionError(f"{duckdb_sql(text)} is not a valid {kind.lower()}.")
 
 
 def _bind_reference(condition: References, table: Facts, parent: Facts) -> References:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from sqlglot import exp
-
 from tablewright.declarations.conditions import Condition, Predicate, Unique
+from tablewright.sql.parse import column_sql
 
 
 @dataclass(frozen=True)
@@ -36,12 +35,6 @@ class Query:
     columns: Mapping[str, str]
 
 
-def column_sql(name: str) -> str:
-    """A column as a user would write it in a condition: quoted only where it must be."""
-    plain = name.isascii() and name.isidentifier() and name.upper() not in _keywords()
-    return name if plain else exp.to_identifier(name, quoted=True).sql("duckdb")
-
-
 def not_null(column: str) -> Predicate:
     return Predicate(f"{column_sql(column)} is not null")
 
@@ -49,10 +42,3 @@ def not_null(column: str) -> Predicate:
 def key_conditions(key: Sequence[str] | None) -> tuple[Condition, ...]:
     """What a table's key guarantees."""
     return (Unique(tuple(key)), *map(not_null, key)) if key else ()
-
-
-def _keywords() -> set[str]:
-    from sqlglot.dialects.duckdb import DuckDB
-
-    reserved = {word.upper() for word in DuckDB.generator_class.RESERVED_KEYWORDS}
-    return reserved | set(DuckDB.tokenizer_class.KEYWORDS)

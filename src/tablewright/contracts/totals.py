@@ -18,7 +18,10 @@ from tablewright.declarations.types import decimal_digits
 from tablewright.engines.base import Session
 from tablewright.engines.dialect import Dialect
 from tablewright.engines.scratch import scratch
-from tablewright.sql.analysis import aggregate_calls, is_repeatable
+from tablewright.sql.analysis import aggregate_calls
+from tablewright.sql.functions import is_repeatable
+from tablewright.sql.parse import duckdb_sql
+from tablewright.sql.types import type_node
 
 _EXACT = decimal.Context(prec=100)
 _FLOAT_TOLERANCE = 1e-9
@@ -80,7 +83,7 @@ def _of_magnitudes(node: exp.Expr) -> exp.Expr:
 
 def _scanned(session: Session, subject: Subject, tree: exp.Expr) -> Any:
     columns = subject.facts.columns
-    rows = subject.rows(columns_in(tree.sql("duckdb"), columns))
+    rows = subject.rows(columns_in(duckdb_sql(tree), columns))
     return session.value(f"select {translated(tree, columns, session.dialect)} from {rows} t")
 
 
@@ -119,7 +122,7 @@ def _additive_parts(
     tree, columns, parts = parse_expression(sql), dict(items), []
     if not is_repeatable(tree):
         return None
-    for call in aggregate_calls(tree):
+    for call in aggregate_calls(tree, bfs=True):
         function = call.this if isinstance(call, exp.Filter) else call
         argument = function.this or exp.Star()
         if not isinstance(function, exp.Sum | exp.Count) or isinstance(
@@ -141,8 +144,9 @@ def _additive_parts(
 @lru_cache(maxsize=256)
 def _evaluated(sql: str, state: tuple[tuple[Any, ...], ...], types: tuple[str, ...]) -> Any:
     select = exp.select(parse_expression(sql).copy())
-    for call, (total, count), type_name in zip(aggregate_calls(select), state, types, strict=True):
+    calls = aggregate_calls(select, bfs=True)
+    for call, (total, count), type_name in zip(calls, state, types, strict=True):
         is_null = not count and not call.find(exp.Count)
         value = exp.null() if is_null else exp.Literal.string(total)
-        call.replace(exp.cast(value, type_name, dialect="duckdb"))
-    return scratch().value(select.sql("duckdb"))
+        call.replace(exp.cast(value, type_node(type_name)))
+    return scratch().value(duckdb_sql(select))

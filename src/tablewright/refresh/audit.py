@@ -11,12 +11,14 @@ from tablewright.refresh.operators.evaluation import Evaluation
 from tablewright.refresh.operators.operator import listed
 from tablewright.refresh.operators.window import Window
 from tablewright.refresh.plan import QueryPlan
+from tablewright.sql.recursion import deep_recursion
 from tablewright.storage.diff import net_rows
 from tablewright.storage.reads import rows_sql
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 
 
+@deep_recursion()
 def differences(
     snap: Snapshot, table: StoredTable, plan: QueryPlan, feeds: Mapping[str, Feed], now: dt.datetime
 ) -> int:

@@ -15,6 +15,7 @@ from tablewright.refresh.feeds import Feed
 from tablewright.refresh.operators.evaluation import Evaluation
 from tablewright.refresh.operators.operator import Operator, listed
 from tablewright.refresh.plan import QueryPlan
+from tablewright.sql.recursion import deep_recursion
 from tablewright.storage.database import Database
 from tablewright.storage.snapshot import Snapshot
 
@@ -25,6 +26,7 @@ class Explanation(str):
     __repr__ = str.__str__
 
 
+@deep_recursion()
 def explain(db: Database, node: Any, known: Iterable[Derived] = ()) -> str:
     """Each operator's strategy, why the table would be recomputed, and the SQL. Writes nothing."""
     with db.read() as snap:

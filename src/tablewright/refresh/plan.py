@@ -17,6 +17,7 @@ from tablewright.refresh.operators.scan import Constant, Scan
 from tablewright.refresh.operators.select import Select
 from tablewright.refresh.operators.union import Union
 from tablewright.refresh.operators.window import Window
+from tablewright.sql.recursion import deep_recursion
 
 if TYPE_CHECKING:
     import datetime as dt
@@ -98,6 +99,7 @@ class QueryPlan:
             top = top.inputs[0]
         return top if isinstance(top, Aggregate) else None
 
+    @deep_recursion()
     def time_bucket(self, source: str, column: str) -> str | None:
         """The key of the top aggregate that is a time computed from this column alone."""
         top = self.top_aggregate
@@ -110,6 +112,7 @@ class QueryPlan:
     def states(self, table: StoredTable) -> dict[Operator, str]:
         return {op: table.state(f"{STATE_PREFIX}{n}") for n, op in enumerate(self.stateful)}
 
+    @deep_recursion()
     def recomputed(self, run: Evaluation) -> str:
         """A query for the result from scratch, which leaves the stored state as it is."""
         for operator in self.stateful:

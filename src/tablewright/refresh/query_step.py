@@ -18,6 +18,7 @@ from tablewright.refresh.output import write_changes
 from tablewright.refresh.plan import STATE_PREFIX, QueryPlan
 from tablewright.refresh.report import StageRefresh
 from tablewright.refresh.step import Step, Turn
+from tablewright.sql.recursion import deep_recursion
 from tablewright.storage import schema, writes
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.writes import Write
@@ -39,6 +40,7 @@ class QueryStep(Step):
     def columns_used(self, table: StoredTable) -> list[str]:
         return self.plan.used.get(table.name, [])
 
+    @deep_recursion()
     def run(self, feeds: Mapping[str, Feed] | None = None) -> None:
         plan, tx = self.plan, self.tx
         self.begin(feeds)

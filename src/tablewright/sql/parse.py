@@ -1,28 +1,26 @@
-"""Users' SQL: parsed once, and written for either engine with DuckDB's meaning."""
+"""Parses SQL text into a sqlglot tree, and writes a tree back as DuckDB SQL."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import sqlglot
-from sqlglot import exp
-from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
+from sqlglot import TokenType, exp
+from sqlglot.errors import ErrorLevel, ParseError, SqlglotError, TokenError
 
 from tablewright.declarations.limits import MAX_SQL_DEPTH, MAX_SQL_LENGTH
-from tablewright.engines.dialect import Dialect
+from tablewright.engines.dialect import DUCKDB, quote
 from tablewright.errors import DefinitionError, LimitError
-from tablewright.sql.reader import TablewrightDuckDB
-from tablewright.sql.types import Types
+from tablewright.sql.reader import KEYWORDS, TablewrightDuckDB
+from tablewright.sql.recursion import deep_recursion
 
-# The parser takes about 25 frames for each level of nesting.
-sys.setrecursionlimit(max(sys.getrecursionlimit(), 50 * MAX_SQL_DEPTH))
+_WRITES = (exp.DML, exp.DDL, exp.Command, exp.Into, exp.Lock)
 _TOO_DEEP = "The SQL is nested too deeply. Split it into CTEs, or into several tables."
 
 
 def parse(sql: str, dialect: str = "duckdb") -> exp.Expr:
-    """The tree of one query or expression, in DuckDB's terms whatever `dialect` it is in."""
+    """Parse one query or expression. SQL in another `dialect` is converted to DuckDB's."""
     if len(sql) > MAX_SQL_LENGTH:
         raise LimitError(f"SQL may have at most {MAX_SQL_LENGTH:,} characters.")
     if "\0" in sql:
@@ -31,7 +29,7 @@ def parse(sql: str, dialect: str = "duckdb") -> exp.Expr:
         reader = sqlglot.Dialect.get_or_raise(TablewrightDuckDB if dialect == "duckdb" else dialect)
     except ValueError as error:
         raise DefinitionError(str(error)) from None
-    with _as_definition_errors():
+    with definition_errors():
         trees = [t for t in reader.parse(sql) if t and not isinstance(t, exp.Semicolon)]
         if len(trees) != 1:
             raise DefinitionError(f"Expected one SQL statement, but found {len(trees)}.")
@@ -40,50 +38,90 @@ def parse(sql: str, dialect: str = "duckdb") -> exp.Expr:
             return parse(duckdb_sql(_with_integer_division(tree)))
     _check_depth(tree)
     for node in list(tree.find_all(exp.Not)):
-        # `a is not null` is kept as NOT (a is null), which binds more loosely than it was written.
+        # `a is not null` is parsed as NOT (a is null), which binds more loosely than the original.
         operand = isinstance(node.parent, exp.Binary | exp.In | exp.Between)
         if operand and not isinstance(node.parent, exp.Connector):
             node.replace(exp.Paren(this=node.copy()))
     return tree
 
 
-def render(
-    tree: exp.Expr,
-    dialect: Dialect,
-    *,
-    columns: Mapping[str, str] | None = None,
-    tables: Mapping[str, Mapping[str, str]] | None = None,
-) -> str:
-    """SQL for an engine. What PostgreSQL cannot do the way DuckDB does is refused by name.
+def parse_query(sql: str, dialect: str) -> exp.Expr:
+    """Parse a derived table's query. Raise unless it is a SELECT over the store's tables."""
+    tree = parse(sql, dialect)
+    if isinstance(tree, exp.Pivot):
+        tree = exp.select("*").from_(exp.Subquery(this=tree))
+    if not isinstance(tree, exp.Query) or tree.find(*_WRITES):
+        raise DefinitionError("The SQL must be one SELECT query.")
+    for pivot in tree.find_all(exp.Pivot):
+        columns = [] if pivot.args.get("unpivot") or not pivot.this else pivot.expressions
+        if not all(isinstance(column, exp.In) and column.expressions for column in columns):
+            raise DefinitionError("A table's columns are fixed, so list the values: ON x IN (...).")
+    if tree.find(exp.Placeholder, exp.Parameter):
+        raise DefinitionError("The query cannot have parameters. Write the value, or join to it.")
+    for table in tree.find_all(exp.Table):
+        if not isinstance(table.this, exp.Identifier | exp.GenerateSeries):
+            raise DefinitionError(
+                f"The query reads {duckdb_sql(table.this)[:80]}, whose changes cannot be followed. "
+                "Load it into a table."
+            )
+    return tree
 
-    The translation depends on types. `columns` gives those of an expression's columns, by `name`
-    or `alias.name`; `tables` gives a query's, by table name as the query writes it.
-    """
-    if not dialect.needs_translation:
-        return duckdb_sql(tree)
-    from tablewright.sql.postgres.queries import (
-        prepared,
-        prepared_condition,
-        with_aggregates,
-    )
-    from tablewright.sql.postgres.writer import PostgresWriter
 
-    with _as_definition_errors():
-        tree = with_aggregates(tree)
-        if tables is not None:
-            tree = prepared_condition(tree, columns, tables) if columns else prepared(tree, tables)
-        return PostgresWriter(Types(columns or {}, tables or {})).write(tree)
+def duckdb_text(sql: str, dialect: str) -> str:
+    """Return a query's text in DuckDB's dialect, unchanged if it is in that dialect already."""
+    return sql if dialect == "duckdb" else duckdb_sql(parse_query(sql, dialect))
+
+
+def bind_parameters(sql: str, params: object) -> str:
+    """Replace ?, $1 and $name with literals, so that they are typed like any other literal."""
+    if params is None:
+        return sql
+    if isinstance(params, str | bytes) or not isinstance(params, Sequence | Mapping):
+        raise DefinitionError("Parameters are a list, for ? and $1, or a dict, for $name.")
+    values = params if isinstance(params, Mapping) else {str(n): v for n, v in enumerate(params, 1)}
+    try:
+        tokens = sqlglot.tokenize(sql, "duckdb")
+    except TokenError:
+        raise DefinitionError(
+            "The SQL cannot be read: a quote or a comment is not closed."
+        ) from None
+    pieces, used, position, anonymous = [], set(), 0, 0
+    for token, following in zip(tokens, [*tokens[1:], None], strict=True):
+        if token.token_type in (TokenType.PLACEHOLDER, TokenType.QDCOLON):
+            anonymous += 1
+            name, end = str(anonymous), token.start + 1
+        elif token.token_type is TokenType.PARAMETER and token.text == "$" and following:
+            name, end = following.text, following.end + 1
+        else:
+            continue
+        if name not in values:
+            raise DefinitionError(f"No value was given for parameter {name}.")
+        used.add(name)
+        pieces += [sql[position : token.start], f" {DUCKDB.literal(values[name])} "]
+        position = end
+    if unused := set(values) - used:
+        raise DefinitionError(f"The SQL has no place for parameter {min(unused)}.")
+    return "".join([*pieces, sql[position:]])
+
+
+def column_sql(name: str) -> str:
+    """Return a column's name as a user would write it: quoted only where it must be."""
+    plain = name.isascii() and name.isidentifier() and name.upper() not in KEYWORDS
+    return name if plain else quote(name)
 
 
 def duckdb_sql(tree: exp.Expr) -> str:
-    with _as_definition_errors():
+    """Return a tree as DuckDB SQL, without comments."""
+    with definition_errors():
         return tree.sql("duckdb", comments=False, unsupported_level=ErrorLevel.RAISE)
 
 
 @contextmanager
-def _as_definition_errors() -> Iterator[None]:
+def definition_errors() -> Iterator[None]:
+    """Allow deep recursion, and turn sqlglot's errors into DefinitionError or LimitError."""
     try:
-        yield
+        with deep_recursion():
+            yield
     except RecursionError:
         raise LimitError(_TOO_DEEP) from None
     except SqlglotError as error:
@@ -98,7 +136,7 @@ def _as_definition_errors() -> Iterator[None]:
 
 
 def _with_integer_division(tree: exp.Expr) -> exp.Expr:
-    """Where `7 / 2` is 3, it is DuckDB's `//`, which divides other numbers as usual."""
+    """Replace a division in which `7 / 2` is 3 with `//`, which divides non-integers as usual."""
     for node in reversed([node for node in tree.find_all(exp.Div) if node.args.get("typed")]):
         divisor = node.expression
         if node.args.get("safe"):
@@ -110,7 +148,7 @@ def _with_integer_division(tree: exp.Expr) -> exp.Expr:
 
 
 def _balanced(tree: exp.Expr) -> exp.Expr:
-    """Long chains of AND or OR as shallow trees, since their length is not nesting."""
+    """Rebalance long chains of AND or OR, so that their length does not count as nesting."""
     for chain in [node for node in tree.find_all(exp.Connector) if not node.same_parent][::-1]:
         terms = list(chain.flatten(unnest=False))
         if len(terms) > 16:

@@ -1,8 +1,8 @@
-"""A reader of DuckDB's SQL that leaves most functions exactly as they are written.
+"""The sqlglot dialect that parses DuckDB's SQL, leaving most functions as they are written.
 
-sqlglot maps functions onto forms shared between dialects, and some come back with another
-meaning: `jaro_winkler_similarity` comes back ignoring case. So it only gets to interpret those
-that Tablewright has rules for.
+sqlglot maps functions onto nodes shared between dialects, and some are written back with another
+meaning: `jaro_winkler_similarity` becomes case-insensitive. So only the functions that Tablewright
+has rules for get their own node types. All others are parsed as `exp.Anonymous`.
 """
 
 from collections.abc import Callable
@@ -31,10 +31,14 @@ _INTERPRETED = """
 _WITH_A_UNIT = ("DATE_TRUNC", "DATETRUNC", "DATE_DIFF", "DATEDIFF")
 _OWN_SYNTAX = ("CAST", "TRY_CAST", "EXTRACT", "POSITION", "OVERLAY")
 _KNOWN: dict[str, Any] = DuckDB.parser_class.FUNCTIONS
+KEYWORDS = {
+    *map(str.upper, DuckDB.generator_class.RESERVED_KEYWORDS),
+    *DuckDB.tokenizer_class.KEYWORDS,
+}
 
 
 def _if_unit_is_literal(name: str) -> Callable[[list[exp.Expr]], exp.Expr]:
-    """A unit that comes from a column would be mistaken for a keyword."""
+    """Interpret a call only if its unit is a literal: sqlglot mistakes a column for a keyword."""
 
     def build(args: list[exp.Expr]) -> exp.Expr:
         literal = args and args[0].is_string

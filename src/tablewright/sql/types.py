@@ -1,4 +1,4 @@
-"""The types of expressions, as DuckDB binds them. The parser's own guesses are often wrong."""
+"""Asks DuckDB for the types of expressions and queries. sqlglot's inference is often wrong."""
 
 from __future__ import annotations
 
@@ -9,17 +9,19 @@ from typing import Any
 from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
-from tablewright.declarations.names import fold
+from tablewright.declarations.names import fold, name_list
 from tablewright.declarations.types import canonical_type
+from tablewright.engines.dialect import quote
 from tablewright.engines.scratch import scratch
 from tablewright.errors import DefinitionError, QueryError
+from tablewright.sql.tables import source_tables, written_name
 
 NULL = "null"
 _OPAQUE = (exp.Column, exp.Subquery, exp.Window, exp.Filter, exp.WithinGroup, exp.AggFunc)
 
 
 class Types:
-    """Answers for the nodes of one tree, given the types of the columns and tables it reads."""
+    """Types the nodes of one tree, given the types of the columns and tables that it reads."""
 
     def __init__(
         self, columns: Mapping[str, str], tables: Mapping[str, Mapping[str, str]] | None = None
@@ -29,7 +31,7 @@ class Types:
         self._scopes: dict[int, Scope] = {}
 
     def of(self, node: exp.Expr) -> str:
-        """The canonical type; `null` for a bare NULL; DuckDB's spelling where no table holds it."""
+        """Return the canonical type, `NULL` for a bare NULL, or else DuckDB's name for the type."""
         if isinstance(node, exp.Paren | exp.Alias | exp.Ordered | exp.Subquery | exp.Any | exp.All):
             return self.of(node.this)
         if isinstance(node, exp.Query):
@@ -44,20 +46,20 @@ class Types:
         while isinstance(node, exp.Window | exp.Filter | exp.IgnoreNulls | exp.RespectNulls):
             node = node.this
         operands: list[exp.Expr] = []
-        sql = self._skeleton(node, operands).sql("duckdb", copy=False)
-        return _bound(sql + (" over ()" if window else ""), tuple(map(self.of, operands)))
+        sql = self._with_placeholders(node, operands).sql("duckdb", copy=False)
+        return _result_type(sql + (" over ()" if window else ""), tuple(map(self.of, operands)))
 
     def common(self, *types: str) -> str:
-        """The type to which DuckDB brings values that share a column."""
+        """Return the type to which DuckDB converts values that share a column."""
         names = ", ".join(f"a{index}" for index in range(len(types)))
-        return types[0] if len(set(types)) == 1 else _bound(f"coalesce({names})", types)
+        return types[0] if len(set(types)) == 1 else _result_type(f"coalesce({names})", types)
 
-    def _skeleton(self, node: exp.Expr, operands: list[exp.Expr]) -> exp.Expr:
-        """A copy in which whatever needs a table has become a typed column."""
+    def _with_placeholders(self, node: exp.Expr, operands: list[exp.Expr]) -> exp.Expr:
+        """Return a copy with a0, a1, ... for the parts that need a table, added to `operands`."""
 
-        def stand_in(child: object) -> object:
+        def placeholder(child: object) -> object:
             if isinstance(child, list):
-                return [stand_in(item) for item in child]
+                return [placeholder(item) for item in child]
             if not isinstance(child, exp.Expr):
                 return child
             opaque = isinstance(child, _OPAQUE) and not isinstance(node, exp.WithinGroup)
@@ -65,11 +67,11 @@ class Types:
                 if child not in operands:
                     operands.append(child)
                 return exp.column(f"a{operands.index(child)}")
-            return self._skeleton(child, operands)
+            return self._with_placeholders(child, operands)
 
         if isinstance(node, exp.Lambda) and node.find(exp.Predicate):
             raise DefinitionError("The type of a lambda with a condition is not known.")
-        return type(node)(**{key: stand_in(value) for key, value in node.args.items()})
+        return type(node)(**{key: placeholder(value) for key, value in node.args.items()})
 
     def _output(self, query: exp.Expr, position: int) -> str:
         query = query.unnest()
@@ -104,7 +106,7 @@ class Types:
             return self._output(query, query.named_selects.index(column.name))
         scope = self._scopes.get(id(query))
         if scope and not column.table:
-            # The resolver leaves the arguments of a table function as they are written.
+            # Qualifying skips the arguments of a table function.
             kinds = (self._in_source(source, column) for source in scope.sources.values())
             return next(filter(None, kinds), None)
         while scope and column.table not in scope.sources:
@@ -116,8 +118,7 @@ class Types:
             if isinstance(source.this, exp.GenerateSeries):
                 is_own = column.name in source.alias_column_names
                 return self.of(source.this).removesuffix("[]") if is_own else None
-            written = ".".join(part.name for part in source.parts)
-            table = self._tables.get(fold(written), {})
+            table = self._tables.get(fold(written_name(source)), {})
             table = dict(zip(source.alias_column_names, table.values(), strict=False)) | table
             return table.get(fold(column.name))
         body: Any = source.expression
@@ -128,14 +129,65 @@ class Types:
         return self._output(source.expression, names.index(column.name))
 
 
-@lru_cache(maxsize=4096)
-def _bound(expression: str, operands: tuple[str, ...]) -> str:
-    columns = "".join(
-        f", {'null' if kind == NULL else f'cast(null as {kind})'} as a{index}"
-        for index, kind in enumerate(operands)
-    )
+def query_columns(
+    sql: str, tree: exp.Expr, tables: Mapping[str, Mapping[str, str]]
+) -> dict[str, str]:
+    """Return a query's column names and types. `tables` is keyed by folded `written_name`."""
+    session = scratch()
+    session.begin(write=True)
     try:
-        described = scratch().fetch(f"describe select {expression} from (select 1{columns})")
+        for table in source_tables(tree):
+            columns = tables[fold(written_name(table))]
+            name = ".".join(quote(part.name) for part in table.parts)
+            if table.db:
+                session.execute(f"create schema if not exists {quote(table.db)}")
+            listed = ", ".join(f"{quote(column)} {kind}" for column, kind in columns.items())
+            session.execute(f"create table if not exists {name} ({listed})")
+        described = session.fetch(f"describe {sql}")
+    except QueryError as error:
+        raise DefinitionError(str(error)) from None
+    finally:
+        session.finish(commit=False)
+    name_list([name for name, *_ in described], "the result; give one of them an alias")
+    return {name: _column_type(name, spelled) for name, spelled, *_ in described}
+
+
+def _column_type(name: str, spelled: str) -> str:
+    try:
+        return canonical_type(spelled.replace('"NULL"', "integer").replace("FLOAT", "real"))
+    except DefinitionError:
+        raise DefinitionError(
+            f"Column {name!r} has the type {spelled}, which a table cannot hold. "
+            "Cast it to a plain type."
+        ) from None
+
+
+@lru_cache(maxsize=4096)
+def expression_type(sql: str, columns: tuple[tuple[str, str], ...] = ()) -> str:
+    """Return the type of an expression over (name, type) pairs. Raise if no table can hold it."""
+    return scratch().describe(f"select {sql} as v from ({empty_relation(dict(columns))})")["v"]
+
+
+def empty_relation(columns: Mapping[str, str]) -> str:
+    """Return a DuckDB query with these columns and no rows."""
+    nulls = (f"{typed_null(kind)} as {quote(name)}" for name, kind in columns.items())
+    return f"select {', '.join(nulls) or 1} where false"
+
+
+def typed_null(kind: str) -> str:
+    return "null" if kind == NULL else f"cast(null as {kind})"
+
+
+def type_node(kind: str) -> exp.DataType:
+    return exp.DataType.build(kind, dialect="duckdb")
+
+
+@lru_cache(maxsize=4096)
+def _result_type(expression: str, operands: tuple[str, ...]) -> str:
+    """Return the type, as `Types.of` names it, of an expression over the columns a0, a1, ..."""
+    columns = empty_relation({f"a{index}": kind for index, kind in enumerate(operands)})
+    try:
+        described = scratch().fetch(f"describe select {expression} from ({columns})")
     except QueryError as error:
         raise DefinitionError(str(error)) from None
     spelled: str = described[0][1]

@@ -24,17 +24,19 @@ from tablewright.declarations.conditions import (
     Unique,
 )
 from tablewright.declarations.names import fold
+from tablewright.errors import LimitError
 from tablewright.sql.analysis import bare
+from tablewright.sql.recursion import deep_recursion
 
 _z3 = threading.Lock()  # Its context is not safe to share between threads.
 
 
 def proves(query: Query, claim: Condition, portable: bool) -> bool:
     """Whether `claim` holds of the query's rows on all inputs of which the facts hold."""
-    with _z3:
+    with _z3, deep_recursion():
         try:
             return _Claim(query, portable).holds(claim)
-        except (Unmodelled, RecursionError):
+        except (Unmodelled, RecursionError, LimitError):
             return False
 
 

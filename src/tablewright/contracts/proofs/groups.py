@@ -29,7 +29,8 @@ from tablewright.contracts.proofs.terms import (
     scale_of,
 )
 from tablewright.declarations.types import FLOATS
-from tablewright.sql.analysis import is_repeatable
+from tablewright.sql.functions import is_repeatable
+from tablewright.sql.parse import duckdb_sql
 
 _MOST_ROWS = 2**46
 _MOST_COMPARED_TOTALS = 4
@@ -123,7 +124,7 @@ class Group:
             return argument.type
         probe = function.copy()
         probe.set("this", exp.column("a0"))
-        return probes.type_of(probe.sql("duckdb"), [argument])
+        return probes.type_of(duckdb_sql(probe), [argument])
 
     def _distinct_count(self, terms: _Terms) -> Value:
         count = self.model.unknown("bigint", FALSE)

@@ -13,7 +13,8 @@ from tablewright.contracts.proofs.rows import Relations, Scope
 from tablewright.contracts.proofs.terms import Unmodelled, has_twins, is_exact, same
 from tablewright.declarations.conditions import Unique
 from tablewright.declarations.names import fold
-from tablewright.sql.analysis import aggregate_calls, bare, conjuncts, is_repeatable
+from tablewright.sql.analysis import aggregate_calls, bare, conjuncts
+from tablewright.sql.functions import is_repeatable
 
 
 def is_unique(relations: Relations, node: exp.Expr, known: Set[int]) -> bool:
@@ -167,7 +168,7 @@ class Agreement:
             if exp.Coalesce(this=a.copy(), expressions=[b.copy()]) in self._agreed
             if self._type(a) == self._type(b)
         ]
-        if not pairs or len(pairs) != len(list(conjuncts(on))):
+        if not pairs or len(pairs) != len(conjuncts(on)):
             return False
         for name, item in self._sources.items():
             positions = self._columns(name, [column for pair in pairs for column in pair])

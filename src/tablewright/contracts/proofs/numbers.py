@@ -13,7 +13,6 @@ import z3
 from tablewright.contracts.proofs.terms import (
     INFINITY,
     NAN,
-    NULL_TYPE,
     TRUE,
     ZERO,
     Model,
@@ -28,6 +27,7 @@ from tablewright.contracts.proofs.terms import (
     scale_of,
 )
 from tablewright.declarations.types import INTEGER_DIGITS, decimal_digits
+from tablewright.sql.types import NULL
 
 # Whole numbers up to here stay exact in a float of either width, also when scaled for rounding.
 SMALL = 2**20
@@ -60,7 +60,7 @@ def convert(model: Model, value: Value, target: str, purpose: str = "implicit") 
     source = value.type
     if source == target:
         return value
-    if source == NULL_TYPE:
+    if source == NULL:
         return null_of(target)
     if (
         (source, target) in (("real", "double"), ("date", "timestamp"))

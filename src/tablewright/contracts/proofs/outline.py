@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
-from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
-from sqlglot.optimizer.qualify import qualify
-from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from tablewright.contracts.facts import Facts, Query
 from tablewright.contracts.proofs.terms import Unmodelled
 from tablewright.declarations.names import fold, table_name
-from tablewright.sql.analysis import aggregate_calls, bare, function_kind, own_nodes
+from tablewright.errors import DefinitionError
+from tablewright.sql.analysis import aggregate_calls, bare, group_by_all_keys, own_nodes
+from tablewright.sql.functions import function_kind
 from tablewright.sql.parse import parse
+from tablewright.sql.qualify import (
+    has_lateral_subquery,
+    normalized,
+    normalized_name,
+    qualify_columns,
+)
+from tablewright.sql.tables import cte_of, redirect, written_name
 
 _ORDERING = "with_ order limit offset"
 _UNDERSTOOD: dict[type[exp.Expr], str] = {
@@ -34,15 +37,14 @@ class Outline:
 
     def __init__(self, query: Query) -> None:
         self._inputs = {f"input {n}": facts for n, facts in enumerate(query.inputs)}
-        self._sources: dict[int, exp.Expr] = {}
         try:
             self.root = self._resolve(query.sql)
-        except SqlglotError as error:
+        except DefinitionError as error:
             raise Unmodelled(str(error)) from None
         for node in self.root.walk():
             self._vet(node)
-        mine = [_spelling(name) for name in self.names(self.root)]
-        theirs = [_spelling(name) for name in query.columns]
+        mine = [normalized_name(name) for name in self.names(self.root)]
+        theirs = [normalized_name(name) for name in query.columns]
         if len(mine) != len(theirs) or any(
             name != other and name in theirs and other in mine
             for name, other in zip(mine, theirs, strict=True)
@@ -51,8 +53,10 @@ class Outline:
 
     def relation(self, node: exp.Expr) -> Facts | exp.Select | exp.SetOperation:
         """What a query, or an item of FROM, stands for."""
-        while isinstance(node, exp.Subquery) or id(node) in self._sources:
-            node = self._sources.get(id(node), node.this)
+        if isinstance(node, exp.Subquery):
+            return self.relation(node.this)
+        if isinstance(node, exp.Table) and (cte := cte_of(node)):
+            return self.relation(cte.this)
         if isinstance(node, exp.Select | exp.SetOperation):
             return node
         if isinstance(node, exp.Table) and node.name in self._inputs:
@@ -62,41 +66,30 @@ class Outline:
     def names(self, node: exp.Expr) -> list[str]:
         relation = self.relation(node)
         if isinstance(relation, Facts):
-            return [_spelling(name) for name in relation.columns]
+            return [normalized_name(name) for name in relation.columns]
         if isinstance(relation, exp.SetOperation):
             return self.names(relation.this)
         return [projection.alias_or_name for projection in relation.expressions]
 
     def _resolve(self, sql: str) -> exp.Expr:
-        tree = normalize_identifiers(parse(sql), dialect="duckdb")
+        tree = normalized(parse(sql))
+        if any(clause.recursive for clause in tree.find_all(exp.With)):
+            raise Unmodelled("recursion")
         private = {fold(facts.name): name for name, facts in self._inputs.items()}
-        for table, source in list(_tables(tree)):
-            if not isinstance(source, Scope):
-                if not isinstance(table.this, exp.Identifier) or table.alias_column_names:
-                    raise Unmodelled("a table function, or a table with renamed columns")
-                written = table_name(".".join(part.name for part in table.parts))
-                table.set("alias", exp.TableAlias(this=exp.to_identifier(table.alias_or_name)))
-                table.set("this", exp.to_identifier(private.get(fold(written), ""), quoted=True))
-                table.set("db", None)
-        for column in tree.find_all(exp.Column):
-            column.set("db", None)
+        for table in [table for table in tree.find_all(exp.Table) if not cte_of(table)]:
+            if not isinstance(table.this, exp.Identifier) or table.alias_column_names:
+                raise Unmodelled("a table function, or a table with renamed columns")
+            table.set("alias", exp.TableAlias(this=exp.to_identifier(table.alias_or_name)))
+            redirect(table, private.get(fold(table_name(written_name(table))), ""), quoted=True)
         for select in tree.find_all(exp.Select):
             _vet_having(select)
-        schema: dict[str, object] = {
-            name: dict.fromkeys(map(_spelling, facts.columns), "unknown")
-            for name, facts in self._inputs.items()
-        }
         for coalesce in tree.find_all(exp.Coalesce):
             coalesce.meta["written"] = True
-        tree = qualify(tree, schema=schema, dialect="duckdb", quote_identifiers=False)
+        tables = {name: map(normalized_name, f.columns) for name, f in self._inputs.items()}
+        tree = qualify_columns(tree, tables, quoted=False)
         _resolve_using(tree)
-        for table, source in _tables(tree):
-            if isinstance(source, Scope):
-                self._sources[id(table)] = source.expression
-        for scope in traverse_scope(tree):
-            outer = [column for column in scope.external_columns if column.table]
-            if scope.is_derived_table and outer:
-                raise Unmodelled("a lateral subquery")
+        if has_lateral_subquery(tree):
+            raise Unmodelled("a lateral subquery")
         return tree
 
     def _vet(self, node: exp.Expr) -> None:
@@ -130,9 +123,8 @@ def group_keys(select: exp.Select) -> list[exp.Expr] | None:
         return [] if select.args.get("having") or aggregate_calls(select) else None
     if not group.args.get("all"):
         return list(group.expressions)
-    plain = [bare(p) for p in select.expressions if not aggregate_calls(p)]
-    keys = [key for key in plain if key.find(exp.Column)]
-    if not keys or any(key.find(exp.Window, exp.Subquery) for key in plain):
+    keys = group_by_all_keys(map(bare, select.expressions))
+    if not keys or any(key.find(exp.Window, exp.Subquery) for key in keys):
         raise Unmodelled("GROUP BY ALL without plain keys")
     return keys
 
@@ -190,16 +182,3 @@ def _resolve_using(tree: exp.Expr) -> None:
                 merged.replace(merged.expressions[0])
             elif sides and not {"RIGHT", "FULL"} & set(sides):
                 merged.replace(merged.this)
-
-
-def _tables(tree: exp.Expr) -> Iterator[tuple[exp.Table, object]]:
-    """Each table node, with the scope of the CTE that it names, if it names one."""
-    if any(clause.args.get("recursive") for clause in tree.find_all(exp.With)):
-        raise Unmodelled("recursion")
-    for scope in traverse_scope(tree):
-        for table in scope.tables:
-            yield table, None if table.db else scope.cte_sources.get(table.name)
-
-
-def _spelling(name: str) -> str:
-    return normalize_identifiers(exp.to_identifier(name, quoted=True), dialect="duckdb").name

@@ -17,7 +17,6 @@ from tablewright.contracts.proofs.numbers import arithmetic, convert
 from tablewright.contracts.proofs.terms import (
     FALSE,
     NAN,
-    NULL_TYPE,
     TRUE,
     Model,
     Term,
@@ -32,7 +31,10 @@ from tablewright.contracts.proofs.terms import (
     same,
 )
 from tablewright.declarations.types import FLOATS
-from tablewright.sql.analysis import conjuncts, function_kind, is_repeatable
+from tablewright.sql.analysis import conjuncts
+from tablewright.sql.functions import function_kind, is_repeatable
+from tablewright.sql.parse import duckdb_sql
+from tablewright.sql.types import NULL
 
 _COMPARISONS: dict[type[exp.Expr], Callable[[Term, Term], Term]] = {
     exp.EQ: operator.eq,
@@ -103,9 +105,9 @@ class Scalars:
         types = {left.type, right.type}
         if len(types) == 1 or all(map(is_exact, types)):
             return left, right
-        if left.literal or left.type == NULL_TYPE:
+        if left.literal or left.type == NULL:
             target = right.type
-        elif right.literal or right.type == NULL_TYPE:
+        elif right.literal or right.type == NULL:
             target = left.type
         elif all(map(is_number, types)):
             target = "double" if "double" in types else "real"
@@ -161,7 +163,7 @@ class Scalars:
                 found.append(self.value(original))
             else:
                 pending += zip(original.iter_expressions(), copied.iter_expressions(), strict=True)
-        return copy.sql("duckdb", copy=False, comments=False)
+        return duckdb_sql(copy)
 
     def _sides(self, node: exp.Expr) -> tuple[Value, Value]:
         return self.value(node.this), self.value(node.expression)
@@ -183,7 +185,7 @@ class Scalars:
         return Value(type_name, FALSE, real(Fraction(number)))
 
     def _literal(self, node: exp.Expr) -> Value:
-        sql = node.sql("duckdb", comments=False)
+        sql = duckdb_sql(node)
         if node.is_string:
             return Value("text", FALSE, self.model.text(node.name), literal=sql)
         if sql.isdigit() and len(sql) < 10:
@@ -220,7 +222,7 @@ class Scalars:
     def _against(self, node: exp.Expr, others: list[exp.Expr]) -> tuple[Value, list[Value]]:
         """A value and those it is compared with, where each pair decides its own type."""
         tested, values = self.value(node), [self.value(other) for other in others]
-        types = {value.type for value in values if not value.literal} - {NULL_TYPE, tested.type}
+        types = {value.type for value in values if not value.literal} - {NULL, tested.type}
         if tested.literal or types & {*FLOATS, "timestamp", "timestamptz"}:
             raise Unmodelled("a list of mixed types")
         return tested, values
@@ -310,7 +312,7 @@ def _all(parts: list[Value]) -> Value:
 _HANDLERS: dict[type[exp.Expr], tuple[Callable[[Scalars, exp.Expr], Value | None], str]] = {
     exp.Alias: (lambda self, node: self.value(node.this), "this alias"),
     exp.Paren: (lambda self, node: self.value(node.this), "this"),
-    exp.Null: (lambda self, node: null_of(NULL_TYPE), ""),
+    exp.Null: (lambda self, node: null_of(NULL), ""),
     exp.Boolean: (lambda self, node: Value("boolean", FALSE, TRUE if node.this else FALSE), "this"),
     exp.Literal: (Scalars._literal, "this is_string"),
     exp.Neg: (Scalars._negation, "this"),

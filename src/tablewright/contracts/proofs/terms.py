@@ -23,7 +23,6 @@ INFINITY = z3.RealVal(2**1024)
 NAN = z3.RealVal(2**1025)
 TRUE, FALSE, ZERO = z3.BoolVal(True), z3.BoolVal(False), z3.RealVal(0)
 DAY = 86_400
-NULL_TYPE = "null"
 
 _BITS = {"tinyint": 7, "smallint": 15, "integer": 31, "bigint": 63, "hugeint": 127}
 # The limits count steps, not seconds, so that a busy machine proves the same as an idle one.

@@ -6,13 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tablewright.refresh.operators.evaluation import Evaluation
-from tablewright.refresh.operators.operator import (
-    Estimate,
-    Operator,
-    listed,
-    mentioned,
-    union_all,
-)
+from tablewright.refresh.operators.operator import Estimate, Operator, listed, mentioned, union_all
 
 
 @dataclass(eq=False)

@@ -16,10 +16,11 @@ from tablewright.refresh.operators.lookup import Lookup
 from tablewright.refresh.operators.operator import Operator, mentioned
 from tablewright.refresh.operators.scan import Scan
 from tablewright.refresh.operators.select import Select
-from tablewright.refresh.planning.scopes import Output, Unsupported, bare
+from tablewright.refresh.planning.scopes import Output, Unsupported
+from tablewright.sql.analysis import bare
 from tablewright.sql.functions import gives_many_rows
-from tablewright.sql.parse import render
-from tablewright.sql.types import NULL, Types
+from tablewright.sql.translate import render
+from tablewright.sql.types import NULL, Types, type_node
 
 MAX_STEPS = 2_000
 
@@ -61,7 +62,7 @@ class Builder:
         """SQL that has exactly this type on either engine."""
         own = self.types.of(node)
         if own not in (kind, NULL):
-            return self.sql(exp.cast(node, exp.DataType.build(kind, dialect="duckdb")))
+            return self.sql(exp.cast(node, type_node(kind)))
         sql = self.sql(node)
         natural = isinstance(node, exp.Column) or self.dialect.infers_reference_types
         return sql if own == kind and (natural or kind == NULL) else self.dialect.cast(sql, kind)

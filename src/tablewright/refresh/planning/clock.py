@@ -5,7 +5,8 @@ from __future__ import annotations
 from sqlglot import exp
 
 from tablewright.refresh.plan import CLOCK
-from tablewright.sql.functions import clock_type, is_aggregate, name_of, unrepeatable
+from tablewright.sql.functions import clock_type, is_aggregate, name_of, volatile_part
+from tablewright.sql.types import type_node
 
 CLOCK_COLUMNS = {"instant": "timestamptz"}
 _DAYS_OR_LONGER = ("DAY", "WEEK", "MONTH", "QUARTER", "YEAR")
@@ -45,8 +46,8 @@ def with_given_time(tree: exp.Expr) -> exp.Expr:
         if not (kind := clock_type(node)):
             return node
         instant = exp.select("instant").from_(CLOCK).subquery()
-        moment = exp.cast(instant, exp.DataType.build("timestamp")) if kind == "time" else instant
-        return exp.Cast(this=moment, to=exp.DataType.build(kind, dialect="duckdb"))
+        moment = exp.cast(instant, type_node("timestamp")) if kind == "time" else instant
+        return exp.Cast(this=moment, to=type_node(kind))
 
     return _spelled_out(tree).transform(given)
 
@@ -67,4 +68,4 @@ def _constant(node: exp.Expr) -> bool:
     whole = not isinstance(node, exp.If | exp.Explode | exp.GenerateSeries) and not is_aggregate(
         node
     )
-    return whole and not node.find(exp.Column, exp.Query, exp.Window) and not unrepeatable(node)
+    return whole and not node.find(exp.Column, exp.Query, exp.Window) and not volatile_part(node)

@@ -12,9 +12,9 @@ from tablewright.refresh.operators.lookup import RIGHT, Lookup
 from tablewright.refresh.operators.operator import Operator
 from tablewright.refresh.planning.builder import Builder
 from tablewright.refresh.planning.grouping import distinct, group
-from tablewright.refresh.planning.scopes import Output, grouped, names_in, rewritten
-from tablewright.sql.functions import name_of, order_free
-from tablewright.sql.postgres.aggregates import Call
+from tablewright.refresh.planning.scopes import Output
+from tablewright.sql.analysis import column_names, parenthesized, rewritten
+from tablewright.sql.functions import AggregateCall, ignores_order
 
 _NULL_OF_NO_ROWS = (
     *(
@@ -48,24 +48,24 @@ def as_groups(
     build: Builder, outer: Operator, inner: Inner, calls: list[exp.Expr]
 ) -> tuple[Operator, exp.Expr] | None:
     """`outer` joined to the groups, and the subquery's value; None if that is not its meaning."""
-    functions = [name_of(Call.of(call).function) for call in calls]
+    functions = [AggregateCall.of(call).name for call in calls]
     clauses = [key for key, value in inner.select.args.items() if value]
     if clauses != ["expressions"] or not set(functions) <= {"count", *_NULL_OF_NO_ROWS}:
         return None
     own = set(inner.operator.columns)
     pairs = [_equated(build, test, own) for test in inner.correlation]
-    if all(pairs) and names_in(*calls) <= own:
+    if all(pairs) and column_names(*calls) <= own:
         sides = [pair for pair in pairs if pair]
         groups, keys, names = group(build, inner.operator, [ours for ours, _ in sides], calls)
         tests = [
-            build.sql(exp.EQ(this=exp.column(key), expression=grouped(theirs.copy())))
+            build.sql(exp.EQ(this=exp.column(key), expression=parenthesized(theirs.copy())))
             for key, (_, theirs) in zip(keys, sides, strict=True)
         ]
-    elif all(order_free(call, build.types) for call in calls):
+    elif all(ignores_order(call, build.types) for call in calls):
         return None
     else:
         # One group for each combination of the outer values that the subquery uses.
-        used = sorted(names_in(*inner.correlation, *calls) - own)
+        used = sorted(column_names(*inner.correlation, *calls) - own)
         asked, copies = build.renamed(Output(distinct(build, outer, used), [(n, n) for n in used]))
         copied: dict[exp.Expr, exp.Expr] = {exp.column(n): exp.column(c) for n, c in copies}
         conditions = [build.value(_replaced(test, copied), "boolean") for test in inner.correlation]
@@ -80,15 +80,17 @@ def as_groups(
         for call, name, f in zip(calls, names, functions, strict=True)
     }
     lookup = Lookup([outer, groups], outer.columns | groups.columns, "subquery", match, clause)
-    return lookup, grouped(_replaced(inner.select.expressions[0], values))
+    return lookup, parenthesized(_replaced(inner.select.expressions[0], values))
 
 
 def _equated(build: Builder, test: exp.Expr, own: set[str]) -> tuple[exp.Expr, exp.Expr] | None:
     """The inner and the outer side of an equality that at most one group can satisfy."""
     if not isinstance(test, exp.EQ):
         return None
-    ours, theirs = sorted((test.this, test.expression), key=lambda side: not names_in(side) & own)
-    if not names_in(ours) or not names_in(ours) <= own or names_in(theirs) & own:
+    ours, theirs = sorted(
+        (test.this, test.expression), key=lambda side: not column_names(side) & own
+    )
+    if not column_names(ours) or not column_names(ours) <= own or column_names(theirs) & own:
         return None
     kinds = build.types.of(ours), build.types.of(theirs)
     return (ours, theirs) if kinds[0] == build.types.common(*kinds) else None

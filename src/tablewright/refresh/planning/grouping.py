@@ -8,9 +8,9 @@ from tablewright.declarations.types import FLOATS, decimal_digits
 from tablewright.refresh.operators.aggregate import Aggregate
 from tablewright.refresh.operators.operator import Operator
 from tablewright.refresh.planning.builder import Builder
-from tablewright.refresh.planning.scopes import Unsupported, grouped
-from tablewright.sql.functions import may_pick, name_of, order_free
-from tablewright.sql.postgres.aggregates import Call, average
+from tablewright.refresh.planning.scopes import Unsupported
+from tablewright.sql.analysis import parenthesized
+from tablewright.sql.functions import AggregateCall, average_sql, ignores_order, picks_or_lists
 
 _COMPARABLE = ("text", "date", "time", "timestamp", "timestamptz", *FLOATS)
 
@@ -51,12 +51,12 @@ def group(
             total = slot("Total", value, build.types.of(exp.Sum(this=exp.column(value))))
         if function == "sum":
             return f"case when {count} > 0 then {total} end"
-        return average(total, count, summed)
+        return average_sql(total, count, summed)
 
     results = {}
     for call in calls:
         kind = build.types.of(call)
-        results[build.name(name_of(Call.of(call).function), kind)] = result(call, kind)
+        results[build.name(AggregateCall.of(call).name, kind)] = result(call, kind)
     columns = build.typed([*key_names, *results])
     operator = Aggregate([source], columns, build.typed(key_names), list(slots.values()), results)
     return operator, key_names, list(results)
@@ -68,8 +68,8 @@ def distinct(build: Builder, source: Operator, columns: list[str]) -> Aggregate:
 
 def _mergeable(build: Builder, node: exp.Expr) -> tuple[str, exp.Expr] | None:
     """The function and the value per row, for an aggregate that accumulators can keep."""
-    call = Call.of(node)
-    function = name_of(call.function)
+    call = AggregateCall.of(node)
+    function = call.name
     if isinstance(call.function, exp.Grouping):
         raise Unsupported("grouping()")
     if call.distinct or call.order or len(call.arguments) > 1:
@@ -94,8 +94,8 @@ def _mergeable(build: Builder, node: exp.Expr) -> tuple[str, exp.Expr] | None:
 
 def _tie_keeping(build: Builder, node: exp.Expr, slot: str) -> exp.Expr | None:
     """An aggregate that picks one row's value, as one that settles ties for the stored value."""
-    call = Call.of(node)
-    function, values = name_of(call.function), [argument.copy() for argument in call.arguments]
+    call = AggregateCall.of(node)
+    function, values = call.name, [argument.copy() for argument in call.arguments]
     order, present = [term.copy() for term in call.order], values
     if function in ("arg_min", "arg_max") and len(values) == 2:
         order.insert(0, exp.Ordered(this=values[1].copy(), desc=function == "arg_max"))
@@ -106,15 +106,17 @@ def _tie_keeping(build: Builder, node: exp.Expr, slot: str) -> exp.Expr | None:
     if call.distinct or (call.skips_nulls and function == "first"):
         return None
     build.column_types[f"was_{slot}"] = build.column_types[slot]
-    stored = exp.NullSafeNEQ(this=grouped(values[0].copy()), expression=exp.column(f"was_{slot}"))
+    stored = exp.NullSafeNEQ(
+        this=parenthesized(values[0].copy()), expression=exp.column(f"was_{slot}")
+    )
     ordered = exp.Order(this=values[0].copy(), expressions=[*order, exp.Ordered(this=stored)])
-    tests: list[exp.Expr] = [grouped(value).is_(exp.Null()).not_() for value in present]
+    tests: list[exp.Expr] = [parenthesized(value).is_(exp.Null()).not_() for value in present]
     tests += [call.where.copy()] if call.where else []
     first = exp.First(this=ordered)
     return exp.Filter(this=first, expression=exp.Where(this=exp.and_(*tests))) if tests else first
 
 
 def _reread_kind(build: Builder, call: exp.Expr, kind: str) -> str:
-    if order_free(call, build.types):
+    if ignores_order(call, build.types):
         return "Accumulator"
-    return "Statistic" if kind in FLOATS and not may_pick(call) else "Unordered"
+    return "Statistic" if kind in FLOATS and not picks_or_lists(call) else "Unordered"

@@ -14,7 +14,8 @@ from tablewright.refresh.operators.scan import Constant
 from tablewright.refresh.operators.select import Select
 from tablewright.refresh.operators.union import Union
 from tablewright.refresh.planning.builder import Builder
-from tablewright.refresh.planning.scopes import Scope, Unsupported, Visible, conjuncts, only
+from tablewright.refresh.planning.scopes import Scope, Unsupported, Visible, only
+from tablewright.sql.analysis import conjuncts
 
 if TYPE_CHECKING:
     from tablewright.refresh.planning.queries import Queries

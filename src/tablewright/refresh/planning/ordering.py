@@ -9,8 +9,7 @@ from tablewright.refresh.operators.operator import Operator
 from tablewright.refresh.operators.window import Window
 from tablewright.refresh.planning.builder import Builder
 from tablewright.refresh.planning.scopes import Unsupported, only
-from tablewright.sql.functions import name_of, order_free
-from tablewright.sql.postgres.aggregates import Call
+from tablewright.sql.functions import AggregateCall, ignores_order
 
 _BY_POSITION = ("row_number", "ntile", "lag", "lead")
 
@@ -66,7 +65,7 @@ def with_named_window(call: exp.Window, definitions: list[exp.Window]) -> exp.Wi
 def _add(build: Builder, window: Window, call: exp.Window, columns: dict[exp.Expr, str]) -> str:
     if call in columns:
         return columns[call]
-    function, kind = name_of(Call.of(call.this).function), build.types.of(call)
+    function, kind = AggregateCall.of(call.this).name, build.types.of(call)
     name = columns[call] = build.name(function, kind)
     window.functions[name] = build.value(call, kind)
     window.columns[name] = window.types[name] = kind
@@ -88,5 +87,5 @@ def _add(build: Builder, window: Window, call: exp.Window, columns: dict[exp.Exp
         order.append("expressions", exp.Ordered(this=exp.column(f"was_{position}")))
         keeping.set("order", order)
         window.tie_keeping[name] = build.value(keeping, kind)
-    window.exact &= order_free(call.this, build.types)
+    window.exact &= ignores_order(call.this, build.types)
     return name

@@ -16,17 +16,13 @@ from tablewright.refresh.plan import CLOCK, QueryPlan, source_name
 from tablewright.refresh.planning import clock
 from tablewright.refresh.planning.builder import Builder
 from tablewright.refresh.planning.queries import Queries
-from tablewright.refresh.planning.scopes import Unsupported
-from tablewright.refresh.planning.sources import (
-    Source,
-    bind,
-    parse_query,
-    source_tables,
-    written_name,
-)
-from tablewright.sql.functions import may_pick, unrepeatable
-from tablewright.sql.parse import duckdb_sql, render
-from tablewright.sql.types import NULL
+from tablewright.refresh.planning.scopes import SourceTable, Unsupported
+from tablewright.sql.functions import picks_or_lists, volatile_part
+from tablewright.sql.parse import duckdb_text, parse_query
+from tablewright.sql.recursion import deep_recursion
+from tablewright.sql.tables import redirect, source_tables, written_name
+from tablewright.sql.translate import render
+from tablewright.sql.types import NULL, query_columns
 
 # Shared operators are written out for each reader, which doubles with every level of sharing.
 MAX_WRITTEN_OPERATORS = 1_000
@@ -43,19 +39,21 @@ def query_clock(node: Derived) -> str | None:
     return ("day" if all(map(clock.moves_daily, readings)) else "always") if readings else None
 
 
+@deep_recursion()
 def plan_query(node: Derived, lookup: Lookup, dialect: Dialect = DUCKDB) -> QueryPlan:
     """`lookup` gives a table's stored name and its columns' types, or None if there is none."""
     tree = parse_query(node.query or "", node.dialect)
-    sql = node.query if node.query and node.dialect == "duckdb" else duckdb_sql(tree)
+    sql = duckdb_text(node.query or "", node.dialect)
     sources = {}
     for name in map(written_name, source_tables(tree)):
         found = lookup(table_name(name))
         if found is None:
             raise DefinitionError(f"The query reads {name!r}, but there is no such table.")
-        sources[fold(name)] = Source(*found)
+        sources[fold(name)] = SourceTable(*found)
     every_column = {source.name: list(source.columns) for source in sources.values()}
-    plan = QueryPlan(bind(sql, tree, sources), every_column, sql, None)
-    random, readings = unrepeatable(tree), clock.readings(tree)
+    columns = query_columns(sql, tree, {name: source.columns for name, source in sources.items()})
+    plan = QueryPlan(columns, every_column, sql, None)
+    random, readings = volatile_part(tree), clock.readings(tree)
     if random or readings:
         plan.reason, plan.repeatable = f"the query uses {random or 'the clock'}", False
     else:
@@ -85,7 +83,7 @@ def plan_query(node: Derived, lookup: Lookup, dialect: Dialect = DUCKDB) -> Quer
 
 
 def _direct(
-    tree: exp.Expr, sources: Mapping[str, Source], order: list[str], dialect: Dialect
+    tree: exp.Expr, sources: Mapping[str, SourceTable], order: list[str], dialect: Dialect
 ) -> str:
     tree = tree.copy()
     tables: dict[str, Mapping[str, str]] = {CLOCK: clock.CLOCK_COLUMNS}
@@ -93,18 +91,15 @@ def _direct(
         source = sources[fold(written_name(table))]
         name = source_name(order.index(source.name))
         tables[name] = source.columns
-        if not table.alias:
-            table.set("alias", exp.TableAlias(this=table.this.copy()))
         for column in tree.find_all(exp.Column) if table.db else ():
             if fold(column.db) == fold(table.db):
                 column.set("db", None)
-        table.set("this", exp.to_identifier(name))
-        table.set("db", None)
+        redirect(table, name)
     return render(clock.with_given_time(tree), dialect, tables=tables)
 
 
 def _operators(
-    tree: exp.Expr, sources: Mapping[str, Source], columns: Mapping[str, str], dialect: Dialect
+    tree: exp.Expr, sources: Mapping[str, SourceTable], columns: Mapping[str, str], dialect: Dialect
 ) -> list[Operator]:
     if tree.find(exp.Collate):
         raise Unsupported("COLLATE")
@@ -151,4 +146,4 @@ def _leaves_nothing_open(tree: exp.Expr) -> bool:
         return False
     on = any(node.args.get("on") for node in tree.find_all(exp.Distinct))
     asof = any(join.method in ("ASOF", "POSITIONAL") for join in tree.find_all(exp.Join))
-    return not on and not asof and not any(map(may_pick, tree.find_all(exp.Func)))
+    return not on and not asof and not any(map(picks_or_lists, tree.find_all(exp.Func)))

@@ -19,15 +19,18 @@ from tablewright.refresh.planning.grouping import distinct, group
 from tablewright.refresh.planning.scopes import (
     Output,
     Scope,
+    SourceTable,
     Unresolved,
     Unsupported,
     Visible,
     only,
 )
 from tablewright.refresh.planning.selects import SelectPlanner
-from tablewright.refresh.planning.sources import Source, bind, written_name
 from tablewright.refresh.planning.subqueries import Rows
-from tablewright.sql.parse import duckdb_sql, render
+from tablewright.sql.parse import duckdb_sql
+from tablewright.sql.tables import written_name
+from tablewright.sql.translate import render
+from tablewright.sql.types import query_columns
 
 _TAIL = ("order", "limit", "offset")
 _Arm = tuple[Operator, list[exp.Expr]]
@@ -38,7 +41,7 @@ class Queries:
     """Plans queries that see the same tables and CTEs."""
 
     build: Builder
-    sources: Mapping[str, Source]
+    sources: Mapping[str, SourceTable]
     ctes: dict[str, Callable[[], Output]] = field(default_factory=dict)
 
     def table(self, node: exp.Table) -> Output:
@@ -96,7 +99,7 @@ class Queries:
             raise Unsupported("a table function or LATERAL that reads a table")
         query = exp.Select(expressions=[exp.Star()], from_=exp.From(this=item))
         try:
-            columns = bind(duckdb_sql(query), query, {})
+            columns = query_columns(duckdb_sql(query), query, {})
         except DefinitionError:
             raise Unresolved("a table function or LATERAL that reads a table") from None
         names = self.build.names(columns.items())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ from sqlglot import exp
 
 from tablewright.declarations.names import fold
 from tablewright.refresh.operators.operator import Operator
+from tablewright.sql.analysis import parenthesized, rewritten
+from tablewright.sql.parse import duckdb_sql
 
 _STAR_PARTS = ("except_", "replace", "rename")
 
@@ -20,6 +22,11 @@ class Unsupported(Exception):
 
 class Unresolved(Unsupported):
     """A name is not in this scope. It may belong to an enclosing query."""
+
+
+class SourceTable(NamedTuple):
+    name: str
+    columns: Mapping[str, str]
 
 
 class Output(NamedTuple):
@@ -60,9 +67,9 @@ class Scope:
         if found is None and not column.table:
             found = self.aliases.get(fold(column.name))
         if found is not None:
-            return grouped(found.copy())
+            return parenthesized(found.copy())
         if self.outer is None:
-            raise Unresolved(f"the name {column.sql('duckdb')} is not a plain column of its query")
+            raise Unresolved(f"the name {duckdb_sql(column)} is not a plain column of its query")
         return self.outer.value(column)
 
     def resolve(self, node: exp.Expr) -> exp.Expr:
@@ -94,45 +101,6 @@ class Scope:
             if (visible.table == table if table else visible.bare)
             and not {("", visible.name), (visible.table, visible.name)} & excluded
         ]
-
-
-def rewritten(node: exp.Expr, rule: Callable[[exp.Expr], exp.Expr | None]) -> exp.Expr:
-    """A copy in which `rule` has replaced the outermost parts it knows, outside subqueries."""
-
-    def visit(value: object) -> object:
-        if isinstance(value, list):
-            return [visit(item) for item in value]
-        return rewritten(value, rule) if isinstance(value, exp.Expr) else value
-
-    replacement = rule(node)
-    if replacement is not None:
-        return replacement
-    if isinstance(node, exp.Query):
-        return node.copy()
-    return type(node)(**{key: visit(value) for key, value in node.args.items()})
-
-
-def grouped(node: exp.Expr) -> exp.Expr:
-    """The expression in parentheses, where it could otherwise lose its operands to a neighbour."""
-    loose = isinstance(node, exp.Binary | exp.Predicate | exp.Not | exp.Neg | exp.Interval)
-    return exp.Paren(this=node) if loose else node
-
-
-def bare(node: exp.Expr) -> exp.Expr:
-    while isinstance(node, exp.Paren):
-        node = node.this
-    return node
-
-
-def conjuncts(node: exp.Expr | None) -> list[exp.Expr]:
-    if node is None:
-        return []
-    node = bare(node.this if isinstance(node, exp.Where | exp.Having | exp.Qualify) else node)
-    return conjuncts(node.this) + conjuncts(node.expression) if type(node) is exp.And else [node]
-
-
-def names_in(*nodes: exp.Expr) -> set[str]:
-    return {column.name for node in nodes for column in node.find_all(exp.Column)}
 
 
 def only(node: exp.Expr, *known: str) -> None:

@@ -12,19 +12,17 @@ from tablewright.refresh.operators.window import Window
 from tablewright.refresh.planning.grouping import distinct, group
 from tablewright.refresh.planning.joins import from_clause
 from tablewright.refresh.planning.ordering import limit, windows, with_named_window
-from tablewright.refresh.planning.scopes import (
-    Output,
-    Scope,
-    Unsupported,
+from tablewright.refresh.planning.scopes import Output, Scope, Unsupported, only
+from tablewright.refresh.planning.subqueries import Rows
+from tablewright.sql.analysis import (
+    aggregate_calls,
     bare,
     conjuncts,
-    grouped,
-    names_in,
-    only,
+    group_by_all_keys,
+    parenthesized,
     rewritten,
 )
-from tablewright.refresh.planning.subqueries import Rows
-from tablewright.sql.functions import aggregates, is_aggregate
+from tablewright.sql.functions import is_aggregate
 
 if TYPE_CHECKING:
     from tablewright.refresh.planning.queries import Queries
@@ -59,7 +57,7 @@ class SelectPlanner:
         self.having = [self._resolve_having(test, keys) for test in conjuncts(clause("having"))]
         self.qualify = [self._resolve(test) for test in conjuncts(clause("qualify"))]
         self._read_order()
-        calls = [call for node in self._pending() for call in aggregates(node)]
+        calls = [call for node in self._pending() for call in aggregate_calls(node)]
         if keys or calls or self.having:
             self._group(keys, list(dict.fromkeys(calls)))
         self._window()
@@ -97,10 +95,10 @@ class SelectPlanner:
             raise Unsupported("ROLLUP, CUBE or GROUPING SETS")
         only(clause, "expressions", "all")
         if clause.args.get("all") and not clause.expressions:
-            keys = [value for value in self.values if not any(aggregates(value))]
+            keys = group_by_all_keys(self.values)
             if any(key.find(exp.Query, exp.Window) for key in keys):
                 raise Unsupported("GROUP BY ALL with a subquery or a window")
-            return [key for key in keys if names_in(key)]
+            return keys
         return [self._position(key) or bare(self._resolve(key)) for key in clause.expressions]
 
     def _position(self, node: exp.Expr) -> exp.Expr | None:
@@ -122,7 +120,7 @@ class SelectPlanner:
             alias = None if part.table else self.scope.aliases.get(fold(part.name))
             if alias is None or self.scope.find(part) in keys:
                 return self.scope.value(part)
-            return grouped(alias.copy())
+            return parenthesized(alias.copy())
 
         return rewritten(test, resolved)
 
@@ -137,7 +135,7 @@ class SelectPlanner:
             for key in self.values if every else [self._sort_key(term.this)]:
                 self.order.append(exp.Ordered(**{**term.copy().args, "this": key.copy()}))
         if not (on or clause("limit") or clause("offset")):
-            self.order = [term for term in self.order if any(aggregates(term))]
+            self.order = [term for term in self.order if aggregate_calls(term)]
 
     def _sort_key(self, node: exp.Expr) -> exp.Expr:
         node = bare(node)

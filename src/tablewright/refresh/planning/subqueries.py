@@ -10,18 +10,17 @@ from tablewright.refresh.operators.lookup import RIGHT, Lookup
 from tablewright.refresh.operators.operator import Operator
 from tablewright.refresh.planning.decorrelation import Inner, as_groups
 from tablewright.refresh.planning.joins import from_clause
-from tablewright.refresh.planning.scopes import (
-    Scope,
-    Unresolved,
-    Unsupported,
+from tablewright.refresh.planning.scopes import Scope, Unresolved, Unsupported, only
+from tablewright.sql.analysis import (
+    aggregate_calls,
     bare,
+    column_names,
     conjuncts,
-    grouped,
-    names_in,
-    only,
+    own_nodes,
+    parenthesized,
     rewritten,
 )
-from tablewright.sql.functions import aggregates, order_free
+from tablewright.sql.functions import ignores_order
 
 if TYPE_CHECKING:
     from tablewright.refresh.planning.queries import Queries
@@ -69,8 +68,8 @@ class Rows:
             node.set("this", value if value.is_string else exp.column(operand))
         inner = self._inner(query)
         select, option = inner.select, inner.select.expressions[0]
-        calls = list(dict.fromkeys(c for e in select.iter_expressions() for c in aggregates(e)))
-        exact = all(order_free(call, build.types) for call in calls)
+        calls = list(dict.fromkeys(aggregate_calls(select)))
+        exact = all(ignores_order(call, build.types) for call in calls)
         wants_groups = not (exact and build.dialect.decorrelates_subqueries)
         if (
             scalar
@@ -85,7 +84,7 @@ class Rows:
         tests, nullable = list(inner.correlation), []
         cut = any(select.args.get(key) for key in ("limit", "offset"))
         if isinstance(node, exp.In) and not calls and not cut and (keep or not tests):
-            tests.append(exp.EQ(this=node.this.copy(), expression=grouped(option.copy())))
+            tests.append(exp.EQ(this=node.this.copy(), expression=parenthesized(option.copy())))
             nullable = [] if keep else [operand, option.name]
         open_ties = cut and not isinstance(node, exp.Exists)
         if open_ties:
@@ -93,7 +92,7 @@ class Rows:
             select.order_by(exp.Ordered(this=option.copy()), copy=False)
         select.set("from_", exp.From(this=exp.Var(this=RIGHT)))
         if inner.correlation:
-            select.where(*(grouped(test.copy()) for test in inner.correlation), copy=False)
+            select.where(*(parenthesized(test.copy()) for test in inner.correlation), copy=False)
         wrapped = exp.Subquery(this=select) if isinstance(query, exp.Subquery) else select
         node = wrapped if scalar else node
         query.replace(wrapped)
@@ -128,15 +127,14 @@ class Rows:
         scope = Scope(visible, outer=self.scope)
         rows = Rows(self.queries, operator, Scope(visible))
         tests = [scope.resolve(test) for test in conjuncts(query.args.get("where"))]
-        local = [test for test in tests if test.find(exp.Query) or names_in(test) <= own]
-        if not _names_outside_subqueries(local) <= own:
+        local = [test for test in tests if test.find(exp.Query) or column_names(test) <= own]
+        parts_read = (part for test in local for part in own_nodes(test))
+        if any(isinstance(part, exp.Column) and part.name not in own for part in parts_read):
             raise Unresolved("a condition with both a subquery and a column of the enclosing query")
         rows.filter(local)
         first = query.expressions[0]
         value = scope.star(first)[0][1] if first.is_star else scope.resolve(first.unalias())
-        if len(query.expressions) > 1 and any(
-            aggregates(exp.Tuple(expressions=query.copy().expressions))
-        ):
+        if len(query.expressions) > 1 and any(map(aggregate_calls, query.expressions)):
             raise Unsupported("a correlated subquery with several aggregates")
         if first.alias and any(query.args.get(key) for key in ("group", "having", "order")):
             raise Unsupported("an alias in a correlated subquery that is grouped or sorted")
@@ -144,17 +142,12 @@ class Rows:
         select = exp.Select(expressions=[value], **parts)
         if any(part.find(exp.Query, exp.Window) for part in select.iter_expressions()):
             raise Unsupported("a subquery or a window inside a correlated subquery's result")
-        for call in (c for part in select.iter_expressions() for c in aggregates(part)):
-            if names_in(call) and not names_in(call) & own:
+        for call in aggregate_calls(select):
+            if column_names(call) and not column_names(call) & own:
                 raise Unsupported("an aggregate of the enclosing query inside a subquery")
         if select.args.get("distinct") and select.args["distinct"].args.get("on"):
             raise Unsupported("DISTINCT ON in a correlated subquery")
         return Inner(rows.operator, select, [test for test in tests if test not in local])
-
-
-def _names_outside_subqueries(nodes: list[exp.Expr]) -> set[str]:
-    parts = (p for node in nodes for p in node.walk(prune=lambda p: isinstance(p, exp.Query)))
-    return {part.name for part in parts if isinstance(part, exp.Column)}
 
 
 def _subquery_of(node: exp.Expr) -> exp.Expr | None:

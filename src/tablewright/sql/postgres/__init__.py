@@ -1,1 +1,1 @@
-"""Translates DuckDB's SQL for PostgreSQL, with the same meaning or not at all."""
+"""Translates DuckDB's SQL for PostgreSQL, and refuses what would have another meaning there."""

@@ -1,22 +1,14 @@
-"""DuckDB's aggregate and window functions, spelled for PostgreSQL."""
+"""Translates aggregate and window functions for PostgreSQL."""
 
 from __future__ import annotations
-
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
 from tablewright.declarations.types import FLOATS, decimal_digits
-from tablewright.engines.postgres.dialect import POSTGRES
-from tablewright.sql.postgres.queries import refusal
-from tablewright.sql.postgres.rules import spelled
+from tablewright.sql.functions import AggregateCall, average_sql
+from tablewright.sql.postgres.rules import Writer, cast, display_name, refusal
 
-if TYPE_CHECKING:
-    from tablewright.sql.postgres.writer import PostgresWriter
-
-cast = POSTGRES.cast
-_SAME: dict[type[exp.Expr], str] = {
+_EQUIVALENTS: dict[type[exp.Expr], str] = {
     exp.RowNumber: "row_number",
     exp.Rank: "rank",
     exp.DenseRank: "dense_rank",
@@ -43,44 +35,13 @@ _STATISTICS: dict[type[exp.Expr], str] = {
 }
 
 
-@dataclass
-class Call:
-    """An aggregate taken apart, since the parser nests DISTINCT, ORDER BY and FILTER around it."""
-
-    function: exp.Expr
-    arguments: list[exp.Expr] = field(default_factory=list)
-    distinct: bool = False
-    order: list[exp.Expr] = field(default_factory=list)
-    where: exp.Expr | None = None
-    skips_nulls: bool = False
-
-    @classmethod
-    def of(cls, node: exp.Expr) -> Call:
-        call = cls(node)
-        while isinstance(node, exp.Filter | exp.IgnoreNulls | exp.RespectNulls | exp.WithinGroup):
-            if isinstance(node, exp.Filter):
-                call.where = node.expression.this
-            elif isinstance(node, exp.WithinGroup):
-                call.order = node.expression.expressions
-            call.skips_nulls |= isinstance(node, exp.IgnoreNulls)
-            call.function = node = node.this
-        named = [node.args.get(key) for key in node.arg_types]
-        for value in [*(v for v in named if isinstance(v, exp.Expr)), *node.expressions]:
-            if isinstance(value, exp.Order):
-                call.order, value = value.expressions, value.this
-            call.distinct |= isinstance(value, exp.Distinct)
-            call.arguments += value.expressions if isinstance(value, exp.Distinct) else [value]
-        call.arguments = [a for a in call.arguments if a and not isinstance(a, exp.Star)]
-        return call
-
-
-def aggregate(writer: PostgresWriter, node: exp.Expr, over: str = "") -> str:
-    """An aggregate, or with `over` a window function."""
-    call = Call.of(node)
+def aggregate(writer: Writer, node: exp.Expr, over: str = "") -> str:
+    """Translate an aggregate call, or with `over` a window function."""
+    call = AggregateCall.of(node)
     function, arguments, kind = call.function, call.arguments, type(call.function)
-    known = isinstance(function, exp.AggFunc) or kind in _SAME
+    known = isinstance(function, exp.AggFunc) or kind in _EQUIVALENTS
     if not known or (call.skips_nulls and kind is not exp.AnyValue):
-        raise refusal("IGNORE NULLS" if known else spelled(function))
+        raise refusal("IGNORE NULLS" if known else display_name(function))
     if call.distinct and over:
         raise refusal("DISTINCT in a window function")
     result = writer.types.of(node.parent if over and node.parent else node)
@@ -106,13 +67,13 @@ def aggregate(writer: PostgresWriter, node: exp.Expr, over: str = "") -> str:
     if kind is exp.CountIf:
         return apply("sum", cast(writer.typed(arguments[0], "boolean"), "integer"))
     if kind in (exp.Sum, exp.Avg) and kinds[0] != "interval":
-        # Through text, which is exact, so that the order of the rows cannot matter.
+        # Floats are summed exactly, via text, so that the order of the rows cannot matter.
         exact = f"{cast(values[0], 'double')}::text::numeric"
         value = exact if kinds[0] in FLOATS else values[0]
         total = apply("sum", cast(value, "integer") if kinds[0] == "boolean" else value)
         if kind is exp.Sum:
             return cast(total, result) if result in FLOATS else total
-        return average(total, apply("count", values[0]), kinds[0])
+        return average_sql(total, apply("count", values[0]), kinds[0])
     if kind in (exp.Min, exp.Max) and len(values) == 1:
         if kinds[0] == "boolean":
             return apply("bool_and" if kind is exp.Min else "bool_or", values[0])
@@ -121,8 +82,8 @@ def aggregate(writer: PostgresWriter, node: exp.Expr, over: str = "") -> str:
     if kind in (exp.Lag, exp.Lead):
         wanted = (result, "integer", result)
         return apply(function.key, *map(writer.typed, arguments, wanted))
-    if kind in _SAME:
-        return apply(_SAME[kind], *values)
+    if kind in _EQUIVALENTS:
+        return apply(_EQUIVALENTS[kind], *values)
     if kind in _STATISTICS:
         return apply(_STATISTICS[kind], *(writer.typed(value, "double") for value in arguments))
     if kind is exp.AnonymousAggFunc and function.name != "mode":
@@ -156,16 +117,8 @@ def aggregate(writer: PostgresWriter, node: exp.Expr, over: str = "") -> str:
                 return low
             if kinds[0] == "date":
                 return f"({low} + ({high} - {low}) * interval '12 hours')"
-            # DuckDB interpolates in a double, and cuts off what the type has no place for.
+            # DuckDB interpolates in a double, and truncates to the result's scale.
             if (digits := decimal_digits(result)) and digits[0] <= 15:
                 return f"trunc(({low} + {high}) * 0.5, {digits[1]})"
-        raise refusal(f"{spelled(function)} giving {result}")
-    raise refusal(spelled(function))
-
-
-def average(total: str, count: str, kind: str) -> str:
-    """A sum over a count, on either engine, rounded only once where the sum is exact."""
-    scale = (decimal_digits(kind) or (0, 0))[1]
-    unit = 10**scale if scale <= 15 else 1
-    numerator = f"cast({total}{f' * {unit}' if unit > 1 else ''} as double precision)"
-    return f"({numerator} / (cast(nullif({count}, 0) as double precision) * {unit}))"
+        raise refusal(f"{display_name(function)} giving {result}")
+    raise refusal(display_name(function))

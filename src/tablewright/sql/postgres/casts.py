@@ -1,20 +1,12 @@
-"""DuckDB's casts, spelled for PostgreSQL."""
+"""Translates casts for PostgreSQL."""
 
 from __future__ import annotations
-
-from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
 from tablewright.declarations.types import FLOATS, INTEGER_DIGITS, decimal_digits
-from tablewright.sql.postgres.queries import refusal
-from tablewright.sql.postgres.rules import (
-    cast,
-)
+from tablewright.sql.postgres.rules import Writer, cast, refusal
 from tablewright.sql.types import NULL
-
-if TYPE_CHECKING:
-    from tablewright.sql.postgres.writer import PostgresWriter
 
 _BITS = {"tinyint": 8, "smallint": 16, "integer": 32, "bigint": 64, "hugeint": 128}
 _SPACE = r"[ \t-\r]*"
@@ -24,12 +16,13 @@ _DAY = r"([0-9]{2,4})([-/ ])([0-9]{1,2})\2([0-9]{1,2})"
 _CLOCK = r"[ T]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]+)?Z?)?"
 
 
-def converted(sql: str, source: str, target: str) -> str:
+def convert(sql: str, source: str, target: str) -> str:
+    """Return SQL that converts a value from `source` to `target` by DuckDB's rules."""
     if target == NULL or (source == target and target != "text"):
         return sql
     digits = decimal_digits(target)
     if source in FLOATS and digits and target not in INTEGER_DIGITS:
-        scaled = half_away(f"({cast(sql, 'double')} * 1e{digits[1]}::float8)")
+        scaled = round_half_away(f"({cast(sql, 'double')} * 1e{digits[1]}::float8)")
         return cast(f"{scaled}::text::numeric * 1e-{digits[1]}", target)
     if source in FLOATS and target == "hugeint":
         return cast(f"round({cast(sql, 'double')})::text", target)
@@ -48,15 +41,15 @@ def converted(sql: str, source: str, target: str) -> str:
     return cast(sql, target)
 
 
-def half_away(x: str) -> str:
+def round_half_away(x: str) -> str:
     # PostgreSQL rounds a double's halves to even.
     return (
         f"(case when abs({x} - trunc({x})) = 0.5 then trunc({x}) + sign({x}) else round({x}) end)"
     )
 
 
-def attempted(writer: PostgresWriter, node: exp.TryCast) -> str:
-    """`try_cast`. A rare spelling that DuckDB might read is an error, rather than a wrong NULL."""
+def try_cast(writer: Writer, node: exp.TryCast) -> str:
+    """Translate `try_cast`. A rare format that DuckDB might accept is an error, not NULL."""
     source, target = writer.types.of(node.this), writer.types.of(node)
     if source in (target, NULL) or target == "text":
         return writer.typed(node.this, target)
@@ -72,9 +65,8 @@ def attempted(writer: PostgresWriter, node: exp.TryCast) -> str:
         day = f"regexp_match({text}, '{_DAY}')"
         year, month, date = (f"({day})[{group}]::integer" for group in (1, 3, 4))
         usual = f"{text} ~ '^{_SPACE}{_DAY}({_CLOCK}|{_SPACE})$' and {year} > 0"
-        value = (
-            f"case when {is_date(year, month, date)} then make_date({year}, {month}, {date}) end"
-        )
+        valid = is_valid_date(year, month, date)
+        value = f"case when {valid} then make_date({year}, {month}, {date}) end"
         days = "|".join(f"({mark}[0-9]{{1,2}}){{2}}" for mark in ("-", "/", " ", r"\\"))
         rare = rf"-?[0-9]{{2,}}({days})([ \t-\rT]+[0-9(].*)?|-?(inf|infinity|epoch)"
     elif digits:
@@ -88,23 +80,23 @@ def attempted(writer: PostgresWriter, node: exp.TryCast) -> str:
     else:
         usual = like(f"{_DECIMAL}(e[+-]?[0-9]+)?|[+-]?(nan|inf|infinity)")
         value, rare = f"{number}::float8", rf"{_DECIMAL}e[+-]?{_DIGITS}|[+-]?nan\(.*"
-    failing = unreadable(text, target)
+    failing = failing_cast(text, target)
     return cast(f"case when {usual} then {value} when {like(rare)} then {failing} end", target)
 
 
-def is_date(year: str, month: str, day: str) -> str:
+def is_valid_date(year: str, month: str, day: str) -> str:
     last = f"extract(day from make_date({year}, {month}, 1) + interval '1 month - 1 day')"
     return f"case when {year} > 0 and {month} between 1 and 12 then {day} between 1 and {last} end"
 
 
-def unreadable(text: str, target: str) -> str:
-    """An expression that fails as a bad cast does, unless the text is NULL."""
+def failing_cast(text: str, target: str) -> str:
+    """Return an expression that fails as a bad cast does, unless the text is NULL."""
     return cast(f"('?' || left({text}, 0))", target)
 
 
 def _double_as_text(x: str) -> str:
     plain = f"regexp_replace({x}::text::numeric::text, '^-?[0-9]+$', '\\&.0')"
-    # PostgreSQL passes over a short spelling that lies halfway between two doubles, such as 1e23.
+    # PostgreSQL does not print a short form that lies halfway between two doubles, such as 1e23.
     short = [f"ltrim(to_char({x}, '9.{'9' * places}EEEE'))" for places in (14, 15)]
     large = " ".join(
         f"when {s}::float8 = {x} then regexp_replace({s}, '\\.?0*e', 'e')" for s in short

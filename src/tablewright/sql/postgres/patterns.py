@@ -1,7 +1,7 @@
-"""DuckDB's regular expressions (RE2), rewritten as PostgreSQL's.
+"""Rewrites the pattern of a DuckDB regular expression (RE2) in PostgreSQL's syntax.
 
-Both agree on whether a text matches. Where it can match in several ways, RE2 takes the first and
-PostgreSQL the longest, so a match is only located if the pattern leaves no such choice.
+Both engines agree on whether a text matches. If it can match in several ways, RE2 takes the first
+match and PostgreSQL the longest, so extracting or replacing needs an unambiguous pattern.
 """
 
 from __future__ import annotations
@@ -14,10 +14,10 @@ from functools import lru_cache
 from itertools import chain, combinations, takewhile
 
 from tablewright.engines.scratch import scratch
-from tablewright.sql.postgres.queries import refusal
+from tablewright.sql.postgres.rules import refusal
 
 Ranges = tuple[tuple[int, int], ...]
-_MOST_REPEATS = 255
+_MAX_REPEATS = 255
 _ANCHORS = {"^": "^", "$": "$", r"\A": "^", r"\z": "$", r"\b": r"\y"}
 _TOKEN = re.compile(
     r"""(?P<repeat>(?:[*+?]|\{(?:0|[1-9][0-9]*)(?:,(?:0|[1-9][0-9]*)?)?\})\??)
@@ -31,13 +31,13 @@ _TOKEN = re.compile(
 
 @dataclass(frozen=True)
 class _Piece:
-    """One character of `ranges`, a group of `branches`, or with neither an anchor; repeated."""
+    """A character class (`ranges`), a group (`branches`) or else an anchor, with its repeats."""
 
     ranges: Ranges = ()
     branches: tuple[tuple[_Piece, ...], ...] = ()
     captures: bool = False
-    least: int = 1
-    most: int | None = 1
+    min_count: int = 1
+    max_count: int | None = 1
     lazy: bool = False
 
     @property
@@ -55,10 +55,10 @@ class _Piece:
 
 
 class Pattern:
-    """`written` matches the same texts on PostgreSQL, and numbers its `groups` alike."""
+    """A parsed pattern. `translated` matches the same texts and has the same `groups`."""
 
     def __init__(self, text: str, flags: str = "") -> None:
-        self._text, self.written = text, ""
+        self._text, self.translated = text, ""
         leading = re.match(r"(?:\(\?([is]+)\))?", text)
         assert leading
         self._flags = flags + (leading[1] or "")
@@ -68,20 +68,22 @@ class Pattern:
         self.has_anchors = any(not (p.ranges or p.branches) for p in self._root.walk())
 
     def for_locating(self, *, repeatedly: bool = False) -> str:
-        """`written`, if both engines also find the same match and groups."""
+        """Return `translated`. Raise unless both engines also find the same match and groups."""
         pieces = list(self._root.walk())
         if any(piece.lazy for piece in pieces):
             raise self._refusal("has a lazy repeat (use a class such as [^,]* instead)")
         if repeatedly and self._root.body_can_be_empty:
             raise self._refusal("can match nothing")
         # In a plain run of repeated characters, the greediest match is also the longest.
-        plain = all(len(p.branches) == p.least == p.most == 1 for p in pieces if p.branches)
-        if not plain and not _leaves_no_choice(self._root, ()):
+        plain = all(
+            len(p.branches) == p.min_count == p.max_count == 1 for p in pieces if p.branches
+        )
+        if not plain and not _is_unambiguous(self._root, ()):
             raise self._refusal("may match one text in several ways")
-        return self.written
+        return self.translated
 
-    def _refusal(self, fault: str) -> Exception:
-        return refusal(f"The pattern '{self._text[:100]}', which {fault},")
+    def _refusal(self, problem: str) -> Exception:
+        return refusal(f"The pattern '{self._text[:100]}', which {problem},")
 
     def _group(self, *, captures: bool) -> _Piece:
         branches: list[list[_Piece]] = [[]]
@@ -92,22 +94,22 @@ class Pattern:
             if token["unknown"] or (token["repeat"] and not pieces):
                 raise self._refusal(f"has {text}")
             if text == "|":
-                self.written += text
+                self.translated += text
                 branches.append([])
             elif token["repeat"]:
                 pieces.append(self._repeated(pieces.pop(), text))
             elif token["group"]:
-                self.written += text if text == "(?:" else "("
+                self.translated += text if text == "(?:" else "("
                 pieces.append(self._group(captures=text != "(?:"))
-                self.written += ")"
+                self.translated += ")"
             elif text in _ANCHORS:
-                self.written += _ANCHORS[text]
+                self.translated += _ANCHORS[text]
                 pieces.append(_Piece())
             else:
                 ranges = _characters(text, self._flags)
                 if not ranges:
                     raise self._refusal(f"has {text}")
-                self.written += _class_of(ranges)
+                self.translated += _class_of(ranges)
                 pieces.append(_Piece(ranges))
         return _Piece(branches=tuple(map(tuple, branches)), captures=captures)
 
@@ -115,18 +117,18 @@ class Pattern:
         lazy = len(text) > 1 and text.endswith("?")
         repeat = text[:-1] if lazy else text
         bounds = {"*": "0,", "+": "1,", "?": "0,1"}.get(repeat, repeat[1:-1]).split(",")
-        least, most = int(bounds[0]), int(bounds[-1]) if bounds[-1] else None
-        if max(least, most or 0) > _MOST_REPEATS:
-            raise self._refusal(f"repeats over {_MOST_REPEATS} times")
+        min_count, max_count = int(bounds[0]), int(bounds[-1]) if bounds[-1] else None
+        if max(min_count, max_count or 0) > _MAX_REPEATS:
+            raise self._refusal(f"repeats over {_MAX_REPEATS} times")
         if not (piece.ranges or piece.branches):
             raise self._refusal("repeats an anchor")
-        self.written += repeat
-        return _Piece(piece.ranges, piece.branches, piece.captures, least, most, lazy)
+        self.translated += repeat
+        return _Piece(piece.ranges, piece.branches, piece.captures, min_count, max_count, lazy)
 
 
 @lru_cache(maxsize=1024)
 def _characters(atom: str, flags: str) -> Ranges:
-    """The code points that a letter, escape or class matches. DuckDB itself is asked."""
+    """Ask DuckDB which code points a letter, escape or class matches."""
     if len(atom) == 1 and atom != "." and "i" not in flags:
         return ((ord(atom), ord(atom)),)
     if atom.isascii() and not re.search(r"\\[pPx0-9]", atom):
@@ -149,11 +151,11 @@ def _class_of(ranges: Ranges) -> str:
 
 
 def _can_be_empty(pieces: tuple[_Piece, ...]) -> bool:
-    return all(not piece.least or piece.body_can_be_empty for piece in pieces)
+    return all(not piece.min_count or piece.body_can_be_empty for piece in pieces)
 
 
 def _first(pieces: tuple[_Piece, ...], after: Ranges) -> Ranges:
-    """The characters that can come first, if one of `after` follows the pieces."""
+    """Return the characters that can come first, if one of `after` follows the pieces."""
     for piece in reversed(pieces):
         after = piece.first + (after if _can_be_empty((piece,)) else ())
     return after
@@ -165,19 +167,21 @@ def _overlap(left: Ranges, right: Ranges) -> bool:
 
 def _exclusive(left: tuple[_Piece, ...], right: tuple[_Piece, ...]) -> bool:
     """Whether two branches cannot both match at one place."""
-    words = (takewhile(lambda p: p.ranges and p.least == p.most == 1, b) for b in (left, right))
+    words = (
+        takewhile(lambda p: p.ranges and p.min_count == p.max_count == 1, b) for b in (left, right)
+    )
     return not _overlap(_first(left, ()), _first(right, ())) or any(
         not _overlap(a.ranges, b.ranges) for a, b in zip(*words, strict=False)
     )
 
 
-def _leaves_no_choice(piece: _Piece, after: Ranges) -> bool:
+def _is_unambiguous(piece: _Piece, after: Ranges) -> bool:
     """Whether the text alone decides each step, so that the first match is the longest."""
-    if piece.least != piece.most and _overlap(piece.first, after):
+    if piece.min_count != piece.max_count and _overlap(piece.first, after):
         return False
-    if (piece.least, piece.most) != (1, 1) and piece.body_can_be_empty:
+    if (piece.min_count, piece.max_count) != (1, 1) and piece.body_can_be_empty:
         return False
-    if piece.most != 1:
+    if piece.max_count != 1:
         if any(inner.captures for inner in piece.walk() if inner is not piece):
             return False
         after += piece.first
@@ -188,7 +192,7 @@ def _leaves_no_choice(piece: _Piece, after: Ranges) -> bool:
     for branch in piece.branches:
         following = after
         for inner in reversed(branch):
-            if not _leaves_no_choice(inner, following):
+            if not _is_unambiguous(inner, following):
                 return False
             following = _first((inner,), following)
     return True

@@ -1,41 +1,54 @@
-"""What the rules that spell DuckDB's functions for PostgreSQL are made of."""
+"""Building blocks of the rules that translate one function each for PostgreSQL."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from sqlglot import exp
 
 from tablewright.engines.postgres.dialect import POSTGRES
-from tablewright.sql.postgres.queries import refusal
-from tablewright.sql.types import NULL
+from tablewright.errors import DefinitionError
+from tablewright.sql.types import NULL, Types
 
-if TYPE_CHECKING:
-    from tablewright.sql.postgres.writer import PostgresWriter
 
-Rule = Callable[["PostgresWriter", Any], str]
+class Writer(Protocol):
+    """The part of `PostgresWriter` with which a rule writes its arguments."""
+
+    types: Types
+
+    def write(self, node: exp.Expr) -> str: ...
+    def typed(self, node: exp.Expr, kind: str) -> str: ...
+    def sortable(self, node: exp.Expr) -> str: ...
+
+
+Rule = Callable[[Writer, Any], str]
 cast = POSTGRES.cast
 
 
-def spelled(node: exp.Expr) -> str:
-    """A function or operator as its author knows it."""
-    name = re.match(r"\w+(?=\()", node.sql("duckdb"))
-    return (
-        f"{name[0].lower()}()" if name and isinstance(node, exp.Func) else node.sql("duckdb")[:60]
+def refusal(what: str) -> DefinitionError:
+    return DefinitionError(
+        f"{what} cannot be given DuckDB's meaning on PostgreSQL. Write it another way."
     )
 
 
-def unusual_form(node: exp.Expr) -> Exception:
-    return refusal(f"This form of {spelled(node)}")
+def display_name(node: exp.Expr) -> str:
+    """Return a function's name or an operator's SQL, for an error message."""
+    sql = node.sql("duckdb")
+    name = re.match(r"\w+(?=\()", sql)
+    return f"{name[0].lower()}()" if name and isinstance(node, exp.Func) else sql[:60]
 
 
-def constant(node: exp.Expr, argument: exp.Expr, what: str) -> str:
-    """The text of an argument that must be known when the query is translated."""
+def form_refusal(node: exp.Expr) -> Exception:
+    return refusal(f"This form of {display_name(node)}")
+
+
+def literal_text(node: exp.Expr, argument: exp.Expr, what: str) -> str:
+    """Return the text of an argument. Raise if it is not a literal."""
     argument = argument.unnest()
     if not isinstance(argument, exp.Literal | exp.RawString):
-        raise refusal(f"{spelled(node)} with a varying {what}")
+        raise refusal(f"{display_name(node)} with a varying {what}")
     return argument.name
 
 
@@ -48,14 +61,14 @@ def arguments_of(node: exp.Expr) -> list[exp.Expr]:
 
 
 def template(form: str, *kinds: str) -> Rule:
-    """A rule that converts each argument to a type: `=` for the result's, `~` for its own."""
+    """Make a rule that casts each argument to a type: `=` is the result's, `~` means no cast."""
 
-    def rule(writer: PostgresWriter, node: exp.Expr) -> str:
+    def rule(writer: Writer, node: exp.Expr) -> str:
         arguments, result = arguments_of(node), writer.types.of(node)
         wanted = [kinds[0]] * len(arguments) if "{all}" in form else kinds
         lists = any(writer.types.of(argument).endswith("]") for argument in arguments)
         if len(arguments) != len(wanted) or (lists and "text" in kinds):
-            raise unusual_form(node)
+            raise form_refusal(node)
         written = [
             writer.write(value) if kind == "~" else writer.typed(value, kind.replace("=", result))
             for value, kind in zip(arguments, wanted, strict=True)

@@ -1,36 +1,32 @@
-"""DuckDB's functions of text and lists, spelled for PostgreSQL."""
+"""Translates text and list functions for PostgreSQL."""
 
 from __future__ import annotations
-
-from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
 from tablewright.declarations.types import INTEGER_DIGITS
 from tablewright.engines.postgres.dialect import POSTGRES
-from tablewright.sql.postgres.queries import refusal
 from tablewright.sql.postgres.rules import (
     Rule,
+    Writer,
     arguments_of,
     cast,
-    spelled,
+    display_name,
+    form_refusal,
+    refusal,
     template,
-    unusual_form,
 )
-
-if TYPE_CHECKING:
-    from tablewright.sql.postgres.writer import PostgresWriter
 
 # DuckDB maps case one character at a time; ICU would expand some and look at their neighbours.
 _LOWER = """(lower(translate({0}, 'Σİ', 'σi') collate "und-x-icu") collate "C")"""
 _UPPER = """(upper(translate({0}, 'ß', 'ẞ') collate "und-x-icu") collate "C")"""
 
 
-def _like(writer: PostgresWriter, node: exp.Expr) -> str:
+def _like(writer: Writer, node: exp.Expr) -> str:
     like = node.this if isinstance(node, exp.Escape) else node
     escape = writer.write(node.expression) if isinstance(node, exp.Escape) else "''"
     if not isinstance(like, exp.Like | exp.ILike) or isinstance(like.expression, exp.Any | exp.All):
-        raise refusal(spelled(like))
+        raise refusal(display_name(like))
     sides = [writer.typed(side, "text") for side in (like.this, like.expression)]
     if isinstance(like, exp.ILike):
         sides = [_LOWER.format(side) for side in sides]
@@ -39,7 +35,7 @@ def _like(writer: PostgresWriter, node: exp.Expr) -> str:
     )
 
 
-def _substring(writer: PostgresWriter, node: exp.Substring) -> str:
+def _substring(writer: Writer, node: exp.Substring) -> str:
     text = writer.typed(node.this, "text")
     start = writer.typed(node.args.get("start") or exp.Literal.number(1), "integer")
     start = f"(case when {start} < 0 then length({text}) + {start} + 1 else {start} end)"
@@ -49,24 +45,24 @@ def _substring(writer: PostgresWriter, node: exp.Substring) -> str:
     return f"substr({text}, {start} + least({length}, 0), abs({length}))"
 
 
-def _trim(writer: PostgresWriter, node: exp.Trim) -> str:
+def _trim(writer: Writer, node: exp.Trim) -> str:
     side = {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(node.args.get("position") or "", "btrim")
     spaces = " \u00a0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
     what = writer.typed(node.expression, "text") if node.expression else POSTGRES.text(spaces)
     return f"{side}({writer.typed(node.this, 'text')}, {what})"
 
 
-def _length(writer: PostgresWriter, node: exp.Expr) -> str:
+def _length(writer: Writer, node: exp.Expr) -> str:
     is_list = writer.types.of(arguments_of(node)[0]).endswith("]")
     rule = template("cardinality({0})", "~") if is_list else template("length({0})", "text")
     return rule(writer, node)
 
 
-def _subscript(writer: PostgresWriter, node: exp.Bracket) -> str:
-    """An element or a slice, of text or a list. A negative position counts from the end."""
+def _subscript(writer: Writer, node: exp.Bracket) -> str:
+    """Translate an index or a slice of text or a list. Negative positions count from the end."""
     kind, value, index = writer.types.of(node.this), writer.write(node.this), node.expressions[0]
     if len(node.expressions) > 1 or index.args.get("step") or not kind.endswith(("]", "text")):
-        raise refusal(spelled(node))
+        raise refusal(display_name(node))
     size = f"{'length' if kind == 'text' else 'cardinality'}({value})"
 
     def position(bound: exp.Expr) -> str:
@@ -84,25 +80,25 @@ def _subscript(writer: PostgresWriter, node: exp.Bracket) -> str:
     return f"substr({value}, {first}, case when {count} < 0 then 0 else {count} end)"
 
 
-def _has(writer: PostgresWriter, node: exp.Expr) -> str:
+def _list_contains(writer: Writer, node: exp.Expr) -> str:
     items, item = arguments_of(node)
     kind = writer.types.common(writer.types.of(items).removesuffix("[]"), writer.types.of(item))
     values, value = writer.typed(items, f"{kind}[]"), writer.typed(item, kind)
     return f"(case when {value} is not null then {values} @> array[{value}] end)"
 
 
-def _list(writer: PostgresWriter, node: exp.Array) -> str:
+def _list(writer: Writer, node: exp.Array) -> str:
     kind = writer.types.of(node)
     item = kind.removesuffix("[]")
     if item.endswith("]") or not node.expressions or node.find(exp.Query):
-        raise refusal(spelled(node))
+        raise refusal(display_name(node))
     return cast(f"array[{', '.join(writer.typed(e, item) for e in node.expressions)}]", kind)
 
 
-def _joined(writer: PostgresWriter, node: exp.Expr) -> str:
+def _array_to_string(writer: Writer, node: exp.Expr) -> str:
     if writer.types.of(node.expressions[0]).removesuffix("[]") not in ("text", *INTEGER_DIGITS):
-        raise unusual_form(node)
-    # Nothing but NULLs gives NULL, while an empty list gives an empty text.
+        raise form_refusal(node)
+    # A list of only NULLs gives NULL, but an empty list gives an empty text.
     some = "cardinality({0}) = 0 or cardinality(array_remove({0}, null)) > 0"
     return template(f"case when {some} then array_to_string({{0}}, {{1}}) end", "~", "~")(
         writer, node
@@ -147,7 +143,7 @@ TEXT: dict[type[exp.Expr] | str, Rule] = {
     exp.Array: _list,
     exp.Bracket: _subscript,
     "array_length": _length,
-    "array_to_string": _joined,
-    **dict.fromkeys(("list_contains", "list_has", "array_contains", "array_has"), _has),
+    "array_to_string": _array_to_string,
+    **dict.fromkeys(("list_contains", "list_has", "array_contains", "array_has"), _list_contains),
     **dict.fromkeys(("string_split", "str_split", "string_to_array", "split"), _SPLIT),
 }

@@ -1,28 +1,26 @@
-"""DuckDB's functions of dates and times, and its series, spelled for PostgreSQL."""
+"""Translates date and time functions, series and `unnest` for PostgreSQL."""
 
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlglot import exp
 
 from tablewright.declarations.types import INTEGER_DIGITS
 from tablewright.engines.postgres.dialect import POSTGRES
-from tablewright.sql.postgres.casts import is_date, unreadable
-from tablewright.sql.postgres.queries import refusal
+from tablewright.sql.postgres.casts import failing_cast, is_valid_date
 from tablewright.sql.postgres.rules import (
     Rule,
+    Writer,
     arguments_of,
     cast,
-    constant,
-    spelled,
+    display_name,
+    form_refusal,
+    literal_text,
+    refusal,
     template,
-    unusual_form,
 )
-
-if TYPE_CHECKING:
-    from tablewright.sql.postgres.writer import PostgresWriter
 
 _PARTS = {
     **{part: part for part in ("year", "quarter", "month", "week", "day", "hour", "minute")},
@@ -33,18 +31,18 @@ _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _FORMATS = {"Y": "YYYY", "m": "MM", "d": "DD", "H": "HH24", "M": "MI", "S": "SS"}
 _FORMATS |= {"G": "IYYY", "V": "IW", "j": "DDD", "u": "ID", "y": "YY"}
 _FORMATS |= {"b": "Mon", "B": "FMMonth", "a": "Dy", "A": "FMDay", "%": "%"}
-# What strptime() reads: each field's most digits, and its value where the format lacks it.
+# The fields of strptime(): the maximum digits of each, and its value if the format lacks it.
 _FIELDS = {"Y": (4, 1900), "m": (2, 1), "d": (2, 1), "H": (2, 0), "M": (2, 0), "S": (2, 0)}
 
 
 def _unit(node: exp.Expr, unit: exp.Expr | str, known: Any) -> str:
     name = (unit if isinstance(unit, str) else unit.name).lower().removesuffix("s")
     if isinstance(unit, exp.Column) or name not in known:
-        raise refusal(f"{spelled(node)} with the unit {name!r}")
+        raise refusal(f"{display_name(node)} with the unit {name!r}")
     return name
 
 
-def _moment(writer: PostgresWriter, node: exp.Expr) -> str:
+def _timestamp(writer: Writer, node: exp.Expr) -> str:
     kind = writer.types.of(node)
     if kind in ("interval", "time"):
         raise refusal(f"A date function of {kind}")
@@ -52,32 +50,32 @@ def _moment(writer: PostgresWriter, node: exp.Expr) -> str:
 
 
 def _part(unit: str | None = None) -> Rule:
-    def rule(writer: PostgresWriter, node: exp.Expr) -> str:
+    def rule(writer: Writer, node: exp.Expr) -> str:
         arguments = arguments_of(node)
         part = _PARTS[_unit(node, unit or arguments[0], _PARTS)]
         kind = writer.types.of(arguments[-1])
         own = kind in ("interval", "time") and part in _SECONDS
         own = own or (kind == "interval" and part in ("year", "month", "epoch"))
-        moment = writer.write(arguments[-1]) if own else _moment(writer, arguments[-1])
+        moment = writer.write(arguments[-1]) if own else _timestamp(writer, arguments[-1])
         value = f"extract({part} from {moment})"
         return cast(value if part == "epoch" else f"trunc({value})", writer.types.of(node))
 
     return rule
 
 
-def _truncate(writer: PostgresWriter, node: exp.Expr) -> str:
+def _truncate(writer: Writer, node: exp.Expr) -> str:
     unit = _unit(node, node.args["unit"], {*_SECONDS, *_MONTHS, "week"})
-    return cast(f"date_trunc('{unit}', {_moment(writer, node.this)})", writer.types.of(node))
+    return cast(f"date_trunc('{unit}', {_timestamp(writer, node.this)})", writer.types.of(node))
 
 
-def _difference(writer: PostgresWriter, node: exp.DateDiff) -> str:
+def _date_diff(writer: Writer, node: exp.DateDiff) -> str:
     unit = _unit(node, node.args["unit"], {*_SECONDS, *_MONTHS, "week"})
     if unit == "week":
-        days = (f"{_moment(writer, side)}::date" for side in (node.this, node.expression))
+        days = (f"{_timestamp(writer, side)}::date" for side in (node.this, node.expression))
         return cast(f"({' - '.join(days)}) / 7", "bigint")
 
     def boundaries(side: exp.Expr) -> str:
-        moment = _moment(writer, side)
+        moment = _timestamp(writer, side)
         if unit in _SECONDS:
             return f"floor(extract(epoch from {moment}) / {_SECONDS[unit]})"
         return f"floor({_month_number(moment)} / {_MONTHS[unit]})"
@@ -85,7 +83,7 @@ def _difference(writer: PostgresWriter, node: exp.DateDiff) -> str:
     return cast(f"{boundaries(node.this)} - {boundaries(node.expression)}", "bigint")
 
 
-def _interval(writer: PostgresWriter, node: exp.Interval) -> str:
+def _interval(writer: Writer, node: exp.Interval) -> str:
     if not node.unit:
         return writer.typed(node.this, "interval")
     unit = _unit(node, node.unit, {*_SECONDS, *_MONTHS, "week", "millisecond"})
@@ -95,34 +93,36 @@ def _interval(writer: PostgresWriter, node: exp.Interval) -> str:
     return f"({whole} * interval '{one}')"
 
 
-def _bucket(writer: PostgresWriter, node: exp.DateBin) -> str:
+def _bucket(writer: Writer, node: exp.DateBin) -> str:
     width = node.this
     if not isinstance(width, exp.Interval) or not width.unit or len(arguments_of(node)) != 2:
         raise refusal("This form of time_bucket()")
     _unit(node, width.unit, {*_SECONDS, "week"})
-    bucket = f"date_bin({writer.write(width)}, {_moment(writer, node.expression)}, '2000-01-03')"
+    bucket = f"date_bin({writer.write(width)}, {_timestamp(writer, node.expression)}, '2000-01-03')"
     return cast(bucket, writer.types.of(node))
 
 
-def _format_time(writer: PostgresWriter, node: exp.TimeToStr) -> str:
+def _strftime(writer: Writer, node: exp.TimeToStr) -> str:
     pieces = []
-    for code, text in re.findall(r"%(.?)|([^%]+)", constant(node, node.args["format"], "format")):
+    for code, text in re.findall(
+        r"%(.?)|([^%]+)", literal_text(node, node.args["format"], "format")
+    ):
         if not text and code not in _FORMATS:
             raise refusal(f"strftime() with %{code}")
         pieces.append('"' + re.sub(r'(["\\])', r"\\\1", text) + '"' if text else _FORMATS[code])
     form = POSTGRES.text('""'.join(pieces))
-    return f"to_char({_moment(writer, node.this)}, {form})"
+    return f"to_char({_timestamp(writer, node.this)}, {form})"
 
 
 def _month_number(moment: str) -> str:
     return f"(extract(year from {moment}) * 12 + extract(month from {moment}) - 1)"
 
 
-def _whole_units(writer: PostgresWriter, node: exp.Anonymous) -> str:
-    """`date_sub`: how many whole units lie between two times."""
+def _date_sub(writer: Writer, node: exp.Anonymous) -> str:
+    """Translate `date_sub`: the number of whole units between two times."""
     seconds = _SECONDS | {"week": 7 * _SECONDS["day"]}
-    unit = _unit(node, constant(node, node.expressions[0], "unit"), {*seconds, *_MONTHS})
-    start, end = (_moment(writer, side) for side in node.expressions[1:])
+    unit = _unit(node, literal_text(node, node.expressions[0], "unit"), {*seconds, *_MONTHS})
+    start, end = (_timestamp(writer, side) for side in node.expressions[1:])
     if unit in seconds:
         return cast(f"div(extract(epoch from {end} - {start}), {seconds[unit]})", "bigint")
 
@@ -134,68 +134,68 @@ def _whole_units(writer: PostgresWriter, node: exp.Anonymous) -> str:
     return cast(f"({signed}) / {_MONTHS[unit]}", "bigint")
 
 
-def _of_moments(form: str, count: int = 1) -> Rule:
-    def rule(writer: PostgresWriter, node: exp.Expr) -> str:
+def _timestamp_template(form: str, count: int = 1) -> Rule:
+    def rule(writer: Writer, node: exp.Expr) -> str:
         if len(node.expressions) != count:
-            raise unusual_form(node)
-        moments = (_moment(writer, argument) for argument in node.expressions)
+            raise form_refusal(node)
+        moments = (_timestamp(writer, argument) for argument in node.expressions)
         return cast(form.format(*moments), writer.types.of(node))
 
     return rule
 
 
-def _milliseconds(writer: PostgresWriter, node: exp.Anonymous) -> str:
+def _milliseconds(writer: Writer, node: exp.Anonymous) -> str:
     if writer.types.of(node) == "timestamp":
         return template("timestamp 'epoch' + ({0} || ' ms')::interval", "bigint")(writer, node)
-    return _of_moments("round(extract(epoch from {0}) * 1000)")(writer, node)
+    return _timestamp_template("round(extract(epoch from {0}) * 1000)")(writer, node)
 
 
-def _add(writer: PostgresWriter, node: exp.Anonymous) -> str:
+def _add(writer: Writer, node: exp.Anonymous) -> str:
     kinds = ["integer" if writer.types.of(a) in INTEGER_DIGITS else "~" for a in node.expressions]
     return template("{0} + {1}", *kinds)(writer, node)
 
 
-def _in_zone(writer: PostgresWriter, node: exp.Expr) -> str:
+def _in_zone(writer: Writer, node: exp.Expr) -> str:
     if len(arguments := arguments_of(node)) != 2:
-        raise unusual_form(node)
+        raise form_refusal(node)
     moment, zone = arguments[::-1] if isinstance(node, exp.Anonymous) else arguments
-    name = constant(node, zone, "zone")
+    name = literal_text(node, zone, "zone")
     # PostgreSQL takes CET for a fixed offset, and +02 for one west of Greenwich.
     if not re.fullmatch(r"(?i)utc|[a-z]+(/[a-z_-]+)+", name):
         raise refusal(f"The time zone {name!r}, unlike a name such as 'Europe/Oslo',")
     kind = "timestamp" if writer.types.of(node) == "timestamptz" else "timestamptz"
-    return f"({cast(_moment(writer, moment), kind)} at time zone {POSTGRES.text(name)})"
+    return f"({cast(_timestamp(writer, moment), kind)} at time zone {POSTGRES.text(name)})"
 
 
-def _read_time(writer: PostgresWriter, node: exp.Anonymous) -> str:
-    """`strptime` and `try_strptime`. PostgreSQL's own parser would make up dates from bad text."""
+def _strptime(writer: Writer, node: exp.Anonymous) -> str:
+    """Translate `strptime` and `try_strptime`. PostgreSQL's own parser accepts invalid dates."""
     text = f'({writer.typed(node.expressions[0], "text")} collate "C")'
     pattern, codes = "", []
-    form = constant(node, node.expressions[1], "format").strip()
+    form = literal_text(node, node.expressions[1], "format").strip()
     for code, space, other in re.findall(r"%(.?)|( +)|([^%])", form):
         if space or other:
             pattern += r"[ \t-\r]+" if space else f"\\U{ord(other):08x}"
         elif code in _FIELDS and code not in codes:
-            # A field takes as many digits as it can, and never gives one back.
+            # A field takes as many digits as it can, without backtracking.
             most = _FIELDS[code][0]
             pattern += f"([0-9]{{{most}}}|[0-9]{{1,{most}}}(?![0-9]))"
             codes.append(code)
         else:
-            raise refusal(f"{spelled(node)} with %{code}")
+            raise refusal(f"{display_name(node)} with %{code}")
     found = f"regexp_match({text}, '^[ \\t-\\r]*{pattern}[ \\t-\\r]*$')"
     parts = [
         f"({found})[{codes.index(code) + 1}]::integer" if code in codes else str(default)
         for code, (_, default) in _FIELDS.items()
     ]
-    valid = "{} and {} < 24 and {} < 60 and {} < 60".format(is_date(*parts[:3]), *parts[3:])
-    failing = "null" if node.name.lower() == "try_strptime" else unreadable(text, "timestamp")
+    valid = "{} and {} < 24 and {} < 60 and {} < 60".format(is_valid_date(*parts[:3]), *parts[3:])
+    failing = "null" if node.name.lower() == "try_strptime" else failing_cast(text, "timestamp")
     return f"(case when {valid} then make_timestamp({', '.join(parts)}) else {failing} end)"
 
 
-def _series(writer: PostgresWriter, node: exp.GenerateSeries) -> str:
+def _series(writer: Writer, node: exp.GenerateSeries) -> str:
     kind = writer.types.of(node).removesuffix("[]")
     if not isinstance(node.parent, exp.Table | exp.Explode):
-        raise refusal(spelled(node))
+        raise refusal(display_name(node))
     given = arguments_of(node)
     first, last, *by = given if len(given) > 1 else [exp.Literal.number(0), *given]
     start, end = writer.typed(first, kind), writer.typed(last, kind)
@@ -206,9 +206,9 @@ def _series(writer: PostgresWriter, node: exp.GenerateSeries) -> str:
     return f"generate_series({start}, {end}, {step})"
 
 
-def _unnest(writer: PostgresWriter, node: exp.Explode) -> str:
+def _unnest(writer: Writer, node: exp.Explode) -> str:
     if len(arguments_of(node)) > 1 or not writer.types.of(node.this).endswith("]"):
-        raise unusual_form(node)
+        raise form_refusal(node)
     values = writer.write(node.this)
     return values if isinstance(node.this, exp.GenerateSeries) else f"unnest({values})"
 
@@ -234,11 +234,11 @@ TIME: dict[type[exp.Expr] | str, Rule] = {
     exp.TimeToUnix: _part("epoch"),
     exp.TimestampTrunc: _truncate,
     exp.DateTrunc: _truncate,
-    exp.DateDiff: _difference,
+    exp.DateDiff: _date_diff,
     exp.DateBin: _bucket,
     exp.DateFromParts: template("make_date({0}, {1}, {2})", "integer", "integer", "integer"),
     exp.Interval: _interval,
-    exp.TimeToStr: _format_time,
+    exp.TimeToStr: _strftime,
     exp.GenerateSeries: _series,
     exp.CurrentDate: template("current_date"),
     exp.CurrentTimestamp: template("current_timestamp"),
@@ -247,16 +247,16 @@ TIME: dict[type[exp.Expr] | str, Rule] = {
     exp.AtTimeZone: _in_zone,
     "timezone": _in_zone,
     "weekday": _part("dow"),
-    "yearweek": _of_moments("extract(isoyear from {0}) * 100 + extract(week from {0})"),
-    "dayname": _of_moments("to_char({0}, 'FMDay')"),
-    "monthname": _of_moments("to_char({0}, 'FMMonth')"),
-    "last_day": _of_moments("date_trunc('month', {0}) + interval '1 month - 1 day'"),
-    "age": _of_moments("age({0}, {1})", 2),
+    "yearweek": _timestamp_template("extract(isoyear from {0}) * 100 + extract(week from {0})"),
+    "dayname": _timestamp_template("to_char({0}, 'FMDay')"),
+    "monthname": _timestamp_template("to_char({0}, 'FMMonth')"),
+    "last_day": _timestamp_template("date_trunc('month', {0}) + interval '1 month - 1 day'"),
+    "age": _timestamp_template("age({0}, {1})", 2),
     "date_add": _add,
-    "date_sub": _whole_units,
-    "datesub": _whole_units,
-    "strptime": _read_time,
-    "try_strptime": _read_time,
+    "date_sub": _date_sub,
+    "datesub": _date_sub,
+    "strptime": _strptime,
+    "try_strptime": _strptime,
     "to_timestamp": template("to_timestamp({0})", "double"),
     "epoch_ms": _milliseconds,
     **{

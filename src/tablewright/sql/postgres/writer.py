@@ -1,7 +1,8 @@
-"""Writes a tree for PostgreSQL. Only what has a rule is written; the rest is refused."""
+"""Writes a tree as PostgreSQL's SQL, node by node. A node without a rule is refused."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from sqlglot import exp
@@ -12,12 +13,16 @@ from tablewright.declarations.types import FLOATS, INTEGER_DIGITS, canonical_typ
 from tablewright.engines.postgres.dialect import POSTGRES
 from tablewright.errors import DefinitionError, LimitError
 from tablewright.sql.postgres.aggregates import aggregate
-from tablewright.sql.postgres.casts import converted
-from tablewright.sql.postgres.functions import FUNCTIONS
-from tablewright.sql.postgres.queries import refusal
+from tablewright.sql.postgres.casts import convert, try_cast
+from tablewright.sql.postgres.numeric import NUMERIC
+from tablewright.sql.postgres.queries import expand_condition, expand_query, mark_aggregates
+from tablewright.sql.postgres.regex import REGEX
+from tablewright.sql.postgres.rules import refusal
+from tablewright.sql.postgres.text import TEXT
+from tablewright.sql.postgres.time import TIME
 from tablewright.sql.types import NULL, Types
 
-# These mean the same on both engines once the expressions inside them do.
+# Nodes that sqlglot can write once the expressions inside them are translated.
 _CLAUSES = (
     *(exp.Select, exp.SetOperation, exp.Subquery, exp.With, exp.CTE, exp.From, exp.Join),
     *(exp.Table, exp.TableAlias, exp.Lateral, exp.Values, exp.Tuple, exp.Where, exp.Having),
@@ -44,6 +49,19 @@ _COMPARISONS: dict[type[exp.Expr], str] = {
     exp.NullSafeNEQ: "is distinct from",
 }
 _ARITHMETIC: dict[type[exp.Expr], str] = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*"}
+_FUNCTIONS = {**NUMERIC, **TEXT, **REGEX, **TIME, exp.TryCast: try_cast}
+
+
+def translate(
+    tree: exp.Expr,
+    columns: Mapping[str, str] | None,
+    tables: Mapping[str, Mapping[str, str]] | None,
+) -> str:
+    """Return a tree as PostgreSQL's SQL. The arguments are those of `render`."""
+    tree = mark_aggregates(tree)
+    if tables is not None:
+        tree = expand_condition(tree, columns, tables) if columns else expand_query(tree, tables)
+    return PostgresWriter(Types(columns or {}, tables or {})).write(tree)
 
 
 class PostgresWriter:
@@ -54,18 +72,18 @@ class PostgresWriter:
         if isinstance(node, exp.Window):
             return self._window(node)
         if isinstance(node, _CLAUSES):
-            return _generated(self._clause(node))
+            return _postgres_sql(self._clause(node))
         sql = self._expression(node)
         if len(sql) > 4 * MAX_SQL_LENGTH:
             raise LimitError("An expression is too deeply nested for PostgreSQL. Split it up.")
         return sql
 
     def typed(self, node: exp.Expr, kind: str) -> str:
-        """The expression, converted as DuckDB would convert it to that type."""
-        return converted(self.write(node), self.types.of(node), kind)
+        """Write an expression, converted to a type as DuckDB would convert it."""
+        return convert(self.write(node), self.types.of(node), kind)
 
     def sortable(self, node: exp.Expr) -> str:
-        """The expression such that text sorts by its bytes."""
+        """Write an expression so that text sorts by its bytes."""
         sql = self.write(node)
         return f'(({sql}) collate "C")' if self.types.of(node) == "text" else sql
 
@@ -88,7 +106,7 @@ class PostgresWriter:
             return exp.to_identifier(POSTGRES.identifier(value.name), quoted=True)
         if isinstance(value, _CLAUSES) and (key == "windows" or not isinstance(value, exp.Window)):
             return self._clause(value)
-        if isinstance(parent, exp.Ordered) and not _names_an_output(value):
+        if isinstance(parent, exp.Ordered) and not _is_output_reference(value):
             return exp.Var(this=self.sortable(value))
         if isinstance(parent, exp.Alias | exp.Select):
             return exp.Var(this=self.sortable(value))
@@ -98,7 +116,7 @@ class PostgresWriter:
 
     def _window(self, node: exp.Window) -> str:
         frame = {key: self._part(node, key, v) for key, v in node.args.items() if key != "this"}
-        over = _generated(exp.Window(this=exp.Var(this="f"), **frame)).removeprefix("f")
+        over = _postgres_sql(exp.Window(this=exp.Var(this="f"), **frame)).removeprefix("f")
         return aggregate(self, node.this, over)
 
     def _expression(self, node: exp.Expr) -> str:
@@ -150,8 +168,8 @@ class PostgresWriter:
         if kind is exp.Cast:
             return self.typed(node.this, self._storable(node))
         name = node.name.lower() if isinstance(node, exp.Anonymous) else kind
-        if name in FUNCTIONS:
-            return FUNCTIONS[name](self, node)
+        if name in _FUNCTIONS:
+            return _FUNCTIONS[name](self, node)
         return aggregate(self, node)
 
     def _storable(self, node: exp.Expr) -> str:
@@ -205,11 +223,11 @@ class PostgresWriter:
         return f"(case {' '.join(parts)} end)"
 
 
-def _generated(node: exp.Expr) -> str:
+def _postgres_sql(node: exp.Expr) -> str:
     return node.sql("postgres", copy=False, comments=False, unsupported_level=ErrorLevel.RAISE)
 
 
-def _names_an_output(value: exp.Expr) -> bool:
+def _is_output_reference(value: exp.Expr) -> bool:
     """Whether an ORDER BY term is a position or an alias, which must stay bare."""
     order = value.find_ancestor(exp.Order)
     query = order.parent if order else None

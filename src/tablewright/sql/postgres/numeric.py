@@ -1,31 +1,18 @@
-"""DuckDB's scalar functions, spelled for PostgreSQL: those of numbers, and the list of all."""
+"""Translates numeric functions, and conditionals such as `coalesce`, for PostgreSQL."""
 
 from __future__ import annotations
-
-from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
 from tablewright.declarations.types import FLOATS, INTEGER_DIGITS
-from tablewright.sql.postgres.casts import attempted, half_away
-from tablewright.sql.postgres.queries import refusal
-from tablewright.sql.postgres.regex import REGEX
-from tablewright.sql.postgres.rules import (
-    Rule,
-    cast,
-    template,
-)
-from tablewright.sql.postgres.text import TEXT
-from tablewright.sql.postgres.time import TIME
+from tablewright.sql.postgres.casts import round_half_away
+from tablewright.sql.postgres.rules import Rule, Writer, cast, refusal, template
 from tablewright.sql.types import NULL
-
-if TYPE_CHECKING:
-    from tablewright.sql.postgres.writer import PostgresWriter
 
 _NAN, _INFINITY = "cast('NaN' as float8)", "cast('Infinity' as float8)"
 
 
-def _divide(writer: PostgresWriter, node: exp.Expr) -> str:
+def _divide(writer: Writer, node: exp.Expr) -> str:
     kind = writer.types.of(node)
     if kind == NULL:
         return "null"
@@ -40,18 +27,18 @@ def _divide(writer: PostgresWriter, node: exp.Expr) -> str:
 
 
 def _by_zero(divisor: str, kind: str) -> str:
-    """Division that gives infinity or NaN for a zero divisor, where PostgreSQL would fail."""
+    """Return a division that gives infinity or NaN for a zero divisor, where PostgreSQL fails."""
     factor = cast(f"case when {divisor} = 0 then {_INFINITY} else 1 end", kind)
     return f"* {factor} / (case when {divisor} = 0 then 1 else {divisor} end)"
 
 
-def _remainder(writer: PostgresWriter, node: exp.Expr) -> str:
+def _remainder(writer: Writer, node: exp.Expr) -> str:
     if writer.types.of(node) in FLOATS:
         raise refusal("The remainder (%) of floating-point numbers")
     return template("{0} % {1}", "~", "~")(writer, node)
 
 
-def _round(writer: PostgresWriter, node: exp.Round) -> str:
+def _round(writer: Writer, node: exp.Round) -> str:
     kind, places = writer.types.of(node), node.args.get("decimals")
     if places is not None and not places.is_int:
         raise refusal("round() to a varying number of places")
@@ -60,10 +47,10 @@ def _round(writer: PostgresWriter, node: exp.Round) -> str:
         return cast(f"round(cast({value} as numeric), {digits})", kind)
     up, down = ("*", "/") if digits >= 0 else ("/", "*")
     scale = f"1e{abs(digits)}::float8"
-    return cast(f"{half_away(f'({value}::float8 {up} {scale})')} {down} {scale}", kind)
+    return cast(f"{round_half_away(f'({value}::float8 {up} {scale})')} {down} {scale}", kind)
 
 
-def _if(writer: PostgresWriter, node: exp.If) -> str:
+def _if(writer: Writer, node: exp.If) -> str:
     test, kind = writer.typed(node.this, "boolean"), writer.types.of(node)
     yes, no = (writer.typed(node.args.get(arm) or exp.Null(), kind) for arm in ("true", "false"))
     return f"(case when {test} then {yes} else {no} end)"
@@ -72,11 +59,7 @@ def _if(writer: PostgresWriter, node: exp.If) -> str:
 _TRIGONOMETRY = ("sin", "cos", "tan", "asin", "acos", "atan")
 _LOGARITHM = f"case when {{0}} < 0 then {_NAN} when {{0}} = 0 then -{_INFINITY} else ln({{0}}) end"
 
-FUNCTIONS: dict[type[exp.Expr] | str, Rule] = {
-    **TEXT,
-    **REGEX,
-    **TIME,
-    exp.TryCast: attempted,
+NUMERIC: dict[type[exp.Expr] | str, Rule] = {
     exp.Neg: template("- {0}", "="),
     exp.Div: _divide,
     exp.IntDiv: _divide,
