@@ -15,7 +15,7 @@ from tablewright.formats.fitting import fit
 from tablewright.formats.frames import frame_source
 from tablewright.formats.matching import Matcher
 from tablewright.formats.pieces import Source, numbered
-from tablewright.formats.spool import Spool
+from tablewright.formats.spool import TemporarySpool
 from tablewright.formats.survey import Survey, infer_types
 
 on_progress: ContextVar[Callable[[int], object] | None] = ContextVar("on_progress", default=None)
@@ -54,19 +54,18 @@ def read_rows(
         sources = [Source("The rows", lambda: numbered(source.batches()))]
     else:
         sources = [frame_source(source, columns, skip_others=extra == "ignore")]
-    with closing(Spool()) as spool:
-        types = dict(columns)
+    with closing(TemporarySpool(dict(columns))) as spool:
         surveys: list[Survey] = []
         if extra == "add":
             sources = [spool.repeatable(each) if each.once else each for each in sources]
             surveys = [Survey(each, matcher) for each in sources]
-            types |= infer_types(surveys, columns)
+            spool.columns |= infer_types(surveys, columns)
         for index, each in enumerate(sources):
-            for batch in fit(each, types, matcher, surveys[index] if surveys else None):
+            for batch in fit(each, spool.columns, matcher, surveys[index] if surveys else None):
                 spool.add(batch, resident=each.resident)
                 if report := on_progress.get():
                     report(spool.count)
-        yield spool.rows(types)
+        yield spool.rows()
 
 
 def _fits(rows: Rows, matcher: Matcher) -> bool:

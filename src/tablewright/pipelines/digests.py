@@ -1,4 +1,4 @@
-"""Hashes that are equal for equal values, in any process."""
+"""Stable hashes of Python values: equal values hash alike in every process."""
 
 import dataclasses
 import hashlib
@@ -21,7 +21,7 @@ class UnhashableError(Exception):
 
 
 def digest(value: Any, *, contents: bool = False) -> str:
-    """With `contents`, a path also stands for the bytes of its file."""
+    """Return the hash of a value. With `contents`, a path's hash includes its file's bytes."""
     hashed = hashlib.sha256()
     for part in _parts(value, contents):
         hashed.update(b"%d:" % len(part))
@@ -71,14 +71,14 @@ def _may_be_path(value: Any) -> bool:
 
 
 def _is_frame(value: Any) -> bool:
-    """Hashing would use up a stream that can be read only once; those have no length."""
+    """Return whether this is a frame that can be read twice. One-time streams have no length."""
     kind = type(value)
     repeatable = hasattr(kind, "__len__") or hasattr(kind, "pinned")
     return repeatable and hasattr(kind, "__arrow_c_stream__")
 
 
 def _frame_bytes(frame: Any) -> bytes:
-    """Parquet, unlike Arrow's own buffers, holds nothing but the values."""
+    """Hash a frame as Parquet, since Arrow's own buffers can differ for equal values."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -139,7 +139,7 @@ HARMLESS = """
 )
 @pytest.mark.parametrize("buffered", [1, 1_000])
 def test_frames_that_differ_harmlessly_publish_together(lab, writes, buffered, monkeypatch):
-    monkeypatch.setattr(staging, "_BUFFERED_PIECES", buffered)
+    monkeypatch.setattr(staging, "_BUFFERED_TABLES", buffered)
     lab.write(f"""{HARMLESS}
     @tw.pipeline(for_each=tw.grid(i=range(len(FRAMES))), writes={writes})
     def load(i):

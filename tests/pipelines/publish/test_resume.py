@@ -72,7 +72,7 @@ def test_rows_that_the_commit_refuses_stay_staged_and_the_error_says_how_to_drop
 
 def test_what_a_killed_run_committed_is_not_published_again_from_staging(duck):
     duck.write(loader(writes='tw.insert("log"'))
-    duck.crash(1, at=(Publisher, "_report_unwritten"))
+    duck.crash(1, at=(Publisher, "_record_tables"))
     assert len(duck.staged_files()) == 6
     duck.project.invoke(
         "load", quiet=True, resources={"script": {"n": 2, "calls": duck.root / "c"}}

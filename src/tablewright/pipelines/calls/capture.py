@@ -1,4 +1,4 @@
-"""Collecting what a pipeline logs, warns and prints, apart from what others do beside it."""
+"""Captures what a pipeline logs, warns and prints, separately for each concurrent task."""
 
 from __future__ import annotations
 
@@ -19,23 +19,21 @@ from tablewright.pipelines.secrets import redact
 MAX_RECORDS = 10_000
 MAX_MESSAGE_LENGTH = 20_000
 
-_log = logging.getLogger("tablewright.pipeline")
-_log.setLevel(logging.DEBUG)
-_log.propagate = False
+pipeline_log = logging.getLogger("tablewright.pipeline")
+pipeline_log.setLevel(logging.DEBUG)
+pipeline_log.propagate = False
 _current: ContextVar[Capture | None] = ContextVar("capture", default=None)
 
 
 class Capture:
-    """The records of one call. `log` is the logger that `ctx.log` gives."""
-
-    log = _log
+    """The log records of one task."""
 
     def __init__(self, pipeline: str, log_level: str) -> None:
         self.pipeline = pipeline
         self.threshold = LOG_LEVELS[log_level]
         self.records: list[LogRecord] = []
         self.on_main_thread = threading.current_thread() is threading.main_thread()
-        self._unfinished = {"stdout": "", "stderr": ""}
+        self._partial_lines = {"stdout": "", "stderr": ""}
 
     def add(self, level: int, source: str, message: str) -> None:
         if level < self.threshold:
@@ -48,21 +46,21 @@ class Capture:
             self.records = abridged(self.records)
 
     def write(self, stream: str, text: str) -> None:
-        *lines, rest = (self._unfinished[stream] + text).split("\n")
-        # A progress bar redraws its line; only the last drawing is of interest.
-        self._unfinished[stream] = rest[rest.rfind("\r", 0, -1) + 1 :][: MAX_MESSAGE_LENGTH + 1]
+        *lines, rest = (self._partial_lines[stream] + text).split("\n")
+        # A progress bar redraws its line, so keep only what follows the last carriage return.
+        self._partial_lines[stream] = rest[rest.rfind("\r", 0, -1) + 1 :][: MAX_MESSAGE_LENGTH + 1]
         for line in lines:
             if shown := line.rstrip().rpartition("\r")[2]:
                 self.add(logging.INFO, stream, shown)
 
     def finish(self) -> None:
-        for stream, rest in self._unfinished.items():
+        for stream, rest in self._partial_lines.items():
             if rest:
                 self.write(stream, "\n")
 
 
 def abridged(records: list[LogRecord]) -> list[LogRecord]:
-    """At most `MAX_RECORDS`: the first and the last ones, and a note where some were dropped."""
+    """Return at most `MAX_RECORDS`: the first and the last ones, with a note in the gap."""
     if len(records) <= MAX_RECORDS:
         return records
     half = MAX_RECORDS // 2
@@ -71,8 +69,8 @@ def abridged(records: list[LogRecord]) -> list[LogRecord]:
     return [*records[:half], gap, *records[1 - half :]]
 
 
-def _mend(record: logging.LogRecord) -> bool:
-    """Arguments that do not fit a message must neither lose it nor fail the pipeline."""
+def _fix_arguments(record: logging.LogRecord) -> bool:
+    """Append arguments that do not fit a message's format, so that logging it cannot fail."""
     try:
         record.getMessage()
     except Exception:
@@ -81,23 +79,23 @@ def _mend(record: logging.LogRecord) -> bool:
 
 
 class _Hooks(logging.Handler):
-    """The process-wide hooks, in place for as long as any capture is."""
+    """The process-wide hooks on logging, warnings and streams, installed while any capture runs."""
 
     def __init__(self) -> None:
         super().__init__()
         self._captures: list[Capture] = []
-        self._changing = threading.Lock()
+        self._lock = threading.Lock()
         self._undo = ExitStack()
 
-    def owner(self) -> Capture | None:
-        """Whose output this is. A thread that a pipeline started itself has no context."""
+    def active_capture(self) -> Capture | None:
+        """Return this thread's capture. In a pipeline's own threads `_current` is unset."""
         if capture := _current.get():
             return capture
         captures = self._captures[:]
         return captures[0] if len(captures) == 1 and captures[0].on_main_thread else None
 
     def add(self, capture: Capture) -> None:
-        with self._changing:
+        with self._lock:
             if not self._captures:
                 self._install()
             self._captures.append(capture)
@@ -107,14 +105,14 @@ class _Hooks(logging.Handler):
                 root.setLevel(capture.threshold)
 
     def remove(self, capture: Capture) -> None:
-        with self._changing:
+        with self._lock:
             self._captures.remove(capture)
             if not self._captures:
                 self._undo.close()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if capture := self.owner():
-            _mend(record)
+        if capture := self.active_capture():
+            _fix_arguments(record)
             capture.add(record.levelno, "log", self.format(record))
 
     def _install(self) -> None:
@@ -129,7 +127,7 @@ class _Hooks(logging.Handler):
         show = warnings.showwarning
 
         def record(message: Warning | str, category: type[Warning], *place: Any) -> None:
-            if capture := self.owner():
+            if capture := self.active_capture():
                 capture.add(logging.WARNING, "warning", f"{category.__name__}: {message}")
             else:
                 show(message, category, *place)
@@ -142,7 +140,7 @@ class _Stream:
         self._original, self._name = original, name
 
     def write(self, text: str) -> int:
-        if capture := _hooks.owner():
+        if capture := _hooks.active_capture():
             capture.write(self._name, text)
             return len(text)
         return self._original.write(text)
@@ -151,15 +149,15 @@ class _Stream:
         self.write("".join(lines))
 
     def isatty(self) -> bool:
-        return _hooks.owner() is None and self._original.isatty()
+        return _hooks.active_capture() is None and self._original.isatty()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._original, name)
 
 
 _hooks = _Hooks()
-_log.addHandler(_hooks)
-_log.addFilter(_mend)
+pipeline_log.addHandler(_hooks)
+pipeline_log.addFilter(_fix_arguments)
 
 
 @contextmanager

@@ -1,8 +1,7 @@
-"""`ctx`: what a pipeline's functions can know about the run they are part of."""
+"""`tw.Context`: the `ctx` parameter, which tells a pipeline's functions about their run."""
 
 from __future__ import annotations
 
-from contextvars import ContextVar
 from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,10 +12,7 @@ if TYPE_CHECKING:
     from logging import Logger
 
     from tablewright.api.store import Store
-    from tablewright.pipelines.calls.binding import Site
-    from tablewright.pipelines.calls.calls import Result, Task
-
-current: ContextVar[Context | None] = ContextVar("tablewright_context", default=None)
+    from tablewright.pipelines.calls.tasks import RunningTask
 
 
 class Context:
@@ -26,12 +22,10 @@ class Context:
     run, and `first_in_plan` and `last_in_plan` for one of each plan's analyses.
     """
 
-    def __init__(self, site: Site, task: Task, result: Result, log: Logger) -> None:
-        self._site, self._task, self._result = site, task, result
-        self._analysis: dict[str, Any] = {}
-        self._sends: dict[str, int] = {}
+    def __init__(self, running: RunningTask, log: Logger) -> None:
+        self._running, self._runtime, self._task = running, running.runtime, running.task
         self.log = log
-        self.index = task.position
+        self.index = self._task.position
         self.first_in_plan = self.last_in_plan = False
 
     @property
@@ -45,7 +39,7 @@ class Context:
     @property
     def slot(self) -> datetime:
         """The scheduled time that this run serves, in the pipeline's zone."""
-        return self._site.slot
+        return self._runtime.slot
 
     @property
     def today(self) -> date:
@@ -55,21 +49,21 @@ class Context:
     @property
     def inputs(self) -> dict[str, Any]:
         """Input pipelines' return values and input tables, by name."""
-        return self._site.inputs()
+        return self._runtime.inputs()
 
     @property
     def store(self) -> Store:
         """The project's store, for reading other tables and for writing by hand."""
-        return self._site.store()
+        return self._runtime.store()
 
     @property
     def token(self) -> str:
-        """Names this call of this slot, also when it is made again after a crash or a failure.
+        """An id of this call in this slot, which stays the same after a crash or a failure.
 
         `if not store.committed(ctx.token): with store.transaction(token=ctx.token): ...`
         makes a hand-written commit happen once.
         """
-        return f"{self._site.job.token}/{self._identity()}"
+        return f"{self._runtime.job.token}/{self._running.call_key()}"
 
     @property
     def folder(self) -> Path:
@@ -85,12 +79,5 @@ class Context:
         """Record a number with the run."""
         if isinstance(value, str | bytes) or not hasattr(value, "__float__"):
             raise PipelineError(f"The metric {name!r} must be a number.")
-        self._result.metrics.append((str(name), value if type(value) is int else float(value)))
-
-    def _identity(self) -> str:
-        from tablewright.pipelines.digests import UnhashableError, digest
-
-        try:
-            return digest([self._task.arguments, self._analysis])
-        except UnhashableError:
-            return digest([self.index, repr(self._analysis)])
+        number = value if type(value) is int else float(value)
+        self._running.result.metrics.append((str(name), number))

@@ -1,4 +1,4 @@
-"""One pipeline at one slot: what is needed to run it, and what came of it."""
+"""A request to run one pipeline at one slot (`Job`), and its result (`Outcome`)."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ Action = Literal["clear", "write", "swap", "fail", "not run", "skip"]
 class Job(NamedTuple):
     """A request to run one pipeline once.
 
-    `token` is the same when a crashed run is taken up, and differs whenever publishing anew is
-    meant. `results` and `tables` (name and pinned version) are keyed by parameter name.
+    `token` stays the same when a crashed run is resumed, and changes when the slot is to be
+    published again. `results` and `tables` (name and pinned version) are keyed by parameter name.
     `loaded_at` is when the project's files were read, as `time.time()`.
     """
 
@@ -63,20 +63,20 @@ class Failure(NamedTuple):
     def of(cls, error: BaseException, plan: str = "") -> Failure:
         import traceback
 
-        # Our frames above the user's say nothing, unless the fault is our own.
+        # Hide Tablewright's frames above the user's, unless the bug is in Tablewright.
         start = error.__traceback__
         while start and start.tb_frame.f_globals.get("__name__", "").startswith(_OUR_MODULES):
             start = start.tb_next
         if start is None and not isinstance(error, Error):
             start = error.__traceback__
-        story = traceback.TracebackException(type(error), error, start, compact=True)
-        # Nor do those beneath it, when the error is one that we raised on purpose.
-        link: traceback.TracebackException | None = story if isinstance(error, Error) else None
+        report = traceback.TracebackException(type(error), error, start, compact=True)
+        # For a tw.Error, which is raised on purpose, hide those below the user's too.
+        link: traceback.TracebackException | None = report if isinstance(error, Error) else None
         while link:
             link.stack[:] = [f for f in link.stack if not f.filename.startswith(_OUR_FILES)]
             link = link.__cause__ or link.__context__
-        trace = "".join(story.format())
-        # A failure is kept to the end of the run; the frames' data need not be.
+        trace = "".join(report.format())
+        # Free the frames' local variables, as the failure is kept until the run ends.
         traceback.clear_frames(error.__traceback__)
         return cls(type(error).__name__, str(error), trace, plan, error)
 
@@ -92,7 +92,7 @@ class PlanEvent(NamedTuple):
 
 
 class Outcome:
-    """What came of a job. `wrote` has each table published, with its new version if it changed."""
+    """The result of a job. `wrote` has each table published, with its new version if it changed."""
 
     def __init__(self) -> None:
         self.state: Literal["succeeded", "failed", "skipped"] = "succeeded"

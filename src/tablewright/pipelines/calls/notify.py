@@ -1,4 +1,4 @@
-"""`tw.notify`: a message from a pipeline, sent once, and only with current attachments."""
+"""`tw.notify`: sends a message from a pipeline, once for each slot."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ from typing import Any
 from tablewright.declarations.durations import Duration, positive_seconds
 from tablewright.declarations.extras import needs_extra
 from tablewright.errors import PipelineError
-from tablewright.pipelines.calls.context import Context, current
+from tablewright.pipelines.calls.capture import pipeline_log
+from tablewright.pipelines.calls.files import MANIFEST, files_in
+from tablewright.pipelines.calls.tasks import RunningTask, current_task
 from tablewright.pipelines.digests import digest
-from tablewright.pipelines.publish.folder_swap import MANIFEST, files_in
 
 PathLike = str | os.PathLike[str]
 
@@ -31,16 +32,16 @@ def notify(
     `attach` takes files and folders. If one is missing or older than `max_age`, nothing is sent.
     Each send is recorded, and is not repeated when the same slot runs again.
     """
-    ctx = current.get()
-    if ctx is None:
+    running = current_task.get()
+    if running is None:
         raise PipelineError(
             "tw.notify sends only from a running pipeline. Use `tablewright invoke NAME --send`."
         )
     with needs_extra("notify", "tw.notify"):
         import apprise
 
-    job = ctx._site.job
-    paths = _current_files(attach, job.root, max_age)
+    job = running.runtime.job
+    paths = _attachments(attach, job.root, max_age)
     if not (title or body or paths):
         raise PipelineError("tw.notify needs a title, a body or an attachment.")
     services = {
@@ -50,20 +51,20 @@ def notify(
     if not services:
         raise PipelineError("tw.notify was given no URL.")
     if not job.send:
-        ctx.log.warning("The message %r was not sent. To send it, add --send.", title)
+        pipeline_log.warning("The message %r was not sent. To send it, add --send.", title)
         return 0
-    space = _space(ctx)
-    recorded = ctx.store.notes(space)
+    store, space = running.runtime.store(), _notes_space(running)
+    recorded = store.notes(space)
     sent, refused = 0, []
     for number, (url, service) in enumerate(services.items(), 1):
         message = digest([url, title, [path.name for path in paths]])
-        # Equal titles do not make one message: a plan may send several, with different bodies.
-        ctx._sends[message] = ctx._sends.get(message, 0) + 1
-        key = f"{message}/{ctx._sends[message]}"
+        # Number the repeats, as a plan may send several bodies under one title.
+        running.sends[message] = running.sends.get(message, 0) + 1
+        key = f"{message}/{running.sends[message]}"
         if key in recorded:
-            ctx.log.info("The message %r was sent to URL %d before.", title, number)
+            pipeline_log.info("The message %r was sent to URL %d before.", title, number)
         elif _send(apprise, service, title, body, paths):
-            ctx.store.set_notes(space, {key: job.run_id})
+            store.set_notes(space, {key: job.run_id})
             sent += 1
         else:
             refused.append(f"URL {number} ({url.partition(':')[0]})")
@@ -75,13 +76,13 @@ def notify(
     return sent
 
 
-def _space(ctx: Context) -> str:
-    """Sends are recorded by input versions if only tables start the pipeline, else by slot."""
-    job = ctx._site.job
+def _notes_space(running: RunningTask) -> str:
+    """Return where sends are recorded: by input versions if only tables trigger, else by slot."""
+    job = running.runtime.job
     scheduled = job.pipeline.cadence.keys() & {"every", "cron"}
     by_version = job.tables and not job.results and not scheduled
-    occasion = ctx._site.input_versions if by_version else job.slot.timestamp()
-    return f"notify/{digest([job.pipeline.name, occasion, ctx._identity()])}"
+    trigger = running.runtime.input_versions if by_version else job.slot.timestamp()
+    return f"notify/{digest([job.pipeline.name, trigger, running.call_key()])}"
 
 
 def _service(apprise: Any, url: str, number: int, attaches: bool) -> Any:
@@ -103,7 +104,7 @@ def _send(apprise: Any, service: Any, title: str, body: str, paths: list[Path]) 
     return bool(sender.notify(title=title, body=body or title, attach=attachments or None))
 
 
-def _current_files(
+def _attachments(
     attach: PathLike | Iterable[PathLike], root: Path, max_age: Duration | None
 ) -> list[Path]:
     limit = float("inf") if max_age is None else positive_seconds(max_age, "max_age")

@@ -1,1 +1,1 @@
-"""Runs one pipeline at one slot, plan by plan."""
+"""Runs one pipeline at one slot. Start at `execution.execute`."""

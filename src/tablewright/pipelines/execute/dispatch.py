@@ -1,4 +1,4 @@
-"""The order in which plans run: the first alone, the middle ones together, the last alone."""
+"""Sends a job's tasks to its executor, with batching, retries and timeouts."""
 
 from __future__ import annotations
 
@@ -9,78 +9,85 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from tablewright.pipelines.calls.binding import Site
-from tablewright.pipelines.calls.calls import BATCH_SECONDS, Result, Task, run_in_worker, run_plan
+from tablewright.pipelines.calls.runtime import JobRuntime
+from tablewright.pipelines.calls.tasks import Task, TaskResult, run_plan
 
 if TYPE_CHECKING:
-    from tablewright.pipelines.workers.worker import Parcel
+    from tablewright.pipelines.workers.remote import Broadcast
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60.0
-_FEW_PLANS = 3  # so few that no two may run at once
+_FEW_PLANS = 3  # the first and the last run alone, so no two of these run at once
 
-Run = Callable[[Site, Task], Result]
-# A task is made anew for each attempt, so that no attempt sees the files of a failed one.
+Run = Callable[[JobRuntime, Task], TaskResult]
+# Each attempt gets a new task, so that it does not see the files of a failed attempt.
 TaskMaker = Callable[[int], Task]
 
 
 class Dispatcher:
-    """Runs one job's tasks, here or on its executor, with its retries and timeout."""
+    """Runs a job's tasks: the first alone, the middle ones in parallel, then the last alone."""
 
-    def __init__(self, site: Site, cleanup: ExitStack) -> None:
-        self._site, self._pipeline = site, site.job.pipeline
-        self.executor = site.job.executor
+    def __init__(self, runtime: JobRuntime, cleanup: ExitStack) -> None:
+        self._runtime, self._pipeline = runtime, runtime.job.pipeline
+        self.executor = runtime.job.executor
         if self.executor and not self.executor.shares_disk and self._pipeline.work.for_each is None:
             # One call gains nothing on a cluster, and would lose the store and the local files.
             self.executor = None
         self._parallel = self.executor is not None
-        self._parcel: Parcel | None = None
+        self._broadcast: Broadcast | None = None
         if self.executor is None and self._pipeline.timeout is not None:
             from tablewright.pipelines.workers.processes import ProcessExecutor
 
-            self.executor = cleanup.enter_context(ProcessExecutor(site.job.root, 1))
+            self.executor = cleanup.enter_context(ProcessExecutor(runtime.job.root, 1))
         if self.executor is not None:
-            from tablewright.pipelines.workers.worker import Parcel
+            from tablewright.pipelines.workers.shipping import broadcast_job
 
-            site.shares_disk = self.executor.shares_disk
-            self._parcel = Parcel(site)
+            runtime.shares_disk = self.executor.shares_disk
+            self._broadcast = broadcast_job(runtime)
             plans = self._pipeline.work.for_each or ()
             if self._parallel and (callable(plans) or len(plans) > _FEW_PLANS):
-                cleanup.enter_context(self.executor.warming(self._parcel))
+                cleanup.enter_context(self.executor.warm_up(self._broadcast))
 
-    def run(self, indexes: Sequence[int], task: TaskMaker, take: Callable[[Result], bool]) -> None:
-        """Run plans and hand each result to `take`, which says whether the plan succeeded."""
+    def run(
+        self, indexes: Sequence[int], make_task: TaskMaker, on_result: Callable[[TaskResult], bool]
+    ) -> None:
+        """Run plans and pass each result to `on_result`, which returns whether it succeeded."""
         if not self._parallel or len(indexes) <= _FEW_PLANS:
-            all(take(self.one(index, task)) for index in indexes)
-            return
-        if take(self.one(indexes[0], task)):
-            failures = sum(not take(result) for result in self._together(indexes[1:-1], task))
+            for index in indexes:
+                if not on_result(self.run_one(index, make_task)):
+                    break
+        elif on_result(self.run_one(indexes[0], make_task)):
+            failures = sum(
+                not on_result(result) for result in self._run_parallel(indexes[1:-1], make_task)
+            )
             if not failures:
-                take(self.one(indexes[-1], task))
+                on_result(self.run_one(indexes[-1], make_task))
 
-    def one(
-        self, index: int, task: TaskMaker, run: Run = run_plan, *, here: bool = False
-    ) -> Result:
-        return self._with_retries([index], task, run, here)[0]
+    def run_one(
+        self, index: int, make_task: TaskMaker, run: Run = run_plan, *, here: bool = False
+    ) -> TaskResult:
+        return self._with_retries([index], make_task, run, here)[0]
 
-    def _together(self, indexes: Sequence[int], task: TaskMaker) -> Iterator[Result]:
+    def _run_parallel(self, indexes: Sequence[int], make_task: TaskMaker) -> Iterator[TaskResult]:
         from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+
+        from tablewright.pipelines.workers.remote import BATCH_SECONDS
 
         assert self.executor is not None
         capacity = self.executor.capacity
         largest = self.executor.batch if self._pipeline.timeout is None else 1
         waiting, size = deque(indexes), 1
-        flying: dict[Future[list[Result]], tuple[list[int], float]] = {}
+        in_flight: dict[Future[list[TaskResult]], tuple[list[int], float]] = {}
         threads = ThreadPoolExecutor(capacity)
         try:
-            while waiting or flying:
+            while waiting or in_flight:
                 # One call more than the workers can take keeps them busy while a result is staged.
-                while waiting and len(flying) <= capacity:
+                while waiting and len(in_flight) <= capacity:
                     count = max(1, min(size, len(waiting) // (4 * capacity)))
                     batch = [waiting.popleft() for _ in range(count)]
-                    future = threads.submit(self._with_retries, batch, task, run_plan, False)
-                    flying[future] = batch, time.monotonic()
-                future = wait(flying, return_when=FIRST_COMPLETED).done.pop()
-                (batch, sent), results = flying.pop(future), future.result()
+                    future = threads.submit(self._with_retries, batch, make_task, run_plan, False)
+                    in_flight[future] = batch, time.monotonic()
+                future = wait(in_flight, return_when=FIRST_COMPLETED).done.pop()
+                (batch, sent), results = in_flight.pop(future), future.result()
                 if self.executor.closed.is_set():
                     waiting.clear()
                 else:
@@ -94,32 +101,34 @@ class Dispatcher:
             threads.shutdown(wait=False, cancel_futures=True)
 
     def _with_retries(
-        self, indexes: list[int], task: TaskMaker, run: Run, here: bool
-    ) -> list[Result]:
-        results = self._attempt([task(index) for index in indexes], run, here)
+        self, indexes: list[int], make_task: TaskMaker, run: Run, here: bool
+    ) -> list[TaskResult]:
+        results = self._attempt([make_task(index) for index in indexes], run, here)
         for place, result in enumerate(results):
             for attempt in range(self._pipeline.retries):
                 pause = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(attempt, 10))
                 if result.failure is None or self._stopped_within(pause):
                     break
-                earlier = [*result.records, *self._retry_notice(result, attempt + 1)]
-                [result] = self._attempt([task(result.position)], run, here)
+                earlier = [*result.records, *self._retry_warning(result, attempt + 1)]
+                [result] = self._attempt([make_task(result.position)], run, here)
                 result.records = earlier + result.records
                 results[place] = result
         return results
 
-    def _attempt(self, tasks: list[Task], run: Run, here: bool) -> list[Result]:
-        if self.executor is None or self._parcel is None or here:
-            return [run(self._site, task) for task in tasks]
+    def _attempt(self, tasks: list[Task], run: Run, here: bool) -> list[TaskResult]:
+        if self.executor is None or self._broadcast is None or here:
+            return [run(self._runtime, task) for task in tasks]
+        from tablewright.pipelines.workers.remote import run_batch
+
         try:
-            results: list[Result] = self.executor.call(
-                run_in_worker, run, tasks, parcels=[self._parcel], timeout=self._pipeline.timeout
+            results: list[TaskResult] = self.executor.call(
+                run_batch, run, tasks, broadcasts=[self._broadcast], timeout=self._pipeline.timeout
             )
         except Exception as error:
             if len(tasks) > 1:
-                # Any of them may be to blame. The caller sends the others again.
+                # Any task may have caused it, so try the first alone. The caller resends the rest.
                 return self._attempt(tasks[:1], run, here)
-            return [Result(tasks[0].position).fail(error)]
+            return [TaskResult(tasks[0].position).fail(error)]
         return results
 
     def _stopped_within(self, seconds: float) -> bool:
@@ -128,10 +137,9 @@ class Dispatcher:
         time.sleep(seconds)
         return False
 
-    def _retry_notice(self, failed: Result, attempt: int) -> list[object]:
+    def _retry_warning(self, failed: TaskResult, attempt: int) -> list[object]:
         assert failed.failure is not None
         attempts = self._pipeline.retries + 1
         problem = f"{failed.failure.type}: {failed.failure.message}"
-        return self._site.logged(
-            logging.WARNING, f"Attempt {attempt} of {attempts} failed. {problem}"
-        )
+        message = f"Attempt {attempt} of {attempts} failed. {problem}"
+        return self._runtime.log_records(message, logging.WARNING)

@@ -1,4 +1,4 @@
-"""Running one pipeline at one slot. A plain pipeline gets by without any heavy import."""
+"""The entry points that run a job. A plain pipeline runs without any heavy import."""
 
 from __future__ import annotations
 
@@ -6,11 +6,10 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from tablewright.pipelines.calls.binding import Site
-from tablewright.pipelines.calls.calls import Result, Task, supervised
-from tablewright.pipelines.calls.context import Context
+from tablewright.pipelines.calls.collector import ResultCollector
 from tablewright.pipelines.calls.job import Failure, Job, Outcome
-from tablewright.pipelines.calls.outcome import Tally
+from tablewright.pipelines.calls.runtime import JobRuntime
+from tablewright.pipelines.calls.tasks import RunningTask, Task
 from tablewright.pipelines.execute.dispatch import Dispatcher
 
 if TYPE_CHECKING:
@@ -18,36 +17,33 @@ if TYPE_CHECKING:
 
 
 def execute(job: Job) -> Outcome:
-    """Run the job's plans and publish their results. What goes wrong is in the outcome."""
-    tally, site = Tally(job), Site(job)
+    """Run the job's plans and publish their results. Errors are returned in the outcome."""
+    collector, runtime = ResultCollector(job), JobRuntime(job)
     try:
         with ExitStack() as cleanup:
-            dispatcher = Dispatcher(site, cleanup)
+            dispatcher = Dispatcher(runtime, cleanup)
             if job.pipeline.work.plain:
-                site.check(job.pipeline.function)
-                tally.conclude(dispatcher.one(0, lambda position: Task(position, {})))
+                runtime.bind_parameters(job.pipeline.function)
+                collector.set_result(dispatcher.run_one(0, lambda position: Task(position, {})))
             else:
                 from tablewright.pipelines.execute.plan_run import PlanRun
 
-                PlanRun(site, dispatcher, tally).run()
+                PlanRun(runtime, dispatcher, collector).run()
     except Exception as error:
-        tally.fail(Failure.of(error))
-    return tally.outcome
+        collector.fail(Failure.of(error))
+    return collector.outcome
 
 
 def call_predicate(job: Job, function: Callable[..., Any]) -> Outcome:
     """Call a function, such as `run_if`, in this process. Its value is the outcome's artifact."""
-    tally, site = Tally(job), Site(job)
-
-    def work(ctx: Context, result: Result) -> None:
-        result.values.append(site.call(function, ctx))
-
-    tally.conclude(supervised(site, Task(0, {}), work))
-    return tally.outcome
+    collector, runtime = ResultCollector(job), JobRuntime(job)
+    running = RunningTask(runtime, Task(0, {}))
+    collector.set_result(running.run(lambda ctx: [runtime.call(function, ctx)]))
+    return collector.outcome
 
 
 def debug(job: Job, /, **arguments: Any) -> Plan:
-    """The first plan that has these arguments, with its selected data. Nothing is published."""
+    """Return the first plan with these arguments, and its selected data. Publish nothing."""
     from tablewright.pipelines.execute.plan_run import find_plan
 
-    return find_plan(Site(job), arguments)
+    return find_plan(JobRuntime(job), arguments)

@@ -1,4 +1,4 @@
-"""Publishing a folder: plans' files are gathered beside it, and then take its place."""
+"""Replaces a folder safely: gathers the new files beside it, then swaps them in by renaming."""
 
 from __future__ import annotations
 
@@ -6,34 +6,16 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tablewright.errors import PipelineError
+from tablewright.pipelines.calls.files import MANIFEST, files_in, prepare_path
 from tablewright.pipelines.digests import digest, file_digest
 
-MANIFEST = "manifest.json"
-# Left behind by file browsers and by open spreadsheets; nobody's work.
-_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", "~$", ".~lock.")
-
-
-def files_in(folder: Path) -> Iterator[tuple[str, Path]]:
-    """Each file at any depth, with its name relative to `folder`."""
-    for parent, _, names in os.walk(folder, followlinks=True):
-        for name in sorted(names):
-            path = Path(parent, name)
-            yield path.relative_to(folder).as_posix(), path
-
-
-def read_folder(folder: Path) -> dict[str, bytes]:
-    return {name: path.read_bytes() for name, path in files_in(folder)}
-
-
-def write_folder(folder: Path, contents: Mapping[str, bytes]) -> None:
-    for name, content in contents.items():
-        _place(folder, name).write_bytes(content)
+# File browsers and open spreadsheets leave these behind, and they are safe to delete.
+_IGNORED_FILES = (".DS_Store", "Thumbs.db", "desktop.ini", "~$", ".~lock.")
 
 
 def sync_file(path: Path) -> None:
@@ -43,7 +25,7 @@ def sync_file(path: Path) -> None:
 
 
 def read_manifest(folder: Path) -> dict[str, Any] | None:
-    """The folder's manifest, if Tablewright made the folder."""
+    """Return the folder's manifest, or None if Tablewright did not make the folder."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
     except (OSError, ValueError):
@@ -54,8 +36,8 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
 class Folder:
     """The next contents of one published folder.
 
-    All work happens in an owner-only sibling, so that publishing is two renames on one file
-    system. Once `ready` exists there, the contents are whole and only await those renames.
+    They are built in an owner-only sibling, so that publishing is two renames on one file
+    system. Once `ready` exists there, the contents are complete and only the renames remain.
     """
 
     def __init__(self, path: Path, pipeline: str) -> None:
@@ -69,7 +51,7 @@ class Folder:
         return (read_manifest(self.path) or {}).get("token")
 
     def ready_token(self) -> str | None:
-        """The token of a run that stopped with its files whole but not yet published."""
+        """Return the token of a run that stopped with its files sealed but not published."""
         return (read_manifest(self._ready) or {}).get("token")
 
     def half_swapped(self) -> bool:
@@ -81,16 +63,16 @@ class Folder:
         self._work.mkdir(mode=0o700, parents=True)
         self.gathered.mkdir()
 
-    def desk(self, *, last: bool) -> Path:
-        """A new folder for one plan to write in. The last plan's has all the others' files."""
-        desk = Path(tempfile.mkdtemp(dir=self._work))
+    def new_plan_folder(self, *, last: bool) -> Path:
+        """Create a folder for one plan to write in. The last plan's has all the others' files."""
+        plan_folder = Path(tempfile.mkdtemp(dir=self._work))
         if last:
-            shutil.copytree(self.gathered, desk, dirs_exist_ok=True)
-        return desk
+            shutil.copytree(self.gathered, plan_folder, dirs_exist_ok=True)
+        return plan_folder
 
-    def gather(self, desk: Path, plan: str, label: str, *, last: bool) -> int:
-        """Take over a finished plan's files, and count them."""
-        written = dict(files_in(desk))
+    def gather(self, plan_folder: Path, plan: str, label: str, *, last: bool) -> int:
+        """Move in a finished plan's files, and return how many it wrote."""
+        written = dict(files_in(plan_folder))
         if last:
             for name in self._files.keys() - written.keys():
                 (self.gathered / name).unlink()
@@ -100,11 +82,11 @@ class Folder:
             entry = {"sha256": file_digest(path), "bytes": path.stat().st_size, "plan": plan}
             if last and self._files.get(name, {}).get("sha256") == entry["sha256"]:
                 continue
-            # A link may point at what changes or vanishes later, so its target is copied.
-            linked = path.resolve() != desk / name
-            (shutil.copyfile if linked else os.replace)(path, self._claim(name, entry, label))
+            # Copy a link's target, which may change or vanish later.
+            linked = path.resolve() != plan_folder / name
+            (shutil.copyfile if linked else os.replace)(path, self._add_file(name, entry, label))
             count += 1
-        shutil.rmtree(desk)
+        shutil.rmtree(plan_folder)
         return count
 
     def carry_over(self, plan: str, label: str) -> None:
@@ -112,9 +94,9 @@ class Folder:
         for name, entry in (read_manifest(self.path) or {}).get("files", {}).items():
             if entry["plan"] == plan and (source := self.path / name).is_file():
                 found = {"sha256": file_digest(source), "bytes": source.stat().st_size}
-                shutil.copy2(source, self._claim(name, entry | found, label))
+                shutil.copy2(source, self._add_file(name, entry | found, label))
 
-    def seal(self, **facts: Any) -> None:
+    def seal(self, **metadata: Any) -> None:
         """Write the manifest. From here on the files survive a crash."""
         self._check_replaceable()
         if not self._files:
@@ -122,7 +104,7 @@ class Folder:
                 f"No plan wrote a file into ctx.folder, so {self.path} was left as it is. "
                 "Raise tw.Skip when there is nothing to export."
             )
-        manifest = {"tablewright": 1, "pipeline": self._pipeline, **facts}
+        manifest = {"tablewright": 1, "pipeline": self._pipeline, **metadata}
         manifest["files"] = dict(sorted(self._files.items()))
         (self.gathered / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
         for _, path in files_in(self.gathered):
@@ -140,7 +122,7 @@ class Folder:
     def discard(self) -> None:
         shutil.rmtree(self._work, ignore_errors=True)
 
-    def _claim(self, name: str, entry: dict[str, Any], label: str) -> Path:
+    def _add_file(self, name: str, entry: dict[str, Any], label: str) -> Path:
         if name.casefold() == MANIFEST:
             raise PipelineError(f"The name {MANIFEST} is taken by the folder's own manifest.")
         # Names that differ only in case are one name on Windows and macOS.
@@ -150,7 +132,7 @@ class Folder:
                 "Put the plan's arguments in the file's name."
             )
         self._files[name], self._writers[name.casefold()] = entry, label
-        return _place(self.gathered, name)
+        return prepare_path(self.gathered, name)
 
     def _is_taken(self, name: str) -> bool:
         return any(other.casefold() == name.casefold() for other in self._files)
@@ -171,16 +153,8 @@ class Folder:
             )
         ours = {MANIFEST, *(manifest or {}).get("files", ())}
         for name, path in files_in(self.path):
-            if name not in ours and not path.name.startswith(_LITTER):
+            if name not in ours and not path.name.startswith(_IGNORED_FILES):
                 raise PipelineError(
                     f"{path} was not put there by this pipeline, and replacing the folder would "
                     "delete it. Move it away."
                 )
-
-
-def _place(folder: Path, name: str) -> Path:
-    path = folder / name
-    if not path.resolve().is_relative_to(folder.resolve()):
-        raise PipelineError(f"The file name {name!r} leads out of its folder.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path

@@ -1,4 +1,4 @@
-"""Publishing plans' rows: all in one commit, or each plan in its own."""
+"""Publishes plans' rows to tables: all in one commit, or each plan in its own."""
 
 from __future__ import annotations
 
@@ -13,14 +13,15 @@ from tablewright.declarations.plans import Arguments
 from tablewright.declarations.publishing import TableTarget
 from tablewright.declarations.table import Table
 from tablewright.errors import DataError, PipelineError
-from tablewright.pipelines.calls.binding import Site
-from tablewright.pipelines.calls.calls import Result
-from tablewright.pipelines.calls.outcome import Tally, plan_label
-from tablewright.pipelines.calls.returned_rows import Piece, Shape, check_plan
-from tablewright.pipelines.calls.unchanged import Fingerprints
+from tablewright.pipelines.calls.collector import ResultCollector, plan_label
+from tablewright.pipelines.calls.job import Action
+from tablewright.pipelines.calls.returned_rows import ReturnedRows, TableSpec
+from tablewright.pipelines.calls.runtime import JobRuntime
+from tablewright.pipelines.calls.tasks import TaskResult
 from tablewright.pipelines.digests import digest
-from tablewright.pipelines.publish.scopes import Scopes
-from tablewright.pipelines.publish.staging import Pile
+from tablewright.pipelines.publish.scopes import Scopes, check_plan
+from tablewright.pipelines.publish.staging import StagedTable
+from tablewright.pipelines.publish.unchanged import Fingerprints
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 from tablewright.storage.writes import Write
@@ -31,39 +32,42 @@ class OutageError(DataError):
 
 
 class Publisher:
-    """Stages each plan's rows as it ends, and commits them together."""
+    """Stages each plan's rows as it ends, and commits them together.
 
-    def __init__(self, site: Site, tally: Tally) -> None:
-        self._site, self._job, self._tally = site, site.job, tally
-        self._writes = site.job.pipeline.work.writes
+    The steps are `recover`, `begin`, `add_result` for each plan, and `finish`.
+    """
+
+    def __init__(self, runtime: JobRuntime, collector: ResultCollector) -> None:
+        self._runtime, self._job, self._collector = runtime, runtime.job, collector
+        self._writes = runtime.job.pipeline.work.writes
         self._targets = self._writes.tables
         own = digest(self._job.pipeline.name)
         self._folders = [self._job.location.staging_for(t.name) / own for t in self._targets]
-        self._store = site.job.store()
-        self._piles = self._new_piles()
-        self._staged: list[int] = []
+        self._store = runtime.job.store()
+        self._staging = self._new_staging()
+        self._staged_plans: list[int] = []
         self._has_rows = [False] * len(self._targets)
         self._fingerprints: Fingerprints | None = None
-        self.shapes: tuple[Shape, ...] = ()
+        self.specs: tuple[TableSpec, ...] = ()
         self.written: dict[str, Write] = {}
 
     def __enter__(self) -> Self:
-        self._clear()
-        self._read_shapes()
+        self._remove_staging()
+        self._read_specs()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._clear()
+        self._remove_staging()
 
     def committed(self, token: str) -> bool:
         return self._store.committed(token) is not None
 
     def recover(self) -> bool:
-        """Whether this slot's commit was made by a run that did not live to say so."""
+        """Return whether an earlier run committed this slot and then crashed."""
         if not self.committed(self._job.token):
             return False
-        self._tally.log(self._site.notice("This slot's rows were already published."))
-        self._report_unwritten()
+        self._log("This slot's rows were already published.")
+        self._record_tables()
         return True
 
     def begin(self, plans: list[Arguments]) -> list[int]:
@@ -71,70 +75,68 @@ class Publisher:
         work = self._job.pipeline.work
         self._scopes = Scopes(plans, work.args, self._targets)
         if work.skip_unchanged:
-            self._scopes.require_distinct("skip_unchanged=True", self.shapes)
+            self._scopes.require_distinct("skip_unchanged=True", self.specs)
             self._fingerprints = Fingerprints(self._job.pipeline.name, self._scopes)
             with self._store.database.read(before_write=True) as snap:
                 self._fingerprints.load(snap)
         return list(range(len(plans)))
 
-    def known(self, position: int) -> str | None:
-        return self._fingerprints.known(position) if self._fingerprints else None
+    def last_fingerprint(self, position: int) -> str | None:
+        return self._fingerprints.last_fingerprint(position) if self._fingerprints else None
 
-    def take(self, result: Result, label: str) -> None:
+    def add_result(self, result: TaskResult, label: str) -> None:
         position = result.position
         if result.state == "skipped":
-            self._scopes.require_distinct("tw.Skip", self.shapes)
+            self._scopes.require_distinct("tw.Skip", self.specs)
         elif result.state == "unchanged":
             assert self._fingerprints is not None
-            self._saw_rows(self._fingerprints.had_rows(position))
+            self._mark_nonempty(self._fingerprints.had_rows(position))
         else:
-            for target, pieces in zip(self._targets, result.pieces, strict=True):
-                check_plan(target, pieces, self._scopes.arguments(position))
-            counts = [sum(piece.rows for piece in pieces) for pieces in result.pieces]
+            for target, returned in zip(self._targets, result.rows, strict=True):
+                check_plan(target, returned, self._scopes.arguments(position))
+            counts = [sum(rows.num_rows for rows in returned) for returned in result.rows]
             if self._fingerprints:
-                self._fingerprints.expect(position, result.fingerprint, counts)
-            self._saw_rows(counts)
-            self._stage(position, result.pieces, label)
+                self._fingerprints.set_pending(position, result.fingerprint, counts)
+            self._mark_nonempty(counts)
+            self._stage(position, result.rows, label)
             for target, count in zip(self._targets, counts, strict=True):
-                cleared = target.mode == "replace" and not count
-                self._tally.event(
-                    position, label, target.name, "clear" if cleared else "write", count
-                )
-            self._staged_plan(position)
+                action: Action = "clear" if target.mode == "replace" and not count else "write"
+                self._collector.add_event(position, label, target.name, action, count)
+            self._plan_staged(position)
 
     def finish(self) -> None:
-        if self._staged:
+        if self._staged_plans:
             try:
-                self._commit(sorted(self._staged), self._piles, self._job.token)
+                self._commit(sorted(self._staged_plans), self._staging, self._job.token)
             except Exception:
-                last = max(self._staged)
+                last = max(self._staged_plans)
                 for target in self._targets:
-                    self._tally.event(last, self._label(last), target.name, "fail")
+                    self._collector.add_event(last, self._label(last), target.name, "fail")
                 raise
-        self._report_unwritten()
+        self._record_tables()
 
-    def _stage(self, position: int, pieces: list[list[Piece]], label: str) -> None:
-        for pile, own in zip(self._piles, pieces, strict=True):
-            for piece in own:
-                pile.add(piece, label)
+    def _stage(self, position: int, rows: list[list[ReturnedRows]], label: str) -> None:
+        for staged, returned in zip(self._staging, rows, strict=True):
+            for part in returned:
+                staged.add(part, label)
 
-    def _staged_plan(self, position: int) -> None:
-        self._staged.append(position)
+    def _plan_staged(self, position: int) -> None:
+        self._staged_plans.append(position)
 
-    def _commit(self, positions: list[int], piles: list[Pile], token: str) -> None:
-        rows = [pile.rows() if pile.count else None for pile in piles]
+    def _commit(self, positions: list[int], staging: list[StagedTable], token: str) -> None:
+        rows = [staged.rows() if staged.count else None for staged in staging]
         name = self._job.pipeline.name
         with self._store.database.write(
-            message=f"{name} for {self._site.slot:%Y-%m-%d %H:%M}",
+            message=f"{name} for {self._runtime.slot:%Y-%m-%d %H:%M}",
             run=self._job.run_id,
             token=token,
-            rows=[staged for staged in rows if staged is not None],
+            rows=[new for new in rows if new is not None],
         ) as tx:
             if self._fingerprints:
                 self._fingerprints.forget_overwritten(tx)
             writes = [
-                self._write(tx, target, [] if staged is None else staged, positions)
-                for target, staged in zip(self._targets, rows, strict=True)
+                self._write(tx, target, [] if new is None else new, positions)
+                for target, new in zip(self._targets, rows, strict=True)
             ]
             for target, write, has_rows in zip(self._targets, writes, self._has_rows, strict=True):
                 if write.removed and not has_rows and not target.allow_empty:
@@ -145,7 +147,7 @@ class Publisher:
                     )
             if self._fingerprints:
                 self._fingerprints.record(tx, positions)
-        for target, write, pile in zip(self._targets, writes, piles, strict=True):
+        for target, write, staged in zip(self._targets, writes, staging, strict=True):
             so_far = self.written[target.name]
             self.written[target.name] = Write(
                 write.version,
@@ -154,52 +156,54 @@ class Publisher:
                 so_far.removed + write.removed,
             )
             if write:
-                self._tally.outcome.wrote[target.name] = write.version
+                self._collector.outcome.wrote[target.name] = write.version
             last = positions[-1]
-            self._tally.event(last, self._label(last), target.name, "swap", pile.count)
+            self._collector.add_event(last, self._label(last), target.name, "swap", staged.count)
 
     def _write(
         self, tx: Transaction, target: TableTarget, rows: object, positions: list[int]
     ) -> Write:
         declared = target.declaration
         if rows == [] and not (tx.find(target.name) or (declared and declared.columns)):
-            # Without a row, nothing says what the new table's columns are.
+            # A new table's columns cannot be inferred without a row.
             return Write(0, 0, 0, 0)
         table = self._store.table(declared or target.name)
         if target.mode == "replace":
-            return table.replace(rows, scope=self._scopes.of(target, positions))
+            return table.replace(rows, scope=self._scopes.for_replace(target, positions))
         return table.upsert(rows) if target.mode == "upsert" else table.insert(rows)
 
-    def _read_shapes(self) -> None:
-        """The columns that the tables will have. A declaration takes effect with the commit."""
-        shapes = []
+    def _read_specs(self) -> None:
+        """Read the columns that the tables will have once the commit applies their declarations."""
+        specs = []
         with self._store.database.read(before_write=True) as snap:
             for target, folder in zip(self._targets, self._folders, strict=True):
                 table = snap.find(target.name)
-                shapes.append(
-                    _shape(target, table, folder / "run" if self._site.shares_disk else None)
-                )
+                spill = folder / "run" if self._runtime.shares_disk else None
+                specs.append(_shape(target, table, spill))
                 version = table.head.version if table else 0
                 self.written.setdefault(target.name, Write(version, 0, 0, 0))
-        self.shapes = tuple(shapes)
+        self.specs = tuple(specs)
 
-    def _new_piles(self) -> list[Pile]:
+    def _new_staging(self) -> list[StagedTable]:
         return [
-            Pile(target.name, folder / "run")
+            StagedTable(target.name, folder / "run")
             for target, folder in zip(self._targets, self._folders, strict=True)
         ]
 
-    def _saw_rows(self, counts: Sequence[int]) -> None:
+    def _mark_nonempty(self, counts: Sequence[int]) -> None:
         self._has_rows = [seen or bool(n) for seen, n in zip(self._has_rows, counts, strict=True)]
+
+    def _log(self, message: str) -> None:
+        self._collector.log(self._runtime.log_records(message))
 
     def _label(self, position: int) -> str:
         return plan_label(self._scopes.plans[position])
 
-    def _report_unwritten(self) -> None:
+    def _record_tables(self) -> None:
         for target in self._targets:
-            self._tally.outcome.wrote.setdefault(target.name, None)
+            self._collector.outcome.wrote.setdefault(target.name, None)
 
-    def _clear(self) -> None:
+    def _remove_staging(self) -> None:
         for folder in self._folders:
             shutil.rmtree(folder / "run", ignore_errors=True)
             if not self._writes.resume:
@@ -209,59 +213,59 @@ class Publisher:
                     emptied.rmdir()
 
 
-class PlanByPlan(Publisher):
-    """`commit="plan"`. A plan that would only remove rows waits until another has returned some."""
+class PerPlanPublisher(Publisher):
+    """`commit="plan"`. A plan that would only remove rows waits until another returns some."""
 
     def begin(self, plans: list[Arguments]) -> list[int]:
         positions = super().begin(plans)
-        self._scopes.require_distinct("commit='plan'", self.shapes)
+        self._scopes.require_distinct("commit='plan'", self.specs)
         self._keys = self._scopes.keys("commit='plan'")
-        self._doubted: list[tuple[int, list[Pile]]] = []
+        self._deferred: list[tuple[int, list[StagedTable]]] = []
         with self._store.database.read(before_write=True) as snap:
             done = snap.tokens(f"{self._job.token}/")
         pending = [position for position in positions if self._token(position) not in done]
         if len(pending) < len(positions):
-            self._saw_rows([1] * len(self._targets))
-            notice = f"{len(positions) - len(pending):,} plans of this slot were already published."
-            self._tally.log(self._site.notice(notice))
+            self._mark_nonempty([1] * len(self._targets))
+            published = len(positions) - len(pending)
+            self._log(f"{published:,} plans of this slot were already published.")
         return pending
 
     def finish(self) -> None:
-        self._commit_doubted()
+        self._commit_deferred()
         super().finish()
 
-    def take(self, result: Result, label: str) -> None:
-        self._piles, had_rows = self._new_piles(), self._has_rows
-        super().take(result, label)
+    def add_result(self, result: TaskResult, label: str) -> None:
+        self._staging, had_rows = self._new_staging(), self._has_rows
+        super().add_result(result, label)
         if self._has_rows != had_rows:
             with contextlib.suppress(OutageError):
-                self._commit_doubted()
+                self._commit_deferred()
 
-    def _staged_plan(self, position: int) -> None:
+    def _plan_staged(self, position: int) -> None:
         try:
-            self._commit_plan(position, self._piles)
+            self._commit_plan(position, self._staging)
         except OutageError:
-            for pile in self._piles:
-                pile.flush()
-            self._doubted.append((position, self._piles))
+            for staged in self._staging:
+                staged.flush()
+            self._deferred.append((position, self._staging))
 
-    def _commit_doubted(self) -> None:
-        while self._doubted:
-            self._commit_plan(*self._doubted[-1])
-            self._doubted.pop()
+    def _commit_deferred(self) -> None:
+        while self._deferred:
+            self._commit_plan(*self._deferred[-1])
+            self._deferred.pop()
 
-    def _commit_plan(self, position: int, piles: list[Pile]) -> None:
-        self._commit([position], piles, self._token(position))
-        for pile in piles:
-            pile.discard()
-        if any(not shape.columns for shape in self.shapes):
-            self._read_shapes()
+    def _commit_plan(self, position: int, staging: list[StagedTable]) -> None:
+        self._commit([position], staging, self._token(position))
+        for staged in staging:
+            staged.delete_files()
+        if any(not spec.columns for spec in self.specs):
+            self._read_specs()
 
     def _token(self, position: int) -> str:
         return f"{self._job.token}/plan/{self._keys[position]}"
 
 
-def _shape(target: TableTarget, table: StoredTable | None, spill: Path | None) -> Shape:
+def _shape(target: TableTarget, table: StoredTable | None, spill: Path | None) -> TableSpec:
     declared = target.declaration or Table(target.name)
     columns, options = declared.columns or {}, declared.options()
     if table is not None:
@@ -272,4 +276,4 @@ def _shape(target: TableTarget, table: StoredTable | None, spill: Path | None) -
             f"tw.upsert needs a key. Give it tw.Table({target.name!r}, key=[...]) for the name."
         )
     extra = options.get("extra", "error") if columns else "add"
-    return Shape(target.name, columns, extra, bool(options.get("corrections")), spill)
+    return TableSpec(target.name, columns, extra, bool(options.get("corrections")), spill)

@@ -1,4 +1,4 @@
-"""`resume=True`: staging that outlives a run, with one file for each plan and table."""
+"""`resume=True`: saves each plan's rows, so that a later run need not run the plan again."""
 
 from __future__ import annotations
 
@@ -7,25 +7,25 @@ from pathlib import Path
 
 from tablewright.declarations.plans import Arguments
 from tablewright.errors import DataError, PipelineError
-from tablewright.pipelines.calls.calls import Result, Task, supervised
 from tablewright.pipelines.calls.context import Context
-from tablewright.pipelines.calls.returned_rows import Piece, Shape
+from tablewright.pipelines.calls.returned_rows import ReturnedRows, TableSpec
+from tablewright.pipelines.calls.tasks import RunningTask, Task, TaskResult
 from tablewright.pipelines.digests import digest
 from tablewright.pipelines.publish.publisher import OutageError, Publisher
-from tablewright.pipelines.publish.saved_rows import Kept, keep, read_kept, settle
+from tablewright.pipelines.publish.saved_rows import SavedRows, load_rows, rename_durably, save_rows
 from tablewright.pipelines.publish.staging import staging_removed
 
 _INTENT = "committing.json"
 _RESTART = "The staged plans were kept. If they are wrong, run again with --restart."
 
 
-class Checkpoint(Publisher):
+class ResumePublisher(Publisher):
     def recover(self) -> bool:
-        """First drop what an earlier run committed and did not live to remove."""
-        for folder in self._kept:
+        # A run that crashed just after its commit left files that must not be published again.
+        for folder in self._saved_folders:
             if (folder / _INTENT).exists():
                 token, keys = json.loads((folder / _INTENT).read_bytes())
-                self._drop(keys if self.committed(token) else [])
+                self._delete_saved(keys if self.committed(token) else [])
         return super().recover()
 
     def begin(self, plans: list[Arguments]) -> list[int]:
@@ -36,109 +36,112 @@ class Checkpoint(Publisher):
         self._fresh = self._select_fresh()
         self._skipped_units: set[str] = set()
         if not self._job.restart:
-            self._staged = self._already_staged([p for p in positions if p not in self._fresh])
-        wanted = {f"{self._keys[position]}.parquet" for position in self._staged}
-        for folder in self._kept:
+            self._staged_plans = self._reusable([p for p in positions if p not in self._fresh])
+        wanted = {f"{self._keys[position]}.parquet" for position in self._staged_plans}
+        for folder in self._saved_folders:
             for path in folder.glob("*"):
                 if path.name not in wanted:
                     path.unlink()
-        if self._staged:
-            notice = f"Resuming: {len(self._staged):,} of {len(plans):,} plans are already staged."
-            self._tally.log(self._site.notice(notice))
-        return sorted(set(positions).difference(self._staged))
+        if self._staged_plans:
+            resumed = len(self._staged_plans)
+            self._log(f"Resuming: {resumed:,} of {len(plans):,} plans are already staged.")
+        return sorted(set(positions).difference(self._staged_plans))
 
-    def take(self, result: Result, label: str) -> None:
-        super().take(result, label)
+    def add_result(self, result: TaskResult, label: str) -> None:
+        super().add_result(result, label)
         if result.state == "skipped" and self._writes.unit:
             self._skipped_units.add(self._unit(result.position))
 
     def finish(self) -> None:
-        staged = sorted(self._staged)
-        self._staged = [position for position in staged if not self._waits(position)]
-        if waiting := len(staged) - len(self._staged):
-            notice = f"{waiting:,} plans wait in staging, as a plan of their unit was skipped."
-            self._tally.log(self._site.notice(notice))
-        if len(self._staged) < len(self._keys):
-            self._scopes.require_distinct("Publishing only some plans", self.shapes)
-        keys = [self._keys[position] for position in self._staged]
+        staged = sorted(self._staged_plans)
+        self._staged_plans = [p for p in staged if not self._unit_was_skipped(p)]
+        if waiting := len(staged) - len(self._staged_plans):
+            self._log(f"{waiting:,} plans wait in staging, as a plan of their unit was skipped.")
+        if len(self._staged_plans) < len(self._keys):
+            self._scopes.require_distinct("Publishing only some plans", self.specs)
+        keys = [self._keys[position] for position in self._staged_plans]
         try:
-            self._pile_up()
-            for folder in self._kept if keys else ():
+            self._stage_saved()
+            for folder in self._saved_folders if keys else ():
                 draft = folder / "committing.draft"
                 draft.write_text(json.dumps([self._job.token, keys]), encoding="utf-8")
-                settle(draft, folder / _INTENT)
+                rename_durably(draft, folder / _INTENT)
             super().finish()
         except OutageError:
-            self._drop(keys)
+            self._delete_saved(keys)
             raise
         except DataError as error:
             raise type(error)(f"{error} {_RESTART}", rows=error.rows) from None
-        self._drop(keys)
+        self._delete_saved(keys)
 
-    def _drop(self, keys: list[str]) -> None:
-        for folder in self._kept:
+    def _delete_saved(self, keys: list[str]) -> None:
+        for folder in self._saved_folders:
             for key in keys:
                 (folder / f"{key}.parquet").unlink(missing_ok=True)
-        for folder in self._kept:
+        for folder in self._saved_folders:
             (folder / _INTENT).unlink(missing_ok=True)
 
     @property
-    def _kept(self) -> list[Path]:
+    def _saved_folders(self) -> list[Path]:
         return [folder / "kept" for folder in self._folders]
 
-    def _stage(self, position: int, pieces: list[list[Piece]], label: str) -> None:
-        for pile, own, folder in zip(self._new_piles(), pieces, self._kept, strict=True):
-            for piece in own:
-                pile.add(piece, label)
-            keep(pile, self._path(folder, position), slot=self._job.slot.timestamp())
-            pile.discard()
+    def _stage(self, position: int, rows: list[list[ReturnedRows]], label: str) -> None:
+        staging = self._new_staging()
+        for staged, returned, folder in zip(staging, rows, self._saved_folders, strict=True):
+            for part in returned:
+                staged.add(part, label)
+            save_rows(staged, self._path(folder, position), slot=self._job.slot.timestamp())
+            staged.delete_files()
 
-    def _pile_up(self) -> None:
-        for position in self._staged:
+    def _stage_saved(self) -> None:
+        for position in self._staged_plans:
             label = self._label(position)
-            for pile, folder in zip(self._piles, self._kept, strict=True):
-                if (kept := read_kept(self._path(folder, position))) is None:
+            for staged, folder in zip(self._staging, self._saved_folders, strict=True):
+                if (saved := load_rows(self._path(folder, position))) is None:
                     raise staging_removed()
                 try:
-                    pile.add(kept.piece, label)
+                    staged.add(saved.rows, label)
                 except DataError as error:
                     raise type(error)(f"Plan {label}: {error}") from None
-        self._saw_rows([pile.count for pile in self._piles])
+        self._mark_nonempty([staged.count for staged in self._staging])
 
     def _path(self, folder: Path, position: int) -> Path:
         return folder / f"{self._keys[position]}.parquet"
 
-    def _already_staged(self, positions: list[int]) -> list[int]:
+    def _reusable(self, positions: list[int]) -> list[int]:
         rows: dict[int, int] = {}
         for position in positions:
-            found = [read_kept(self._path(folder, position)) for folder in self._kept]
-            if all(map(self._is_usable, found, self.shapes)):
-                rows[position] = sum(kept.piece.rows for kept in found if kept)
-        # Nothing but empty plans is what an outage leaves, and no work worth keeping.
+            found = [load_rows(self._path(folder, position)) for folder in self._saved_folders]
+            if all(map(self._is_usable, found, self.specs)):
+                rows[position] = sum(saved.rows.num_rows for saved in found if saved)
+        # If every saved plan is empty, the source was probably down, so run them all again.
         return list(rows) if any(rows.values()) else []
 
-    def _is_usable(self, kept: Kept | None, shape: Shape) -> bool:
-        if kept is None:
+    def _is_usable(self, saved: SavedRows | None, spec: TableSpec) -> bool:
+        if saved is None:
             return False
-        age = max(kept.age, self._job.slot.timestamp() - kept.facts["slot"])
-        return age <= self._writes.max_age and kept.fits(shape)
+        age = max(saved.age, self._job.slot.timestamp() - saved.metadata["slot"])
+        return age <= self._writes.max_age and saved.fits(spec)
 
     def _select_fresh(self) -> set[int]:
-        fresh, chosen = self._writes.fresh, set()
+        fresh = self._writes.fresh
 
-        def work(ctx: Context, result: Result) -> None:
-            for ctx.index, plan in enumerate(self._scopes.plans):
-                if fresh and self._site.call(fresh, ctx, plan):
-                    chosen.add(ctx.index)
+        def select(ctx: Context) -> list[int]:
+            chosen = []
+            for position, plan in enumerate(self._scopes.plans):
+                ctx.index = position
+                if fresh and self._runtime.call(fresh, ctx, plan):
+                    chosen.append(position)
+            return chosen
 
-        result = supervised(self._site, Task(0, {}), work)
-        self._tally.note(result)
+        result = RunningTask(self._runtime, Task(0, {})).run(select)
+        self._collector.add_output(result)
         if result.state != "done":
             cause = result.failure.exception if result.failure else None
             raise PipelineError(f"The function given as fresh= raised {cause!r}.") from cause
-        return chosen
+        return set(result.values)
 
-    def _waits(self, position: int) -> bool:
+    def _unit_was_skipped(self, position: int) -> bool:
         blocked = self._skipped_units and self._unit(position) in self._skipped_units
         return bool(blocked) and position not in self._fresh
 

@@ -1,4 +1,4 @@
-"""One commit for the run, whose rows are held over for a retry if the store cannot take them."""
+"""The default publisher: one commit, whose rows are saved for a retry if the store is down."""
 
 from __future__ import annotations
 
@@ -9,57 +9,59 @@ from tablewright.declarations.plans import Arguments
 from tablewright.errors import QueryError, StoreError
 from tablewright.pipelines.digests import UnhashableError, digest
 from tablewright.pipelines.publish.publisher import Publisher
-from tablewright.pipelines.publish.saved_rows import keep, read_kept
+from tablewright.pipelines.publish.saved_rows import load_rows, save_rows
 
 
-class Holdover(Publisher):
-    """A locked file or a lost connection at the very end does not cost the slot its plans."""
+class RetryPublisher(Publisher):
+    """Saves the staged rows if the commit meets a locked file or a lost connection."""
 
     def recover(self) -> bool:
         if published := super().recover():
-            self._drop()
+            self._delete_saved()
         return published
 
     def begin(self, plans: list[Arguments]) -> list[int]:
         positions = super().begin(plans)
-        found = [kept for path in self._paths if (kept := read_kept(path))]
-        usable = len(found) == len(self.shapes) and all(
-            kept.facts["run"] == self._identity()
-            and kept.age <= self._writes.max_age
-            and kept.fits(shape)
-            for kept, shape in zip(found, self.shapes, strict=True)
+        found = [saved for path in self._paths if (saved := load_rows(path))]
+        usable = len(found) == len(self.specs) and all(
+            saved.metadata["run"] == self._run_key()
+            and saved.age <= self._writes.max_age
+            and saved.fits(spec)
+            for saved, spec in zip(found, self.specs, strict=True)
         )
         if not usable or self._job.restart:
-            self._drop()
+            self._delete_saved()
             return positions
-        for pile, kept in zip(self._piles, found, strict=True):
-            pile.add(kept.piece, "")
-        self._staged, self._has_rows = found[0].facts["positions"], found[0].facts["has_rows"]
-        self._tally.log(self._site.notice("Publishing the rows that the last attempt staged."))
+        for staged, saved in zip(self._staging, found, strict=True):
+            staged.add(saved.rows, "")
+        metadata = found[0].metadata
+        self._staged_plans, self._has_rows = metadata["positions"], metadata["has_rows"]
+        self._log("Publishing the rows that the last attempt staged.")
         return []
 
     def finish(self) -> None:
         try:
             super().finish()
         except StoreError as error:
-            if isinstance(error, QueryError) or (run := self._identity()) is None:
+            if isinstance(error, QueryError) or (run := self._run_key()) is None:
                 raise
-            for pile, path in zip(self._piles, self._paths, strict=True):
+            metadata = {"run": run, "positions": self._staged_plans, "has_rows": self._has_rows}
+            for staged, path in zip(self._staging, self._paths, strict=True):
                 if not path.exists():
-                    keep(pile, path, run=run, positions=self._staged, has_rows=self._has_rows)
+                    save_rows(staged, path, **metadata)
             advice = "The staged rows were kept: `tablewright retry` publishes them."
             raise type(error)(f"{error} {advice}") from None
-        self._drop()
+        self._delete_saved()
 
     @property
     def _paths(self) -> list[Path]:
         return [folder / "held.parquet" for folder in self._folders]
 
-    def _identity(self) -> str | None:
+    def _run_key(self) -> str | None:
         with suppress(UnhashableError):
             return digest([self._job.token, self._scopes.plans, dict(self._job.pipeline.work.args)])
         return None
 
-    def _drop(self) -> None:
+    def _delete_saved(self) -> None:
         for path in self._paths:
             path.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Staged files that outlive the run that wrote them."""
+"""Saves staged rows for a later run, as Parquet files with JSON metadata in the footer."""
 
 from __future__ import annotations
 
@@ -12,52 +12,53 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tablewright.declarations.types import widens
-from tablewright.engines.types import arrow_schema
-from tablewright.pipelines.calls.returned_rows import Piece, Shape, new_file, write_file
+from tablewright.formats.spool import new_file, write_file
+from tablewright.pipelines.calls.returned_rows import ReturnedRows, TableSpec
 from tablewright.pipelines.publish.folder_swap import sync_file
-from tablewright.pipelines.publish.staging import Pile
+from tablewright.pipelines.publish.staging import StagedTable
 
 _FOOTER_KEY = b"tablewright"
 
 
-class Kept(NamedTuple):
-    """Rows read back, with their age in seconds and the facts that were kept with them."""
+class SavedRows(NamedTuple):
+    """The rows of a saved file, with its age in seconds and its metadata."""
 
-    piece: Piece
+    rows: ReturnedRows
     age: float
-    facts: dict[str, Any]
+    metadata: dict[str, Any]
 
-    def fits(self, shape: Shape) -> bool:
-        """Whether rows staged under an earlier declaration have the columns of the present one."""
-        held = self.piece.columns
-        if not self.piece.rows:
+    def fits(self, spec: TableSpec) -> bool:
+        """Return whether the rows still fit the table, whose declaration may have changed."""
+        columns = self.rows.columns
+        if not self.rows.num_rows:
             return True
-        if shape.columns.keys() - held.keys():
+        if spec.columns.keys() - columns.keys():
             return False
-        if shape.extra == "error" and held.keys() - shape.columns.keys():
+        if spec.extra == "error" and columns.keys() - spec.columns.keys():
             return False
-        typed = shape.columns.keys() - self.piece.untyped
-        return all(widens(held[name], shape.columns[name]) for name in typed)
+        typed = spec.columns.keys() - self.rows.untyped
+        return all(widens(columns[name], spec.columns[name]) for name in typed)
 
 
-def keep(pile: Pile, path: Path, **facts: Any) -> None:
-    facts |= {"columns": pile.columns, "untyped": sorted(pile.untyped)}
-    schema, footer = arrow_schema(pile.columns), {_FOOTER_KEY: json.dumps(facts)}
-    settle(write_file(new_file(path.parent), pile.tables(), schema, footer), path)
+def save_rows(staged: StagedTable, path: Path, **metadata: Any) -> None:
+    metadata |= {"columns": staged.columns, "untyped": sorted(staged.untyped)}
+    footer = {_FOOTER_KEY: json.dumps(metadata)}
+    draft = write_file(new_file(path.parent), staged.tables(), staged.columns, footer)
+    rename_durably(draft, path)
 
 
-def read_kept(path: Path) -> Kept | None:
-    """None if the file is missing or damaged."""
+def load_rows(path: Path) -> SavedRows | None:
+    """Return None if the file is missing or damaged."""
     try:
         footer, written = pq.read_metadata(path), path.stat().st_mtime
     except (OSError, pa.ArrowException):
         return None
-    facts = json.loads(footer.metadata[_FOOTER_KEY])
-    piece = Piece(facts["columns"], footer.num_rows, path, frozenset(facts["untyped"]))
-    return Kept(piece, time.time() - written, facts)
+    metadata = json.loads(footer.metadata[_FOOTER_KEY])
+    rows = ReturnedRows(metadata["columns"], footer.num_rows, path, frozenset(metadata["untyped"]))
+    return SavedRows(rows, time.time() - written, metadata)
 
 
-def settle(draft: Path, path: Path) -> None:
-    """Give a file its name only once its bytes would survive a power cut."""
+def rename_durably(draft: Path, path: Path) -> None:
+    """Sync a file to disk before renaming it, so that a power cut cannot leave it partial."""
     sync_file(draft)
     os.replace(draft, path)

@@ -1,4 +1,4 @@
-"""Staging: many plans' rows become a few Parquet files of one schema, for one commit."""
+"""Stages many plans' rows as a few Parquet files of one schema, for one commit."""
 
 from __future__ import annotations
 
@@ -11,104 +11,80 @@ from tablewright.declarations.names import fold
 from tablewright.engines.rows import Rows
 from tablewright.engines.types import arrow_schema
 from tablewright.errors import PipelineError, SchemaError
+from tablewright.formats.spool import Spool, fits_parquet, new_file, read_file, write_file
 from tablewright.formats.survey import common_type
-from tablewright.pipelines.calls.returned_rows import (
-    MEMORY_BYTES,
-    SMALL_FILE_ROWS,
-    Piece,
-    conform,
-    fits_parquet,
-    new_file,
-    write_file,
-)
+from tablewright.pipelines.calls.returned_rows import MEMORY_BYTES, SMALL_FILE_ROWS, ReturnedRows
 
-_BUFFERED_PIECES = 1_000
+_BUFFERED_TABLES = 1_000
 
 
-class Pile:
-    """The rows staged for one table. Small pieces are gathered into larger files.
+class StagedTable(Spool):
+    """The rows staged for one table. Small results are buffered, and large files used in place.
 
-    Where the table's columns are not yet known, they are the narrowest that hold every piece.
+    If the table's columns are not yet known, they widen to the narrowest that hold every result.
     """
 
     def __init__(self, table: str, folder: Path) -> None:
-        self.count = 0
-        self.columns: dict[str, str] = {}
-        self._table, self._folder = table, folder
+        super().__init__({})
+        self.folder = folder
         self.untyped: frozenset[str] = frozenset()
-        self._first_label = ""
-        self._files: list[Piece] = []
-        self._own: list[Path] = []
-        self._buffer: list[pa.Table] = []
-        self._buffered_bytes = 0
+        self._table, self._first_label = table, ""
+        self._copied_files: list[Path] = []
 
-    def add(self, piece: Piece, label: str) -> None:
-        if not piece.rows:
+    def add(self, rows: ReturnedRows, label: str) -> None:
+        if not rows.num_rows:
             return
         if not self.count:
-            self.columns, self.untyped, self._first_label = piece.columns, piece.untyped, label
-        elif piece.columns != self.columns or piece.untyped != self.untyped:
-            self._unify(piece)
-        self.count += piece.rows
-        if isinstance(piece.data, Path) and piece.data.parent == self._folder:
-            self._own.append(piece.data)
-        if isinstance(piece.data, Path) and piece.rows > SMALL_FILE_ROWS:
-            self._files.append(piece)
-            return
-        for table in piece.tables():
-            self._buffer.append(table)
-            self._buffered_bytes += table.get_total_buffer_size()
-            if self._buffered_bytes > MEMORY_BYTES or len(self._buffer) >= _BUFFERED_PIECES:
+            self.columns, self.untyped, self._first_label = rows.columns, rows.untyped, label
+        elif rows.columns != self.columns or rows.untyped != self.untyped:
+            self._widen(rows)
+        if isinstance(rows.data, Path):
+            if rows.num_rows > SMALL_FILE_ROWS:
+                self.files[rows.data] = rows.columns
+                self.count += rows.num_rows
+                return
+            self._copied_files.append(rows.data)
+        for table in rows.tables():
+            self.append(table, table.get_total_buffer_size())
+            if self.buffered_bytes > MEMORY_BYTES or len(self.buffer) >= _BUFFERED_TABLES:
                 self.flush()
 
-    def flush(self) -> None:
-        if self._buffer:
-            table = self._take_buffer()
-            self._files.append(Piece(self.columns, len(table), self._write([table])))
+    def merge_buffer(self) -> pa.Table:
+        return pa.concat_tables(self._cast(self.buffer)).combine_chunks()
 
     def rows(self) -> Rows:
-        """All that was added, which must be something."""
-        if not self._files:
-            self._buffer = [self._take_buffer()]
-            return Rows(self.columns, self.count, self._buffer[0])
-        if not fits_parquet(self.columns):
+        """Return all the rows, of which there must be some, in one schema."""
+        if self.files and not fits_parquet(self.columns):
             return Rows(self.columns, self.count, pa.concat_tables(self.tables()))
-        self.flush()
-        paths = []
-        for piece in self._files:
-            assert isinstance(piece.data, Path)
-            if not piece.data.exists():
-                raise staging_removed()
-            if list(piece.columns.items()) == list(self.columns.items()):
-                paths.append(piece.data)
-            else:
-                paths.append(self._write(self._conformed(piece.tables())))
-        return Rows(self.columns, self.count, tuple(paths))
+        if not all(path.exists() for path in self.files):
+            raise staging_removed()
+        self.files = {self._with_final_columns(path): self.columns for path in self.files}
+        return super().rows()
 
     def tables(self) -> Iterator[pa.Table]:
-        for piece in self._files:
-            yield from self._conformed(piece.tables())
-        yield from self._conformed(self._buffer)
+        for path, columns in self.files.items():
+            yield from self._cast(read_file(path, columns))
+        yield from self._cast(self.buffer)
 
-    def discard(self) -> None:
-        for path in self._own:
-            path.unlink(missing_ok=True)
+    def delete_files(self) -> None:
+        """Delete this run's files. Those that were saved for a later run lie elsewhere."""
+        for path in (*self.files, *self._copied_files):
+            if path.parent == self.folder:
+                path.unlink(missing_ok=True)
 
-    def _conformed(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    def _with_final_columns(self, path: Path) -> Path:
+        if list(self.files[path].items()) == list(self.columns.items()):
+            return path
+        self._copied_files.append(path)
+        tables = self._cast(read_file(path, self.files[path]))
+        return write_file(new_file(self.folder), tables, self.columns)
+
+    def _cast(self, tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         schema = arrow_schema(self.columns)
-        return (table if table.schema == schema else conform(table, schema) for table in tables)
+        return (table if table.schema == schema else _cast_table(table, schema) for table in tables)
 
-    def _write(self, tables: Iterable[pa.Table]) -> Path:
-        self._own.append(write_file(new_file(self._folder), tables, arrow_schema(self.columns)))
-        return self._own[-1]
-
-    def _take_buffer(self) -> pa.Table:
-        tables = list(self._conformed(self._buffer))
-        self._buffer, self._buffered_bytes = [], 0
-        return pa.concat_tables(tables).combine_chunks()
-
-    def _unify(self, piece: Piece) -> None:
-        theirs = {fold(name): name for name in piece.columns}
+    def _widen(self, rows: ReturnedRows) -> None:
+        theirs = {fold(name): name for name in rows.columns}
         ours = {fold(name): name for name in self.columns}
         for odd in sorted(theirs.keys() ^ ours.keys()):
             verb = "have" if odd in theirs else "lack"
@@ -117,17 +93,17 @@ class Pile:
                 f"those of the plan {self._first_label}. Return the same columns from every plan."
             )
         columns, untyped = dict(self.columns), set(self.untyped)
-        for name, held in self.columns.items():
+        for name, current in self.columns.items():
             other = theirs[fold(name)]
-            found = piece.columns[other]
-            if other in piece.untyped:
-                # Text is also what a column of no type at all is taken for.
-                columns[name] = found if name in untyped and held == "text" else held
+            found = rows.columns[other]
+            if other in rows.untyped:
+                # A column of only NULLs defaults to text, so prefer any other type.
+                columns[name] = found if name in untyped and current == "text" else current
                 continue
-            common = found if name in untyped else _common_type(name, held, found)
+            common = found if name in untyped else _common_type(name, current, found)
             if common is None:
                 raise SchemaError(
-                    f"Column {name!r} of {self._table!r} is {found} here, and {held} in earlier "
+                    f"Column {name!r} of {self._table!r} is {found} here, and {current} in earlier "
                     "plans. Return the same type from every plan, or declare the table's columns."
                 )
             columns[name] = common
@@ -142,8 +118,26 @@ def staging_removed() -> PipelineError:
     )
 
 
+def _cast_table(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Cast to the schema's columns, order and types. Raise if a value would change."""
+    by_name = {fold(name): table[name] for name in table.column_names}
+    columns = []
+    for field in schema:
+        column = by_name[fold(field.name)]
+        try:
+            if column.null_count == len(column):
+                column = pa.nulls(len(column), field.type)
+            columns.append(column.cast(field.type))
+        except pa.ArrowException:
+            raise SchemaError(
+                f"Column {field.name!r} has values of the type {column.type} that another plan's "
+                f"type, {field.type}, cannot hold. Declare the table's columns."
+            ) from None
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
 def _common_type(name: str, one: str, other: str) -> str | None:
-    # Text could hold the other too, but between plans that is a mistake, not a mixture.
+    # Text could hold both, but text from one plan and numbers from another is a mistake.
     if one != other and "text" in (one.removesuffix("[]"), other.removesuffix("[]")):
         return None
     try:

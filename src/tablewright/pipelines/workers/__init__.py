@@ -1,1 +1,1 @@
-"""Runs calls in other processes or on a cluster."""
+"""Executors, which run tasks in other processes or on a cluster. To add one, see `executors`."""

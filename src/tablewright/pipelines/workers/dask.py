@@ -1,4 +1,4 @@
-"""A Dask cluster as an executor. No disk is shared: code and rows travel through the scheduler."""
+"""The executor of a Dask cluster. No disk is shared: code and rows go through the scheduler."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from uuid import uuid4
 from tablewright.declarations.extras import needs_extra
 from tablewright.errors import PipelineError
 from tablewright.pipelines.secrets import redact
-from tablewright.pipelines.workers.executors import Executor, Request, Send, timed_out
-from tablewright.pipelines.workers.worker import handle, release
+from tablewright.pipelines.workers.base import Executor, Request, Send, timed_out
+from tablewright.pipelines.workers.remote import handle, release
 
 with needs_extra("dask", "Running on Dask"):
     import dask.config
     import distributed
     from distributed.client import ClosedClientError
 
-_MOST_IN_FLIGHT = 512
+_MAX_IN_FLIGHT = 512
 _POLL_SECONDS = 5.0
 _SECONDS_WITHOUT_WORKERS = 120
 _NO_WORKERS = (
@@ -34,7 +34,7 @@ _LARGE_TASK_WARNING = "distributed.admin.large-graph-warning-threshold"
 
 
 class DaskExecutor(Executor):
-    """Dask reruns the calls of a dead worker. Only the coordinator commits, so none doubles."""
+    """Dask reruns a dead worker's calls, which is safe because only the coordinator commits."""
 
     batch = 128
 
@@ -46,21 +46,21 @@ class DaskExecutor(Executor):
             if not (threads := self._await_workers()):
                 raise PipelineError(_NO_WORKERS)
             self._cleanup = cleanup.pop_all()
-        super().__init__(root, min(_MOST_IN_FLIGHT, max(threads, workers)), shares_disk=False)
-        self._parcels: set[str] = set()
+        super().__init__(root, min(_MAX_IN_FLIGHT, max(threads, workers)), shares_disk=False)
+        self._broadcast_keys: set[str] = set()
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         super().shutdown()
-        parcels, self._parcels = list(self._parcels), set()
+        broadcasts, self._broadcast_keys = list(self._broadcast_keys), set()
         with self._cleanup, suppress(*_DISCONNECTED):
-            if parcels and self._client.status == "running":
-                self._client.run(release, parcels, on_error="ignore")
+            if broadcasts and self._client.status == "running":
+                self._client.run(release, broadcasts, on_error="ignore")
 
     def _channel(self) -> AbstractContextManager[Send]:
         return nullcontext(self._send)
 
     def _send(self, request: Request, timeout: float | None) -> bytes | None:
-        self._parcels.update(request[0])
+        self._broadcast_keys.update(request[0])
         try:
             future = self._client.submit(handle, *request, key=f"tablewright-{uuid4().hex}")
             if self._ends_within(future, timeout or math.inf):
@@ -72,7 +72,7 @@ class DaskExecutor(Executor):
                 "crashed in native code."
             ) from None
         except _DISCONNECTED:
-            raise self._give_up("The connection to the Dask scheduler was lost.") from None
+            raise self._close_with_error("The connection to the Dask scheduler was lost.") from None
         future.release()
         raise timed_out(timeout, "abandoned")
 
@@ -82,16 +82,18 @@ class DaskExecutor(Executor):
             with suppress(TimeoutError):
                 error = future.exception(min(left, _POLL_SECONDS))
                 if isinstance(error, ImportError):
-                    raise self._give_up(f"The Dask workers need Tablewright installed: {error}")
+                    raise self._close_with_error(
+                        f"The Dask workers need Tablewright installed: {error}"
+                    )
                 return True
             if self.closed.is_set():
-                raise PipelineError(self._why_closed)
+                raise PipelineError(self._close_reason)
             if not self._await_workers():
-                raise self._give_up(_NO_WORKERS)
+                raise self._close_with_error(_NO_WORKERS)
         return False
 
     def _await_workers(self) -> int:
-        """How many calls the cluster can run at once, as soon as that is any; 0 if it never is."""
+        """Wait for a worker, and return the cluster's thread count, or 0 if none appears."""
         deadline = time.monotonic() + _SECONDS_WITHOUT_WORKERS
         while not (threads := sum(self._client.nthreads().values())):
             if time.monotonic() > deadline:

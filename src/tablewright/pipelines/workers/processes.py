@@ -1,4 +1,4 @@
-"""Worker processes on this machine.
+"""The executor of worker processes on this machine.
 
 They are fresh interpreters that do not import the caller's main module, so a script needs no
 `__main__` guard; and one can be killed, or die, without disturbing the others.
@@ -17,18 +17,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tablewright.errors import PipelineError
-from tablewright.pipelines.workers.executors import Executor, Request, Send, timed_out
-from tablewright.pipelines.workers.worker import Parcel
+from tablewright.pipelines.workers.base import Executor, Request, Send, timed_out
+from tablewright.pipelines.workers.remote import Broadcast
 
 _TEARDOWN_SECONDS = 30
 _SERVE = (
     "import sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:]; "
-    "from tablewright.pipelines.workers.worker import serve; serve()"
+    "from tablewright.pipelines.workers.remote import serve; serve()"
 )
 
 
 class ProcessExecutor(Executor):
-    _one_worker_a_channel = True
+    _channel_is_one_worker = True
 
     def __init__(self, root: Path, capacity: int) -> None:
         super().__init__(root, capacity, shares_disk=True)
@@ -37,15 +37,15 @@ class ProcessExecutor(Executor):
         self._busy: set[_Process] = set()
 
     @contextlib.contextmanager
-    def warming(self, parcel: Parcel) -> Iterator[None]:
+    def warm_up(self, broadcast: Broadcast) -> Iterator[None]:
         def warm() -> None:
-            # What goes wrong here does so again in a plan, which reports it.
+            # An error here recurs in the first plan, which reports it.
             with contextlib.suppress(Exception), self._channel() as send:
-                self._deliver(send, [parcel])
-            self._places.release()
+                self._preload(send, [broadcast])
+            self._free_workers.release()
 
         threads: list[threading.Thread] = []
-        while len(threads) < self.capacity and self._places.acquire(blocking=False):
+        while len(threads) < self.capacity and self._free_workers.acquire(blocking=False):
             threads.append(threading.Thread(target=warm, daemon=True))
         for thread in threads:
             thread.start()
@@ -69,7 +69,7 @@ class ProcessExecutor(Executor):
     def _channel(self) -> Iterator[Send]:
         with self._lock:
             if self.closed.is_set():
-                raise PipelineError(self._why_closed)
+                raise PipelineError(self._close_reason)
             while self._idle and not self._idle[-1].alive:
                 self._idle.pop().reap(0)
             process = self._idle.pop() if self._idle else _Process()
@@ -98,11 +98,11 @@ class _Process:
         )
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout
-        self._overdue = False
+        self._timed_out = False
 
     @property
     def alive(self) -> bool:
-        return self._process.poll() is None and not self._overdue
+        return self._process.poll() is None and not self._timed_out
 
     def send(self, request: Request, timeout: float | None) -> bytes | None:
         timer = threading.Timer(timeout or 0, self._expire)
@@ -112,7 +112,7 @@ class _Process:
             self._write(request)
             reply: bytes | None = pickle.load(self._replies)
         except (EOFError, OSError, pickle.UnpicklingError):
-            if self._overdue:
+            if self._timed_out:
                 raise timed_out(timeout, "killed") from None
             self.reap(1)
             raise PipelineError(
@@ -134,9 +134,9 @@ class _Process:
                     os.killpg(self._process.pid, signal.SIGKILL)
             self._process.kill()
 
-    def reap(self, patience: float) -> None:
+    def reap(self, timeout: float) -> None:
         try:
-            self._process.wait(patience)
+            self._process.wait(timeout)
         except subprocess.TimeoutExpired:
             self.kill()
             self._process.wait()
@@ -149,5 +149,5 @@ class _Process:
         self._requests.flush()
 
     def _expire(self) -> None:
-        self._overdue = True
+        self._timed_out = True
         self.kill()

@@ -1,4 +1,4 @@
-"""An input table for a worker that cannot reach the store: its rows, sent along as Arrow."""
+"""Copies an input table, as Arrow, for a worker that cannot reach the store."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class TableCopy:
         return pa.ipc.open_stream(self._stream)
 
     def _handle(self) -> TableReader:
-        """The rows in a private store of this worker's, so that `where=` means the same."""
+        """Load the rows into a private store, so that `where=` works as it does on the original."""
         from tablewright.api.store import Store
 
         with _loading:

@@ -1,43 +1,22 @@
-"""`skip_unchanged`: each plan's fingerprint at its last commit, kept in the store with it."""
-
-from __future__ import annotations
+"""`skip_unchanged`: stores each plan's fingerprint with its commit, for the next run to compare."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
 from tablewright.declarations.names import unused_name
 from tablewright.declarations.publishing import TableTarget
-from tablewright.pipelines.digests import UnhashableError, digest
-
-if TYPE_CHECKING:
-    from tablewright.pipelines.calls.binding import Site
-    from tablewright.pipelines.calls.context import Context
-    from tablewright.pipelines.publish.scopes import Scopes
-    from tablewright.storage.snapshot import Snapshot
-    from tablewright.storage.tables import StoredTable
-    from tablewright.storage.transaction import Transaction
-
-
-def fingerprint(site: Site, ctx: Context, plan: Any) -> str | None:
-    """A hash of all that a plan's rows follow from; None if some of that has none."""
-    try:
-        if isinstance(site.surroundings, UnhashableError):
-            raise site.surroundings
-        return digest([site.surroundings, plan], contents=True)
-    except UnhashableError as error:
-        ctx.log.warning(
-            "skip_unchanged cannot compare a %s between runs, so the plan is run. Let select= "
-            "return frames, files' paths or plain values.",
-            error,
-        )
-        return None
+from tablewright.pipelines.digests import digest
+from tablewright.pipelines.publish.scopes import Scopes
+from tablewright.storage.reads import changes_sql
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
 
 
 class Fingerprints:
-    """A note for each table and scope (for each plan, where it is not a `replace`).
+    """A note in the store for each table and scope (or each plan, for `upsert` and `insert`).
 
-    Beside the notes is a mark of the table's version when they were last known to be true.
-    Whatever was written after that, by anyone, voids the notes of the scopes it touched.
+    An entry records the table's version when the notes were last valid. Any later write, by
+    anyone, invalidates the notes of the scopes that it touched.
     """
 
     def __init__(self, pipeline: str, scopes: Scopes) -> None:
@@ -47,7 +26,7 @@ class Fingerprints:
             for target in scopes.targets
         ]
         self._notes: dict[int, list[str]] = {}
-        self._expected: dict[int, list[str]] = {}
+        self._pending: dict[int, list[str]] = {}
 
     def load(self, snap: Snapshot) -> None:
         positions = range(len(self._scopes.plans))
@@ -56,7 +35,7 @@ class Fingerprints:
             if (table := snap.find(target.name)) is None:
                 return
             notes = snap.notes(space)
-            for key in _overwritten(snap, table, target, space):
+            for key in _stale_keys(snap, table, target, space):
                 notes.pop(key, None)
             columns.append([notes.get(key, "") for key in self._keys(target, table, positions)])
         self._notes = {
@@ -65,22 +44,22 @@ class Fingerprints:
             if all(notes)
         }
 
-    def known(self, position: int) -> str | None:
+    def last_fingerprint(self, position: int) -> str | None:
         found = {note[:-1] for note in self._notes.get(position, ())}
         return found.pop() if len(found) == 1 else None
 
     def had_rows(self, position: int) -> list[bool]:
         return [note.endswith("+") for note in self._notes[position]]
 
-    def expect(self, position: int, fingerprint: str | None, counts: Sequence[int]) -> None:
+    def set_pending(self, position: int, fingerprint: str | None, counts: Sequence[int]) -> None:
         """Hold a plan's new fingerprint until its commit."""
         if fingerprint:
-            self._expected[position] = [fingerprint + ("+" if count else "-") for count in counts]
+            self._pending[position] = [fingerprint + ("+" if count else "-") for count in counts]
 
     def forget_overwritten(self, tx: Transaction) -> None:
         for target, space in zip(self._scopes.targets, self._spaces, strict=True):
             table = tx.find(target.name)
-            keys = tx.notes(space) if table is None else _overwritten(tx, table, target, space)
+            keys = tx.notes(space) if table is None else _stale_keys(tx, table, target, space)
             if keys:
                 tx.set_notes(space, dict.fromkeys(keys))
 
@@ -89,7 +68,7 @@ class Fingerprints:
             if (table := tx.find(target.name)) is None:
                 continue
             # A plan staged by an earlier run, or one without a fingerprint, clears its note.
-            notes = (self._expected[p][at] if p in self._expected else None for p in positions)
+            notes = (self._pending[p][at] if p in self._pending else None for p in positions)
             keys = self._keys(target, table, positions)
             tx.set_notes(space, dict(zip(keys, notes, strict=True)))
             tx.set_entry(space, [*_identity(table), table.head.version])
@@ -105,9 +84,7 @@ def _identity(table: StoredTable) -> list[int]:
     return [table.id, table.epoch, table.layout.since]
 
 
-def _overwritten(snap: Snapshot, table: StoredTable, target: TableTarget, space: str) -> list[str]:
-    from tablewright.storage.reads import changes_sql
-
+def _stale_keys(snap: Snapshot, table: StoredTable, target: TableTarget, space: str) -> list[str]:
     *identity, seen = snap.entry(space) or [-1]
     # Inserting the same rows again would double them, whatever others have written.
     if target.mode == "insert" and identity[:1] == [table.id]:

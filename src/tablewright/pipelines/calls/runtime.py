@@ -1,4 +1,4 @@
-"""A job as its calls see it, in the coordinator or in a worker: where parameters come from."""
+"""Calls a job's functions, filling each parameter by name from plans, inputs and resources."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from tablewright.declarations.plans import Arguments, argument_list
 from tablewright.pipelines.calls.capture import Capture
-from tablewright.pipelines.calls.context import Context, current
+from tablewright.pipelines.calls.context import Context
 from tablewright.pipelines.calls.job import Action, Job
+from tablewright.pipelines.calls.tasks import current_task
 from tablewright.pipelines.definition import parameters
 
 if TYPE_CHECKING:
@@ -24,7 +25,9 @@ _NONE: Mapping[str, Any] = MappingProxyType({})
 _TAKES_ANY_KEYWORD = 0x08
 
 
-class Site:
+class JobRuntime:
+    """A job with its parameter bindings and table handles. Each worker has its own."""
+
     def __init__(self, job: Job) -> None:
         self.job = job
         self.shares_disk = True
@@ -40,10 +43,10 @@ class Site:
         return self.job.slot.astimezone(ZoneInfo(self.job.pipeline.tz))
 
     @cached_property
-    def surroundings(self) -> str | UnhashableError:
-        """A hash of what all plans' rows depend on, besides their own arguments and data."""
+    def shared_fingerprint(self) -> str | UnhashableError:
+        """A hash of what all plans depend on: the source code, the inputs and `args`."""
+        from tablewright.pipelines.calls.files import source_digest
         from tablewright.pipelines.digests import UnhashableError, digest
-        from tablewright.pipelines.workers.shipping import source_digest
 
         job = self.job
         shared = [dict(job.pipeline.work.args), job.results]
@@ -53,13 +56,29 @@ class Site:
         except UnhashableError as error:
             return error
 
+    def fingerprint(self, ctx: Context, plan: Any) -> str | None:
+        """Return a hash of all that a plan's rows depend on, or None if some of it has no hash."""
+        from tablewright.pipelines.digests import UnhashableError, digest
+
+        try:
+            if isinstance(self.shared_fingerprint, UnhashableError):
+                raise self.shared_fingerprint
+            return digest([self.shared_fingerprint, plan], contents=True)
+        except UnhashableError as error:
+            ctx.log.warning(
+                "skip_unchanged cannot compare a %s between runs, so the plan is run. Let select= "
+                "return frames, files' paths or plain values.",
+                error,
+            )
+            return None
+
     @cached_property
     def input_versions(self) -> dict[str, int]:
         return dict(self.job.tables.values())
 
     def store(self) -> Store:
         store = self.job.store()
-        store.on_write, store.database.run = _note_write, self.job.run_id
+        store.on_write, store.database.run = _record_write, self.job.run_id
         return store
 
     def table(self, parameter: str) -> Any:
@@ -72,23 +91,23 @@ class Site:
         results = {name: self.job.results[name] for name in self.job.results}
         return results | {parameter: self.table(parameter) for parameter in self.job.tables}
 
-    def check(
+    def bind_parameters(
         self,
         function: Callable[..., Any],
         plan: Collection[str] = (),
         selected: Collection[str] = (),
         analysis: Collection[str] = (),
     ) -> dict[str, str]:
-        """The source of each parameter; an error if one has none, or two."""
+        """Return the source of each parameter. Raise if one has none, or two."""
         key = (id(function), tuple(plan), bool(selected), tuple(analysis))
         if key not in self._bindings:
             job = self.job
             shared = (job.pipeline.work.args, job.results, job.tables, job.resources.names)
-            offers = parameters.sources(plan, selected, analysis, *shared)
-            bound = parameters.bind(function, offers)
+            offered = parameters.sources(plan, selected, analysis, *shared)
+            bound = parameters.bind(function, offered)
             if _takes_any_keyword(function):
                 own = (parameters.PLAN, parameters.ARGS, parameters.DATA, parameters.ANALYSIS)
-                bound = {name: source for source in own for name in offers[source]} | bound
+                bound = {name: source for source in own for name in offered[source]} | bound
             self._bindings[key] = bound
         return self._bindings[key]
 
@@ -111,7 +130,7 @@ class Site:
             parameters.RESOURCE: job.resources.get,
             parameters.CONTEXT: lambda _: ctx,
         }
-        bound = self.check(function, plan, selected, analysis)
+        bound = self.bind_parameters(function, plan, selected, analysis)
         value = function(**{name: getters[source](name) for name, source in bound.items()})
         if isinstance(value, CoroutineType):
             import asyncio
@@ -119,8 +138,15 @@ class Site:
             return asyncio.run(value)
         return value
 
+    def plans(self, ctx: Context) -> list[Arguments]:
+        """Return the arguments of each plan, calling `for_each` if it is a function."""
+        for_each = self.job.pipeline.work.for_each
+        if callable(for_each):
+            return argument_list(self.call(for_each, ctx), "for_each")
+        return [{}] if for_each is None else for_each
+
     def select(self, ctx: Context, plan: Mapping[str, Any]) -> tuple[Arguments, list[Arguments]]:
-        """A plan's `data`, as an argument if there is any, and its analyses."""
+        """Return a plan's `data` argument (empty without `select`) and its analyses."""
         work = self.job.pipeline.work
         selected = {} if work.select is None else {"data": self.call(work.select, ctx, plan)}
         if callable(work.analyses):
@@ -128,19 +154,11 @@ class Site:
             return selected, argument_list(listed, "analyses")
         return selected, [{}] if work.analyses is None else work.analyses
 
-    def logged(self, level: int, message: str) -> list[Any]:
-        """A message of our own as records of the pipeline's log; none if below its threshold."""
+    def log_records(self, message: str, level: int = logging.INFO) -> list[Any]:
+        """Return a message as records of the pipeline's log: none if it is below the log level."""
         captured = Capture(self.job.pipeline.name, self.job.pipeline.log_level)
         captured.add(level, "log", message)
         return captured.records
-
-    def notice(self, message: str) -> list[Any]:
-        return self.logged(logging.INFO, message)
-
-    def recipe(self) -> Callable[..., Site]:
-        from tablewright.pipelines.workers.shipping import site_recipe
-
-        return site_recipe(self)
 
 
 def _takes_any_keyword(function: Callable[..., Any]) -> bool:
@@ -150,14 +168,14 @@ def _takes_any_keyword(function: Callable[..., Any]) -> bool:
     return code is not None and bool(code.co_flags & _TAKES_ANY_KEYWORD)
 
 
-def _note_write(table: str, method: str, write: Write) -> None:
+def _record_write(table: str, method: str, write: Write) -> None:
     """Record, for the ledger, a write that a plan made through `ctx.store`."""
-    if (ctx := current.get()) is None:
+    if (running := current_task.get()) is None:
         return
-    arrived = write.added + write.changed
+    written = write.added + write.changed
     action: Action = "write"
     if method in ("delete", "keep"):
         action = "clear"
     elif method == "replace":
-        action = "clear" if write.removed and not arrived else "swap"
-    ctx._result.writes.append((table, action, write.removed if action == "clear" else arrived))
+        action = "clear" if write.removed and not written else "swap"
+    running.result.writes.append((table, action, write.removed if action == "clear" else written))

@@ -1,4 +1,4 @@
-"""The worker's end of every executor: open the parcels, make the call, pack the reply."""
+"""The worker's side of every executor: unpickles a call, makes it, and pickles the reply."""
 
 from __future__ import annotations
 
@@ -10,36 +10,42 @@ import queue
 import signal
 import sys
 import threading
+import time
 import traceback
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from tablewright.errors import Error, PipelineError
 
-_KEPT_PARCELS = 16
+if TYPE_CHECKING:
+    from tablewright.pipelines.calls.tasks import Task, TaskResult
 
-_sent_from_here: weakref.WeakValueDictionary[tuple[int, str], Parcel]
-_sent_from_here = weakref.WeakValueDictionary()
-_opened: dict[str, Any] = {}
-_opening = threading.Lock()
+BATCH_SECONDS = 0.25
+_BATCH_BYTES = 16 * 2**20
+_CACHED_BROADCASTS = 16
+
+_local_broadcasts: weakref.WeakValueDictionary[tuple[int, str], Broadcast]
+_local_broadcasts = weakref.WeakValueDictionary()
+_cache: dict[str, Any] = {}
+_cache_lock = threading.Lock()
 
 
-class Parcel:
-    """A value that many calls need. It travels to a worker only when that worker lacks it.
+class Broadcast:
+    """A value that many calls need. It is sent to a worker only if that worker lacks it.
 
-    What travels is `value.recipe()`: a function that rebuilds it from the parcels before it.
+    What is sent is `recipe()`: a function that rebuilds the value from the broadcasts before it.
     """
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: Any, recipe: Callable[[], Callable[..., Any]]) -> None:
         self.key = os.urandom(16).hex()
-        self.value = value
-        _sent_from_here[os.getpid(), self.key] = self
+        self.value, self._recipe = value, recipe
+        _local_broadcasts[os.getpid(), self.key] = self
 
     @cached_property
     def packed(self) -> bytes:
-        return pack(self.value.recipe())
+        return pack(self._recipe())
 
 
 def pack(value: Any) -> bytes:
@@ -49,8 +55,8 @@ def pack(value: Any) -> bytes:
     return packed
 
 
-def portable(error: BaseException) -> BaseException | None:
-    """`error` if it survives the trip to another process; many exception classes do not."""
+def if_picklable(error: BaseException) -> BaseException | None:
+    """Return `error` if it survives pickling, which many exception classes do not."""
     try:
         pickle.loads(pack(error))
     except Exception:
@@ -58,13 +64,13 @@ def portable(error: BaseException) -> BaseException | None:
     return error
 
 
-def handle(keys: list[str], parcels: list[bytes] | None, call: bytes | None) -> bytes | None:
-    """Make a call, whose first arguments are the parcels after the project's code.
+def handle(keys: list[str], broadcasts: list[bytes] | None, call: bytes | None) -> bytes | None:
+    """Make a call, passing first the values of all broadcasts but the project's code.
 
-    Returns the packed pair of error and result, or None to ask for the parcels.
+    Return the pickled pair of error and result, or None to ask for the broadcasts.
     """
     try:
-        values = _open(keys, parcels)
+        values = _load(keys, broadcasts)
         if values is None:
             return None
         if call is None:
@@ -72,16 +78,29 @@ def handle(keys: list[str], parcels: list[bytes] | None, call: bytes | None) -> 
         function, arguments = pickle.loads(call)
         return _reply(function(*values[1:], *arguments))
     except BaseException as error:
-        sent = portable(error) or PipelineError(f"{type(error).__name__}: {error}")
+        sent = if_picklable(error) or PipelineError(f"{type(error).__name__}: {error}")
         if not isinstance(error, Error):
             sent.add_note("In the worker:\n" + "".join(traceback.format_tb(error.__traceback__)))
         return pack((sent, None))
 
 
+def run_batch(runtime: Any, run: Callable[..., TaskResult], tasks: list[Task]) -> list[TaskResult]:
+    """Run tasks until the batch's time or memory limit. The caller resends the rest."""
+    results, size, deadline = [], 0, time.monotonic() + BATCH_SECONDS
+    for task in tasks:
+        results.append(result := run(runtime, task))
+        if (failure := result.failure) and failure.exception:
+            result.failure = failure._replace(exception=if_picklable(failure.exception))
+        size += sum(rows.size for returned in result.rows for rows in returned)
+        if size > _BATCH_BYTES or time.monotonic() > deadline:
+            break
+    return results
+
+
 def release(keys: Iterable[str] | None = None) -> None:
-    """Drop opened parcels (by default all), tearing down what they hold."""
-    with _opening:
-        dropped = [_opened.pop(key) for key in list(keys or _opened) if key in _opened]
+    """Drop cached broadcasts (by default all), closing what they hold."""
+    with _cache_lock:
+        dropped = [_cache.pop(key) for key in list(keys or _cache) if key in _cache]
     for value in reversed(dropped):
         if hasattr(value, "close"):
             value.close()
@@ -96,32 +115,32 @@ def _reply(result: Any) -> bytes:
         ) from None
 
 
-def _open(keys: list[str], parcels: list[bytes] | None) -> list[Any] | None:
+def _load(keys: list[str], broadcasts: list[bytes] | None) -> list[Any] | None:
     values: list[Any] = []
-    with _opening:
+    with _cache_lock:
         for position, key in enumerate(keys):
-            if (own := _sent_from_here.get((os.getpid(), key))) is not None:
+            if (own := _local_broadcasts.get((os.getpid(), key))) is not None:
                 values.append(own.value)
                 continue
-            if key not in _opened:
-                if parcels is None:
+            if key not in _cache:
+                if broadcasts is None:
                     return None
                 _close_at_exit()
-                _opened[key] = pickle.loads(parcels[position])(*values)
-            _opened[key] = _opened.pop(key)
-            values.append(_opened[key])
+                _cache[key] = pickle.loads(broadcasts[position])(*values)
+            _cache[key] = _cache.pop(key)
+            values.append(_cache[key])
             if not position:
                 values[0].activate()
         # Projects are counted apart, so that one run's many pipelines do not evict another run's.
-        projects = [key for key, value in _opened.items() if hasattr(value, "close")]
-        others = [key for key in _opened if key not in projects]
-    if stale := projects[:-_KEPT_PARCELS] + others[:-_KEPT_PARCELS]:
+        projects = [key for key, value in _cache.items() if hasattr(value, "close")]
+        others = [key for key in _cache if key not in projects]
+    if stale := projects[:-_CACHED_BROADCASTS] + others[:-_CACHED_BROADCASTS]:
         release(stale)
     return values
 
 
 def _close_at_exit() -> None:
-    if not _opened:
+    if not _cache:
         # Unlike atexit, this also runs in the children of a process pool.
         from multiprocessing.util import Finalize
 
@@ -152,7 +171,7 @@ def _listen(requests: IO[bytes], inbox: queue.SimpleQueue[Any]) -> None:
             inbox.put(request := pickle.load(requests))
             if request is None:
                 return
-    # The coordinator is dead, and the next tick takes up its run: stop even in mid-plan.
+    # The coordinator is dead and the next tick will resume its run, so stop even in mid-plan.
     if sys.platform != "win32":
         os.killpg(0, signal.SIGKILL)
     os._exit(1)

@@ -23,7 +23,7 @@ _display = Progress(
 
 @contextmanager
 def progress_bar(name: str, total: int) -> Iterator[Callable[[], None]]:
-    """Yields the function that counts one step."""
+    """Show a bar, and yield the function that advances it by one step."""
     with _lock:
         bar = _display.add_task(name, total=total)
         _display.start()
