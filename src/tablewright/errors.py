@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class Error(Exception):
-    """The root of all errors. `rows` holds the offending rows, where there are any."""
+    """The base class of all errors. `rows` holds the offending rows, if there are any."""
 
     def __init__(self, message: str, *, rows: pa.Table | None = None) -> None:
         super().__init__(message)
@@ -17,7 +17,7 @@ class Error(Exception):
 
 
 class DefinitionError(Error):
-    """A declaration, query, condition or argument makes no sense as written."""
+    """A declaration, query, condition or argument is invalid."""
 
 
 class LimitError(Error):
@@ -25,7 +25,7 @@ class LimitError(Error):
 
 
 class NotFoundError(Error):
-    """No table, version, release, pipeline or correction goes by that name."""
+    """No table, version, release, pipeline or correction has that name."""
 
 
 class DataError(Error):

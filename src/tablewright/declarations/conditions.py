@@ -78,9 +78,7 @@ class ArrivesWithin:
     seconds: int
 
     def __str__(self) -> str:
-        unit = next(
-            name for name, size in reversed(UNIT_SECONDS.items()) if self.seconds % size == 0
-        )
+        unit = [name for name, size in UNIT_SECONDS.items() if self.seconds % size == 0][-1]
         count = self.seconds // UNIT_SECONDS[unit]
         return f"arrives_within({self.column}, {count} {unit}{'' if count == 1 else 's'})"
 
@@ -159,7 +157,7 @@ def arrives_within(column: str, delay: Duration) -> ArrivesWithin:
 
 
 def as_conditions(values: Conditions, place: Place) -> tuple[Condition, ...]:
-    """Conditions as a user wrote them, each once, refusing those that make no sense in `place`."""
+    """Normalise a user's conditions, dropping repeats. Raise if one is not allowed in `place`."""
     if values is None:
         return ()
     several = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
@@ -184,14 +182,14 @@ def as_conditions(values: Conditions, place: Place) -> tuple[Condition, ...]:
 
 
 def other_table(condition: Condition) -> str | None:
-    """The table that a condition reads besides the one it is about."""
+    """Return the second table that a condition reads, if any."""
     if isinstance(condition, References):
         return condition.table
     return condition.source if isinstance(condition, Conserves) else None
 
 
 def to_json(conditions: Iterable[Condition]) -> list[dict[str, Any]]:
-    """Conditions as JSON values, which is how a store keeps them."""
+    """Return conditions as the JSON values that a store keeps."""
     return [
         {"kind": _KIND_NAMES[type(condition)]}
         | {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(condition).items()}
@@ -201,7 +199,7 @@ def to_json(conditions: Iterable[Condition]) -> list[dict[str, Any]]:
 
 def from_json(documents: Iterable[Mapping[str, Any]] | None) -> tuple[Condition, ...]:
     """The inverse of `to_json`."""
-    return tuple(_from_document(dict(document)) for document in documents or ())
+    return tuple(map(_from_document, documents or ()))
 
 
 @dataclass(frozen=True)
@@ -226,13 +224,13 @@ class Contract:
         on_unproved: str = "check",
         max_quarantined: int | float | str | None = None,
     ) -> Contract:
-        """A contract from the keywords of `tw.derived`."""
+        """Build a contract from the keywords of `tw.derived`."""
         if requires is not None and not isinstance(requires, Mapping):
             raise DefinitionError(
                 "requires maps each input to its conditions, as in {'orders': ['amount >= 0']}."
             )
-        _choice("on_violation", on_violation, ("error", "hold", "quarantine"))
-        _choice("on_unproved", on_unproved, ("check", "error"))
+        _check_choice("on_violation", on_violation, ("error", "hold", "quarantine"))
+        _check_choice("on_unproved", on_unproved, ("check", "error"))
         if max_quarantined is not None:
             if on_violation != "quarantine":
                 raise DefinitionError("max_quarantined needs on_violation='quarantine'.")
@@ -245,8 +243,8 @@ class Contract:
                 raise DefinitionError(f"requires names {name!r} twice.")
             if conditions := as_conditions(values, "requires"):
                 by_source[name] = conditions
-        promised = as_conditions(ensures, "ensures")
-        return cls(by_source, promised, on_violation, on_unproved, max_quarantined)
+        ensured = as_conditions(ensures, "ensures")
+        return cls(by_source, ensured, on_violation, on_unproved, max_quarantined)
 
     def __bool__(self) -> bool:
         return bool(self.requires or self.ensures)
@@ -256,7 +254,7 @@ class Contract:
 
     @property
     def tables(self) -> tuple[str, ...]:
-        """The tables that its conditions read besides the one they are about."""
+        """The other tables that its conditions refer to."""
         every = [*(c for group in self.requires.values() for c in group), *self.ensures]
         names = filter(None, map(other_table, every))
         return tuple({fold(name): name for name in names}.values())
@@ -278,38 +276,35 @@ class Contract:
         return cls(**{**document, "requires": requires, "ensures": from_json(document["ensures"])})
 
 
-def _from_document(document: dict[str, Any]) -> Condition:
-    kind = _KINDS[document.pop("kind")]
-    fields: dict[str, Any] = {
-        k: tuple(v) if isinstance(v, list) else v for k, v in document.items()
-    }
-    return kind(**fields)
+def _from_document(document: Mapping[str, Any]) -> Condition:
+    fields: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in document.items()}
+    return _KINDS[fields.pop("kind")](**fields)
 
 
-def _text(value: object, owner: str) -> str:
+def _text(value: object, keyword: str) -> str:
     if not isinstance(value, str) or not value.strip():
-        raise DefinitionError(f"{owner}: expected a column name or SQL, but got {value!r}.")
+        raise DefinitionError(f"{keyword}: expected a column name or SQL, but got {value!r}.")
     return value
 
 
-def _columns(value: str | Iterable[str], owner: str) -> tuple[str, ...]:
-    names = name_list(value, owner)
+def _columns(value: str | Iterable[str], keyword: str) -> tuple[str, ...]:
+    names = name_list(value, keyword)
     if not names:
-        raise DefinitionError(f"{owner} needs at least one column.")
+        raise DefinitionError(f"{keyword} needs at least one column.")
     return names
 
 
-def _share(value: object, owner: str) -> float:
+def _share(value: object, keyword: str) -> float:
     share = None
     if isinstance(value, str) and (match := _PERCENT.fullmatch(value.strip())):
         share = float(match[1]) / 100
     elif isinstance(value, float) or (type(value) is int and value == 0):
         share = float(value)
     if share is None or not 0 <= share <= 1:
-        raise DefinitionError(f"{owner}: {value!r} is not a share. Write it as '5%' or 0.05.")
+        raise DefinitionError(f"{keyword}: {value!r} is not a share. Write it as '5%' or 0.05.")
     return share
 
 
-def _choice(keyword: str, value: str, allowed: tuple[str, ...]) -> None:
+def _check_choice(keyword: str, value: str, allowed: tuple[str, ...]) -> None:
     if value not in allowed:
         raise DefinitionError(f"{keyword}={value!r}: use one of {', '.join(allowed)}.")

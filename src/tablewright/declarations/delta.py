@@ -1,4 +1,4 @@
-"""A Delta Lake table, as the source or the sink of a table."""
+"""`tw.delta`: declares a Delta Lake table as the source or the sink of a table."""
 
 import os
 import re

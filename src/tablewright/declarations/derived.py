@@ -1,4 +1,4 @@
-"""Derived tables: a name, and the query or function that gives its rows."""
+"""`tw.derived`: declares a table that is computed by a query or a function."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from typing import Any, overload
 from tablewright.declarations.conditions import Conditions, Contract
 from tablewright.declarations.limits import MAX_SQL_LENGTH
 from tablewright.declarations.names import fold, name_list, table_name
-from tablewright.declarations.registry import announce
+from tablewright.declarations.registry import register
 from tablewright.declarations.types import canonical_type
 from tablewright.errors import DefinitionError, LimitError
 
@@ -59,7 +59,7 @@ class Derived:
         return super().__reduce_ex__(protocol)
 
     def to_json(self) -> dict[str, Any]:
-        """What decides the table's rows, as a store keeps it."""
+        """Return the parts of the definition that determine the rows, as a store keeps them."""
         return {
             "name": self.name,
             "query": self.query,
@@ -73,7 +73,7 @@ class Derived:
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> Derived:
-        """A stored definition. A function is not stored, so such a node cannot be computed."""
+        """Load a stored definition. Functions are not stored, so theirs cannot be computed."""
         converted = {
             "inputs": tuple(document["inputs"]),
             "partition_by": tuple(document["partition_by"]),
@@ -83,7 +83,7 @@ class Derived:
 
     @cached_property
     def fingerprint(self) -> str:
-        """The same in every process for as long as the definition is."""
+        """A hash of the definition, which is the same in every process."""
         return _digest(json.dumps(self.to_json() | {"name": fold(self.name)}))
 
 
@@ -136,9 +136,9 @@ def derived(  # type: ignore[misc]
             partition_by=partition,
             columns=columns and {name: canonical_type(kind) for name, kind in columns.items()},
             transform=getattr(function, "__name__", None),
-            code=_digest(f"{version}:{_behaviour(function)}"),
+            code=_digest(f"{version}:{_code_signature(function)}"),
         )
-        announce(declared)
+        register(declared)
         return declared
 
     if query is None:
@@ -150,12 +150,12 @@ def derived(  # type: ignore[misc]
             f"{name!r}: partition_by, columns and version are for functions; a query needs none."
         )
     node = replace(node, query=_query_text(name, query), dialect=dialect.lower())
-    announce(node)
+    register(node)
     return node
 
 
 def derived_from_file(path: Path) -> Derived:
-    """The table that `NAME.sql` declares. A first line `-- dialect: postgres` names a dialect."""
+    """Declare the table of `NAME.sql`. A first line `-- dialect: postgres` names a dialect."""
     text = _query_text(path.stem, path)
     label, _, dialect = text.partition("\n")[0].partition(":")
     named = label.replace(" ", "").lower() == "--dialect"
@@ -180,21 +180,21 @@ def _query_text(name: str, query: object) -> str:
     return query.strip()
 
 
-def _behaviour(value: Any, depth: int = 0) -> str:
-    """A function's code and the plain values it uses, free of line numbers and addresses."""
+def _code_signature(value: Any, depth: int = 0) -> str:
+    """Describe a function's code and the plain values it uses, without lines or addresses."""
     if isinstance(value, CodeType):
-        return repr((value.co_code, value.co_names, _behaviour(value.co_consts, depth)))
+        return repr((value.co_code, value.co_names, _code_signature(value.co_consts, depth)))
     if isinstance(value, tuple | list):
-        return repr([_behaviour(item, depth) for item in value])
+        return repr([_code_signature(item, depth) for item in value])
     if isinstance(value, frozenset):
-        return repr(sorted(_behaviour(item, depth) for item in value))
+        return repr(sorted(_code_signature(item, depth) for item in value))
     if value is None or isinstance(value, str | bytes | int | float):
         return repr(value)
     if hasattr(value, "keywords") and hasattr(value, "func"):
-        return _behaviour((value.func, value.args, sorted(value.keywords.items())), depth)
+        return _code_signature((value.func, value.args, sorted(value.keywords.items())), depth)
     if not hasattr(value, "__code__") or depth > 3:
         return type(value).__qualname__
-    # Lists are left out: one that a function appends to says nothing about what it computes.
+    # Leave out lists, which a function may append to without changing what it computes.
     used = [value.__globals__.get(name) for name in _names(value.__code__)]
     used += [cell.cell_contents for cell in value.__closure__ or () if "empty" not in repr(cell)]
     local = [
@@ -204,7 +204,7 @@ def _behaviour(value: Any, depth: int = 0) -> str:
         or (hasattr(item, "__code__") and item.__module__ == value.__module__)
     ]
     defaults = (value.__defaults__, sorted((value.__kwdefaults__ or {}).items()))
-    return _behaviour((value.__code__, defaults, local), depth + 1)
+    return _code_signature((value.__code__, defaults, local), depth + 1)
 
 
 def _names(code: CodeType) -> list[str]:

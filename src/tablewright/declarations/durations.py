@@ -1,4 +1,4 @@
-"""Lengths of time, written as `15 minutes`."""
+"""Parses durations such as `15 minutes`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _LONGEST = 1000 * _YEAR_SECONDS
 
 
 def seconds(value: Duration, keyword: str) -> float:
-    """The length of `value`, given for `keyword`. A month is 30 days and a year 365."""
+    """Return a duration in seconds. A month is 30 days and a year 365. Errors name `keyword`."""
     length = -1.0
     if isinstance(value, timedelta):
         length = value.total_seconds()
@@ -35,7 +35,7 @@ def seconds(value: Duration, keyword: str) -> float:
 
 
 def positive_seconds(value: Duration, keyword: str) -> float:
-    """As `seconds`, where no time at all makes no sense."""
+    """Like `seconds`, but raise if the duration is zero."""
     length = seconds(value, keyword)
     if not length:
         raise DefinitionError(f"{keyword} must be longer than zero.")

@@ -1,4 +1,4 @@
-"""Optional dependencies."""
+"""Reports a missing optional dependency, with the extra that installs it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""A file to read, with the options that settle how."""
+"""`tw.file`: a file's path and reading options. Also lists each file format's suffixes."""
 
 import codecs
 import os
@@ -114,7 +114,7 @@ def file(
 
 
 def file_format(path: Path, given: str | None = None) -> str:
-    """The format that was asked for, or else the one that the suffix stands for."""
+    """Return the format that was given, or else the one that the suffix stands for."""
     suffix = f".{given}" if given else Path(path.name.lower().removesuffix(".gz")).suffix
     for name, suffixes in _SUFFIXES.items():
         if given == name or suffix.lower() in suffixes:

@@ -1,4 +1,4 @@
-"""Names of tables and columns. They keep their spelling and compare without regard to case."""
+"""Checks and compares names of tables and columns, which keep their case but match without it."""
 
 from collections.abc import Iterable
 
@@ -22,7 +22,7 @@ def checked_name(name: object, what: str) -> str:
 
 
 def split_name(name: str) -> tuple[str | None, str]:
-    """The schema (None for the engine's default one) and the table's own name."""
+    """Return the schema (None for the engine's default one) and the table's own name."""
     schema, dot, table = name.partition(".")
     if not dot:
         return None, name
@@ -30,7 +30,7 @@ def split_name(name: str) -> tuple[str | None, str]:
 
 
 def table_name(table: object) -> str:
-    """The canonical name of a table given as text, a declaration or a handle."""
+    """Return the canonical name of a table given as text, a declaration or a handle."""
     name = checked_name(getattr(table, "name", table), "table")
     schema, own = split_name(name)
     if not own.strip() or (schema is not None and not schema.strip()):
@@ -43,7 +43,7 @@ def table_name(table: object) -> str:
 
 
 def name_list(names: str | Iterable[str], what: str) -> tuple[str, ...]:
-    """One column name or several, as a tuple without repeats."""
+    """Return one column name or several as a tuple. Raise if a name is repeated."""
     listed = (
         tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
     )
@@ -56,7 +56,7 @@ def name_list(names: str | Iterable[str], what: str) -> tuple[str, ...]:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or nothing."""
+    """Return " Did you mean ...?" with the nearest known name, or an empty string."""
     import difflib
 
     spelled = {fold(candidate): candidate for candidate in known}
@@ -65,7 +65,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def unused_name(name: str, taken: Iterable[str]) -> str:
-    """`name`, with underscores appended until it differs from every taken one."""
+    """Return `name`, with underscores appended until it differs from every taken one."""
     folded = {fold(other) for other in taken}
     while fold(name) in folded:
         name += "_"

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypedDict, Unpack, overload
 from tablewright.declarations.durations import Duration, positive_seconds
 from tablewright.declarations.names import suggestion
 from tablewright.declarations.plans import Work
-from tablewright.declarations.registry import announce
+from tablewright.declarations.registry import register
 from tablewright.declarations.resources import Function
 from tablewright.errors import DefinitionError
 
@@ -104,10 +104,10 @@ def pipeline(
     def declare(function: Function) -> Function:
         name = keywords.get("name") or getattr(function, "__name__", "")
         try:
-            announce(_declare(name, function, file, line, dict(keywords)))
+            register(_declare(name, function, file, line, dict(keywords)))
         except DefinitionError as error:
-            outputs = _several(keywords.get("outputs") or ())
-            if not announce(BrokenPipeline(str(name), function, file, line, str(error), outputs)):
+            outputs = _as_tuple(keywords.get("outputs") or ())
+            if not register(BrokenPipeline(str(name), function, file, line, str(error), outputs)):
                 raise
         return function
 
@@ -127,7 +127,7 @@ def _declare(
         is_valid, expected = _RULES.get(keyword, (None, ""))
         if is_valid and not is_valid(value):
             raise DefinitionError(f"{keyword}={value!r} must be {expected}.")
-    _refuse_lazy(function, "writes" in given)
+    _refuse_generator(function, "writes" in given)
     inputs = given.get("inputs", ())
     return Pipeline(
         name=name,
@@ -139,13 +139,13 @@ def _declare(
         catch_up=given.get("catch_up", "latest"),
         skip=given.get("skip", False),
         priority=given.get("priority"),
-        flags=tuple(dict.fromkeys(map(str, _several(given.get("flags", ()))))),
+        flags=tuple(dict.fromkeys(map(str, _as_tuple(given.get("flags", ()))))),
         labels={str(key): str(value) for key, value in given.get("labels", {}).items()},
         log_level=given.get("log_level", "INFO").upper(),
         inputs=tuple(inputs.items())
         if isinstance(inputs, Mapping)
-        else tuple((None, source) for source in _several(inputs)),
-        outputs=_several(given.get("outputs", ())),
+        else tuple((None, source) for source in _as_tuple(inputs)),
+        outputs=_as_tuple(given.get("outputs", ())),
         run_if=given.get("run_if"),
         retries=given.get("retries", 0),
         timeout=positive_seconds(given["timeout"], "timeout") if "timeout" in given else None,
@@ -174,8 +174,8 @@ def _refuse_unknown(given: dict[str, Any]) -> None:
         raise DefinitionError(f"tw.pipeline has no keyword {keyword}.{hint}")
 
 
-def _refuse_lazy(function: Callable[..., Any], writes: bool) -> None:
-    """Calling a generator runs none of its body, which would pass for a success."""
+def _refuse_generator(function: Callable[..., Any], writes: bool) -> None:
+    """Raise for a generator without `writes=`: its body would not run, yet it would succeed."""
     flags = getattr(getattr(function, "__code__", None), "co_flags", 0)
     if flags & _GENERATOR_FLAGS and not writes:
         raise DefinitionError("A pipeline that yields needs writes=. Otherwise, return a list.")
@@ -185,6 +185,6 @@ def _listed(value: object) -> object:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else value
 
 
-def _several(value: object) -> tuple[object, ...]:
+def _as_tuple(value: object) -> tuple[object, ...]:
     is_one = isinstance(value, str) or hasattr(value, "name") or not isinstance(value, Iterable)
     return (value,) if is_one else tuple(value)  # type: ignore[arg-type]

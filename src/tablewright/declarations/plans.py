@@ -1,4 +1,4 @@
-"""Plans: the pieces into which one run of a pipeline is cut, and ways to list them."""
+"""Declares how a run is split into plans (`for_each`, `select`), with `tw.grid` and `tw.weeks`."""
 
 from __future__ import annotations
 
@@ -18,11 +18,11 @@ Function = Callable[..., Any]
 
 
 class Skip(Exception):
-    """Raised by a plan that has nothing to publish yet. Its scope stays as it is."""
+    """Raised by a plan that has nothing to publish yet. Its scope's rows are left unchanged."""
 
 
 class Work(NamedTuple):
-    """How a pipeline is cut into plans, and where their results go."""
+    """How a pipeline is split into plans, and where their results go."""
 
     for_each: list[Arguments] | Function | None = None
     select: Function | None = None
@@ -93,7 +93,7 @@ _PLAIN = Work()
 
 
 def argument_list(entries: Any, keyword: str) -> list[Arguments]:
-    """`entries` as a list of dicts, refusing anything else, and endless iterators."""
+    """Return `entries` as a list of dicts. Raise on anything else, or on too many."""
     if isinstance(entries, str | bytes | Mapping) or not isinstance(entries, Iterable):
         raise DefinitionError(
             f"{keyword} must be a list of dicts, such as tw.grid(week=...), or a function that "
@@ -173,10 +173,7 @@ def _axis(values: Any) -> list[Any]:
 
 
 def _listed(entries: Any, keyword: str) -> list[Arguments] | Function | None:
-    if entries is None or callable(entries):
-        function: Function | None = entries
-        return function
-    return argument_list(entries, keyword)
+    return entries if entries is None or callable(entries) else argument_list(entries, keyword)
 
 
 def _is_arguments(entry: Any) -> bool:

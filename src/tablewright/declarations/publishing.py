@@ -1,4 +1,4 @@
-"""What `writes=` takes: where the results of a pipeline's plans go, and when they go live."""
+"""The targets of `writes=`: `tw.replace`, `tw.upsert`, `tw.insert` and `tw.files`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Timing(TypedDict, total=False):
-    """When staged rows go live. Given on one of a pipeline's tables, it holds for all of them."""
+    """When staged rows are published. Given on one of a pipeline's tables, it holds for all."""
 
     commit: Literal["run", "plan"]
     resume: bool
@@ -47,7 +47,7 @@ class FilesTarget(NamedTuple):
 
 
 class Publishing(NamedTuple):
-    """All that one pipeline writes. False when that is nothing."""
+    """Everything that one pipeline writes. False if it writes nothing."""
 
     tables: tuple[TableTarget, ...] = ()
     files: FilesTarget | None = None
@@ -93,7 +93,7 @@ def replace(
     expect: Mapping[str, Iterable[Any]] | None = None,
     **timing: Unpack[Timing],
 ) -> TableTarget:
-    """The table, or the `scope` of every plan, becomes the rows that the plans return."""
+    """Replace the table, or the `scope` of every plan, with the rows that the plans return."""
     names = tuple(scope) if isinstance(scope, list | tuple) else (scope,) if scope else ()
     columns = tuple(dict.fromkeys(name for name in names if isinstance(name, str)))
     if len(columns) < len(names):
@@ -109,7 +109,7 @@ def upsert(
     expect: Mapping[str, Iterable[Any]] | None = None,
     **timing: Unpack[Timing],
 ) -> TableTarget:
-    """Returned rows are added, or take the place of those with the same key."""
+    """Add the returned rows, replacing those with the same key."""
     return _target("upsert", table, expect, timing)
 
 
@@ -119,12 +119,12 @@ def insert(
     expect: Mapping[str, Iterable[Any]] | None = None,
     **timing: Unpack[Timing],
 ) -> TableTarget:
-    """Returned rows are added."""
+    """Add the returned rows."""
     return _target("insert", table, expect, timing)
 
 
 def files(folder: str | os.PathLike[str]) -> FilesTarget:
-    """What the plans write into `ctx.folder` replaces `folder`, which may hold `{slot:%G-%V}`."""
+    """Replace `folder` with what the plans write into `ctx.folder`. It may hold `{slot:%G-%V}`."""
     try:
         target = FilesTarget(os.fspath(folder))
         name = os.path.basename(os.path.normpath(target.folder(datetime(2024, 1, 1))))

@@ -1,4 +1,4 @@
-"""How a project learns what its files declare, also in loops and without assignment."""
+"""Registers declarations with the project being loaded, even those not assigned to a name."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ class Announcement(NamedTuple):
 _collected: ContextVar[list[Announcement] | None] = ContextVar("declarations", default=None)
 
 
-def announce(declaration: object) -> bool:
-    """Tell the project that is being loaded of a declaration. False when none is."""
+def register(declaration: object) -> bool:
+    """Register a declaration with the project being loaded. Return False if there is none."""
     collected = _collected.get()
     if collected is None:
         return False
@@ -34,7 +34,7 @@ def announce(declaration: object) -> bool:
 
 @contextmanager
 def collecting() -> Iterator[list[Announcement]]:
-    """Gather what is announced inside the block."""
+    """Collect the declarations that are made inside the block."""
     collected: list[Announcement] = []
     token = _collected.set(collected)
     try:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, overload
 
-from tablewright.declarations.registry import announce
+from tablewright.declarations.registry import register
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Resource(NamedTuple):
-    """A function that builds what pipelines ask for by `name`."""
+    """A function that builds the value of the pipeline parameter called `name`."""
 
     name: str
     function: Callable[..., Any]
@@ -30,7 +30,7 @@ def resource(
     """
 
     def declare(function: Function) -> Function:
-        announce(Resource(name or function.__name__, function))
+        register(Resource(name or function.__name__, function))
         return function
 
     return declare if function is None else declare(function)

@@ -1,4 +1,4 @@
-"""The declaration of a table."""
+"""`tw.Table`: declares a table's columns, key and options."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from tablewright.declarations.durations import positive_seconds
 from tablewright.declarations.limits import MAX_COLUMNS
 from tablewright.declarations.names import fold, name_list, suggestion, table_name
-from tablewright.declarations.registry import announce
+from tablewright.declarations.registry import register
 from tablewright.declarations.types import canonical_type
 from tablewright.errors import DefinitionError, LimitError
 
@@ -65,15 +65,15 @@ class Table:
     ) -> None:
         self.name = table_name(name)
         self.columns = None if columns is None else checked_columns(columns, self.name)
-        self.key = None if key is None else self._known(key, "key")
+        self.key = None if key is None else self._names(key, "key")
         self.checks = None
         if checks is not None:
             from tablewright.declarations.conditions import as_conditions
 
             self.checks = as_conditions(checks, "checks")
         indexes = [indexes] if isinstance(indexes, str) else indexes
-        self.indexes = None if indexes is None else [self._known(i, "indexes") for i in indexes]
-        self.alt_keys = alt_keys and {n: self._known(k, "alt_keys") for n, k in alt_keys.items()}
+        self.indexes = None if indexes is None else [self._names(i, "indexes") for i in indexes]
+        self.alt_keys = alt_keys and {n: self._names(k, "alt_keys") for n, k in alt_keys.items()}
         if tolerance is not None and not (
             isinstance(tolerance, int | float) and 0 <= tolerance < 1
         ):
@@ -94,10 +94,10 @@ class Table:
         self.comments = None if comments is None else dict(comments)
         self.source = source
         self.sink = sink
-        announce(self)
+        register(self)
 
     def options(self) -> dict[str, Any]:
-        """What was declared besides columns and key, as JSON values."""
+        """Return the declared options, besides columns and key, as JSON values."""
         declared: dict[str, Any] = {
             "indexes": self.indexes and [list(index) for index in self.indexes],
             "tolerance": self.tolerance,
@@ -119,22 +119,22 @@ class Table:
     def __repr__(self) -> str:
         return f"Table({self.name!r})"
 
-    def _known(self, names: Names, keyword: str) -> tuple[str, ...]:
+    def _names(self, names: Names, keyword: str) -> tuple[str, ...]:
         listed = name_list(names, f"the {keyword} of {self.name}")
         if self.columns is None:
             return listed
-        spelled = {fold(name): name for name in self.columns}
+        by_folded = {fold(name): name for name in self.columns}
         for name in listed:
-            if fold(name) not in spelled:
+            if fold(name) not in by_folded:
                 raise DefinitionError(
                     f"{self.name}: {keyword} names {name!r}, which is not one of its columns."
                     + suggestion(name, self.columns)
                 )
-        return tuple(spelled[fold(name)] for name in listed)
+        return tuple(by_folded[fold(name)] for name in listed)
 
 
 def checked_columns(columns: Mapping[str, str], table: str) -> dict[str, str]:
-    """Columns with distinct names and canonical types."""
+    """Return the columns with canonical types. Raise on a repeated name or an unknown type."""
     if not isinstance(columns, Mapping) or not columns:
         raise DefinitionError(f"{table}: columns maps names to types, as in {{'week': 'date'}}.")
     if len(columns) > MAX_COLUMNS:

@@ -6,18 +6,9 @@ from tablewright.errors import DefinitionError
 
 INTEGER_DIGITS = {"tinyint": 3, "smallint": 5, "integer": 10, "bigint": 19, "hugeint": 38}
 FLOATS = ("real", "double")
-_OTHERS = (
-    "boolean",
-    "text",
-    "blob",
-    "date",
-    "time",
-    "timestamp",
-    "timestamptz",
-    "interval",
-    "uuid",
-)
-_SPELLINGS = {
+_TEMPORAL = ("date", "time", "timestamp", "timestamptz", "interval")
+_OTHERS = ("boolean", "text", "blob", *_TEMPORAL, "uuid")
+_ALIASES = {
     "boolean": "bool,logical",
     "tinyint": "int1",
     "smallint": "int2,short,utinyint",
@@ -34,36 +25,36 @@ _SPELLINGS = {
     "timestamptz": "timestamp with time zone",
 }
 _CANONICAL = {name: name for name in (*INTEGER_DIGITS, *FLOATS, *_OTHERS)} | {
-    spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings.split(",")
+    alias: name for name, aliases in _ALIASES.items() for alias in aliases.split(",")
 }
 _DECIMAL = re.compile(r"(?:decimal|numeric) ?\( ?(\d{1,3}) ?(?:, ?(\d{1,3}) ?)?\)")
 _LENGTH = re.compile(r" ?\( ?\d+ ?\)$")
 
 
 def canonical_type(name: str) -> str:
-    """The canonical spelling of a SQL type name, such as `decimal(9,2)` or `text[]`."""
-    spelled = " ".join(str(name).lower().split())
-    if spelled.endswith("[]") and not spelled.endswith("[][]"):
-        return canonical_type(spelled[:-2]) + "[]"
-    if match := _DECIMAL.fullmatch(spelled):
+    """Return the canonical name of a SQL type, such as `decimal(9,2)` or `text[]`."""
+    normalised = " ".join(str(name).lower().split())
+    if normalised.endswith("[]") and not normalised.endswith("[][]"):
+        return canonical_type(normalised[:-2]) + "[]"
+    if match := _DECIMAL.fullmatch(normalised):
         precision, scale = int(match[1]), int(match[2] or 0)
         if not (1 <= precision <= 38 and scale <= precision):
             raise DefinitionError(f"{name!r}: a decimal has 1 to 38 digits, its scale included.")
         return f"decimal({precision},{scale})"
-    if spelled in ("decimal", "numeric"):
+    if normalised in ("decimal", "numeric"):
         raise DefinitionError(f"{name!r} needs its digits and scale, as in decimal(18,2).")
-    if _CANONICAL.get(_LENGTH.sub("", spelled)) == "text":
+    if _CANONICAL.get(_LENGTH.sub("", normalised)) == "text":
         return "text"
-    if spelled not in _CANONICAL:
+    if normalised not in _CANONICAL:
         known = ", ".join((*INTEGER_DIGITS, *FLOATS, "decimal(p,s)", *_OTHERS))
         raise DefinitionError(
             f"{name!r} is not a column type. Use {known}, or a list of one, such as text[]."
         )
-    return _CANONICAL[spelled]
+    return _CANONICAL[normalised]
 
 
 def decimal_digits(type_name: str) -> tuple[int, int] | None:
-    """Precision and scale of an integer or decimal type; None for any other."""
+    """Return the precision and scale of an integer or decimal type, or None for any other."""
     if type_name in INTEGER_DIGITS:
         return INTEGER_DIGITS[type_name], 0
     match = _DECIMAL.fullmatch(type_name)
@@ -71,7 +62,7 @@ def decimal_digits(type_name: str) -> tuple[int, int] | None:
 
 
 def widens(narrow: str, wide: str) -> bool:
-    """Whether every value of `narrow` is also, exactly, a value of `wide`."""
+    """Return whether `wide` holds every value of `narrow` exactly."""
     if narrow == wide or (narrow, wide) in (("real", "double"), ("date", "timestamp")):
         return True
     if narrow.endswith("[]") and wide.endswith("[]"):

@@ -1,7 +1,7 @@
-"""Arrow arrays from plain Python values.
+"""Builds Arrow arrays from Python values without importing pandas.
 
-`pyarrow.array` and `pyarrow.scalar` import pandas where it is installed, which takes longer than a
-small write. The common types are therefore laid out here, straight into buffers.
+`pyarrow.array` and `pyarrow.scalar` import pandas if it is installed, which takes longer than a
+small write. So the common types are written straight into buffers here.
 """
 
 from array import array
@@ -30,7 +30,7 @@ def floats(values: Sequence[float | None]) -> pa.Array:
 
 @cache
 def constant(text: str | None, arrow_type: pa.DataType | None = None) -> pa.Scalar:
-    """A scalar for a compute function, given as text."""
+    """Return a scalar for a compute function, from its text."""
     return texts([text]).cast(arrow_type or pa.string())[0]
 
 
@@ -47,7 +47,7 @@ def map_distinct(
     function: Callable[[Any], Any],
     build: Callable[[list[Any]], pa.Array] = texts,
 ) -> pa.Array:
-    """Apply a Python function once per distinct value, for spellings that no kernel reads."""
+    """Apply a Python function once to each distinct value, where Arrow has no kernel to use."""
     encoded = values.dictionary_encode()
     return build([function(value) for value in encoded.dictionary.to_pylist()]).take(
         encoded.indices

@@ -1,7 +1,7 @@
-"""The cells below a header as pieces of rows: without padding, empty rows or empty columns."""
+"""Cleans the cells of a CSV file or a sheet: drops padding, empty rows and empty columns."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,7 +10,7 @@ from tablewright.declarations.files import File
 from tablewright.errors import DataError
 from tablewright.formats.arrays import any_true, constant, null_where, texts
 from tablewright.formats.objects import cell_field
-from tablewright.formats.pieces import Piece, batch_of
+from tablewright.formats.pieces import Piece, batch_of, place_by_number
 
 Block = tuple[Sequence[pa.Array], Sequence[int]]
 """Columns of text, and the line number of each of their rows."""
@@ -21,25 +21,25 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 def cell_pieces(
     blocks: Iterable[Block], names: Sequence[str], file: File, label: str, unit: str
 ) -> Iterator[Piece]:
-    """Starts with a piece of no rows, so that a header alone is matched too."""
+    """Yield cleaned pieces. The first has no rows, so that a header alone is matched too."""
     yield Piece(batch_of([(cell_field(name), texts([])) for name in names if name]), str)
     last = None
     for columns, numbers in blocks:
-        arrays = [_as_seen(column, file, padded=True) for column in columns]
+        arrays = [_trimmed(_normalised(column, file), file) for column in columns]
         kept = _filled_rows(arrays)
         if kept is not None:
             arrays = [array.take(kept) for array in arrays]
             numbers = [numbers[index] for index in kept.to_pylist()]
         if not numbers:
             continue
-        # Only now: a row of marks for missing values is not an empty row.
-        arrays = [_without_marks(array, file) for array in arrays]
+        # After dropping empty rows, since a row of markers such as NA is not empty.
+        arrays = [_apply_nulls(array, file) for array in arrays]
         named = [
             (cell_field(name or f"column{position}"), array)
             for position, (name, array) in enumerate(zip(names, arrays, strict=True), 1)
             if name or array.null_count < len(array)
         ]
-        last = Piece(batch_of(named), placing(unit, numbers))
+        last = Piece(batch_of(named), place_by_number(unit, numbers))
         yield last
     if last and file.skip_footer is None and _ends_in_total(last.batch):
         raise DataError(
@@ -48,31 +48,29 @@ def cell_pieces(
         )
 
 
-def tidy(text: pa.Array, file: File, *, padded: bool = True) -> pa.Array:
-    """Text as it looks on screen. `padded` cells lose the spaces around them; empty is NULL."""
-    return _without_marks(_as_seen(text, file, padded=padded), file)
+def clean_text(text: pa.Array, file: File) -> pa.Array:
+    """Normalise accents and apply the option `nulls`, but keep spaces and empty strings."""
+    return _apply_nulls(_normalised(text, file), file)
 
 
-def _as_seen(text: pa.Array, file: File, *, padded: bool) -> pa.Array:
-    if not file.verbatim:
-        if not bytes(text.buffers()[2] or b"").isascii():
-            distinct = text.dictionary_encode()
-            text = pc.utf8_normalize(distinct.dictionary, "NFC").take(distinct.indices)
-        if padded:
-            text = pc.utf8_trim_whitespace(text)
-    return null_where(pc.equal(text, constant("")), text) if padded else text
+def _normalised(text: pa.Array, file: File) -> pa.Array:
+    if file.verbatim or bytes(text.buffers()[2] or b"").isascii():
+        return text
+    distinct = text.dictionary_encode()
+    return pc.utf8_normalize(distinct.dictionary, "NFC").take(distinct.indices)
 
 
-def _without_marks(text: pa.Array, file: File) -> pa.Array:
+def _trimmed(text: pa.Array, file: File) -> pa.Array:
+    text = text if file.verbatim else pc.utf8_trim_whitespace(text)
+    return null_where(pc.equal(text, constant("")), text)
+
+
+def _apply_nulls(text: pa.Array, file: File) -> pa.Array:
     return null_where(pc.is_in(text, value_set=texts(file.nulls)), text) if file.nulls else text
 
 
-def placing(unit: str, numbers: Sequence[int]) -> Callable[[int], str]:
-    return lambda index: f"{unit} {numbers[index]}"
-
-
 def _filled_rows(arrays: Sequence[pa.Array]) -> pa.Array | None:
-    """The positions of the rows that hold anything; None if all do."""
+    """Return the positions of the rows that are not empty, or None if none is empty."""
     if not all(array.null_count for array in arrays):
         return None
     blank = arrays[0].is_null()
@@ -82,7 +80,7 @@ def _filled_rows(arrays: Sequence[pa.Array]) -> pa.Array | None:
 
 
 def _ends_in_total(batch: pa.RecordBatch) -> bool:
-    """Whether the last row starts with a word like Total, which no other row has there."""
+    """Return whether the last row, and no other, starts with a word like Total."""
     for column in batch.columns:
         if (cell := column[-1]).is_valid:
             alone = pc.sum(pc.equal(column, cell)).as_py() == 1

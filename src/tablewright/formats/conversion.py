@@ -1,4 +1,4 @@
-"""Values to a column's type, exactly or not at all."""
+"""Converts an array to a column's type, and raises if any value would change."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -16,7 +16,7 @@ from tablewright.formats.notation import MISSING, PLAIN, Notation, Unfit
 from tablewright.formats.numbers import convert_numbers, parse_numbers
 from tablewright.formats.objects import from_objects, is_mixed
 
-SHOWN = 5
+MAX_BAD_CELLS = 5
 """How many bad cells an error lists."""
 
 _MISSING = texts(MISSING)
@@ -33,7 +33,7 @@ def to_type(
     what: str = "The value",
     private: bool = False,
 ) -> pa.Array:
-    """Python values or an Arrow array in a column's type; `DataError` if any would change.
+    """Convert Python values or an Arrow array. Raise `DataError` if any value would change.
 
     `what` opens the message, as in "The scope's 'week'". With `private`, no value is shown.
     """
@@ -49,15 +49,17 @@ def to_type(
         return convert(array, type_name)
     except Unfit:
         index, problem = first_unfit(array, lambda part: convert(part, type_name))[0]
-        raise DataError(f"{what} {'' if private else show(array, index) + ' '}{problem}.") from None
+        raise DataError(
+            f"{what} {'' if private else preview(array, index) + ' '}{problem}."
+        ) from None
 
 
 def convert(values: pa.Array, type_name: str, notation: Notation = PLAIN) -> pa.Array:
-    """`values` in the Arrow type of `type_name`. Raises `Unfit` if any would change."""
+    """Convert to the Arrow type of `type_name`. Raise `Unfit` if any value would change."""
     target = arrow_type(type_name)
     if values.type == target and type_name != "uuid" and type_name != "uuid[]":
         return values
-    values = _unwrapped(values)
+    values = _decoded(values)
     if values.null_count == len(values):
         return pa.nulls(len(values), target)
     source = values.type
@@ -85,9 +87,9 @@ def convert(values: pa.Array, type_name: str, notation: Notation = PLAIN) -> pa.
 
 
 def first_unfit(
-    values: pa.Array, attempt: Callable[[pa.Array], object], limit: int = SHOWN
+    values: pa.Array, attempt: Callable[[pa.Array], object], limit: int = MAX_BAD_CELLS
 ) -> list[tuple[int, str]]:
-    """The position and the problem of the first values that `attempt` refuses, by halving."""
+    """Return the position and problem of the first values that `attempt` refuses, by bisection."""
 
     def search(start: int, length: int) -> Iterator[tuple[int, str]]:
         try:
@@ -102,8 +104,8 @@ def first_unfit(
     return list(islice(search(0, len(values)), limit))
 
 
-def show(values: pa.Array, index: int) -> str:
-    """One value, shortened for a message."""
+def preview(values: pa.Array, index: int) -> str:
+    """Return one value, shortened for a message."""
     try:
         text = values.slice(index, 1).cast(pa.string())[0].as_py()
     except pa.ArrowException:
@@ -112,7 +114,7 @@ def show(values: pa.Array, index: int) -> str:
 
 
 def without_missing(text: pa.Array) -> pa.Array:
-    """Trimmed text, with NULL for each spelling of a missing value."""
+    """Trim text, and replace each marker of a missing value with NULL."""
     text = pc.utf8_trim_whitespace(text)
     return null_where(pc.is_in(text, value_set=_MISSING), text)
 
@@ -140,18 +142,18 @@ def _is_number(type_name: str) -> bool:
     return type_name in FLOATS or decimal_digits(type_name) is not None
 
 
-def _unwrapped(values: pa.Array) -> pa.Array:
-    """The plain values behind an encoding or an extension type."""
+def _decoded(values: pa.Array) -> pa.Array:
+    """Return the plain values of a dictionary, run-end or extension array."""
     if isinstance(values.type, pa.BaseExtensionType):
         if values.type.extension_name == "arrow.uuid":
             return map_distinct(values.storage, lambda raw: str(UUID(bytes=raw)))
         if not values.type.extension_name.startswith("arrow."):  # Such as pandas' periods.
             raise Unfit(f"is a {values.type.extension_name}, which a table cannot hold. Convert it")
-        return _unwrapped(values.storage)
+        return _decoded(values.storage)
     if pa.types.is_dictionary(values.type):
         distinct = values.dictionary
         distinct = distinct.cast(pa.string()) if distinct.type in _TEXT else distinct
-        return _unwrapped(distinct.take(values.indices))
+        return _decoded(distinct.take(values.indices))
     return pc.run_end_decode(values) if pa.types.is_run_end_encoded(values.type) else values
 
 

@@ -1,4 +1,4 @@
-"""Dates and times from text, and from one temporal type to another, never shifted or cut."""
+"""Parses dates, times and intervals, and converts between their types without loss."""
 
 import re
 from contextlib import suppress
@@ -34,20 +34,20 @@ _TOO_FINE = "is finer than a microsecond, or out of range. Round it first"
 
 
 def parse_dates(text: pa.Array, type_name: str, notation: Notation) -> pa.Array:
-    """Trimmed text as a date, time, timestamp or timestamptz."""
+    """Parse trimmed text as a date, time, timestamp or timestamptz."""
     if type_name == "time":
-        stamps = map_distinct(text, lambda cell: f"1970-01-01 {_clock(cell)}")
+        stamps = map_distinct(text, lambda cell: f"1970-01-01 {_iso_time(cell)}")
         return _cast(stamps, pa.timestamp("us"), "is not a time of day").cast(pa.time64("us"))
     target = arrow_type(type_name)
     # Arrow would take the year 0000, which neither Python nor PostgreSQL has.
     if notation.date_format is None and not any_true(pc.starts_with(text, "0000")):
         with suppress(pa.ArrowInvalid):
             return text.cast(target)
-    return map_distinct(text, lambda cell: _iso(cell, type_name, notation)).cast(target)
+    return map_distinct(text, lambda cell: _iso_datetime(cell, type_name, notation)).cast(target)
 
 
 def convert_dates(values: pa.Array, type_name: str) -> pa.Array:
-    """Dates or timestamps as another of these types."""
+    """Convert among date, timestamp and timestamptz."""
     zoned = getattr(values.type, "tz", None) is not None
     if zoned != (type_name == "timestamptz"):
         raise Unfit(_ZONED.format(type_name) if zoned else _NAIVE)
@@ -73,7 +73,7 @@ def convert_durations(values: pa.Array) -> pa.Array:
 
 
 def parse_intervals(text: pa.Array) -> pa.Array:
-    """ISO 8601 durations, such as P1DT2H30M."""
+    """Parse ISO 8601 durations, such as P1DT2H30M."""
     whole = r"(?:(-?\d{1,6})%s)?"
     pattern = re.compile(
         f"P(?=.){whole % 'Y'}{whole % 'M'}{whole % 'D'}"
@@ -101,8 +101,8 @@ def _cast(values: pa.Array, target: pa.DataType, problem: str) -> pa.Array:
         raise Unfit(problem) from None
 
 
-def _iso(cell: str, type_name: str, notation: Notation) -> str:
-    moment = read_moment(cell, notation)
+def _iso_datetime(cell: str, type_name: str, notation: Notation) -> str:
+    moment = parse_datetime(cell, notation)
     if type_name == "timestamptz":
         return (moment if moment.tzinfo else _localize(moment, notation.tz)).isoformat()
     if moment.tzinfo:
@@ -123,27 +123,27 @@ def _localize(moment: datetime, tz: str | None) -> datetime:
     return local.astimezone(UTC)
 
 
-def read_moment(cell: str, notation: Notation) -> datetime:
-    """One date or timestamp, in the given format or any spelling that has a single reading."""
+def parse_datetime(cell: str, notation: Notation) -> datetime:
+    """Parse one date or timestamp, in the given format or in any unambiguous one."""
     if notation.date_format:
         for clock in ("", " %H:%M:%S", " %H:%M"):
             with suppress(ValueError, re.error):
                 return datetime.strptime(cell, notation.date_format + clock)
-    year, month, day, rest = _calendar_day(cell.lower(), notation)
+    year, month, day, rest = _split_date(cell.lower(), notation)
     stamp = f"{year}-{month:0>2}-{day:0>2}"
     if rest:
         if not (match := re.fullmatch(f"{BEFORE_CLOCK}({CLOCK})(?:{ZONE})?", rest)):
             raise Unfit(_NOT_A_DATE)
         zone = match.groups()[-1] or ""
-        stamp += f"T{_clock(match[1])}{'Z' if zone.isalpha() else zone}"
+        stamp += f"T{_iso_time(match[1])}{'Z' if zone.isalpha() else zone}"
     try:
         return datetime.fromisoformat(stamp)
     except ValueError:
         raise Unfit("is not a day or time that exists") from None
 
 
-def _calendar_day(cell: str, notation: Notation) -> tuple[str, str, str, str]:
-    """Year, month, day and the rest of the cell."""
+def _split_date(cell: str, notation: Notation) -> tuple[str, str, str, str]:
+    """Return the year, the month, the day and the rest of the cell."""
     if match := re.match(YEAR_FIRST, cell):
         if notation.date_format and re.match(r"%Y.%d", notation.date_format):
             raise Unfit(f"does not match the date_format {notation.date_format}")
@@ -172,7 +172,7 @@ def _calendar_day(cell: str, notation: Notation) -> tuple[str, str, str, str]:
     return year, month, day, cell[match.end() :]
 
 
-def _clock(cell: str) -> str:
+def _iso_time(cell: str) -> str:
     if not (match := re.fullmatch(CLOCK, cell.lower())):
         raise Unfit("is not a time of day such as 14:30:00")
     hour, fraction = int(match[1]), (match[4] or "").rstrip("0")

@@ -1,7 +1,7 @@
-"""CSV and TSV files.
+"""Reads CSV and TSV files.
 
 Arrow reads each chunk that is plain: one row a line, all of one width, quotes only around whole
-cells. It would misread the others without a word, so these go to Python's strict parser.
+cells. It would silently misread other chunks, so those go to Python's strict parser.
 """
 
 import csv
@@ -21,7 +21,7 @@ from tablewright.declarations.files import File
 from tablewright.errors import DataError
 from tablewright.formats.arrays import any_true, texts
 from tablewright.formats.cells import Block, cell_pieces
-from tablewright.formats.layout import HEAD_ROWS, Layout, Line, filled, find_layout, matches
+from tablewright.formats.header import HEAD_ROWS, Header, Line, find_header, num_filled, num_known
 from tablewright.formats.pieces import Piece, Source, read_ahead
 from tablewright.formats.text_files import MAX_LINE, lines, open_text, read_chunk
 
@@ -42,11 +42,11 @@ def delimited_source(file: File, known: Mapping[str, str]) -> Source:
         delimiter, first[0] = delimiter or hint[1], "\n"
     delimiter = delimiter or _find_delimiter(first, file, known)
     label = str(file.path)
-    layout = find_layout(_head(first, delimiter), file, known, label, "line")
-    reader = _Reader(file, delimiter, layout)
+    header = find_header(_head(first, delimiter), file, known, label, "line")
+    reader = _DelimitedReader(file, delimiter, header)
 
     def pieces() -> Iterator[Piece]:
-        found = cell_pieces(reader.blocks(), layout.names, file, label, "line")
+        found = cell_pieces(reader.blocks(), header.names, file, label, "line")
         return read_ahead(found) if file.path.stat().st_size > CHUNK else found
 
     return Source(label, pieces, file, delimiter=delimiter)
@@ -64,7 +64,7 @@ def _head(first: Iterable[str], delimiter: str) -> list[Line]:
 
 
 def _find_delimiter(first: list[str], file: File, known: Collection[str]) -> str:
-    """The one that gives the table's column names, or else the most lines of equal width."""
+    """Choose the delimiter that gives the table's column names, or the most equal-width lines."""
     usual = "\t" if file.format == "tsv" else ","
 
     def score(delimiter: str) -> tuple[int, int, bool]:
@@ -74,30 +74,30 @@ def _find_delimiter(first: list[str], file: File, known: Collection[str]) -> str
         # One line that happens to hold the character does not make it the delimiter.
         if delimiter != usual and even == 1 and len(rows) > 1:
             even = 0
-        named = max((matches(cells, known) for cells in rows[:20]), default=0)
+        named = max((num_known(cells, known) for cells in rows[:20]), default=0)
         return named, 0 if named else even, delimiter == usual
 
     return max((d for d in _DELIMITERS if d == usual or any(d in x for x in first)), key=score)
 
 
-class _Reader:
-    def __init__(self, file: File, delimiter: str, layout: Layout) -> None:
+class _DelimitedReader:
+    def __init__(self, file: File, delimiter: str, header: Header) -> None:
         self._file = file
         self._delimiter = delimiter
-        self._layout = layout
-        self._width = len(layout.names)
-        self._named_width = max(n for n, name in enumerate(layout.names, 1) if name)
+        self._header = header
+        self._width = len(header.names)
+        self._named_width = max(n for n, name in enumerate(header.names, 1) if name)
         mark = f"\\x{ord(delimiter):02x}"
         cell = rf'(?:"(?:[^"\r\n]|"")*"| *(?:[^" \r\n{mark}][^\r\n{mark}]*)?)'
         self._plain = rf"\A{cell}(?:[\r\n{mark}]{cell})*\z"
 
     def blocks(self) -> Iterator[Block]:
-        start, end = self._layout.first_row, self._footer_start()
+        start, end = self._header.first_row, self._footer_start()
         with open_text(self._file) as stream:
             rest = lines(stream, self._file)
             # The header is parsed, not counted, because a name may hold a line break.
-            deque(islice(rest, self._layout.header - 1), 0)
-            _, _, number = next(self._records(rest, self._layout.header))
+            deque(islice(rest, self._header.line - 1), 0)
+            _, _, number = next(self._records(rest, self._header.line))
             deque(islice(rest, max(start - number, 0)), 0)
             number = max(start, number)
             while number < end and (chunk := read_chunk(stream, self._file, CHUNK)):
@@ -134,13 +134,13 @@ class _Reader:
     def _strict_block(
         self, chunk: str, rest: Iterator[str], number: int, end: int
     ) -> tuple[Block, int]:
-        """The rows that start in the chunk, and the number of the line after them."""
+        """Return the rows that start in the chunk, and the number of the line after them."""
         own = io.StringIO(chunk, newline="").readlines()
         stop = min(number + len(own), end)
         rows, numbers = [], []
         for first, cells, after in self._records(chain(own, rest), number):
-            if len(cells) == self._width or filled(cells):
-                rows.append(cells if len(cells) == self._width else self._fitted(cells, first))
+            if len(cells) == self._width or num_filled(cells):
+                rows.append(cells if len(cells) == self._width else self._resized(cells, first))
                 numbers.append(first)
             if after >= stop:
                 break
@@ -148,7 +148,7 @@ class _Reader:
         return ([texts(column) for column in columns], numbers), after
 
     def _records(self, text: Iterable[str], start: int) -> Iterator[tuple[int, list[str], int]]:
-        """Each row with the number of its first line, and of the line after it."""
+        """Yield each row with the number of its first line, and of the line after it."""
         padded = not self._file.verbatim and self._delimiter != " "
         reader = csv.reader(text, delimiter=self._delimiter, skipinitialspace=padded, strict=True)
         number = start
@@ -162,9 +162,9 @@ class _Reader:
                 'closing. Put the whole cell in quotes, and write a quote inside it as "".'
             ) from None
 
-    def _fitted(self, cells: list[str], number: int) -> Sequence[str]:
-        """A row of another width, if only empty cells at the end make the difference."""
-        if len(cells) >= self._named_width and not filled(cells[self._width :]):
+    def _resized(self, cells: list[str], number: int) -> Sequence[str]:
+        """Fit a row to the header's width. Raise unless only trailing empty cells differ."""
+        if len(cells) >= self._named_width and not num_filled(cells[self._width :]):
             return (cells + [""] * self._width)[: self._width]
         cause = (
             "A cell that holds the delimiter needs quotes"
@@ -173,7 +173,7 @@ class _Reader:
         )
         raise DataError(
             f"{self._file.path}, line {number}: {len(cells)} cell{'s' * (len(cells) != 1)}, but "
-            f"the header on line {self._layout.header} has {self._width}, separated by "
+            f"the header on line {self._header.line} has {self._width}, separated by "
             f"{self._delimiter!r}. {cause}."
         )
 
@@ -181,7 +181,7 @@ class _Reader:
         if not self._file.skip_footer:
             return sys.maxsize
         with open_text(self._file) as stream:
-            rest = islice(lines(stream, self._file), self._layout.header - 1, None)
-            records = self._records(rest, self._layout.header)
+            rest = islice(lines(stream, self._file), self._header.line - 1, None)
+            records = self._records(rest, self._header.line)
             starts = (number for number, cells, _ in records if "".join(cells).strip())
             return deque(starts, self._file.skip_footer)[0]

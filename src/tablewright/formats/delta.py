@@ -1,4 +1,4 @@
-"""Reading and writing Delta tables, through the `deltalake` package."""
+"""Reads and writes Delta Lake tables, through the `deltalake` package."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,8 +21,8 @@ with needs_extra("delta", "Delta Lake"):
     from deltalake.exceptions import CommitFailedError, TableNotFoundError
 
 _MARK = "tablewright"
-_UPKEEP = ("OPTIMIZE", "VACUUM START", "VACUUM END", "SET TBLPROPERTIES")
-_MOST_UPKEEP_COMMITS = 100
+_MAINTENANCE = ("OPTIMIZE", "VACUUM START", "VACUUM END", "SET TBLPROPERTIES")
+_MAX_MAINTENANCE_COMMITS = 100
 
 
 class Conflict(RefreshError):
@@ -30,13 +30,13 @@ class Conflict(RefreshError):
 
 
 class DeltaFolder:
-    """A Delta table at the version it had when this was made. It may not exist yet."""
+    """A Delta table at the version it had when it was opened. It may not exist yet."""
 
     def __init__(self, delta: Delta) -> None:
         self.delta = delta
         self._options = delta.storage_options or None
         self._table: Any = None
-        with self._translating(), suppress(TableNotFoundError):
+        with self._translate_errors(), suppress(TableNotFoundError):
             self._table = deltalake.DeltaTable(delta.uri, storage_options=self._options)
 
     @property
@@ -49,7 +49,7 @@ class DeltaFolder:
 
     @property
     def identity(self) -> str:
-        """Differs when the table is dropped and made again."""
+        """The table's id, which changes if it is dropped and created again."""
         return str(self._table.metadata().id)
 
     @property
@@ -62,30 +62,30 @@ class DeltaFolder:
         return str(settings.get("delta.enableChangeDataFeed")).lower() == "true"
 
     def rows(self) -> Iterator[pa.RecordBatch]:
-        with self._translating():
+        with self._translate_errors():
             reader = pa.RecordBatchReader.from_stream(self._table.scan())
             yield no_rows(reader.schema)
             yield from reader
 
     def changes(self, since: int, weight: str) -> Iterator[pa.RecordBatch]:
-        """Rows that came after version `since` with a `weight` of 1, those that went with -1."""
-        names, arrivals = self.schema.names, texts(["insert", "update_postimage"])
-        with self._translating():
+        """Yield the rows added since version `since` with `weight` 1, and those removed with -1."""
+        names, additions = self.schema.names, texts(["insert", "update_postimage"])
+        with self._translate_errors():
             feed = self._table.load_cdf(since + 1, self.version)
             for batch in pa.RecordBatchReader.from_stream(feed):
-                arrived = pc.is_in(batch["_change_type"].cast(pa.string()), value_set=arrivals)
-                signs = pc.if_else(arrived, constant("1", pa.int32()), constant("-1", pa.int32()))
+                added = pc.is_in(batch["_change_type"].cast(pa.string()), value_set=additions)
+                signs = pc.if_else(added, constant("1", pa.int32()), constant("-1", pa.int32()))
                 yield batch.select(names).append_column(weight, signs)
 
     def written_by(self, writer: str) -> bool:
-        with self._translating():
+        with self._translate_errors():
             return self._table.transaction_version(writer) is not None
 
     def last_mark(self) -> dict[str, Any] | None:
-        """What the latest commit that changed rows was marked with, if it was ours."""
-        with self._translating():
-            for commit in self._table.history(_MOST_UPKEEP_COMMITS):
-                if commit.get("operation") not in _UPKEEP:
+        """Return the mark on the latest commit that changed rows, or None if it was not ours."""
+        with self._translate_errors():
+            for commit in self._table.history(_MAX_MAINTENANCE_COMMITS):
+                if commit.get("operation") not in _MAINTENANCE:
                     return json.loads(commit.get(_MARK, "null"))  # type: ignore[no-any-return]
         return None
 
@@ -99,19 +99,19 @@ class DeltaFolder:
         self._write(rows.to_reader(), mark, mode="append")
 
     def merge(self, rows: pa.Table, key: Sequence[str], mark: Mapping[str, Any]) -> None:
-        """Rows whose last column is true are deleted, and the others upserted or, keyless, added.
+        """Delete the rows whose last column is true. Upsert the others, or add them if keyless.
 
-        Without a key, every copy of a deleted row goes.
+        Without a key, every copy of a deleted row is removed.
         """
         rows = _storable(rows.to_reader()).read_all()
         *names, flag = rows.column_names
-        gone = f"s.{quote(flag)}"
+        deleted, field = f"s.{quote(flag)}", rows.schema.field
         if key:
-            same = [_same(rows.schema.field(name), nullable=False) for name in key]
+            same = [_equals(field(name), nullable=False) for name in key]
         else:
-            leaving = rows.filter(rows[flag])
-            same = [gone, *(_same(rows.schema.field(n), leaving[n].null_count > 0) for n in names)]
-        with self._translating():
+            removed = rows.filter(rows[flag])
+            same = [deleted, *(_equals(field(n), removed[n].null_count > 0) for n in names)]
+        with self._translate_errors():
             merge = self._table.merge(
                 rows,
                 " and ".join(same),
@@ -119,14 +119,14 @@ class DeltaFolder:
                 target_alias="t",
                 streamed_exec=False,
                 commit_properties=_properties(mark),
-            ).when_matched_delete(gone)
+            ).when_matched_delete(deleted)
             if key:
                 merge = merge.when_matched_update_all(except_cols=[flag])
-            merge.when_not_matched_insert_all(f"not {gone}", except_cols=[flag]).execute()
+            merge.when_not_matched_insert_all(f"not {deleted}", except_cols=[flag]).execute()
 
     def _write(self, rows: pa.RecordBatchReader, mark: Mapping[str, Any], **how: Any) -> None:
         target = self._table if self.exists else self.delta.uri
-        with self._translating():
+        with self._translate_errors():
             deltalake.write_deltalake(
                 target,
                 _storable(rows),
@@ -138,7 +138,7 @@ class DeltaFolder:
                 self._table = deltalake.DeltaTable(target, storage_options=self._options)
 
     @contextmanager
-    def _translating(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except Error:
@@ -155,13 +155,13 @@ class DeltaFolder:
 
 
 def can_merge(columns: Mapping[str, str], key: Sequence[str]) -> bool:
-    """The package cannot match on lists, nor quote a backtick."""
+    """Return whether `deltalake` can merge: it cannot match on lists, or quote a backtick."""
     matched = [columns[name] for name in key] or columns.values()
     return not any(kind.endswith("[]") for kind in matched) and "`" not in "".join(columns)
 
 
 def _properties(mark: Mapping[str, Any]) -> Any:
-    """The mark commits with the rows. No retry: after another's commit, the plan is out of date."""
+    """Commit the mark with the rows. Never retry, as another commit makes the plan stale."""
     return deltalake.CommitProperties(
         custom_metadata={_MARK: json.dumps(mark)},
         max_commit_retries=0,
@@ -169,7 +169,7 @@ def _properties(mark: Mapping[str, Any]) -> Any:
     )
 
 
-def _same(field: pa.Field, nullable: bool) -> str:
+def _equals(field: pa.Field, nullable: bool) -> str:
     stored, given = f"t.{quote(field.name)}", f"s.{quote(field.name)}"
     if pa.types.is_floating(field.type):
         # The merge compares bits, where the store holds -0.0 equal to 0.0, and all NaNs equal.
@@ -179,6 +179,6 @@ def _same(field: pa.Field, nullable: bool) -> str:
 
 
 def _storable(rows: pa.RecordBatchReader) -> pa.RecordBatchReader:
-    """Delta has no type for a time of day or an interval, so these become text."""
-    spelled = {f.name for f in rows.schema if "time64" in str(f.type) or "interval" in str(f.type)}
-    return with_text_columns(rows, spelled)
+    """Convert times of day and intervals, for which Delta has no type, to text."""
+    as_text = {f.name for f in rows.schema if "time64" in str(f.type) or "interval" in str(f.type)}
+    return with_text_columns(rows, as_text)

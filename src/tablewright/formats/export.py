@@ -1,4 +1,4 @@
-"""Rows to a CSV, TSV, JSON Lines, Parquet or xlsx file, which appears whole or not at all."""
+"""Exports rows to a CSV, TSV, JSON Lines, Parquet or xlsx file. Add a new format's writer here."""
 
 import gzip
 import json
@@ -70,7 +70,7 @@ def write_text(
             continue
         count += piece.batch.num_rows
         if format == "jsonl":
-            stream.write(_lines(_members(piece.batch), ""))
+            stream.write(_lines(_json_members(piece.batch), ""))
         else:
             stream.write(_lines([_cells(c, escape_formulas) for c in piece.batch], delimiter))
     return count
@@ -78,7 +78,7 @@ def write_text(
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which takes the place of `path` if the block succeeds."""
+    """Yield a draft file, which atomically replaces `path` if the block succeeds."""
     target = path.resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
@@ -100,7 +100,7 @@ def replacing(path: Path) -> Iterator[Path]:
 def _write_parquet(batches: pa.RecordBatchReader, path: Path) -> int:
     import pyarrow.parquet as pq
 
-    # Parquet has no type for an interval, so it is spelled out.
+    # Parquet has no type for an interval, so it is written as text.
     intervals = [field.name for field in batches.schema if "interval" in str(field.type)]
     batches = with_text_columns(batches, intervals)
     count = 0
@@ -123,7 +123,7 @@ def _cells(values: pa.Array, escape_formulas: bool) -> pa.Array:
     return text.fill_null(constant(""))
 
 
-def _members(batch: pa.RecordBatch) -> list[pa.Array | pa.Scalar]:
+def _json_members(batch: pa.RecordBatch) -> list[pa.Array | pa.Scalar]:
     parts = []
     for position, (name, column) in enumerate(zip(batch.schema.names, batch.columns, strict=True)):
         key = ("," if position else "{") + json.dumps(name, ensure_ascii=False) + ":"

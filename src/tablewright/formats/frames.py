@@ -1,4 +1,4 @@
-"""Rows that a program hands over: frames, dicts, cursors, and iterators of these."""
+"""Reads rows from Python objects: data frames, dicts, cursors, and iterators of these."""
 
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -15,8 +15,8 @@ from tablewright.formats.pieces import Source, batch_of, no_rows, numbered, piec
 
 
 def frame_source(rows: Any, known: Collection[str], skip_others: bool) -> Source:
-    """`known` are the table's columns; with `skip_others`, no other is even looked at."""
-    frames = _Frames({fold(name) for name in known}, skip_others)
+    """Wrap rows as a source. With `skip_others`, only the `known` columns are read."""
+    frames = _FrameReader({fold(name) for name in known}, skip_others)
     resident = isinstance(rows, list | tuple | Mapping) or hasattr(rows, "shape")
     # A DuckDB relation has a shape too, but computes its rows anew each time.
     resident = resident and not hasattr(rows, "fetchmany")
@@ -24,7 +24,7 @@ def frame_source(rows: Any, known: Collection[str], skip_others: bool) -> Source
     return Source("The rows", lambda: numbered(frames.batches(rows)), once=once, resident=resident)
 
 
-class _Frames:
+class _FrameReader:
     def __init__(self, known: set[str], skip_others: bool) -> None:
         self._known = known
         self._skip_others = skip_others
@@ -51,7 +51,7 @@ class _Frames:
             )
 
     def _items(self, items: Iterable[Any], nested: bool) -> Iterator[pa.RecordBatch]:
-        # A generator may hand out one dict again and again, with new values each time.
+        # Copy, since a generator may yield the same dict again with new values.
         items = (dict(item) if isinstance(item, Mapping) else item for item in items)
         for are_dicts, group in groupby(items, lambda item: isinstance(item, dict)):
             if are_dicts:
@@ -79,7 +79,7 @@ class _Frames:
                 for number, record in enumerate(records, done + 1):
                     if name not in record:
                         raise SchemaError(f"Row {number} lacks {name!r}. For NULL, give None.")
-        # One of the skipped columns stays, so that a mismatch can show what the rows do have.
+        # Keep at least one column, so that a mismatch error can show what the rows have.
         read = [name for name in names if not self._is_skipped(name)] or [next(iter(names))]
         return batch_of([self._column(n, [record.get(n) for record in records]) for n in read])
 
@@ -108,7 +108,7 @@ class _Frames:
             yield batch_of([self._column(*column) for column in columns])
 
     def _pandas(self, frame: Any) -> pa.RecordBatch:
-        """Named index levels count as columns. NaN is pandas' NULL."""
+        """Convert a pandas frame. Named index levels become columns, and NaN becomes NULL."""
         levels = [name for name in frame.index.names if name is not None and name not in frame]
         named = [(name, frame.index.get_level_values(name)) for name in levels]
         columns = []

@@ -1,4 +1,4 @@
-"""JSON Lines files. Numbers keep the digits they were written with until their type is known."""
+"""Reads JSON Lines files. Numbers stay text until their type is known, so no digit is lost."""
 
 import io
 import json
@@ -12,10 +12,10 @@ from tablewright.declarations.files import File
 from tablewright.declarations.limits import MAX_COLUMNS
 from tablewright.errors import DataError, LimitError
 from tablewright.formats.arrays import map_distinct, texts
-from tablewright.formats.cells import placing, tidy
+from tablewright.formats.cells import clean_text
 from tablewright.formats.notation import Unfit
 from tablewright.formats.objects import cell_field, from_objects
-from tablewright.formats.pieces import Piece, Source, batch_of
+from tablewright.formats.pieces import Piece, Source, batch_of, place_by_number
 from tablewright.formats.text_files import open_text, read_chunk
 
 CHUNK = 2 * 2**20
@@ -44,12 +44,12 @@ def json_lines_source(file: File) -> Source:
 
 
 def parse_lists(text: pa.Array) -> pa.Array:
-    """Cells such as [1, 2] as lists of text."""
+    """Parse cells such as [1, 2] as lists of text."""
 
     def items(cell: str) -> list[str | None]:
         try:
             if isinstance(parsed := _decode(cell), list):
-                return [_spell(item) for item in parsed]
+                return [_as_text(item) for item in parsed]
         except (ValueError, RecursionError):
             pass
         raise Unfit("is not a list such as [1, 2]")
@@ -70,7 +70,7 @@ def _pieces(file: File) -> Iterator[Piece]:
                 raise LimitError(f"{file.path}: values nest over {MAX_DEPTH} deep.") from None
             except UnicodeEncodeError:
                 raise DataError(f"{file.path}: a \\u escape is half of a character.") from None
-            yield Piece(batch, placing("line", numbers))
+            yield Piece(batch, place_by_number("line", numbers))
             first += len(lines)
 
 
@@ -99,18 +99,18 @@ def _batch(records: Sequence[dict[str, Any]], file: File) -> pa.RecordBatch:
     for name in names:
         values = [record.get(name) for record in records]
         kinds = set(map(type, values)) - {type(None)}
-        text = texts(values if kinds <= {str, _Number} else [_spell(value) for value in values])
+        text = texts(values if kinds <= {str, _Number} else [_as_text(value) for value in values])
         if kinds == {_Number}:
             # In JSON, 1e5 is certainly a number, and 1.234 certainly has a decimal point.
             text = pc.replace_substring_regex(text, r"^(-?\d+)([eE])", r"\1.0\2")
             if file.decimal == ",":
                 text = pc.replace_substring(text, ".", ",")
         role = "quoted" if kinds == {str} else "written"
-        columns.append((cell_field(name, role), tidy(text, file, padded=False)))
+        columns.append((cell_field(name, role), clean_text(text, file)))
     return batch_of(columns)
 
 
-def _spell(value: Any) -> str | None:
+def _as_text(value: Any) -> str | None:
     return value if value is None or isinstance(value, str) else _json(value, 0)
 
 

@@ -1,4 +1,4 @@
-"""Which of a source's columns is which of the table's."""
+"""Matches a source's column names to the table's."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -8,7 +8,7 @@ from tablewright.errors import LimitError, SchemaError
 
 
 class Matcher:
-    """Matches names whatever their case and padding, and remembers the columns to add."""
+    """Matches names regardless of case and padding, and remembers the columns to add."""
 
     def __init__(self, columns: Mapping[str, str], extra: str, table: str, private: bool) -> None:
         self.known = columns
@@ -19,7 +19,7 @@ class Matcher:
         self._matched: dict[tuple[str, ...], dict[str, int]] = {}
 
     def match(self, names: Sequence[str], label: str, *, complete: bool = True) -> dict[str, int]:
-        """The position of each column to load, by its name in the table."""
+        """Return the position of each column to load, by its name in the table."""
         if (header := tuple(names)) not in self._matched:
             self._matched[header] = self._positions(header, label, complete)
         if complete:
@@ -27,11 +27,11 @@ class Matcher:
         return self._matched[header]
 
     def require(self, found: Collection[str], label: str, others: Sequence[str] = ()) -> None:
-        """Refuse a source that lacks a column. `others` are the names it has instead."""
+        """Raise if a column of the table was not found. `others` are the unmatched names."""
         missing = [name for name in self.known if name not in found]
         if not missing:
             return
-        # What was taken for a header may be a row of values.
+        # The supposed header may be a row of private values.
         instead = f" Found instead: {_listed(others)}." if others and not self.private else ""
         raise SchemaError(
             f"{label}: missing {_columns(missing)} of table {self._table!r}.{instead}"

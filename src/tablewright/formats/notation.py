@@ -1,4 +1,4 @@
-"""How the numbers and dates of one column are written."""
+"""The notation of a column's numbers and dates: decimal mark, date order and time zone."""
 
 from dataclasses import dataclass
 
@@ -9,12 +9,12 @@ MISSING = ("", "NA", "N/A", "n/a", "NULL", "null")
 
 
 class Unfit(Exception):
-    """Some value does not fit its type. The message completes "the value ...", without it."""
+    """A value does not fit its type. The message continues "the value ..." and omits the value."""
 
 
 @dataclass(frozen=True)
 class Notation:
-    """The default is what programs write: 1234.5 and 2026-04-03. None stands for undecided."""
+    """The default is what programs write: 1234.5 and 2026-04-03. None means undecided."""
 
     decimal: str | None = "."
     grouped: bool = False
@@ -25,7 +25,7 @@ class Notation:
 
     @classmethod
     def of(cls, file: File | None) -> "Notation":
-        """What a file's options say, before any cell is looked at."""
+        """Return the notation that a file's options give, before any cell is read."""
         if file is None:
             return cls()
         return cls(

@@ -1,4 +1,4 @@
-"""Numbers from text, and from numbers of another type, never rounded on the way."""
+"""Parses numbers, and converts between numeric types without rounding."""
 
 import re
 from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
@@ -12,7 +12,7 @@ from tablewright.formats.arrays import any_true, constant, map_distinct
 from tablewright.formats.notation import Notation, Unfit
 
 SPACES = " \u00a0\u202f\u2009'’"
-"""What may stand between thousands whichever the decimal mark is."""
+"""Thousands separators that go with either decimal mark."""
 
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _AMBIGUOUS = (
@@ -23,12 +23,12 @@ _WHOLE_IN_FLOAT = {pa.float64(): 2**53, pa.float32(): 2**24}
 
 
 def parse_numbers(text: pa.Array, type_name: str, notation: Notation) -> pa.Array:
-    """Trimmed text as numbers of a type."""
-    # Read as it stands, the 25.000 of a German count would become 25.
-    doubtful = type_name in INTEGER_DIGITS and not notation.grouped
-    if doubtful and _any_match(text.filter(pc.ends_with(text, ".000")), r"^-?[1-9]\d?\d?\.000$"):
+    """Parse trimmed text as numbers of a type."""
+    # Otherwise a German 25.000 would silently become 25.
+    is_count = type_name in INTEGER_DIGITS and not notation.grouped
+    if is_count and _any_match(text.filter(pc.ends_with(text, ".000")), r"^-?[1-9]\d?\d?\.000$"):
         raise Unfit(_AMBIGUOUS)
-    text = _plain_spelling(text, notation)
+    text = _plain_notation(text, notation)
     try:
         return _parse(text, type_name, notation)
     except Unfit:
@@ -38,20 +38,20 @@ def parse_numbers(text: pa.Array, type_name: str, notation: Notation) -> pa.Arra
 
 
 def convert_numbers(values: pa.Array, type_name: str) -> pa.Array:
-    """Numbers as another type. A float counts as the shortest decimal that prints it."""
+    """Convert to another numeric type. A float counts as the shortest decimal that prints it."""
     target = arrow_type(type_name)
     if values.type == pa.float16():
         values = values.cast(pa.float32())
     floating = pa.types.is_floating(values.type)
     if type_name in FLOATS:
         if floating:
-            return values.cast(target) if type_name == "double" else _single(values)
+            return values.cast(target) if type_name == "double" else _to_real(values)
         if pa.types.is_integer(values.type) and _largest(values) <= _WHOLE_IN_FLOAT[target]:
             return values.cast(target)
         text = values.cast(pa.string())
-        result = _floats(text, type_name)
+        result = _parse_floats(text, type_name)
         if pa.types.is_decimal(values.type) and values.type.precision > 15:
-            map_distinct(text.filter(_longer(text, 15)), _keeps_digits)
+            map_distinct(text.filter(_longer(text, 15)), _check_float_digits)
         return result
     if floating and _largest(values) >= _WHOLE_IN_FLOAT[values.type]:
         raise Unfit(f"is a float too large to be exact, so it may not be the {type_name} meant")
@@ -60,7 +60,7 @@ def convert_numbers(values: pa.Array, type_name: str) -> pa.Array:
             return values.cast(target)
         except pa.ArrowInvalid:
             raise Unfit(f"is not a whole number in the range of {type_name}") from None
-    return _exact(values.cast(pa.string()), type_name)
+    return _parse_exact(values.cast(pa.string()), type_name)
 
 
 def _parse(text: pa.Array, type_name: str, notation: Notation) -> pa.Array:
@@ -75,11 +75,11 @@ def _parse(text: pa.Array, type_name: str, notation: Notation) -> pa.Array:
             "has leading zeros, which a number would lose. "
             "Declare the column as text, or set the option zero_padded"
         )
-    return _floats(text, type_name) if type_name in FLOATS else _exact(text, type_name)
+    return _parse_floats(text, type_name) if type_name in FLOATS else _parse_exact(text, type_name)
 
 
-def _plain_spelling(text: pa.Array, notation: Notation) -> pa.Array:
-    """The same numbers with a decimal point, and nothing between thousands."""
+def _plain_notation(text: pa.Array, notation: Notation) -> pa.Array:
+    """Rewrite numbers with a decimal point and no thousands separators."""
     mark = notation.decimal
     if mark is None and _any_match(text, "^[-−+]?[0-9][0-9.,]*[.,][0-9]+$"):
         raise Unfit(_AMBIGUOUS)
@@ -96,21 +96,21 @@ def _plain_spelling(text: pa.Array, notation: Notation) -> pa.Array:
     return text
 
 
-def _floats(text: pa.Array, type_name: str) -> pa.Array:
+def _parse_floats(text: pa.Array, type_name: str) -> pa.Array:
     try:
         values = text.cast(pa.float64())
     except pa.ArrowInvalid:
         raise Unfit("is not a number") from None
     if _largest(values) >= 2**53:
         large = pc.greater_equal(pc.abs(values), constant(str(2**53), pa.float64()))
-        map_distinct(text.filter(large), _keeps_whole)
+        map_distinct(text.filter(large), _check_large_float)
     if _any_match(text.filter(pc.equal(values, constant("0", pa.float64()))), "[1-9].*[eE]"):
         raise Unfit("is too close to zero for a float")
-    return values if type_name == "double" else _single(values)
+    return values if type_name == "double" else _to_real(values)
 
 
-def _single(values: pa.Array) -> pa.Array:
-    """Doubles as reals, where the real is the same number or prints as it."""
+def _to_real(values: pa.Array) -> pa.Array:
+    """Convert doubles to reals. Raise unless each is the same number or prints as it."""
     single = values.cast(pa.float32())
     differs = pc.and_(pc.not_equal(single.cast(pa.float64()), values), pc.invert(pc.is_nan(values)))
     printed = single.filter(differs).cast(pa.string()).cast(pa.float64())
@@ -119,8 +119,8 @@ def _single(values: pa.Array) -> pa.Array:
     return single
 
 
-def _exact(text: pa.Array, type_name: str) -> pa.Array:
-    """Text as an integer or decimal type."""
+def _parse_exact(text: pa.Array, type_name: str) -> pa.Array:
+    """Parse text as an integer or decimal type."""
     target = arrow_type(type_name)
     precision, scale = decimal_digits(type_name) or (0, 0)
     if pa.types.is_integer(target):
@@ -130,18 +130,18 @@ def _exact(text: pa.Array, type_name: str) -> pa.Array:
             text = pc.replace_substring_regex(text, r"^(-?[0-9]+)\.0*$", r"\1")
     whole = f"[0-9]{{1,{precision - scale}}}" if precision > scale else "0"
     fraction = rf"(\.[0-9]{{1,{scale}}})?" if scale else ""
-    odd = pc.invert(pc.match_substring_regex(text, f"^-?{whole}{fraction}$"))
-    if any_true(odd):
-        respelled = map_distinct(text.filter(odd), lambda cell: _respell(cell, type_name))
-        text = pc.replace_with_mask(text, odd, respelled)
+    unusual = pc.invert(pc.match_substring_regex(text, f"^-?{whole}{fraction}$"))
+    if any_true(unusual):
+        rewritten = map_distinct(text.filter(unusual), lambda cell: _plain_digits(cell, type_name))
+        text = pc.replace_with_mask(text, unusual, rewritten)
     try:
         return text.cast(target)
     except pa.ArrowInvalid:
         raise Unfit(f"is out of the range of {type_name}") from None
 
 
-def _respell(cell: str, type_name: str) -> str:
-    """A number such as 1e+05 or +1.50 in plain digits, at the type's scale."""
+def _plain_digits(cell: str, type_name: str) -> str:
+    """Rewrite a number such as 1e+05 or +1.50 in plain digits, at the type's scale."""
     precision, scale = decimal_digits(type_name) or (0, 0)
     if not _NUMBER.fullmatch(cell):
         raise Unfit("is not a number")
@@ -156,13 +156,13 @@ def _respell(cell: str, type_name: str) -> str:
         ) from None
 
 
-def _keeps_whole(cell: str) -> None:
-    """Past 2^53 a double skips whole numbers; past 1e308 it holds none."""
+def _check_large_float(cell: str) -> None:
+    """Raise if a double would change the number: past 2^53 it skips integers, past 1e308 all."""
     if _NUMBER.fullmatch(cell) and ("e" not in cell.lower() or abs(float(cell)) == float("inf")):
-        _keeps_digits(cell)
+        _check_float_digits(cell)
 
 
-def _keeps_digits(cell: str) -> None:
+def _check_float_digits(cell: str) -> None:
     if abs(number := float(cell)) == float("inf"):
         raise Unfit("is out of the range of a float")
     if Decimal(cell) not in (Decimal(number), Decimal(repr(number))):

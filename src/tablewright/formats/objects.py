@@ -1,4 +1,4 @@
-"""One column of Python objects as an Arrow array, with no value coerced to suit its neighbours."""
+"""Converts a column of Python objects to Arrow, without coercing mixed types to one."""
 
 from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta
@@ -19,7 +19,7 @@ _KINDS = (str, bool, Integral, float, datetime, date, time, timedelta, Decimal, 
 
 
 def cell_field(name: str, role: str = "written") -> pa.Field:
-    """A column of text whose type is yet to be read from it.
+    """Return the field of a text column whose real type is still to be inferred.
 
     The role is `written` for a file's cells, `quoted` for those a file marks as text, and `mixed`
     for Python objects of several types.
@@ -36,10 +36,10 @@ def is_mixed(field: pa.Field) -> bool:
 
 
 def from_objects(name: str, values: Sequence[Any]) -> tuple[pa.Field, pa.Array]:
-    """Values of one type keep it. Others become text, which conversion then reads strictly."""
+    """Return a field and array. Values of mixed types become text, to be parsed strictly later."""
     types = set(map(type, values)) - {type(None)}
     if any(kind.__module__.startswith(("numpy", "pandas")) for kind in types):
-        values = [_builtin(value) for value in values]
+        values = [_to_builtin(value) for value in values]
         types = set(map(type, values)) - {type(None)}
     kinds = {_kind(name, kind) for kind in types}
     try:
@@ -52,16 +52,16 @@ def from_objects(name: str, values: Sequence[Any]) -> tuple[pa.Field, pa.Array]:
         elif kinds == {list}:
             return _lists(name, values)
         else:
-            array = _uniform(kinds.pop(), values) if len(kinds) == 1 else None
+            array = _typed_array(kinds.pop(), values) if len(kinds) == 1 else None
         if array is None:
-            return cell_field(name, "mixed"), texts([spell(value) for value in values])
+            return cell_field(name, "mixed"), texts([value_text(value) for value in values])
     except UnicodeEncodeError:
         raise DataError(f"Column {name!r} holds text that is not valid Unicode.") from None
     return pa.field(name, array.type), array
 
 
-def spell(value: Any) -> str | None:
-    """A value as the text that conversion reads back to it."""
+def value_text(value: Any) -> str | None:
+    """Return the text that converts back to this value."""
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, bool):
@@ -91,18 +91,18 @@ def _kind(name: str, python_type: type) -> type:
     )
 
 
-def _builtin(value: Any) -> Any:
-    """The plain Python value behind one of NumPy's or pandas'."""
+def _to_builtin(value: Any) -> Any:
+    """Return the plain Python value of a NumPy or pandas scalar."""
     kind = type(value).__name__
     if kind in ("NAType", "NaTType"):
         return None
     if kind in ("datetime64", "timedelta64"):
-        return _builtin(pa.array(value.reshape(1))[0].as_py())
+        return _to_builtin(pa.array(value.reshape(1))[0].as_py())
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _uniform(kind: type, values: Sequence[Any]) -> pa.Array | None:
-    """None where Arrow has no one type for them."""
+def _typed_array(kind: type, values: Sequence[Any]) -> pa.Array | None:
+    """Build an array from values of one kind. Return None if no one Arrow type holds them."""
     if kind is str:
         return texts(values)
     if kind is float:
@@ -119,13 +119,13 @@ def _uniform(kind: type, values: Sequence[Any]) -> pa.Array | None:
             zoned = {value.tzinfo is not None for value in values if value is not None}
             if len(zoned) > 1 or (kind is time and True in zoned):
                 return None
-            spelled = texts([spell(value) for value in values])
+            as_strings = texts([value_text(value) for value in values])
             if kind is datetime:
-                return spelled.cast(pa.timestamp("us", "UTC" if True in zoned else None))
+                return as_strings.cast(pa.timestamp("us", "UTC" if True in zoned else None))
         if kind is timedelta and any(getattr(value, "nanoseconds", 0) for value in values):
             return pa.array(values, pa.duration("ns"))
         array = pa.array(values)
-        # The digits that these values happen to have say nothing about the next ones.
+        # Use the widest decimal, since later values may have more digits.
         return array.cast(pa.decimal128(38, array.type.scale)) if kind is Decimal else array
     except (OverflowError, TypeError, pa.ArrowInvalid):
         return None

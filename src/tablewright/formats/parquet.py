@@ -1,4 +1,4 @@
-"""Parquet files: handed to the engine as they are where they fit, and read in pieces otherwise."""
+"""Reads Parquet files, or passes them straight to the engine if they need no conversion."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ from tablewright.formats.pieces import Source, no_rows, numbered, piece_rows
 
 def parquet_source(file: File) -> Source:
     def batches() -> Iterator[pa.RecordBatch]:
-        with _opened(file.path) as parquet:
+        with _open(file.path) as parquet:
             schema = parquet.schema_arrow
             yield no_rows(schema)
             yield from parquet.iter_batches(piece_rows(len(schema)))
@@ -26,11 +26,11 @@ def parquet_source(file: File) -> Source:
     return Source(str(file.path), lambda: numbered(batches()))
 
 
-def as_they_are(paths: Sequence[Path], matcher: Matcher) -> Rows | None:
-    """The files as rows, from their footers alone. None if a name or a value must be converted."""
+def rows_in_place(paths: Sequence[Path], matcher: Matcher) -> Rows | None:
+    """Return the files as rows, reading only their footers. None if they need conversion."""
     schema, count = None, 0
     for path in paths:
-        with _opened(path) as parquet:
+        with _open(path) as parquet:
             if schema is None:
                 schema = parquet.schema_arrow
             elif parquet.schema_arrow != schema:
@@ -41,7 +41,7 @@ def as_they_are(paths: Sequence[Path], matcher: Matcher) -> Rows | None:
     columns = dict(matcher.known)
     for name, position in matcher.match(schema.names, str(paths[0])).items():
         field = schema.field(position)
-        if field.name != name or not _is_ready(field.type):
+        if field.name != name or not _is_portable(field.type):
             return None
         try:
             found = column_type(field)
@@ -52,10 +52,10 @@ def as_they_are(paths: Sequence[Path], matcher: Matcher) -> Rows | None:
     return Rows(columns, count, tuple(path.absolute() for path in paths))
 
 
-def _is_ready(arrow: pa.DataType) -> bool:
-    """Whether Arrow and the engines all read this type alike, and drop nothing."""
+def _is_portable(arrow: pa.DataType) -> bool:
+    """Return whether Arrow and every engine read this type alike, and without loss."""
     if hasattr(arrow, "value_type"):
-        return _is_ready(arrow.value_type)
+        return _is_portable(arrow.value_type)
     return not (
         getattr(arrow, "unit", None) == "ns"
         or pa.types.is_duration(arrow)
@@ -65,7 +65,7 @@ def _is_ready(arrow: pa.DataType) -> bool:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[pq.ParquetFile]:
+def _open(path: Path) -> Iterator[pq.ParquetFile]:
     try:
         with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**16) as parquet:
             yield parquet

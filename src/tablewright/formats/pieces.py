@@ -1,4 +1,4 @@
-"""What every reader produces: pieces of rows as they came, which know where they came from."""
+"""What every reader returns: a `Source`, which yields its unconverted rows in `Piece`s."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from tablewright.declarations.files import File
 
 @dataclass(frozen=True)
 class Piece:
-    """Rows before matching and conversion. `place` names the line or row at a position."""
+    """A batch of unconverted rows. `place` gives a row's location for messages, as "line 7"."""
 
     batch: pa.RecordBatch
     place: Callable[[int], str]
@@ -18,22 +18,23 @@ class Piece:
 
 @dataclass(frozen=True)
 class Source:
-    """One file, frame or iterator."""
+    """One file, frame or iterator.
+
+    `once`: its pieces can be read only one time. `resident`: its rows are already in memory, so
+    spilling them would save nothing. `sparse`: a piece may lack columns that others have.
+    """
 
     label: str
     pieces: Callable[[], Iterator[Piece]]
     file: File | None = None
     once: bool = False
-    """Its pieces can be read only one time."""
     resident: bool = False
-    """Its rows are in memory already, so spooling them would save nothing."""
     sparse: bool = False
-    """A piece may lack columns that other pieces have."""
     delimiter: str | None = None
 
 
 def piece_rows(width: int) -> int:
-    """How many rows of this many columns make a piece."""
+    """Return the number of rows in a piece with this many columns."""
     return max(500, min(131_072, 2_000_000 // max(width, 1)))
 
 
@@ -47,25 +48,26 @@ def no_rows(schema: pa.Schema) -> pa.RecordBatch:
 
 
 def numbered(batches: Iterator[pa.RecordBatch]) -> Iterator[Piece]:
-    """Batches as pieces of bounded size, with their rows counted from 1."""
+    """Cut batches into pieces of bounded size, numbering their rows from 1."""
     first = 1
     for batch in batches:
         size = piece_rows(batch.num_columns)
         for start in range(0, max(batch.num_rows, 1), size):
-            yield Piece(batch.slice(start, size), _counting_from(first + start))
+            numbers = range(first + start, first + start + size)
+            yield Piece(batch.slice(start, size), place_by_number("row", numbers))
         first += batch.num_rows
 
 
 def read_ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
-    """The same pieces, each read on another thread while the one before it is converted."""
+    """Yield the same pieces, reading each on another thread while the last is converted."""
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, pieces, None)
-        while piece := coming.result():
-            coming = reader.submit(next, pieces, None)
+        future = reader.submit(next, pieces, None)
+        while piece := future.result():
+            future = reader.submit(next, pieces, None)
             yield piece
 
 
-def _counting_from(first: int) -> Callable[[int], str]:
-    return lambda index: f"row {first + index}"
+def place_by_number(unit: str, numbers: Sequence[int]) -> Callable[[int], str]:
+    return lambda index: f"{unit} {numbers[index]}"

@@ -1,4 +1,4 @@
-"""Anything that holds rows, as checked rows of a table's columns."""
+"""`read_rows`: reads any frame or file into a table's columns, choosing the reader by format."""
 
 import os
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -11,7 +11,7 @@ from typing import Any
 from tablewright.declarations.files import File, file
 from tablewright.engines.rows import Rows
 from tablewright.errors import DataError
-from tablewright.formats.fitting import fit
+from tablewright.formats.conform import Conformer
 from tablewright.formats.frames import frame_source
 from tablewright.formats.matching import Matcher
 from tablewright.formats.pieces import Source, numbered
@@ -19,7 +19,7 @@ from tablewright.formats.spool import TemporarySpool
 from tablewright.formats.survey import Survey, infer_types
 
 on_progress: ContextVar[Callable[[int], object] | None] = ContextVar("on_progress", default=None)
-"""Told, again and again, how many rows have been read."""
+"""Called after each batch with the number of rows read so far."""
 
 
 @contextmanager
@@ -37,15 +37,15 @@ def read_rows(
     `extra` says. With `private`, no message holds a value. Temporary files last until the exit.
     """
     matcher = Matcher(columns, extra, table, private)
-    if isinstance(source, Rows) and _fits(source, matcher):
+    if isinstance(source, Rows) and _has_columns(source, matcher):
         yield source
         return
     source = _listed_if_paths(source)
     files = _files(source)
     if files and all(each.format == "parquet" for each in files):
-        from tablewright.formats.parquet import as_they_are
+        from tablewright.formats.parquet import rows_in_place
 
-        if rows := as_they_are([each.path for each in files], matcher):
+        if rows := rows_in_place([each.path for each in files], matcher):
             yield rows
             return
     if files:
@@ -55,20 +55,21 @@ def read_rows(
     else:
         sources = [frame_source(source, columns, skip_others=extra == "ignore")]
     with closing(TemporarySpool(dict(columns))) as spool:
-        surveys: list[Survey] = []
+        profiles: list[Survey] = []
         if extra == "add":
             sources = [spool.repeatable(each) if each.once else each for each in sources]
-            surveys = [Survey(each, matcher) for each in sources]
-            spool.columns |= infer_types(surveys, columns)
+            profiles = [Survey(each, matcher) for each in sources]
+            spool.columns |= infer_types(profiles, columns)
         for index, each in enumerate(sources):
-            for batch in fit(each, spool.columns, matcher, surveys[index] if surveys else None):
+            profile = profiles[index] if profiles else None
+            for batch in Conformer(each, spool.columns, matcher, profile).batches():
                 spool.add(batch, resident=each.resident)
                 if report := on_progress.get():
                     report(spool.count)
         yield spool.rows()
 
 
-def _fits(rows: Rows, matcher: Matcher) -> bool:
+def _has_columns(rows: Rows, matcher: Matcher) -> bool:
     if matcher.extra == "add":
         ordered = list(rows.columns)[: len(matcher.known)] == list(matcher.known)
         return ordered and rows.columns.items() >= matcher.known.items()
@@ -76,7 +77,7 @@ def _fits(rows: Rows, matcher: Matcher) -> bool:
 
 
 def _listed_if_paths(source: Any) -> Any:
-    """A generator of paths, such as `Path.glob` gives, as a list."""
+    """Turn a generator of paths, such as `Path.glob` returns, into a list."""
     if not isinstance(source, Generator | map | filter):
         return source
     first = list(islice(source, 1))
@@ -85,7 +86,7 @@ def _listed_if_paths(source: Any) -> Any:
 
 
 def _files(source: Any) -> list[File]:
-    """The files that `source` names, if it is a path or a list of them."""
+    """Return the files that `source` names, or none if it is not a path or a list of paths."""
     items = source if isinstance(source, list | tuple) else [source]
     if not all(isinstance(item, str | os.PathLike | File) for item in items):
         return []
@@ -102,7 +103,7 @@ def _files(source: Any) -> list[File]:
 
 
 def file_source(file: File, matcher: Matcher) -> Source:
-    """The pieces of one file, by the reader for its format."""
+    """Open a file with the reader for its format. Add a new format's reader here."""
     if file.format == "parquet":
         from tablewright.formats.parquet import parquet_source
 

@@ -1,4 +1,4 @@
-"""Values of any column type as the text that reads back to them."""
+"""Formats values of any column type as text or JSON that reads back to the same values."""
 
 import json
 from collections.abc import Collection
@@ -10,17 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tablewright.formats.arrays import any_true, constant, map_distinct, texts
-from tablewright.formats.objects import spell
+from tablewright.formats.objects import value_text
 
 
 def as_text(values: pa.Array) -> pa.Array:
     kind = values.type
     if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
-        return texts([None if value is None else _spell(value) for value in values.to_pylist()])
+        return texts([None if value is None else _text_of(value) for value in values.to_pylist()])
     if pa.types.is_dictionary(kind):
         return as_text(values.dictionary_decode())
     if kind in (pa.binary(), pa.large_binary(), pa.month_day_nano_interval()):
-        return map_distinct(values, _spell)
+        return map_distinct(values, _text_of)
     text = values.cast(pa.string())
     if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
         return pc.replace_substring_regex(text, r"\.0+(Z|[+-]\d+)?$", r"\1")
@@ -33,7 +33,7 @@ def as_text(values: pa.Array) -> pa.Array:
 
 
 def as_json(values: pa.Array) -> pa.Array:
-    """JSON has no NaN or infinity, so these are strings, as dates are."""
+    """Format values as JSON. NaN and infinity, which JSON lacks, become strings, as dates do."""
     text, kind = as_text(values), values.type
     if pa.types.is_floating(kind):
         text = pc.if_else(pc.is_finite(values), text, quoted(text))
@@ -45,17 +45,17 @@ def as_json(values: pa.Array) -> pa.Array:
 
 
 def with_text_columns(rows: pa.RecordBatchReader, names: Collection[str]) -> pa.RecordBatchReader:
-    """The same rows with these columns spelled out, for a format that lacks their types."""
+    """Convert these columns to text, for a format that lacks their types."""
     if not names:
         return rows
     schema = pa.schema([f.with_type(pa.string()) if f.name in names else f for f in rows.schema])
 
-    def spelled(batch: pa.RecordBatch) -> pa.RecordBatch:
+    def converted(batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = zip(schema.names, batch.columns, strict=True)
         arrays = [as_text(column) if name in names else column for name, column in columns]
         return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
-    return pa.RecordBatchReader.from_batches(schema, map(spelled, rows))
+    return pa.RecordBatchReader.from_batches(schema, map(converted, rows))
 
 
 def quoted(text: pa.Array) -> pa.Array:
@@ -68,21 +68,21 @@ def is_number(kind: pa.DataType) -> bool:
     )
 
 
-def _spell(value: Any) -> str | None:
+def _text_of(value: Any) -> str | None:
     if isinstance(value, pa.MonthDayNano):
         seconds = f"{Decimal(value.nanoseconds).scaleb(-9).normalize():f}"
         return f"P{value.months}M{value.days}DT{seconds}S"
     if isinstance(value, list | dict):
-        return json.dumps(_plain(value), ensure_ascii=False, separators=(",", ":"))
-    return spell(value)
+        return json.dumps(_json_value(value), ensure_ascii=False, separators=(",", ":"))
+    return value_text(value)
 
 
-def _plain(value: Any) -> Any:
-    """A nested value in the types that JSON has."""
+def _json_value(value: Any) -> Any:
+    """Convert a nested value to the types that JSON has."""
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _json_value(item) for key, item in value.items()}
     if isinstance(value, list | tuple) and not isinstance(value, pa.MonthDayNano):
-        return [_plain(item) for item in value]
+        return [_json_value(item) for item in value]
     if value is None or isinstance(value, int) or (isinstance(value, float) and isfinite(value)):
         return value
-    return _spell(value)
+    return _text_of(value)

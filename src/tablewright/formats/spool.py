@@ -126,7 +126,10 @@ class TemporarySpool(Spool):
 
         def pieces() -> Iterator[Piece]:
             for batch, place in saved:
-                yield Piece(_load(batch) if isinstance(batch, Path) else batch, place)
+                if isinstance(batch, Path):
+                    with pa.OSFile(str(batch)) as file:
+                        batch = pa.ipc.open_stream(file).read_next_batch()
+                yield Piece(batch, place)
 
         return replace(source, pieces=pieces, once=False)
 
@@ -207,8 +210,3 @@ def _viewed(table: pa.Table, schema: pa.Schema) -> pa.Table:
         for field in schema
     ]
     return pa.Table.from_arrays(columns, schema=schema)
-
-
-def _load(path: Path) -> pa.RecordBatch:
-    with pa.OSFile(str(path)) as file:
-        return pa.ipc.open_stream(file).read_next_batch()

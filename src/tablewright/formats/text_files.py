@@ -1,4 +1,4 @@
-"""Text files, gzipped or not, read in chunks of whole lines."""
+"""Opens text files, gzipped or not, and reads them in chunks of whole lines."""
 
 import gzip
 import zlib
@@ -38,5 +38,5 @@ def lines(stream: TextIO, file: File) -> Iterator[str]:
 
 
 def read_chunk(stream: TextIO, file: File, size: int) -> str:
-    """About `size` characters, up to the end of a line."""
+    """Read about `size` characters, up to the end of a line."""
     return stream.read(size) + next(lines(stream, file), "")

@@ -1,4 +1,4 @@
-"""Records the fixes written inline in a build program as corrections that the base holds."""
+"""Records the inline fixes of a SAS build program as corrections already applied to the base."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -42,7 +42,7 @@ class Backfill:
 
 @dataclass(frozen=True)
 class _CellFix:
-    """One row's one assignment: the literals of its condition, then the assigned one."""
+    """One assignment to one row: the literals of its condition, then the assigned literal."""
 
     line: int
     literals: list[tuple[Column, Token]]
@@ -64,11 +64,11 @@ def backfill(config: MasterConfig, db: Database, *, dry_run: bool) -> Backfill:
         drafts = _drafts(list(_cell_fixes(table, fixes, unresolved)), source, unresolved)
         resolved = _resolve(table, drafts, unresolved)
         known = proposals.known_fingerprints(CorrectionLog(table), list(resolved))
-        new = [record for mark, record in resolved.items() if mark not in known]
+        new = [record for digest, record in resolved.items() if digest not in known]
         if new and not dry_run:
             assert isinstance(snap, Transaction)
             ids = proposals.record(snap, table, new)
-            # A bake changes nothing that readers see, so it needs no second person.
+            # The base already has these values, so readers see no change and no approver is needed.
             decide(snap, table, ids, "bake", None, f"Written in {source}", restricted=False)
     return Backfill(dry_run, len(resolved), len(new), sorted(unresolved))
 
@@ -83,7 +83,7 @@ def _cell_fixes(
             if any(name not in columns for name, _ in match):
                 unresolved.add(Unresolved(fix.line, "no_variable"))
                 continue
-            # A condition on a fixed column describes the value that the base no longer has.
+            # Drop conditions on assigned columns: they test values that the fix overwrote.
             terms = [
                 (columns[name], value) for name, value in match if columns[name] not in assigned
             ]
@@ -103,20 +103,20 @@ def _drafts(
     fixes: Sequence[_CellFix], source: str, unresolved: set[Unresolved]
 ) -> list[tuple[int, Draft]]:
     literals = [pair for fix in fixes for pair in fix.literals]
-    rough = [literal_text(token, column.type) for column, token in literals]
-    exact = respell(
-        [None if isinstance(text, Misfit) else text for text in rough],
+    raw = [literal_text(token, column.type) for column, token in literals]
+    canonical = respell(
+        [None if isinstance(text, Misfit) else text for text in raw],
         [column.type for column, _ in literals],
     )
-    texts = (r if isinstance(r, Misfit) else e for r, e in zip(rough, exact, strict=True))
+    texts = (r if isinstance(r, Misfit) else e for r, e in zip(raw, canonical, strict=True))
     drafts = []
     for fix in fixes:
         found = [(column.name, next(texts)) for column, _ in fix.literals]
-        fitting: list[tuple[str, Text]] = [(n, t) for n, t in found if not isinstance(t, Misfit)]
-        if len(fitting) < len(found):
+        valid: list[tuple[str, Text]] = [(n, t) for n, t in found if not isinstance(t, Misfit)]
+        if len(valid) < len(found):
             unresolved.add(Unresolved(fix.line, "does_not_cast"))
             continue
-        *terms, (variable, value) = fitting
+        *terms, (variable, value) = valid
         address = dict(sorted(terms, key=lambda term: term[0]))
         if len(address) < len(set(terms)):  # one column would have to equal two values
             unresolved.add(Unresolved(fix.line, "no_record"))
@@ -131,7 +131,7 @@ def _drafts(
 def _resolve(
     table: StoredTable, drafts: Sequence[tuple[int, Draft]], unresolved: set[Unresolved]
 ) -> dict[str, Record]:
-    """The records of the fixes that the base holds, by fingerprint, in the program's order."""
+    """Return the records of the fixes found in the base, by fingerprint, in program order."""
     base, found = base_of(table.snapshot, table), {}
     for at, lookup, positions in proposals.locate(table, [draft for _, draft in drafts], base):
         line, draft = drafts[at]
@@ -140,9 +140,9 @@ def _resolve(
         elif lookup.cell(positions[0], str(draft.variable)) != draft.value:
             unresolved.add(Unresolved(line, "not_in_snapshot"))
         else:
-            mark = proposals.fingerprint(lookup.keys[positions[0]], draft.variable, draft.value)
-            found[at] = mark, proposals.record_of(table, draft, lookup, positions[0])
+            digest = proposals.fingerprint(lookup.keys[positions[0]], draft.variable, draft.value)
+            found[at] = digest, proposals.record_of(table, draft, lookup, positions[0])
     resolved: dict[str, Record] = {}
-    for _, (mark, record) in sorted(found.items()):
-        resolved.setdefault(mark, record | {"fingerprint": mark})
+    for _, (digest, record) in sorted(found.items()):
+        resolved.setdefault(digest, record | {"fingerprint": digest})
     return resolved

@@ -1,4 +1,4 @@
-"""`master.yml`: where a master's builds are, and what identifies its rows."""
+"""Loads and checks `master.yml`, which says where a master's builds are and what its keys are."""
 
 import re
 from dataclasses import dataclass, field
@@ -53,11 +53,10 @@ class MasterConfig:
         return self.parent_release and re.sub(r"\.(sas7bdat|xpt)$", "", self.parent_release.lower())
 
     def program_text(self) -> str:
-        """The build program. Bytes outside its encoding can match no stored value."""
+        """Read the build program. Undecodable bytes are replaced, so they match no stored value."""
         try:
-            return self.build_program.read_text(self.encoding or "utf-8", "replace").lstrip(
-                "\ufeff"
-            )
+            text = self.build_program.read_text(self.encoding or "utf-8", "replace")
+            return text.lstrip("\ufeff")
         except OSError as error:
             raise MasterError(
                 f"The build program {self.build_program} cannot be read: {error.strerror}. "
@@ -75,10 +74,10 @@ def load_config(path: Path) -> MasterConfig:
 
 
 class _Invalid(Exception):
-    pass
+    """A problem in the file. `load_config` adds the path to the message."""
 
 
-class _Loader(yaml.BaseLoader):
+class _TextLoader(yaml.BaseLoader):
     """Reads every scalar as text, so that a column called `no` is not false."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -92,7 +91,7 @@ def _document(path: Path) -> Any:
     try:
         if path.stat().st_size > MAX_CONFIG_BYTES:
             raise _Invalid(f"it is larger than {MAX_CONFIG_BYTES:,} bytes")
-        return yaml.load(path.read_bytes(), _Loader)
+        return yaml.load(path.read_bytes(), _TextLoader)
     except OSError as error:
         raise _Invalid(f"it cannot be read ({error.strerror})") from None
     except yaml.MarkedYAMLError as error:
@@ -144,7 +143,7 @@ def _checked(path: Path, document: Any) -> MasterConfig:
 def _fields(
     value: Any, where: str, required: tuple[str, ...], optional: tuple[str, ...]
 ) -> dict[str, Any]:
-    """The fields that have a value."""
+    """Return the fields that have a value. Raise if one is unknown or missing."""
     if not isinstance(value, dict):
         raise _Invalid(f"{where} must hold the fields {', '.join(required)}")
     if unknown := [name for name in value if name not in required + optional]:

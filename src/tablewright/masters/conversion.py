@@ -1,8 +1,9 @@
-"""Streams one build into a Parquet file."""
+"""Converts one build to a Parquet file, in bounded memory."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,21 +18,23 @@ ROW_GROUP_BYTES = 128 * 2**20
 """The unit in which a lift loads and resumes. Smaller groups bloat a wide file's footer."""
 
 Columns = list[dict[str, Any]]
+_Report = Callable[[int, int], object]
 
 
 def convert(
     config: MasterConfig, build: Path, parquet: Path, missing: Path, progress: Progress
 ) -> tuple[int, Columns]:
-    """Write the rows and the special missing values; give the row count and the columns."""
+    """Write the rows and the special missing values, and return the row count and the columns."""
+    report = partial(progress, f"Reading {build.name}")
     if build.suffix.lower() in (".sas7bdat", ".xpt"):
-        return _convert_sas(config, build, parquet, missing, progress)
+        return _convert_sas(config, build, parquet, missing, report)
     from tablewright.declarations.files import file
     from tablewright.formats.sources import read_rows
 
     is_text = config.encoding and build.suffix.lower() != ".parquet"
     source = file(build, encoding=config.encoding) if is_text else build
     with read_rows(source, columns={}, extra="add", table=config.name, private=True) as rows:
-        _write(parquet, arrow_schema(rows.columns), rows.batches(), rows.count, build, progress)
+        _write(parquet, arrow_schema(rows.columns), rows.batches(), rows.count, report)
         return rows.count, [
             {"name": name, "type": type_name, "label": None, "format": None}
             for name, type_name in rows.columns.items()
@@ -39,7 +42,7 @@ def convert(
 
 
 def _convert_sas(
-    config: MasterConfig, build: Path, parquet: Path, missing: Path, progress: Progress
+    config: MasterConfig, build: Path, parquet: Path, missing: Path, report: _Report
 ) -> tuple[int, Columns]:
     from tablewright.formats.sas.reader import SPECIAL_MISSING, SasFile
 
@@ -57,7 +60,7 @@ def _convert_sas(
             yield batch
 
     with pq.ParquetWriter(missing, SPECIAL_MISSING) as writer:
-        _write(parquet, sas.schema, batches(writer), sas.rows, build, progress)
+        _write(parquet, sas.schema, batches(writer), sas.rows, report)
     columns = [asdict(column) for column in sas.columns]
     for column in columns:
         if values := labels.get(column["name"]):
@@ -71,12 +74,7 @@ def _convert_sas(
 
 
 def _write(
-    parquet: Path,
-    schema: pa.Schema,
-    batches: Iterable[pa.RecordBatch],
-    total: int,
-    build: Path,
-    progress: Progress,
+    parquet: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch], total: int, report: _Report
 ) -> None:
     group: list[pa.RecordBatch] = []
     done = size = 0
@@ -87,6 +85,6 @@ def _write(
             if size >= ROW_GROUP_BYTES:
                 writer.write_table(pa.Table.from_batches(group))
                 group, size = [], 0
-            progress(f"Reading {build.name}", done, total)
+            report(done, total)
         if group:
             writer.write_table(pa.Table.from_batches(group))

@@ -1,6 +1,6 @@
-"""Which release of its parent a build read.
+"""Finds which release of its parent master a build read.
 
-A program can be edited after it ran, so its log outranks it, and both outrank a declaration.
+A program can be edited after it ran, so its log is trusted first, then it, then `master.yml`.
 """
 
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Lineage:
     evidence: str | None = None
 
 
-def trace(config: MasterConfig, build: Path, *, is_current: bool) -> Lineage:
+def find_lineage(config: MasterConfig, build: Path, *, is_current: bool) -> Lineage:
     if config.parent is None:
         return Lineage("none")
     libref = config.parent.libref.lower()
@@ -58,7 +58,7 @@ def trace(config: MasterConfig, build: Path, *, is_current: bool) -> Lineage:
 
 
 def _logged_reads(config: MasterConfig, build: Path, libref: str) -> tuple[str | None, set[str]]:
-    """The closest log that wrote the build, and what it had read from the parent by then."""
+    """Return the earliest log that wrote the build, and the parent's members read by then."""
     member = build.stem.lower()
     for log in _logs_after(build, {build.parent, config.build_program.parent}):
         read: list[str] = []

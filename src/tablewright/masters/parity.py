@@ -1,4 +1,4 @@
-"""Proves that the database holds exactly the snapshot: the cheap tests first, then every cell."""
+"""Checks that loaded rows equal the snapshot: aggregates first, then a sample, then every cell."""
 
 import operator
 import random
@@ -20,18 +20,18 @@ _AGGREGATES_AT_ONCE = 1_500  # PostgreSQL selects at most 1,664 expressions
 
 
 class Mismatch(Exception):
-    """Says which test failed, in counts and column names only."""
+    """A check failed. The message has only counts and column names, never a value."""
 
 
 def prove(landing: Landing, seed: int, progress: Progress) -> int:
-    """Give the number of cells compared, or raise `Mismatch`."""
+    """Return the number of cells compared, or raise `Mismatch`."""
     parts = landing.file.num_row_groups
     _compare_aggregates(landing)
     if parts:
-        chance = random.Random(seed)
-        part = chance.randrange(parts)
+        rng = random.Random(seed)
+        part = rng.randrange(parts)
         size = landing.file.metadata.row_group(part).num_rows
-        _compare_cells(landing, part, sorted(chance.sample(range(size), min(size, SAMPLE_ROWS))))
+        _compare_cells(landing, part, sorted(rng.sample(range(size), min(size, SAMPLE_ROWS))))
     cells = 0
     for part in range(parts):
         cells += _compare_cells(landing, part)
@@ -40,38 +40,33 @@ def prove(landing: Landing, seed: int, progress: Progress) -> int:
 
 
 def _compare_aggregates(landing: Landing) -> None:
-    """Against the statistics in the file's footer, which costs no reading."""
+    """Compare counts and extremes with the statistics in the Parquet footer."""
     metadata = landing.file.metadata
     groups = [metadata.row_group(part) for part in range(metadata.num_row_groups)]
     expected: list[tuple[str, str, Any]] = [("the row count", "count(*)", metadata.num_rows)]
-    for at, (name, (stored, type_name)) in enumerate(
-        zip(landing.types, landing.stored.items(), strict=True)
-    ):
+    columns = zip(landing.types, landing.stored.items(), strict=True)
+    for at, (name, (stored, type_name)) in enumerate(columns):
         found = [group.column(at).statistics for group in groups]
         if type_name.endswith("[]") or not all(s is not None and s.has_null_count for s in found):
             continue
-        filled = metadata.num_rows - sum(statistics.null_count for statistics in found)
-        expected.append((f"the count of {name!r}", f"count({stored})", filled))
+        non_null = metadata.num_rows - sum(statistics.null_count for statistics in found)
+        expected.append((f"the count of {name!r}", f"count({stored})", non_null))
         if type_name in _ORDERED and found and all(s.has_min_max for s in found):
             value = stored
             if type_name in FLOATS:  # Parquet's statistics leave NaN out
                 double = landing.db.dialect.cast(stored, "double")
                 value = f"nullif({double}, {landing.db.dialect.literal(float('nan'))})"
-            expected.append(
-                (f"the minimum of {name!r}", f"min({value})", min(s.min for s in found))
-            )
-            expected.append(
-                (f"the maximum of {name!r}", f"max({value})", max(s.max for s in found))
-            )
+            low, high = min(s.min for s in found), max(s.max for s in found)
+            expected.append((f"the minimum of {name!r}", f"min({value})", low))
+            expected.append((f"the maximum of {name!r}", f"max({value})", high))
     for start in range(0, len(expected), _AGGREGATES_AT_ONCE):
         tests = expected[start : start + _AGGREGATES_AT_ONCE]
         with landing.db.read() as snap:
             selected = ", ".join(sql for _, sql, _ in tests)
             [values] = snap.session.fetch(f"select {selected} from {landing.table(snap)}")
-        if wrong := [
-            test[0] for test, value in zip(tests, values, strict=True) if test[2] != value
-        ]:
-            raise Mismatch(f"it differs in {_listed(wrong)}")
+        failed = [test[0] for test, value in zip(tests, values, strict=True) if test[2] != value]
+        if failed:
+            raise Mismatch(f"it differs in {_listed(failed)}")
 
 
 def _compare_cells(landing: Landing, part: int, sample: Sequence[int] | None = None) -> int:
@@ -105,7 +100,7 @@ def _compare_cells(landing: Landing, part: int, sample: Sequence[int] | None = N
 def _differing(expected: pa.ChunkedArray, loaded: pa.ChunkedArray) -> int:
     if expected.equals(loaded):
         return 0
-    # Arrow holds that NaN differs from NaN. As text, each value equals only itself.
+    # Compare as text, since in Arrow NaN differs from NaN.
     return sum(map(operator.ne, spelled(expected), spelled(loaded)))
 
 

@@ -1,4 +1,4 @@
-"""How long work reports its progress."""
+"""The callback by which snapshots and lifts report progress."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""Freezes a master's builds as Parquet."""
+"""Takes snapshots: saves a master's builds as Parquet files with metadata."""
 
 import datetime as dt
 import itertools
@@ -15,7 +15,7 @@ from tablewright.errors import DefinitionError, Error, MasterError
 from tablewright.masters.config import MasterConfig
 from tablewright.masters.conversion import convert
 from tablewright.masters.keys import key_verdicts
-from tablewright.masters.lineage import trace
+from tablewright.masters.lineage import find_lineage
 from tablewright.masters.progress import Progress, silent
 from tablewright.masters.snapshot_file import META_FORMAT, Frozen, meta_path, sha256
 
@@ -25,7 +25,7 @@ _MISSING_SUFFIX = ".missing.parquet"
 
 @dataclass(frozen=True)
 class Snapshot:
-    """What became of one build. `status` is `written`, `skipped` or `failed`."""
+    """The result for one build. `status` is `written`, `skipped` or `failed`."""
 
     file: str
     status: str
@@ -46,17 +46,17 @@ def snapshot(config: MasterConfig, out: Path, which: str, progress: Progress) ->
         raise MasterError(f"The folder {config.snapshots} does not exist. Check snapshots.")
     results = []
     if which != "history":
-        results.append(_freeze(config, config.current, out, progress))
-    for file in _history(config) if which != "current" else ():
+        results.append(_snapshot_build(config, config.current, out, progress))
+    for file in _older_builds(config) if which != "current" else ():
         try:
-            results.append(_freeze(config, file, out, progress))
+            results.append(_snapshot_build(config, file, out, progress))
         except Error as error:
             results.append(Snapshot(file, "failed", error=str(error)))
     return results
 
 
-def _history(config: MasterConfig) -> list[str]:
-    """Older builds at any depth, matched by their name or their path below the folder."""
+def _older_builds(config: MasterConfig) -> list[str]:
+    """Return the builds, at any depth, whose name or relative path matches `history`."""
     pattern = config.history
     if pattern is None:
         return []
@@ -77,52 +77,51 @@ def _history(config: MasterConfig) -> list[str]:
     return builds
 
 
-def _freeze(config: MasterConfig, file: str, out: Path, progress: Progress) -> Snapshot:
+def _snapshot_build(config: MasterConfig, file: str, out: Path, progress: Progress) -> Snapshot:
     build = config.snapshots / file
     try:
-        state = build.stat()
+        stat = build.stat()
         source = {
             "file": file,
             "sha256": sha256(build, progress),
-            "bytes": state.st_size,
-            "modified": dt.datetime.fromtimestamp(state.st_mtime, dt.UTC).isoformat(),
+            "bytes": stat.st_size,
+            "modified": dt.datetime.fromtimestamp(stat.st_mtime, dt.UTC).isoformat(),
             "encoding": config.encoding,
         }
-        frozen, status = _find_or_write(config, source, state, out, progress)
+        parquet, saved = _find_existing(config, source, out, progress)
+        status = "skipped" if saved else "written"
+        saved = saved or _write(config, source, stat, parquet, progress)
     except OSError as error:
         raise MasterError(
             f"No snapshot of {file} was taken: {error.strerror} ({error.filename or out})."
         ) from None
-    meta, lineage = frozen.meta, frozen.meta["lineage"]
-    verdict = key_verdicts(config, frozen.parquet)[0].verdict
+    meta, lineage = saved.meta, saved.meta["lineage"]
+    verdict = key_verdicts(config, saved.parquet)[0].verdict
     return Snapshot(
-        file, status, frozen.parquet, meta["n_rows"], verdict, lineage["release"], lineage["source"]
+        file, status, parquet, meta["n_rows"], verdict, lineage["release"], lineage["source"]
     )
 
 
-def _find_or_write(
-    config: MasterConfig,
-    source: dict[str, Any],
-    state: os.stat_result,
-    out: Path,
-    progress: Progress,
-) -> tuple[Frozen, str]:
-    for parquet in _names(out, Path(source["file"]), source["sha256"]):
+def _find_existing(
+    config: MasterConfig, source: dict[str, Any], out: Path, progress: Progress
+) -> tuple[Path, Frozen | None]:
+    """Return the path and file of an intact snapshot of this build, or a free path and None."""
+    for parquet in _candidate_paths(out, Path(source["file"]), source["sha256"]):
         if not parquet.exists() and not meta_path(parquet).exists():
             break
         try:
-            frozen = Frozen.open(parquet)
+            saved = Frozen.open(parquet)
         except MasterError:
             continue
-        same = all(frozen.meta["source"][f] == source[f] for f in ("file", "sha256", "encoding"))
-        if same and _still_described(config, frozen) and frozen.is_intact(progress):
-            return frozen, "skipped"
-    return _write(config, source, state, parquet, progress), "written"
+        same = all(saved.meta["source"][f] == source[f] for f in ("file", "sha256", "encoding"))
+        if same and _matches_config(config, saved) and saved.is_intact(progress):
+            return parquet, saved
+    return parquet, None
 
 
-def _still_described(config: MasterConfig, frozen: Frozen) -> bool:
-    """Whether `master.yml` says nothing that the snapshot lacks or contradicts."""
-    meta, lineage = frozen.meta, frozen.meta["lineage"]
+def _matches_config(config: MasterConfig, saved: Frozen) -> bool:
+    """Return whether the snapshot's metadata still agrees with `master.yml`."""
+    meta, lineage = saved.meta, saved.meta["lineage"]
     declared = config.declared_release if meta["source"]["file"] == config.current else None
     return (
         meta["master"] == config.name
@@ -136,8 +135,8 @@ def _catalog_sha256(config: MasterConfig) -> str | None:
     return sha256(config.catalog, silent) if config.catalog else None
 
 
-def _names(out: Path, file: Path, digest: str) -> Iterator[Path]:
-    """The build's own name, then names that a rebuild can take without overwriting it."""
+def _candidate_paths(out: Path, file: Path, digest: str) -> Iterator[Path]:
+    """Yield the build's own name, then names that do not overwrite an earlier snapshot."""
     folder = out if file.is_absolute() or ".." in file.parts else out / file.parent
     yield folder / f"{file.stem}.parquet"
     yield folder / f"{file.stem}-{digest[:12]}.parquet"
@@ -148,18 +147,18 @@ def _names(out: Path, file: Path, digest: str) -> Iterator[Path]:
 def _write(
     config: MasterConfig,
     source: dict[str, Any],
-    state: os.stat_result,
+    stat: os.stat_result,
     parquet: Path,
     progress: Progress,
 ) -> Frozen:
     build = config.snapshots / source["file"]
-    lineage = trace(config, build, is_current=source["file"] == config.current)
+    lineage = find_lineage(config, build, is_current=source["file"] == config.current)
     parquet.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=parquet.parent) as folder:
-        rows, missing, described = (Path(folder, name) for name in ("rows", "missing", "meta"))
+        rows, missing, meta_file = (Path(folder, name) for name in ("rows", "missing", "meta"))
         n_rows, columns = convert(config, build, rows, missing, progress)
         after = build.stat()
-        if (after.st_size, after.st_mtime_ns) != (state.st_size, state.st_mtime_ns):
+        if (after.st_size, after.st_mtime_ns) != (stat.st_size, stat.st_mtime_ns):
             raise MasterError(f"{build.name} changed while it was read. Let its build finish.")
         special: Counter[str] = Counter()
         for column in columns:
@@ -184,11 +183,11 @@ def _write(
             },
             "columns": columns,
         }
-        described.write_text(json.dumps(meta, indent=2, ensure_ascii=False) + "\n", "utf-8")
-        # Creating the name exclusively settles a race between two snapshots.
+        meta_file.write_text(json.dumps(meta, indent=2, ensure_ascii=False) + "\n", "utf-8")
+        # Create the file exclusively, so that only one of two concurrent snapshots wins.
         parquet.touch(exist_ok=False)
         rows.replace(parquet)
         if special:
             missing.replace(missing_file)
-        described.replace(meta_path(parquet))
+        meta_file.replace(meta_path(parquet))
     return Frozen(parquet, meta)

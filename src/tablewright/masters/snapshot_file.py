@@ -1,4 +1,4 @@
-"""A snapshot on disk: a Parquet file and the `.meta.json` that vouches for it."""
+"""A snapshot on disk: a Parquet file, and the `.meta.json` with its hash and description."""
 
 import hashlib
 import json

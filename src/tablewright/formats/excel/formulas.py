@@ -1,4 +1,4 @@
-"""Formulas that were saved without a result, which the workbook reader takes for empty cells."""
+"""Finds formulas saved without a result, which the workbook reader would see as empty cells."""
 
 import posixpath
 import re
@@ -17,7 +17,7 @@ _RELATIONS = "xl/_rels/workbook.xml.rels"
 
 
 def without_results(path: Path, sheet: str) -> Iterator[tuple[int, int]]:
-    """The row, from 1, and the column, from 0, of each such formula in a sheet."""
+    """Yield the row (from 1) and the column (from 0) of each such formula in a sheet."""
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as archive:
@@ -33,7 +33,7 @@ def without_results(path: Path, sheet: str) -> Iterator[tuple[int, int]]:
 
 
 def _part(archive: zipfile.ZipFile, sheet: str) -> str | None:
-    """The sheet's file in the archive."""
+    """Return the name of the sheet's file in the archive."""
     parts = set(archive.namelist())
     if not parts >= {"xl/workbook.xml", _RELATIONS}:
         return None

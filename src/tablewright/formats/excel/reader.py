@@ -1,4 +1,4 @@
-"""Excel workbooks as rows. Every cell is spelled out, and then read like a CSV file's."""
+"""Reads Excel workbooks. Each cell is turned into text, and then parsed like a CSV file's."""
 
 import zlib
 from collections import defaultdict
@@ -16,8 +16,8 @@ from tablewright.errors import DataError, LimitError
 from tablewright.formats.arrays import texts
 from tablewright.formats.cells import Block, cell_pieces
 from tablewright.formats.excel.formulas import without_results
-from tablewright.formats.layout import HEAD_ROWS, Layout, Line, filled, find_layout, matches
-from tablewright.formats.objects import spell
+from tablewright.formats.header import HEAD_ROWS, Header, Line, find_header, num_filled, num_known
+from tablewright.formats.objects import value_text
 from tablewright.formats.pieces import Source, piece_rows
 
 with needs_extra("excel", "Reading a workbook"):
@@ -40,20 +40,19 @@ def excel_source(file: File, known: Mapping[str, str]) -> Source:
             ) from None
         raise DataError(f"{file.path} is not a workbook, or is damaged or cut short.") from None
     label = f"{file.path}, sheet {sheet.name!r}"
-    layout = find_layout(_head(sheet, file), file, known, label, "row")
-    types = {fold(name): type_name for name, type_name in known.items()}
-    reader = _Reader(sheet, layout, file, [types.get(fold(name)) for name in layout.names], label)
+    header = find_header(_head(sheet, file), file, known, label, "row")
+    reader = _SheetReader(sheet, header, file, known, label)
     try:
         reader.require_results()
     except (BadZipFile, ParseError, zlib.error):
         raise DataError(f"{file.path} is damaged or cut short.") from None
     return Source(
-        label, lambda: cell_pieces(reader.blocks(), layout.names, file, label, "row"), file
+        label, lambda: cell_pieces(reader.blocks(), header.names, file, label, "row"), file
     )
 
 
 def _choose_sheet(workbook: Any, file: File, known: Collection[str]) -> Any:
-    """The sheet that was asked for, or the only visible one that can be meant."""
+    """Return the sheet that was asked for, or the one visible sheet that fits best."""
     names = workbook.sheet_names
     if file.sheet is not None:
         by_name = {str(n): name for n, name in enumerate(names, 1)}
@@ -71,8 +70,8 @@ def _choose_sheet(workbook: Any, file: File, known: Collection[str]) -> Any:
             continue
         sheet = workbook.get_sheet_by_name(entry.name, load_merged_cells=True)
         head = [cells for _, cells in _head(sheet, file)]
-        named = max((matches(cells, known) for cells in head), default=0)
-        tabular = not named and sum(filled(cells) > 1 for cells in head) > 1
+        named = max((num_known(cells, known) for cells in head), default=0)
+        tabular = not named and sum(num_filled(cells) > 1 for cells in head) > 1
         score = (named, tabular, bool(head))
         if score > best_score:
             best, best_score, chosen = [], score, sheet
@@ -87,7 +86,7 @@ def _choose_sheet(workbook: Any, file: File, known: Collection[str]) -> Any:
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
-    """Rows with their numbers in the sheet."""
+    """Return the rows with their numbers in the sheet."""
     if sheet.start is None:
         return iter(())
     return enumerate(sheet.iter_rows(preserve_errors=True), 1)
@@ -95,23 +94,24 @@ def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
 
 def _head(sheet: Any, file: File) -> list[Line]:
     first = (file.header or 0) + HEAD_ROWS + (sheet.start or (0, 0))[0]
-    return [(n, [_spell(cell) for cell in row]) for n, row in islice(_rows(sheet), first)]
+    return [(n, [_cell_text(cell) for cell in row]) for n, row in islice(_rows(sheet), first)]
 
 
-def _spell(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
     if isinstance(cell, float):
         return str(int(cell)) if cell.is_integer() and abs(cell) < 10**_DIGITS else repr(cell)
-    return cell.value if isinstance(cell, calamine.CellError) else spell(cell) or ""
+    return cell.value if isinstance(cell, calamine.CellError) else value_text(cell) or ""
 
 
-class _Reader:
+class _SheetReader:
     def __init__(
-        self, sheet: Any, layout: Layout, file: File, types: list[str | None], label: str
+        self, sheet: Any, header: Header, file: File, known: Mapping[str, str], label: str
     ) -> None:
         self._sheet = sheet
-        self._layout = layout
+        self._names, self._first_row = header.names, header.first_row
         self._file = file
-        self._types = types
+        types = {fold(name): type_name for name, type_name in known.items()}
+        self._types = [types.get(fold(name)) for name in header.names]
         self._label = label
 
     @cached_property
@@ -119,33 +119,31 @@ class _Reader:
         if not self._file.skip_footer:
             return None
         used = [n for n, row in _rows(self._sheet) if any(str(cell).strip() for cell in row)]
-        return max(used[-self._file.skip_footer :][0], self._layout.first_row) - 1
+        return max(used[-self._file.skip_footer :][0], self._first_row) - 1
 
     def require_results(self) -> None:
-        """Programs that write or edit a workbook often leave its formulas uncomputed."""
+        """Raise if a formula has no result, as is common in workbooks that programs wrote."""
         names = {
             self._sheet.start[1] + position: name
-            for position, name in enumerate(self._layout.names)
+            for position, name in enumerate(self._names)
             if self._types[position] or not any(self._types)
         }
         for row, column in without_results(self._file.path, self._sheet.name):
-            if column in names and self._layout.first_row <= row <= (self._last_row or row):
+            if column in names and self._first_row <= row <= (self._last_row or row):
                 raise DataError(
                     f"{self._label}, row {row}, column {names[column]!r}: a formula was saved "
                     "without its result. Open the workbook in a spreadsheet program and save it."
                 )
 
     def blocks(self) -> Iterator[Block]:
-        rows = self._unmerged(
-            islice(_rows(self._sheet), self._layout.first_row - 1, self._last_row)
-        )
+        rows = self._unmerged(islice(_rows(self._sheet), self._first_row - 1, self._last_row))
         while block := list(islice(rows, piece_rows(len(self._types)) // 4)):
             numbers = [number for number, _ in block]
             columns = zip(*(row for _, row in block), strict=True)
             yield [texts(self._column(*each, numbers)) for each in enumerate(columns)], numbers
 
     def _unmerged(self, rows: Iterator[tuple[int, list[Any]]]) -> Iterator[tuple[int, list[Any]]]:
-        """A cell that is merged over several rows is stored in the first, but belongs to each."""
+        """Copy a cell that is merged over several rows from the first row to the others."""
         starting = defaultdict(list)
         for (top, left), (bottom, _) in self._sheet.merged_cell_ranges:
             if bottom > top and 0 <= (position := left - self._sheet.start[1]) < len(self._types):
@@ -162,9 +160,9 @@ class _Reader:
 
     def _column(self, position: int, cells: tuple[Any, ...], numbers: list[int]) -> list[str]:
         type_name = self._types[position]
-        spelled = [cell if type(cell) is str else _spell(cell) for cell in cells]
+        text = [cell if type(cell) is str else _cell_text(cell) for cell in cells]
         if type_name in (None, "double") and self._file.decimal != ",":
-            return spelled
+            return text
         for index, cell in enumerate(cells):
             if not isinstance(cell, float):
                 continue
@@ -172,11 +170,11 @@ class _Reader:
                 if abs(cell) >= 10**_DIGITS:
                     raise DataError(
                         f"{self._label}, row {numbers[index]}, column "
-                        f"{self._layout.names[position]!r}: Excel keeps only {_DIGITS} digits of "
+                        f"{self._names[position]!r}: Excel keeps only {_DIGITS} digits of "
                         "a number, so this one may be rounded. Enter it there as text."
                     )
                 # A formula's 0.1 + 0.2 is the 0.3 that Excel shows.
-                spelled[index] = _spell(float(f"{cell:.{_DIGITS}g}"))
+                text[index] = _cell_text(float(f"{cell:.{_DIGITS}g}"))
             if self._file.decimal == "," and type_name != "text":
-                spelled[index] = spelled[index].replace(".", ",")
-        return spelled
+                text[index] = text[index].replace(".", ",")
+        return text

@@ -1,4 +1,4 @@
-"""Rows to a workbook. A value that Excel would round, shift or run is written as text."""
+"""Writes Excel workbooks. A value that Excel would round, shift or evaluate is written as text."""
 
 import tempfile
 from datetime import date, datetime
@@ -18,7 +18,7 @@ with needs_extra("excel", "Writing a workbook"):
 
 _MAX_ROWS = 1_048_575
 _MAX_TEXT = 32_767
-_FIRST_YEAR = 1901  # Excel has no earlier years but 1900, and gives that one a leap day.
+_FIRST_YEAR = 1901  # Excel's dates start in 1900, which it wrongly treats as a leap year.
 
 
 def write_workbook(batches: pa.RecordBatchReader, path: Path) -> int:
@@ -32,7 +32,7 @@ def write_workbook(batches: pa.RecordBatchReader, path: Path) -> int:
 
 
 class _Double(float):
-    """XlsxWriter prints 16 digits, and a double may need 17."""
+    """A float that prints in full. XlsxWriter prints 16 digits, and a double may need 17."""
 
     def __format__(self, _: str) -> str:
         return float.__repr__(self)

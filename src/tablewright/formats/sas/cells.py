@@ -1,4 +1,4 @@
-"""The raw cells of sas7bdat and xpt files, a bounded number of rows at a time."""
+"""Decodes the raw cells of sas7bdat and xpt files, a bounded number of rows at a time."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -128,7 +128,7 @@ class Xport:
         self.rows = self._count_rows()
 
     def _count_rows(self) -> int:
-        """The file has no row count: it is padded with blanks to a whole record."""
+        """Count rows by the file's size: it has no count, and is padded with blanks to a record."""
         size = self._file.seek(0, 2) - self._start
         self._file.seek(self._start + max(size - _RECORD + 1, 0))
         last = self._file.read()
@@ -161,7 +161,7 @@ class Xport:
 
 
 def _ibm_floats(cells: Any) -> Cells:
-    """A sign bit, a power of 16 in excess 64, and a fraction; or a missing value's mark."""
+    """Decode IBM floats (sign bit, power of 16 in excess 64, fraction) and missing-value marks."""
     whole = np.zeros((len(cells), 8), np.uint8)
     whole[:, : cells.shape[1]] = cells
     first = whole[:, 0]
@@ -177,7 +177,7 @@ def _ibm_floats(cells: Any) -> Cells:
 
 
 def catalog_labels(file: BinaryIO, encoding: str | None) -> dict[str, dict[Any, str]]:
-    """A sas7bcat file's value labels, by the name of their format."""
+    """Return a sas7bcat file's value labels, by the name of their format."""
     metadata = pyreadstat.read_sas7bcat(file, encoding=encoding, output_format="dict")[1]
     return dict(metadata.value_labels)
 

@@ -25,7 +25,7 @@ class DamagedFile(Exception):
 
 @dataclass
 class _Subheaders:
-    """What a page's pointers lead to. Rows are given by the position of their pointer."""
+    """A page's subheaders, by kind. Rows are given by the position of their pointer."""
 
     rows: list[int] = field(default_factory=list)
     forwarded: dict[int, int] = field(default_factory=dict)
@@ -54,17 +54,17 @@ class Pages:
             raise DamagedFile("it is shorter than its header says")
 
         self.columns = self.rows = self.row_length = self._stored_rows = self._mixed_rows = 0
-        self._describing: set[int] = set()
+        self._metadata_pages: set[int] = set()
         self._forwards_to: dict[int, set[int]] = {}
         try:
-            self._live = [self._survey(index) for index in range(count)]
+            self._live = [self._scan_page(index) for index in range(count)]
         except struct.error:
             raise DamagedFile("a page points outside itself") from None
         if self.columns and sum(self._live) < self.rows:
             raise DamagedFile("it holds fewer rows than its header says")
 
     def pieces(self, rows_each: int) -> Iterator[bytes]:
-        """Files of about `rows_each` rows that hold every live row once, in order."""
+        """Yield files of about `rows_each` rows, which hold every live row once, in order."""
         run: set[int] = set()
         held, remaining = 0, self.rows
         for index, live in enumerate(self._live):
@@ -77,22 +77,22 @@ class Pages:
                     run, held, remaining = set(), 0, remaining - held
 
     def description(self) -> bytes:
-        """A file with the columns and no rows."""
+        """Return a file with the columns and no rows."""
         return self._piece(set(), 0)
 
-    def _survey(self, index: int) -> int:
-        """Note what a page describes and refers to, and count its live rows."""
+    def _scan_page(self, index: int) -> int:
+        """Record a page's metadata and forwarded rows, and return its count of live rows."""
         kind, blocks, _ = self._head(self._read(index, self._page_head))
         if kind & _KIND == _DATA:
             if not kind & _HAS_DELETED:
                 return blocks
-            return self._undeleted(self._read(index), self._page_head, blocks)
+            return self._count_undeleted(self._read(index), self._page_head, blocks)
         if kind & _INDEX:
             return 0
         page = self._read(index)
         found = self._subheaders(page)
         for signature, offset in found.descriptions:
-            self._describing.add(index)
+            self._metadata_pages.add(index)
             if signature == _ROW_SIZE:
                 self.row_length, self._stored_rows, deleted, self._mixed_rows = (
                     self._number_at(page, offset + n * self._word) for n in (5, 6, 7, 15)
@@ -107,11 +107,11 @@ class Pages:
         stored = min(self._mixed_rows, self._stored_rows)
         if kind & _HAS_DELETED:
             start = self._page_head + self._head(page)[2] * self._pointer.size
-            stored = self._undeleted(page, start + start % 8, stored)
+            stored = self._count_undeleted(page, start + start % 8, stored)
         return len(found.rows) + stored
 
-    def _undeleted(self, page: bytearray, start: int, stored: int) -> int:
-        """A bitmap of deleted rows follows a page's rows and its unused bytes."""
+    def _count_undeleted(self, page: bytearray, start: int, stored: int) -> int:
+        """Count live rows by the bitmap of deletions, which follows the rows and unused bytes."""
         at = start + stored * self.row_length + self._number_at(page, 3 * self._word)
         bitmap = int.from_bytes(page[at : at + (stored + 7) // 8], "big")
         return stored - (bitmap >> -stored % 8).bit_count()
@@ -134,7 +134,7 @@ class Pages:
         return found
 
     def _signature(self, page: bytearray, offset: int) -> int | None:
-        """The signature of a subheader that describes the file; None for a row."""
+        """Return the signature of a metadata subheader, or None for a row."""
         first, second = struct.unpack(self._order + "II", page[offset : offset + 8].ljust(8))
         if self._word == 4:
             return first if first in (_ROW_SIZE, _COLUMN_SIZE, *_OTHER_SIGNATURES) else None
@@ -145,7 +145,7 @@ class Pages:
 
     def _piece(self, run: set[int], rows: int) -> bytes:
         targets = (self._forwards_to.get(index, ()) for index in run)
-        included = sorted(run.union(self._describing, *targets))
+        included = sorted(run.union(self._metadata_pages, *targets))
         if included and not 0 <= included[0] <= included[-1] < len(self._live):
             raise DamagedFile("a row is forwarded to a page that it lacks")
         place = {index: number for number, index in enumerate(included, 1)}
@@ -178,7 +178,7 @@ class Pages:
         return bytearray(self._file.read(size or self._size))
 
     def _head(self, page: bytearray) -> tuple[int, int, int]:
-        """A page's type, its number of blocks and its number of subheaders."""
+        """Return a page's type, its number of blocks and its number of subheaders."""
         return struct.unpack_from(self._order + "HHH", page, self._page_head - 8)
 
     def _number_at(self, data: bytes | bytearray, offset: int) -> int:

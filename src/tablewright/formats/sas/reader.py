@@ -1,4 +1,4 @@
-"""SAS datasets (sas7bdat and xpt) as Arrow, in bounded memory and linear time."""
+"""Reads SAS datasets (sas7bdat and xpt) into Arrow, in bounded memory and linear time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +16,6 @@ from tablewright.formats.sas import cells as sas_cells
 from tablewright.formats.sas.pages import DamagedFile
 from tablewright.formats.sas.times import exact_type, format_name, temporal_kind, to_temporal
 
-SUFFIXES = (".sas7bdat", ".xpt")
 SPECIAL_MISSING = pa.schema({"row": pa.int64(), "variable": pa.string(), "code": pa.string()})
 
 
@@ -58,7 +57,7 @@ class SasFile:
         self.schema = arrow_schema({column.name: column.type for column in self.columns})
 
     def read(self) -> Iterator[tuple[pa.RecordBatch, pa.Table]]:
-        """Each batch with its special missing values: row (from 0), variable and code (`.A`)."""
+        """Yield each batch with its special missing values: row (from 0), variable, code (`.A`)."""
         first_row = 0
         with self._open() as source:
             for piece in source.read(self.schema.names):
@@ -72,7 +71,7 @@ class SasFile:
                 yield batch, pa.concat_tables(special)
 
     def value_labels(self, catalog: str | PathLike[str]) -> dict[str, dict[object, str]]:
-        """The labels of each column whose format is in a sas7bcat file."""
+        """Return the value labels of each column whose format is in a sas7bcat file."""
         with _reading(Path(catalog)) as file:
             found = sas_cells.catalog_labels(file, self._encoding)
         labels = {format_name(name): values for name, values in found.items()}
@@ -80,7 +79,7 @@ class SasFile:
         return {column: labels[name] for column, name in formats.items() if name in labels}
 
     def _temporal_types(self, source: sas_cells.Sas7bdat | sas_cells.Xport) -> dict[str, str]:
-        """The whole file decides, so that a late value cannot contradict the schema."""
+        """Choose date and time types from the whole file, so that no later value misfits."""
         types = dict(self._kinds)
         for piece in source.read(list(types)) if types else ():
             for (name, kind), cells in zip(self._kinds.items(), piece, strict=True):
@@ -116,7 +115,7 @@ def _special_missing(name: str, letters: pa.Array, first_row: int) -> pa.Table:
 
 @contextmanager
 def _reading(path: Path) -> Iterator[BinaryIO]:
-    """Open a file, and word its failures without the bytes that caused them."""
+    """Open a file, and turn failures into errors that do not quote its bytes."""
     bad_text = 'its text is not in the expected encoding. Pass the right one, as encoding="cp1252"'
     try:
         with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""SAS dates and times: numbers of days or seconds since 1960, told apart by their format."""
+"""Converts SAS dates and times, which are days or seconds since 1960, depending on the format."""
 
 import re
 
@@ -24,18 +24,18 @@ _RANGES = {
 
 
 def format_name(sas_format: str | None) -> str:
-    """A format without its width and decimals: `DATE` for `date9.`."""
+    """Return a format without its width and decimals: `DATE` for `date9.`."""
     return (sas_format or "").upper().partition(".")[0].rstrip("0123456789")
 
 
 def temporal_kind(sas_format: str | None) -> str | None:
-    """`date`, `timestamp` or `time`, if that is what the format shows."""
+    """Return `date`, `timestamp` or `time` if the format displays one, or else None."""
     name = format_name(sas_format)
     return next((kind for kind, names in _FORMATS.items() if re.fullmatch(names, name)), None)
 
 
 def exact_type(kind: str, numbers: pa.Array) -> str:
-    """The type that holds these numbers unchanged; a `TIME` of 36 hours stays a number."""
+    """Return the type that holds these numbers unchanged. A `TIME` of 36 hours stays a number."""
     if numbers.null_count == len(numbers):
         return kind
     extremes = pc.min_max(numbers).as_py()
@@ -48,11 +48,11 @@ def exact_type(kind: str, numbers: pa.Array) -> str:
 
 
 def to_temporal(numbers: pa.Array, kind: str, type_name: str) -> pa.Array:
-    """Numbers shown as `kind`, as an array of the type that `exact_type` chose."""
+    """Convert numbers displayed as `kind` to the type that `exact_type` chose."""
     if type_name == "date":
         return pc.subtract(numbers, _DAYS_TO_1970).cast(pa.int32()).cast(pa.date32())
     seconds = pc.multiply(numbers, _DAY) if kind == "date" else numbers
-    # Whole seconds apart: as a double, a count of microseconds is not exact after 285 years.
+    # Split off whole seconds, as a double of microseconds is not exact after 285 years.
     whole = pc.floor(seconds)
     fraction = pc.round(pc.multiply(pc.subtract(seconds, whole), 1e6)).cast(pa.int64())
     micros = pc.add(pc.multiply(whole.cast(pa.int64()), 10**6), fraction)

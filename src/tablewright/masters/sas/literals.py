@@ -1,4 +1,4 @@
-"""SAS literals as the text of a column's type."""
+"""Converts SAS literals to text in a column's type."""
 
 import datetime as dt
 import re
@@ -15,7 +15,7 @@ _FIRST_SHORT_YEAR = 1926  # SAS 9.4's YEARCUTOFF
 
 
 def literal_text(literal: Token, type_name: str) -> Text | Misfit:
-    """Text that `respell` reads as the literal's value, which is never a quoted number."""
+    """Return text that `respell` reads as the literal's value. A quoted number is a misfit."""
     if literal.kind == "missing":
         return None
     if literal.kind == "string":
@@ -37,7 +37,7 @@ def literal_text(literal: Token, type_name: str) -> Text | Misfit:
 
 
 def _number(literal: Token) -> Decimal:
-    """To SAS a date is a number of days, and a time or a datetime a number of seconds."""
+    """Return a literal as SAS stores it: days for a date, seconds for a time or a datetime."""
     text = literal.text.strip().lower()
     if literal.kind == "number":
         return Decimal(text)

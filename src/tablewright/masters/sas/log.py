@@ -1,6 +1,6 @@
-"""The datasets that a SAS log says were read and written.
+"""Finds the datasets that a SAS log reports as read and written.
 
-A log may print patient data, in any encoding. It is searched as bytes, and only names leave here.
+A log may print patient data, in any encoding. It is searched as bytes, and only names are returned.
 """
 
 import re
@@ -24,7 +24,7 @@ class Access(NamedTuple):
 
 
 def accesses(lines: Iterable[bytes]) -> Iterator[Access]:
-    """What SAS's own notes report, in order, with names in lower case."""
+    """Yield the reads and writes in SAS's own notes, in order, with names in lower case."""
     for note in _notes(lines):
         if match := _READ.match(note) or _WRITTEN.match(note):
             libref, member = (name.decode().lower() for name in match.groups() if name)
@@ -32,7 +32,7 @@ def accesses(lines: Iterable[bytes]) -> Iterator[Access]:
 
 
 def _notes(lines: Iterable[bytes]) -> Iterator[bytes]:
-    """Each note on one line, rejoined across wrapping and page breaks."""
+    """Yield each note as one line, rejoined across wrapping and page breaks."""
     note = b""
     for raw in lines:
         # UTF-16 is ASCII with zeros between, as far as these notes go.

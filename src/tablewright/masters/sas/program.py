@@ -1,4 +1,4 @@
-"""What a SAS program says: the datasets it reads, and the fixes written inline in it."""
+"""Parses a SAS program for the datasets that it reads and the inline fixes that it makes."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -33,11 +33,11 @@ class Fix:
 
 
 class _Unparsed(Exception):
-    pass
+    """A statement is not in the form of a simple fix."""
 
 
 def members_read(program: str, libref: str) -> set[str]:
-    """The members of a library that `set`, `merge`, `from` or `join` name, in lower case.
+    """Return the library's members that `set`, `merge`, `from` or `join` name, in lower case.
 
     A name that a macro variable decides keeps its `&` or `%`.
     """
@@ -45,26 +45,26 @@ def members_read(program: str, libref: str) -> set[str]:
     for tokens in statements(program):
         reading = False
         for index, token in enumerate(tokens):
-            if token.spells("set", "merge"):
-                reading = index == 0 or tokens[index - 1].spells("then", "else", "%then", "%else")
-            elif token.spells("from", "join"):
+            if token.is_any("set", "merge"):
+                reading = index == 0 or tokens[index - 1].is_any("then", "else", "%then", "%else")
+            elif token.is_any("from", "join"):
                 reading = True
-            elif token.spells(*_LIST_ENDS) and not _is_option(tokens, index):
+            elif token.is_any(*_LIST_ENDS) and not _is_option(tokens, index):
                 reading = False
-            elif reading and token.spells(libref.lower()) and index + 2 < len(tokens):
+            elif reading and token.is_any(libref.lower()) and index + 2 < len(tokens):
                 dot, member = tokens[index + 1 : index + 3]
-                if dot.spells(".") and not tokens[index - 1].spells("."):
+                if dot.is_any(".") and not tokens[index - 1].is_any("."):
                     found.add(member.text if member.kind == "word" else "&")
     return found
 
 
 def writes_member(program: str, libref: str, member: str) -> bool:
-    """Whether a `data` statement, `create table` or `out=` names this member of this library."""
+    """Return whether a `data` statement, `create table` or `out=` names this library member."""
     for tokens in statements(program):
         for index in range(1, len(tokens) - 2):
             if [token.text for token in tokens[index : index + 3]] == [libref, ".", member] and (
-                tokens[0].spells("data")
-                or tokens[index - 1].spells("table")
+                tokens[0].is_any("data")
+                or tokens[index - 1].is_any("table")
                 or [token.text for token in tokens[index - 2 : index]] == ["out", "="]
             ):
                 return True
@@ -72,27 +72,27 @@ def writes_member(program: str, libref: str, member: str) -> bool:
 
 
 def _is_option(tokens: Sequence[Token], index: int) -> bool:
-    return index + 1 < len(tokens) and tokens[index + 1].spells("=")
+    return index + 1 < len(tokens) and tokens[index + 1].is_any("=")
 
 
 def inline_fixes(program: str, key_columns: Collection[str]) -> tuple[list[Fix], list[int]]:
-    """The fixes that condition on a key column, and the lines of those that cannot be read."""
+    """Return the fixes whose condition uses a key column, and the lines of any unparsed ones."""
     keys = {name.lower() for name in key_columns}
     fixes: list[Fix] = []
     unparsed: list[int] = []
-    # For each open `do` or `select`: whether a key decides that it runs, and the fix it continues.
+    # For each open `do` or `select`: whether its condition uses a key, and the fix it belongs to.
     blocks: list[tuple[bool, Fix | None]] = []
     after_keyed = False
     for tokens in statements(program):
         first = tokens[0]
-        if len(tokens) == 1 and first.spells("end"):
+        if len(tokens) == 1 and first.is_any("end"):
             after_keyed = bool(blocks) and blocks.pop()[0]
             continue
-        if first.spells("run", "quit", "data", "proc") and not _is_option(tokens, 0):
+        if first.is_any("run", "quit", "data", "proc") and not _is_option(tokens, 0):
             blocks.clear()
         inside_keyed, enclosing = blocks[-1] if blocks else (False, None)
         keyed = _conditions_on(tokens, keys)
-        is_else = first.spells("else") and not (tokens[1:] and tokens[1].spells("if"))
+        is_else = first.is_any("else") and not (tokens[1:] and tokens[1].is_any("if"))
         fix = None
         try:
             if tokens[-1].kind == "unclosed" or (is_else and after_keyed):
@@ -102,7 +102,7 @@ def inline_fixes(program: str, key_columns: Collection[str]) -> tuple[list[Fix],
                     raise _Unparsed
                 enclosing.assignments.append(_assignment(tokens))
             elif keyed:
-                fix = _fix(tokens[first.spells("else") :])
+                fix = _fix(tokens[first.is_any("else") :])
                 fixes.append(fix)
         except _Unparsed:
             # A block whose own condition is unreadable was reported once, at its first line.
@@ -115,11 +115,11 @@ def inline_fixes(program: str, key_columns: Collection[str]) -> tuple[list[Fix],
 
 
 def _conditions_on(tokens: Sequence[Token], keys: Collection[str]) -> bool:
-    in_condition = len(tokens) > 1 and tokens[0].spells("select") and tokens[1].spells("(")
+    in_condition = len(tokens) > 1 and tokens[0].is_any("select") and tokens[1].is_any("(")
     for token in tokens:
-        if token.spells(*_CONDITION_WORDS):
+        if token.is_any(*_CONDITION_WORDS):
             in_condition = True
-        elif token.spells("then", "%then", "order", "group"):
+        elif token.is_any("then", "%then", "order", "group"):
             in_condition = False
         elif in_condition and token.kind == "word" and token.text in keys:
             return True
@@ -127,38 +127,38 @@ def _conditions_on(tokens: Sequence[Token], keys: Collection[str]) -> bool:
 
 
 def _opens_block(tokens: Sequence[Token]) -> bool:
-    if tokens[0].spells("do"):
+    if tokens[0].is_any("do"):
         return not _is_option(tokens, 0)
-    if tokens[0].spells("select"):
-        return len(tokens) == 1 or (tokens[1].spells("(") and tokens[-1].spells(")"))
+    if tokens[0].is_any("select"):
+        return len(tokens) == 1 or (tokens[1].is_any("(") and tokens[-1].is_any(")"))
     return any(
-        before.spells("then", "else", "otherwise", ")") and token.spells("do")
+        before.is_any("then", "else", "otherwise", ")") and token.is_any("do")
         for before, token in pairwise(tokens)
     )
 
 
 def _fix(tokens: Sequence[Token]) -> Fix:
-    reader = _Reader(tokens)
-    reader.expect("if")
-    fix = Fix(tokens[0].line, reader.alternatives(0))
-    reader.expect("then")
-    action = tokens[reader.position :]
-    if not (len(action) == 1 and action[0].spells("do")):
+    parser = _FixParser(tokens)
+    parser.expect("if")
+    fix = Fix(tokens[0].line, parser.alternatives(0))
+    parser.expect("then")
+    action = tokens[parser.position :]
+    if not (len(action) == 1 and action[0].is_any("do")):
         fix.assignments.append(_assignment(action))
     return fix
 
 
 def _assignment(tokens: Sequence[Token]) -> Assignment:
-    reader = _Reader(tokens)
-    variable = reader.name()
-    reader.expect("=")
-    value = reader.literal()
-    if reader.position < len(tokens):
+    parser = _FixParser(tokens)
+    variable = parser.name()
+    parser.expect("=")
+    value = parser.literal()
+    if parser.position < len(tokens):
         raise _Unparsed
     return Assignment(variable, value)
 
 
-class _Reader:
+class _FixParser:
     """Recursive descent over equalities with literals, joined by `and` and `or`."""
 
     def __init__(self, tokens: Sequence[Token]) -> None:
@@ -207,12 +207,12 @@ class _Reader:
 
     def literal(self) -> Token:
         token = self._next()
-        if token.spells("."):
+        if token.is_any("."):
             # `.A` to `.Z` and `._` are missing too.
             ahead = self._tokens[self.position : self.position + 1]
             self.position += any(t.kind == "word" and len(t.text) == 1 for t in ahead)
             return token._replace(kind="missing")
-        if token.spells("-", "+") and (number := self._next()).kind == "number":
+        if token.is_any("-", "+") and (number := self._next()).kind == "number":
             return number._replace(text=token.text + number.text)
         if token.kind not in ("number", "string", "d", "dt", "t"):
             raise _Unparsed
@@ -223,7 +223,7 @@ class _Reader:
             raise _Unparsed
 
     def _accept(self, *texts: str) -> bool:
-        found = self.position < len(self._tokens) and self._tokens[self.position].spells(*texts)
+        found = self.position < len(self._tokens) and self._tokens[self.position].is_any(*texts)
         self.position += found
         return found
 

@@ -1,4 +1,4 @@
-"""A SAS program as statements of tokens, without its comments and data lines."""
+"""Splits a SAS program into statements of tokens, dropping comments and data lines."""
 
 import re
 from collections.abc import Iterator
@@ -28,19 +28,19 @@ class Token(NamedTuple):
     text: str
     line: int
 
-    def spells(self, *texts: str) -> bool:
-        """Whether this is one of these words or symbols, rather than a string that holds it."""
+    def is_any(self, *texts: str) -> bool:
+        """Return whether this is one of these words or symbols, and not a quoted string."""
         return self.kind in ("word", "symbol") and self.text in texts
 
 
 def statements(program: str) -> Iterator[list[Token]]:
-    """Each statement's tokens, without the semicolon. Any text is accepted."""
+    """Yield each statement's tokens, without the semicolon. Any text is accepted."""
     tokens: list[Token] = []
     position, line = 0, 1
     while match := _TOKEN.match(program, position):
         end = match.end()
         if match["symbol"] == ";":
-            if len(tokens) == 1 and tokens[0].spells(*_DATA_LINES):
+            if len(tokens) == 1 and tokens[0].is_any(*_DATA_LINES):
                 end = _after(program, _DATA_LINES[tokens[0].text], end)
             elif tokens:
                 yield tokens

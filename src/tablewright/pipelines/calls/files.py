@@ -59,12 +59,11 @@ def source_files(root: Path) -> Iterator[Path]:
 
 def source_digest(root: Path, loaded_at: float) -> str:
     """Hash the source. A file edited since loading matches neither its old nor its new hash."""
-    return digest(
-        [
-            (path.relative_to(root).as_posix(), path.read_bytes(), path.stat().st_mtime > loaded_at)
-            for path in source_files(root)
-        ]
-    )
+    files = [
+        (path.relative_to(root).as_posix(), path.read_bytes(), path.stat().st_mtime > loaded_at)
+        for path in source_files(root)
+    ]
+    return digest(files)
 
 
 def _is_small(path: Path) -> bool:

@@ -1,7 +1,5 @@
 """`tw.notify`: sends a message from a pipeline, once for each slot."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Iterable

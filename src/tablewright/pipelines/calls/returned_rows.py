@@ -1,7 +1,5 @@
 """Reads what a pipeline's function returned into typed rows, in memory or in a staged file."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -45,13 +43,11 @@ class ReturnedRows(NamedTuple):
     def size(self) -> int:
         return self.data.stat().st_size if isinstance(self.data, Path) else int(self.data.nbytes)
 
-    def tables(self, columns: Iterable[str] | None = None) -> Iterator[pa.Table]:
-        """Yield the rows in Arrow tables of bounded size."""
-        wanted = self.columns if columns is None else {name: self.columns[name] for name in columns}
+    def tables(self, column: str | None = None) -> Iterable[pa.Table]:
+        """Return the rows, or one column of them, in Arrow tables of bounded size."""
         if isinstance(self.data, Path):
-            yield from read_file(self.data, wanted)
-        else:
-            yield self.data if columns is None else self.data.select(list(wanted))
+            return read_file(self.data, {column: self.columns[column]} if column else self.columns)
+        return [self.data.select([column]) if column else self.data]
 
 
 def read_returned(value: Any, specs: Sequence[TableSpec], by_name: bool) -> list[ReturnedRows]:

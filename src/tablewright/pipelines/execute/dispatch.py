@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
@@ -48,26 +48,24 @@ class Dispatcher:
                 cleanup.enter_context(self.executor.warm_up(self._broadcast))
 
     def run(
-        self, indexes: Sequence[int], make_task: TaskMaker, on_result: Callable[[TaskResult], bool]
+        self, positions: list[int], make_task: TaskMaker, on_result: Callable[[TaskResult], bool]
     ) -> None:
         """Run plans and pass each result to `on_result`, which returns whether it succeeded."""
-        if not self._parallel or len(indexes) <= _FEW_PLANS:
-            for index in indexes:
-                if not on_result(self.run_one(index, make_task)):
+        if not self._parallel or len(positions) <= _FEW_PLANS:
+            for position in positions:
+                if not on_result(self.run_one(position, make_task)):
                     break
-        elif on_result(self.run_one(indexes[0], make_task)):
-            failures = sum(
-                not on_result(result) for result in self._run_parallel(indexes[1:-1], make_task)
-            )
-            if not failures:
-                on_result(self.run_one(indexes[-1], make_task))
+        elif on_result(self.run_one(positions[0], make_task)):
+            middle = list(map(on_result, self._run_parallel(positions[1:-1], make_task)))
+            if all(middle):
+                on_result(self.run_one(positions[-1], make_task))
 
     def run_one(
-        self, index: int, make_task: TaskMaker, run: Run = run_plan, *, here: bool = False
+        self, position: int, make_task: TaskMaker, run: Run = run_plan, *, here: bool = False
     ) -> TaskResult:
-        return self._with_retries([index], make_task, run, here)[0]
+        return self._with_retries([position], make_task, run, here)[0]
 
-    def _run_parallel(self, indexes: Sequence[int], make_task: TaskMaker) -> Iterator[TaskResult]:
+    def _run_parallel(self, positions: list[int], make_task: TaskMaker) -> Iterator[TaskResult]:
         from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
         from tablewright.pipelines.workers.remote import BATCH_SECONDS
@@ -75,7 +73,7 @@ class Dispatcher:
         assert self.executor is not None
         capacity = self.executor.capacity
         largest = self.executor.batch if self._pipeline.timeout is None else 1
-        waiting, size = deque(indexes), 1
+        waiting, size = deque(positions), 1
         in_flight: dict[Future[list[TaskResult]], tuple[list[int], float]] = {}
         threads = ThreadPoolExecutor(capacity)
         try:
@@ -101,18 +99,21 @@ class Dispatcher:
             threads.shutdown(wait=False, cancel_futures=True)
 
     def _with_retries(
-        self, indexes: list[int], make_task: TaskMaker, run: Run, here: bool
+        self, positions: list[int], make_task: TaskMaker, run: Run, here: bool
     ) -> list[TaskResult]:
-        results = self._attempt([make_task(index) for index in indexes], run, here)
-        for place, result in enumerate(results):
-            for attempt in range(self._pipeline.retries):
+        results = self._attempt([make_task(position) for position in positions], run, here)
+        retries = self._pipeline.retries
+        for at, result in enumerate(results):
+            for attempt in range(retries):
                 pause = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** min(attempt, 10))
                 if result.failure is None or self._stopped_within(pause):
                     break
-                earlier = [*result.records, *self._retry_warning(result, attempt + 1)]
+                problem = f"{result.failure.type}: {result.failure.message}"
+                message = f"Attempt {attempt + 1} of {retries + 1} failed. {problem}"
+                earlier = result.records + self._runtime.log_records(message, logging.WARNING)
                 [result] = self._attempt([make_task(result.position)], run, here)
                 result.records = earlier + result.records
-                results[place] = result
+                results[at] = result
         return results
 
     def _attempt(self, tasks: list[Task], run: Run, here: bool) -> list[TaskResult]:
@@ -136,10 +137,3 @@ class Dispatcher:
             return self.executor.closed.wait(seconds)
         time.sleep(seconds)
         return False
-
-    def _retry_warning(self, failed: TaskResult, attempt: int) -> list[object]:
-        assert failed.failure is not None
-        attempts = self._pipeline.retries + 1
-        problem = f"{failed.failure.type}: {failed.failure.message}"
-        message = f"Attempt {attempt} of {attempts} failed. {problem}"
-        return self._runtime.log_records(message, logging.WARNING)

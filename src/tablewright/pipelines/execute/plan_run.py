@@ -96,6 +96,7 @@ class PlanRun:
         if len(self._skip_reasons) == len(self._plans):
             self._collector.skip(self._skip_reasons[0])
             return
+        # The files are sealed before the commit, so that a crash after it can still publish them.
         if self._files:
             self._files.seal()
         if self._tables:

@@ -1,7 +1,5 @@
 """Publishes `tw.files`: gives each plan a folder, and swaps in the result once for each slot."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 from typing import Self

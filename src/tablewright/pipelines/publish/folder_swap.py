@@ -1,7 +1,5 @@
 """Replaces a folder safely: gathers the new files beside it, then swaps them in by renaming."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil
@@ -76,7 +74,7 @@ class Folder:
         if last:
             for name in self._files.keys() - written.keys():
                 (self.gathered / name).unlink()
-                del self._files[name]
+                del self._files[name], self._writers[name.casefold()]
         count = 0
         for name, path in written.items():
             entry = {"sha256": file_digest(path), "bytes": path.stat().st_size, "plan": plan}
@@ -126,16 +124,13 @@ class Folder:
         if name.casefold() == MANIFEST:
             raise PipelineError(f"The name {MANIFEST} is taken by the folder's own manifest.")
         # Names that differ only in case are one name on Windows and macOS.
-        if name.casefold() in self._writers and (name in self._files or self._is_taken(name)):
+        if name.casefold() in self._writers:
             raise PipelineError(
                 f"The file {name!r} was also written by the plan {self._writers[name.casefold()]}. "
                 "Put the plan's arguments in the file's name."
             )
         self._files[name], self._writers[name.casefold()] = entry, label
         return prepare_path(self.gathered, name)
-
-    def _is_taken(self, name: str) -> bool:
-        return any(other.casefold() == name.casefold() for other in self._files)
 
     def _check_replaceable(self) -> None:
         if not self.path.exists():

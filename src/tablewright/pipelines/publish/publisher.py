@@ -1,7 +1,5 @@
 """Publishes plans' rows to tables: all in one commit, or each plan in its own."""
 
-from __future__ import annotations
-
 import contextlib
 import shutil
 from collections.abc import Sequence

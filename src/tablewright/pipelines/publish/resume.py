@@ -1,7 +1,5 @@
 """`resume=True`: saves each plan's rows, so that a later run need not run the plan again."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 

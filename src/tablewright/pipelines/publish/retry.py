@@ -1,8 +1,5 @@
 """The default publisher: one commit, whose rows are saved for a retry if the store is down."""
 
-from __future__ import annotations
-
-from contextlib import suppress
 from pathlib import Path
 
 from tablewright.declarations.plans import Arguments
@@ -58,9 +55,10 @@ class RetryPublisher(Publisher):
         return [folder / "held.parquet" for folder in self._folders]
 
     def _run_key(self) -> str | None:
-        with suppress(UnhashableError):
+        try:
             return digest([self._job.token, self._scopes.plans, dict(self._job.pipeline.work.args)])
-        return None
+        except UnhashableError:
+            return None
 
     def _delete_saved(self) -> None:
         for path in self._paths:

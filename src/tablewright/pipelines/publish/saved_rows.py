@@ -1,7 +1,5 @@
 """Saves staged rows for a later run, as Parquet files with JSON metadata in the footer."""
 
-from __future__ import annotations
-
 import json
 import os
 import time

@@ -1,7 +1,5 @@
 """Plans' keys and scopes (the part of a table that each replaces), and the checks on them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -133,7 +131,7 @@ def check_plan(
         missing = expected
         for rows in nonempty:
             column = _column(rows, name, "expect", target.name)
-            for table in () if column in rows.untyped else rows.tables([column]):
+            for table in () if column in rows.untyped else rows.tables(column):
                 wanted = _as_column(missing, column, rows.columns[column])
                 found = pc.is_in(wanted, value_set=table[column]).to_pylist()
                 missing = [value for value, there in zip(missing, found, strict=True) if not there]
@@ -151,7 +149,7 @@ def _count_outside(rows: ReturnedRows, column: str, value: Any) -> int:
     scope = _as_column([value], column, rows.columns[column])
     return rows.num_rows - sum(
         pc.is_in(values, value_set=scope).true_count
-        for part in rows.tables([column])
+        for part in rows.tables(column)
         for values in part.column(0).chunks
     )
 

@@ -1,7 +1,5 @@
 """Stages many plans' rows as a few Parquet files of one schema, for one commit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 

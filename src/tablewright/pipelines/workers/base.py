@@ -1,7 +1,5 @@
 """The base class of executors, which run calls in worker processes or on a cluster."""
 
-from __future__ import annotations
-
 import concurrent.futures as futures
 import pickle
 import threading
@@ -62,7 +60,7 @@ class Executor(futures.Executor):
         self.closed.set()
         self._submitted.shutdown(wait=False, cancel_futures=True)
 
-    def _close_with_error(self, reason: str) -> PipelineError:
+    def _abort(self, reason: str) -> PipelineError:
         """Mark the workers as lost, so that later calls fail at once. Return the error."""
         self._close_reason = reason
         self.closed.set()

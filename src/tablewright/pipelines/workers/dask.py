@@ -1,7 +1,5 @@
 """The executor of a Dask cluster. No disk is shared: code and rows go through the scheduler."""
 
-from __future__ import annotations
-
 import logging
 import math
 import time
@@ -72,7 +70,7 @@ class DaskExecutor(Executor):
                 "crashed in native code."
             ) from None
         except _DISCONNECTED:
-            raise self._close_with_error("The connection to the Dask scheduler was lost.") from None
+            raise self._abort("The connection to the Dask scheduler was lost.") from None
         future.release()
         raise timed_out(timeout, "abandoned")
 
@@ -82,14 +80,12 @@ class DaskExecutor(Executor):
             with suppress(TimeoutError):
                 error = future.exception(min(left, _POLL_SECONDS))
                 if isinstance(error, ImportError):
-                    raise self._close_with_error(
-                        f"The Dask workers need Tablewright installed: {error}"
-                    )
+                    raise self._abort(f"The Dask workers need Tablewright installed: {error}")
                 return True
             if self.closed.is_set():
                 raise PipelineError(self._close_reason)
             if not self._await_workers():
-                raise self._close_with_error(_NO_WORKERS)
+                raise self._abort(_NO_WORKERS)
         return False
 
     def _await_workers(self) -> int:

@@ -40,8 +40,6 @@ class FuturesExecutor(Executor):
             if futures.wait([future], timeout).done:
                 return future.result()
         except futures.BrokenExecutor as error:
-            raise self._close_with_error(
-                f"A worker died, and its executor with it: {error}"
-            ) from None
+            raise self._abort(f"A worker died, and its executor with it: {error}") from None
         future.cancel()
         raise timed_out(timeout, "abandoned")

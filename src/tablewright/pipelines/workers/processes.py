@@ -4,8 +4,6 @@ They are fresh interpreters that do not import the caller's main module, so a sc
 `__main__` guard; and one can be killed, or die, without disturbing the others.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import pickle

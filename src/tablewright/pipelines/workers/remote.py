@@ -125,7 +125,11 @@ def _load(keys: list[str], broadcasts: list[bytes] | None) -> list[Any] | None:
             if key not in _cache:
                 if broadcasts is None:
                     return None
-                _close_at_exit()
+                if not _cache:
+                    from multiprocessing.util import Finalize
+
+                    # Unlike atexit, this also runs in the children of a process pool.
+                    Finalize(None, release, exitpriority=0)
                 _cache[key] = pickle.loads(broadcasts[position])(*values)
             _cache[key] = _cache.pop(key)
             values.append(_cache[key])
@@ -137,14 +141,6 @@ def _load(keys: list[str], broadcasts: list[bytes] | None) -> list[Any] | None:
     if stale := projects[:-_CACHED_BROADCASTS] + others[:-_CACHED_BROADCASTS]:
         release(stale)
     return values
-
-
-def _close_at_exit() -> None:
-    if not _cache:
-        # Unlike atexit, this also runs in the children of a process pool.
-        from multiprocessing.util import Finalize
-
-        Finalize(None, release, exitpriority=0)
 
 
 def serve() -> None:

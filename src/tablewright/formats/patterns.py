@@ -1,4 +1,4 @@
-"""The shapes that written cells take, and the type that holds a set of them."""
+"""Classifies text cells by pattern, such as "1,234.5" or "date", to infer a column's type."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +13,7 @@ _LEAD = r"[1-9]\d{0,2}"
 _SPACED = rf"{_LEAD}([{SPACES}]\d{{3}})+"
 _EXPONENT = r"(e[+-]?\d{1,3})?"
 
-# The first pattern that matches names the shape. A leading zero or plus sign marks a code.
+# The first match wins. A cell with a leading zero or plus sign is a code, and stays text.
 _NUMBERS = {
     "12": r"0|[1-9]\d{0,14}",
     "long": r"[1-9]\d{15,18}",
@@ -32,7 +32,7 @@ COMMA = frozenset({"1,5", "1.234,5"})
 
 _DAY = f"({dates.YEAR_FIRST}|{dates.YEAR_LAST}|{dates.DAY_MONTH_NAME}|{dates.MONTH_NAME_DAY})"
 _STAMP = _DAY + dates.BEFORE_CLOCK + dates.CLOCK
-_SHAPES = {shape: f"[-−]?({pattern})" for shape, pattern in _NUMBERS.items()} | {
+_PATTERNS = {name: f"[-−]?({regex})" for name, regex in _NUMBERS.items()} | {
     "date": _DAY,
     "timestamp": _STAMP,
     "timestamptz": _STAMP + dates.ZONE,
@@ -46,57 +46,57 @@ _DATE_HINTS = {
     "month first": rf"^\d{{1,2}}[-/.]{_OVER_12}[-/.]\d{{4}}",
     "dotted date": r"^\d{1,2}\.\d{1,2}\.\d{4}",
 }
-_MOMENTS = {"date", "timestamp", "timestamptz"}
+_DATE_TYPES = {"date", "timestamp", "timestamptz"}
 
 
-def shapes_of(cells: pa.Array, given: Notation) -> set[str]:
-    """Every shape among trimmed cells that hold a value; "text" stands for any other."""
+def patterns_of(cells: pa.Array, given: Notation) -> set[str]:
+    """Return the patterns found among trimmed, non-null cells. "text" is any other cell."""
     if given.date_format and len(cells) and (found := _formatted_dates(cells, given)):
         return found
     found = set()
     rest = cells
-    for shape, pattern in _SHAPES.items():
+    for pattern, regex in _PATTERNS.items():
         if not len(rest):
             break
-        matches = pc.match_substring_regex(rest, f"^({pattern})$", ignore_case=True)
+        matches = pc.match_substring_regex(rest, f"^({regex})$", ignore_case=True)
         if any_true(matches):
-            found.add(shape)
-            found |= _particulars(shape, rest.filter(matches))
+            found.add(pattern)
+            found |= _details(pattern, rest.filter(matches))
             rest = rest.filter(pc.invert(matches))
     return found | {"text"} if len(rest) else found
 
 
-def type_of(shapes: set[str], notation: Notation) -> str | None:
-    """The type that holds cells of these shapes unchanged; None if there are no cells."""
-    shapes = shapes - _DATE_HINTS.keys()
-    if not shapes:
+def type_of(patterns: set[str], notation: Notation) -> str | None:
+    """Return the type that holds cells of these patterns unchanged, or None if there are none."""
+    patterns = patterns - _DATE_HINTS.keys()
+    if not patterns:
         return None
-    # A spreadsheet error or a number like (12) is to be reported, not to make its column text.
-    shapes = shapes - {"broken"} or {"text"}
-    if shapes <= NUMBERS | {"fraction"}:
+    # Report a spreadsheet error or a number like (12), rather than make its column text.
+    patterns = patterns - {"broken"} or {"text"}
+    if patterns <= NUMBERS | {"fraction"}:
         thousands = {".": "1,234", ",": "1.234", None: ""}[notation.decimal]
-        if shapes <= {"12", "long", "1 234", thousands, "1,234.5", "1.234,5"}:
+        if patterns <= {"12", "long", "1 234", thousands, "1,234.5", "1.234,5"}:
             return "bigint"
-        return "text" if "long" in shapes else "double"
-    if shapes <= _MOMENTS:
-        zoned = "timestamptz" in shapes or (notation.tz and "timestamp" in shapes)
-        return "timestamptz" if zoned else max(shapes)
-    return shapes.pop() if len(shapes) == 1 else "text"
+        return "text" if "long" in patterns else "double"
+    if patterns <= _DATE_TYPES:
+        zoned = "timestamptz" in patterns or (notation.tz and "timestamp" in patterns)
+        return "timestamptz" if zoned else max(patterns)
+    return patterns.pop() if len(patterns) == 1 else "text"
 
 
-def _particulars(shape: str, cells: pa.Array) -> set[str]:
-    if shape in _MOMENTS:
-        return {hint for hint, pattern in _DATE_HINTS.items() if _any(cells, pattern)}
-    if shape == "long":
+def _details(pattern: str, cells: pa.Array) -> set[str]:
+    if pattern in _DATE_TYPES:
+        return {hint for hint, regex in _DATE_HINTS.items() if _any(cells, regex)}
+    if pattern == "long":
         try:
             cells.cast(pa.int64())
         except pa.ArrowInvalid:
             return {"text"}
-    elif shape in POINT | COMMA:
+    elif pattern in POINT | COMMA:
         # A double holds 17 digits at best. A longer number stays as it was written.
         if _any(cells, r"^[^1-9]*[1-9]([.,]?\d){16,}[.,]?[1-9]0*$|^-?\d{16}"):
             return {"text"}
-        if _any(cells, r"\.\d+$" if shape in POINT else r",\d+$"):
+        if _any(cells, r"\.\d+$" if pattern in POINT else r",\d+$"):
             return {"fraction"}
     return set()
 
@@ -105,7 +105,7 @@ def _formatted_dates(cells: pa.Array, given: Notation) -> set[str]:
     found = set()
     for cell in cells:
         try:
-            moment = dates.read_moment(cell.as_py(), given)
+            moment = dates.parse_datetime(cell.as_py(), given)
         except Unfit:
             return set()
         timed = ":" in cell.as_py() or moment.time() != moment.time().min
@@ -113,5 +113,5 @@ def _formatted_dates(cells: pa.Array, given: Notation) -> set[str]:
     return found
 
 
-def _any(cells: pa.Array, pattern: str) -> bool:
-    return any_true(pc.match_substring_regex(cells, pattern))
+def _any(cells: pa.Array, regex: str) -> bool:
+    return any_true(pc.match_substring_regex(cells, regex))
