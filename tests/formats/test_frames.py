@@ -224,6 +224,13 @@ def test_a_long_iterator_goes_to_private_files_that_are_removed(monkeypatch):
     assert not path.parent.exists()
 
 
+def test_lists_of_intervals_stay_in_memory_past_the_limit(monkeypatch):
+    monkeypatch.setattr(spool, "MEMORY_BYTES", 1)
+    frames = iter([{"a": [pa.MonthDayNano([0, 1, 0])]}])
+    with read_rows(frames, columns={"a": "interval[]"}, table="t") as rows:
+        assert rows.data["a"].to_pylist() == [[(0, 1, 0)]]
+
+
 def test_parquet_that_fits_is_not_copied(tmp_path):
     paths = (tmp_path / "1.parquet", tmp_path / "2.parquet")
     for path in paths:
