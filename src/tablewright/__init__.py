@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from tablewright.api.handle import Diff, TableHandle
+    from tablewright.api.master import Master
     from tablewright.api.reader import TableReader
     from tablewright.api.store import Store, open
     from tablewright.declarations.conditions import (
@@ -46,11 +47,10 @@ if TYPE_CHECKING:
         SchemaError,
         StoreError,
     )
-    from tablewright.masters.master import Master
     from tablewright.pipelines.calls.context import Context
     from tablewright.pipelines.calls.notify import notify
     from tablewright.pipelines.project import Project, load
-    from tablewright.pipelines.status.outcomes import Run
+    from tablewright.pipelines.tick.result import Run
     from tablewright.refresh.enforcement.quarantine import QuarantineReport
     from tablewright.refresh.enforcement.retention import RetentionReport
     from tablewright.refresh.report import (
@@ -105,10 +105,10 @@ _NAMES = {
         "SchemaError",
         "StoreError",
     ],
-    "masters.master": ["Master"],
+    "api.master": ["Master"],
     "pipelines.calls.context": ["Context"],
     "pipelines.calls.notify": ["notify"],
-    "pipelines.status.outcomes": ["Run"],
+    "pipelines.tick.result": ["Run"],
     "pipelines.project": ["Project", "load"],
     "report.page": ["write_report"],
     "storage.commits": ["Commit"],

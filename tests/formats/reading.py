@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from tablewright.engines.types import arrow_schema
-from tablewright.formats.sources import read_rows
+from tablewright.formats.read import read_rows
 
 
 def read(source, columns=None, *, extra=None, private=False):

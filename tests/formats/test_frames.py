@@ -18,7 +18,7 @@ import pytest
 import tablewright as tw
 from tablewright.formats import spool
 from tablewright.formats.conversion import to_type
-from tablewright.formats.sources import read_rows
+from tablewright.formats.read import read_rows
 from tests.formats.reading import read, values
 
 COLUMNS = {"id": "integer", "name": "text"}
@@ -252,7 +252,7 @@ def test_a_small_write_does_not_import_pandas(tmp_path):
     (tmp_path / "a.csv").write_text("a,b,c\n1,NA,2026-01-01\n")
     script = """
 import sys, datetime
-from tablewright.formats.sources import read_rows
+from tablewright.formats.read import read_rows
 for rows in [{"a": 1, "b": 1.5, "c": datetime.date.today()}], "a.csv":
     with read_rows(rows, columns={"a": "integer", "b": "double"}, extra="add", table="t"):
         assert "pandas" not in sys.modules

@@ -8,7 +8,7 @@ from tablewright.declarations.names import fold, name_list
 from tablewright.declarations.table import Names, checked_columns
 from tablewright.declarations.types import widens
 from tablewright.errors import SchemaError
-from tablewright.formats.sources import read_rows
+from tablewright.formats.read import read_rows
 from tablewright.kinds.registry import kind_of
 from tablewright.storage import schema, writes
 from tablewright.storage.key_checks import require_valid_key

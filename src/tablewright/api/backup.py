@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from tablewright.engines.location import Location, put_in_place
 from tablewright.errors import StoreError
-from tablewright.ledger.transfer import backup_ledger
+from tablewright.ledger.transfer import copy_ledger
 
 if TYPE_CHECKING:
     from tablewright.api.store import Store
@@ -44,7 +44,7 @@ def back_up(store: Store, target: Location) -> Path:
 def _write(store: Store, draft: Location) -> None:
     if store.database.engine.is_file:
         # Copy the ledger first: a run that it shows as unfinished can be settled by its token.
-        backup_ledger(store.location, draft)
+        copy_ledger(store.location, draft, replace=True)
         store.database.engine.copy_file(draft.path)
         return
     store.copy_to(draft)

@@ -80,10 +80,6 @@ def validate_checks(tx: Transaction, table: StoredTable) -> None:
         validate(tx, checked)
 
 
-def require_plain(table: StoredTable) -> None:
-    kind_of(table).require_writable()
-
-
 def grown(table: StoredTable, declaration: Table) -> dict[str, str]:
     """Return the stored columns, added to and widened as declared. Raise for any other change."""
 

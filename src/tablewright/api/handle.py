@@ -197,7 +197,7 @@ class TableHandle(TableReader):
         return self._done(verb, result)
 
     def _read_rows(self, source: Any, *, writing: bool) -> AbstractContextManager[Rows]:
-        from tablewright.formats.sources import read_rows
+        from tablewright.formats.read import read_rows
 
         with self._database.read(before_write=writing) as snap:
             table = snap.find(self.name) if writing else self._stored(snap)

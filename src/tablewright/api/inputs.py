@@ -1,4 +1,4 @@
-"""How rows are read for a table, whether they come from a write, a pipeline or a mirror."""
+"""How rows are read for a table, whether from a write, a command, a pipeline or a mirror."""
 
 from collections.abc import Mapping
 from typing import Any, TypedDict

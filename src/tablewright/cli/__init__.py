@@ -16,7 +16,7 @@ from tablewright.errors import Error
 if TYPE_CHECKING:
     from tablewright.pipelines.definition.settings import Settings
     from tablewright.pipelines.project import Project
-    from tablewright.pipelines.status.outcomes import Run
+    from tablewright.pipelines.tick.result import Run
 
 # Cron calls these. They skip the parser, which takes longer to import than an idle tick takes.
 _PLAIN_TICKS = (["run"], ["run", "--quiet"])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -15,7 +15,7 @@ from tablewright.cli.output import print_result, progress
 from tablewright.declarations.files import File, file
 from tablewright.declarations.names import fold, table_name
 from tablewright.declarations.table import Extra, Table, checked_columns
-from tablewright.errors import DataError, DefinitionError, SchemaError
+from tablewright.errors import DataError, DefinitionError, NotFoundError, SchemaError
 
 if TYPE_CHECKING:
     from tablewright.api.store import Store
@@ -178,26 +178,27 @@ def _declaration(store: Store, place: Where, table: str, rules: dict[str, Any]) 
 @contextmanager
 def _rows(store: Store, table: Table, files: list[File], types: dict[str, str]) -> Iterator[Rows]:
     """Read the files before anything is declared, so that a bad one leaves no trace."""
-    from tablewright.formats.sources import read_rows
+    from tablewright.api.catalog import table_info
+    from tablewright.api.inputs import input_rules
+    from tablewright.formats.read import read_rows
 
-    with store.database.read(before_write=True) as snap:
-        stored = snap.find(table.name)
-    columns = stored.types if stored else table.columns or {}
-    options = (stored.options if stored else {}) | table.options()
+    columns, options = table.columns or {}, table.options()
+    with suppress(NotFoundError):
+        stored = table_info(store, table.name, before_write=True)
+        columns, options = stored.columns, stored.options | options
     types = checked_columns(types, table.name) if types else {}
     if columns and not types.items() <= columns.items():
         raise SchemaError(f"{table.name} has its columns already, and --type differs from them.")
-    extra = options.get("extra", "error") if columns else "add"
-    private = bool(options.get("corrections"))
-    with read_rows(
-        files, columns=columns or types, extra=extra, table=table.name, private=private
-    ) as rows:
+    rules = input_rules(table.name, columns, options)
+    # In a new table, --type settles some columns and the rest are inferred.
+    rules["columns"] = columns or types
+    with read_rows(files, **rules) as rows:
         yield rows
 
 
 @contextmanager
 def _row_progress(update: Callable[..., None], table: str) -> Iterator[None]:
-    from tablewright.formats.sources import on_progress
+    from tablewright.formats.read import on_progress
 
     token = on_progress.set(lambda n: update(description=f"Loading {table}: {n:,} rows read"))
     try:

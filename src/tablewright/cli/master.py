@@ -7,10 +7,10 @@ from typing import Literal
 
 from cyclopts import App, Parameter
 
+from tablewright.api.master import Master
 from tablewright.cli.options import HERE, Json, Where
 from tablewright.cli.output import print_json, print_rows, progress, say
 from tablewright.declarations.wording import counted
-from tablewright.masters.master import Master
 from tablewright.masters.progress import Progress
 
 app = App(name="master", version_flags=(), default_parameter=Parameter(negative=()))

@@ -132,7 +132,7 @@ def _display_width(text: str) -> int:
 
 def _column_values(column: Any) -> list[Any]:
     """Return an Arrow column's values, as text where Python lacks the type or prints it badly."""
-    from tablewright.formats.spelling import as_text
+    from tablewright.formats.to_text import as_text
 
     if str(column.type) not in ("month_day_nano_interval", "float"):
         try:

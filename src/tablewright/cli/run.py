@@ -12,7 +12,7 @@ from tablewright.cli import exit_code, in_project
 from tablewright.cli.options import HERE, Where
 from tablewright.cli.output import print_json, print_result
 from tablewright.pipelines.project import RunOptions
-from tablewright.pipelines.status.outcomes import Run
+from tablewright.pipelines.tick.result import Run
 
 
 @Parameter(name="*", group="How")

@@ -20,26 +20,27 @@ def tables(table: str | None = None, /, *, json: Json = False, place: Where = HE
     table
         The table whose columns to list.
     """
+    from tablewright.api.catalog import list_tables, table_info
+
     rows: list[dict[str, object]]
-    with place.open_existing() as store, store.database.read() as snap:
+    with place.open_existing() as store:
         if table is None:
             rows = [
                 {
                     "table": stored.name,
                     "kind": stored.kind,
-                    "rows": stored.head.rows,
+                    "rows": stored.rows,
                     "columns": len(stored.columns),
                     "key": list(stored.key),
-                    "version": stored.head.version,
+                    "version": stored.version,
                 }
-                for stored in sorted(snap.tables(), key=lambda stored: fold(stored.name))
-                if not stored.hidden
+                for stored in sorted(list_tables(store), key=lambda stored: fold(stored.name))
             ]
         else:
-            stored = snap.table(table)
+            stored = table_info(store, table)
             rows = [
                 {"column": name, "type": type, "key": name in stored.key}
-                for name, type in stored.types.items()
+                for name, type in stored.columns.items()
             ]
     print_rows(rows, json=json, empty="No tables yet.")
 

@@ -5,11 +5,11 @@ The two have the same columns under the same ids, so rows pass between them as t
 
 import dataclasses
 
-from tablewright.corrections import ledger as ledgers
-from tablewright.corrections.ledger import CorrectionLog
+from tablewright.corrections import log as logs
+from tablewright.corrections.log import CorrectionLog
 from tablewright.corrections.lookup import among, stage_keys
 from tablewright.corrections.overlay import affecting, publish, resolve_in
-from tablewright.corrections.resolution import Identities, Standing
+from tablewright.corrections.resolution import Correction, Identities
 from tablewright.corrections.values import Key, keys_of
 from tablewright.declarations.table import Table
 from tablewright.engines.base import Relation
@@ -47,10 +47,10 @@ def enable(tx: Transaction, table: StoredTable) -> None:
     base = schema.add_table(tx, base_name(table.name), "base", True, table.layouts, options)
     if table.head.rows:
         tx.append(base, f"select {_stored(table)} from {table.current}")
-    shapes = (ledgers.proposal_columns(table), ledgers.DECISION_COLUMNS, ledgers.STALE_COLUMNS)
-    for name, columns in zip(ledgers.table_names(table.name), shapes, strict=True):
+    shapes = (logs.proposal_columns(table), logs.DECISION_COLUMNS, logs.STALE_COLUMNS)
+    for name, columns in zip(logs.table_names(table.name), shapes, strict=True):
         declaration = Table(name, key=next(iter(columns)))
-        schema.create_table(tx, declaration, kind=ledgers.KIND, columns=columns)
+        schema.create_table(tx, declaration, kind=logs.KIND, columns=columns)
 
 
 def base_changed(tx: Transaction, table: StoredTable) -> None:
@@ -66,12 +66,12 @@ def base_changed(tx: Transaction, table: StoredTable) -> None:
         if rekeyed:
             tx.retire(table)
         table = schema.set_layout(tx, table, base.columns, base.key)
-        ledgers.follow_keys(tx, table, before)
-    ledger = CorrectionLog(table)
+        logs.follow_keys(tx, table, before)
+    log = CorrectionLog(table)
     touched = _touched_keys(tx, base, table) if table.head.rows else None
-    corrections, involved = _corrections_on(ledger, None if reshaped else touched)
+    corrections, involved = _corrections_on(log, None if reshaped else touched)
     _copy_uncorrected(tx, base, table, touched, involved)
-    publish(tx, ledger, base, resolve_in(base, corrections, involved))
+    publish(tx, log, base, resolve_in(base, corrections, involved))
 
 
 def _touched_keys(tx: Transaction, base: StoredTable, table: StoredTable) -> Relation:
@@ -87,21 +87,21 @@ def _touched_keys(tx: Transaction, base: StoredTable, table: StoredTable) -> Rel
 
 
 def _corrections_on(
-    ledger: CorrectionLog, touched: Relation | None
-) -> tuple[list[Standing], list[Key]]:
+    log: CorrectionLog, touched: Relation | None
+) -> tuple[list[Correction], list[Key]]:
     """Like `affecting`, for a relation of keys. None stands for all keys."""
     if touched is None:
-        corrections = ledger.standing()
+        corrections = log.in_force()
         groups = Identities(corrections).groups(correction.key for correction in corrections)
         return corrections, [key for group in groups for key in group]
-    near = ledger.standing(f"(variable is null or {ledger.has_key_in(touched.sql)})")
+    near = log.in_force(f"(variable is null or {log.has_key_in(touched.sql)})")
     cells = [correction for correction in near if correction.variable is not None]
     if len(cells) == len(near):
         return near, list(dict.fromkeys(correction.key for correction in near))
     identities = [correction for correction in near if correction.variable is None]
     linked = Identities(identities).groups(correction.key for correction in identities)
     keys = [key for group in linked for key in group]
-    return affecting(ledger, [c.key for c in cells] + _occurring(ledger.table, keys, touched))
+    return affecting(log, [c.key for c in cells] + _occurring(log.table, keys, touched))
 
 
 def _occurring(table: StoredTable, keys: list[Key], touched: Relation) -> list[Key]:

@@ -13,9 +13,9 @@ import pyarrow as pa
 from tablewright.corrections import proposals
 from tablewright.corrections.base import is_enabled
 from tablewright.corrections.decisions import DECISIONS, Decided, decide
-from tablewright.corrections.ledger import CorrectionLog
+from tablewright.corrections.log import CorrectionLog
 from tablewright.corrections.lookup import RowLookup
-from tablewright.corrections.privacy import discreet
+from tablewright.corrections.privacy import private_errors
 from tablewright.corrections.proposals import Draft
 from tablewright.corrections.values import Key, Refused, spell_value
 from tablewright.declarations.files import File, file
@@ -71,7 +71,7 @@ class Corrections:
     def __repr__(self) -> str:
         return f"Corrections({self.name!r})"
 
-    @discreet
+    @private_errors
     def propose(
         self,
         key: Any,
@@ -96,7 +96,7 @@ class Corrections:
             draft = Draft(*row, column.name, old, new, evidence_type, evidence_ref, _text(by, "by"))
             return Proposal(*proposals.record(tx, table, [_checked(table, draft)]))
 
-    @discreet
+    @private_errors
     def propose_key(
         self,
         key: Any,
@@ -114,7 +114,7 @@ class Corrections:
             draft = Draft(*row, None, None, new, evidence_type, evidence_ref, _text(by, "by"))
             return Proposal(*proposals.record(tx, table, [_checked(table, draft)]))
 
-    @discreet
+    @private_errors
     def propose_file(
         self,
         path: str | PathLike[str] | File,
@@ -162,7 +162,7 @@ class Corrections:
             emptying = (n for n, r in zip(ids, records, strict=True) if r["value"] is None)
             return Proposals(ids, len(drafts) - len(new), tuple(emptying))
 
-    @discreet
+    @private_errors
     def decide(
         self,
         ids: int | Iterable[int],
@@ -192,26 +192,26 @@ class Corrections:
     def stale(self) -> pa.Table:
         """The accepted corrections that do not apply, and the baked ones that the base lost."""
         with self._db.read() as snap:
-            ledger = CorrectionLog(self._table(snap))
+            log = CorrectionLog(self._table(snap))
             return snap.session.arrow(
-                f"select * from {ledger.sql(ledger.stale)} s order by correction_id",
-                columns=ledger.stale.types,
+                f"select * from {log.sql(log.stale)} s order by correction_id",
+                columns=log.stale.types,
             )
 
     def counts(self) -> dict[str, int]:
         """How many are `pending`, `applied`, `stale`, `baked`, `rejected` and `superseded`."""
         with self._db.read() as snap:
-            ledger = CorrectionLog(self._table(snap))
+            log = CorrectionLog(self._table(snap))
             groups = snap.session.fetch(
-                f"select _tw_decision, s.reason, count(*) from {ledger.decided_sql()} p "
-                f"left join {ledger.sql(ledger.stale)} s using (correction_id) group by 1, 2"
+                f"select _tw_decision, s.reason, count(*) from {log.decided_sql()} p "
+                f"left join {log.sql(log.stale)} s using (correction_id) group by 1, 2"
             )
         counts: Counter[str] = Counter()
         for decision, reason, count in groups:
             counts["stale" if reason else _STATE_AFTER[decision]] += count
         return {state: counts[state] for state in STATES}
 
-    @discreet
+    @private_errors
     def explain(self, key: Any, variable: str, *, alt_key: str | None = None) -> pa.Table:
         """One cell's base values, proposals and decisions in order, ending with what is shown."""
         from tablewright.corrections.explain import cell_history
@@ -246,7 +246,7 @@ class Corrections:
         raise CorrectionError(text if text.endswith((".", "?")) else f"{text}.") from None
 
 
-def _checked(table: StoredTable, draft: Draft) -> proposals.Record:
+def _checked(table: StoredTable, draft: Draft) -> proposals.ProposalRecord:
     [result] = proposals.check(table, [draft])
     if isinstance(result, Refused):
         raise result

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from tablewright.corrections import ledger as ledgers
+from tablewright.corrections import log as logs
 from tablewright.corrections.base import base_of
-from tablewright.corrections.ledger import CorrectionLog
+from tablewright.corrections.log import CorrectionLog
 from tablewright.corrections.lookup import RowLookup
 from tablewright.corrections.overlay import Resolved, affecting, publish, resolve_in
 from tablewright.corrections.proposals import COLLISION
-from tablewright.corrections.resolution import Standing, collides
+from tablewright.corrections.resolution import Correction, collides
 from tablewright.corrections.values import Key, keys_of
 from tablewright.errors import CorrectionError, NotFoundError
 from tablewright.storage.tables import StoredTable
@@ -46,8 +46,8 @@ def decide(
     restricted: bool = True,
 ) -> Decided:
     """Check a decision, then record and apply it. `restricted` enforces the table's `deciders`."""
-    ledger, user = CorrectionLog(table), tx.session.current_user()
-    rows = ledger.read(ledger.has_id_in(ids))
+    log, user = CorrectionLog(table), tx.session.current_user()
+    rows = log.read(log.has_id_in(ids))
     records = {r["correction_id"]: r for r in rows.select(_ABOUT_DECIDING).to_pylist()}
     if unknown := len(set(ids) - records.keys()):
         # An id that is not one may be a key typed in its place, so it is not repeated.
@@ -67,14 +67,14 @@ def decide(
     if not changing:
         return Decided(tx.head(table.id).version, decision, (), {})
 
-    known = {correction.id: correction for correction in ledger.as_standing(rows)}
+    known = {correction.id: correction for correction in log.as_corrections(rows)}
     decided = {n: dataclasses.replace(known[n], baked=decision == "bake") for n in changing}
     keys = [key for c in decided.values() for key in (c.key, c.value) if isinstance(key, tuple)]
-    standing, involved = affecting(ledger, keys)
-    standing = [correction for correction in standing if correction.id not in decided]
-    in_force = decision in ("accept", "bake")
+    active, involved = affecting(log, keys)
+    active = [correction for correction in active if correction.id not in decided]
+    takes_effect = decision in ("accept", "bake")
     base = base_of(tx, table)
-    parts = list(resolve_in(base, [*standing, *(decided.values() if in_force else ())], involved))
+    parts = list(resolve_in(base, [*active, *(decided.values() if takes_effect else ())], involved))
     for part in parts if decision == "accept" else ():
         _refuse_conflicts(part, decided)
     if decision == "accept":
@@ -82,14 +82,14 @@ def decide(
 
     entry = {"decision": decision, "reason": reason, "decided_by": by or user}
     entry |= {"decided_user": user, "decided_at": datetime.now(UTC).isoformat()}
-    ledgers.append(tx, ledger.decisions, [entry | {"correction_id": str(n)} for n in changing])
+    logs.append(tx, log.decisions, [entry | {"correction_id": str(n)} for n in changing])
     rows_changing = _surely_changed(parts, decided) if decision == "accept" else set()
-    publish(tx, ledger, base, parts, () if in_force else changing, rows_changing)
+    publish(tx, log, base, parts, () if takes_effect else changing, rows_changing)
     stale = {number: why for part in parts for number, why in part.resolution.stale.items()}
     return Decided(tx.next_version, decision, tuple(changing), dict(sorted(stale.items())))
 
 
-def _surely_changed(parts: Sequence[Resolved], accepted: dict[int, Standing]) -> set[Key]:
+def _surely_changed(parts: Sequence[Resolved], accepted: dict[int, Correction]) -> set[Key]:
     """The rows with a cell on which exactly one of these applies; two might cancel out."""
     applied = Counter(
         (row, accepted[number].variable)
@@ -101,10 +101,13 @@ def _surely_changed(parts: Sequence[Resolved], accepted: dict[int, Standing]) ->
 
 
 def _refuse_shared_alt_keys(
-    table: StoredTable, base: StoredTable, parts: Sequence[Resolved], accepted: dict[int, Standing]
+    table: StoredTable,
+    base: StoredTable,
+    parts: Sequence[Resolved],
+    accepted: dict[int, Correction],
 ) -> None:
     """Raise if a correction would give two rows the same alternate key."""
-    for name, columns in ledgers.alt_keys(table).items():
+    for name, columns in logs.alt_keys(table).items():
         names = [column.name for column in columns]
         changed = {
             row: number
@@ -139,11 +142,11 @@ def _refuse_shared_alt_keys(
                 )
 
 
-def _refuse_conflicts(part: Resolved, accepted: dict[int, Standing]) -> None:
+def _refuse_conflicts(part: Resolved, accepted: dict[int, Correction]) -> None:
     """Raise if a correction conflicts with another. A changed base only makes it stale."""
     resolution = part.resolution
     in_force: dict[tuple[Key | None, str | None], int] = {}
-    earlier: list[Standing] = []
+    earlier: list[Correction] = []
     for correction in part.corrections:
         place = (resolution.rows.get(correction.id), correction.variable)
         reason = resolution.stale.get(correction.id)

@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow as pa
 
 from tablewright.corrections.base import base_of
-from tablewright.corrections.ledger import CorrectionLog
+from tablewright.corrections.log import CorrectionLog
 from tablewright.corrections.lookup import among, stage_keys
 from tablewright.corrections.resolution import Identities
 from tablewright.corrections.values import Key, Text, spelled
@@ -33,21 +33,21 @@ Event = dict[str, Any]
 
 def cell_history(table: StoredTable, origin: Key, column: Column, shown: Text) -> pa.Table:
     """Events in order: `base`, `proposed`, each decision, then `stale` entries and `shown`."""
-    session, ledger = table.snapshot.session, CorrectionLog(table)
-    [keys] = Identities(ledger.standing("variable is null")).groups([origin])
+    session, log = table.snapshot.session, CorrectionLog(table)
+    [keys] = Identities(log.in_force("variable is null")).groups([origin])
     staged = stage_keys(session, table.key_columns, keys).sql
-    rows = ledger.read(ledger.has_key_in(staged))
-    ids = [c.id for c in ledger.as_standing(rows) if c.variable in (None, column.name)]
-    theirs = ledger.has_id_in(ids)
+    rows = log.read(log.has_key_in(staged))
+    ids = [c.id for c in log.as_corrections(rows) if c.variable in (None, column.name)]
+    theirs = log.has_id_in(ids)
     events = _base_values(table, staged, column)
-    for record in _records(ledger.proposals, theirs):
+    for record in _records(log.proposals, theirs):
         who = {"by": record["proposed_by"], "user": record["proposed_user"]}
         events.append(record | who | {"event": "proposed", "time": record["proposed_at"]})
-    for record in _records(ledger.decisions, theirs):
+    for record in _records(log.decisions, theirs):
         who = {"by": record["decided_by"], "user": record["decided_user"]}
         events.append(record | who | {"event": record["decision"], "time": record["decided_at"]})
     events.sort(key=lambda event: event["version"])
-    events += [record | {"event": "stale"} for record in _records(ledger.stale, theirs)]
+    events += [record | {"event": "stale"} for record in _records(log.stale, theirs)]
     events.append({"event": "shown", "variable": column.name, "value": shown})
     return pa.Table.from_pylist(events, arrow_schema(_COLUMNS))
 

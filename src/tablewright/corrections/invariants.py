@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tablewright.corrections.base import base_of
-from tablewright.corrections.ledger import CorrectionLog
+from tablewright.corrections.log import CorrectionLog
 from tablewright.corrections.lookup import among, stage_keys
 from tablewright.corrections.overlay import corrected_rows, resolve_in
 from tablewright.storage.tables import StoredTable
@@ -12,8 +12,8 @@ from tablewright.storage.tables import StoredTable
 def verify(table: StoredTable) -> Iterator[str]:
     """Describe any rows, or entries in the list of stale corrections, that are wrong."""
     snap = table.snapshot
-    base, ledger = base_of(snap, table), CorrectionLog(table)
-    parts = list(resolve_in(base, ledger.standing()))
+    base, log = base_of(snap, table), CorrectionLog(table)
+    parts = list(resolve_in(base, log.in_force()))
     keys = stage_keys(snap.session, base.key_columns, [k for p in parts for k in p.keys])
     stored = ", ".join(column.physical for column in table.columns)
     corrected = among(base.key_columns, keys.sql)
@@ -30,5 +30,5 @@ def verify(table: StoredTable) -> Iterator[str]:
     if wrong := max(absent, abs(base.head.rows - table.head.rows)):
         yield f"{table.name}: rows differ from the base with its corrections ({wrong:,})."
     stale = {n: reason for part in parts for n, reason in part.resolution.stale.items()}
-    if wrong := len(stale.items() ^ ledger.stale_reasons().items()):
-        yield f"{ledger.stale.name}: entries are missing or out of date ({wrong:,})."
+    if wrong := len(stale.items() ^ log.stale_reasons().items()):
+        yield f"{log.stale.name}: entries are missing or out of date ({wrong:,})."

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tablewright.corrections.ledger import CorrectionLog, staged_records
+from tablewright.corrections.log import CorrectionLog, staged_records
 from tablewright.corrections.lookup import RowLookup, among, in_batches, stage, stage_keys
-from tablewright.corrections.resolution import Identities, Resolution, Standing, resolve
+from tablewright.corrections.resolution import Correction, Identities, Resolution, resolve
 from tablewright.corrections.values import Key, Text, typed
 from tablewright.engines.base import Relation
 from tablewright.formats.arrays import integers
@@ -24,7 +24,7 @@ class Resolved:
     """The resolution for a group of keys that no correction links to any key outside it."""
 
     keys: list[Key]
-    corrections: list[Standing]
+    corrections: list[Correction]
     base: RowLookup
     resolution: Resolution
 
@@ -34,20 +34,20 @@ class Resolved:
         return [self.resolution.shown_keys.get(key, key) for key in self.base.keys]
 
 
-def affecting(ledger: CorrectionLog, keys: Iterable[Key]) -> tuple[list[Standing], list[Key]]:
+def affecting(log: CorrectionLog, keys: Iterable[Key]) -> tuple[list[Correction], list[Key]]:
     """The corrections in force on these keys, and every key that they involve."""
-    groups = Identities(ledger.standing("variable is null")).groups(keys)
+    groups = Identities(log.in_force("variable is null")).groups(keys)
     involved = [key for group in groups for key in group]
-    if not involved or not ledger.decisions.head.rows:
+    if not involved or not log.decisions.head.rows:
         return [], involved
-    table = ledger.table
+    table = log.table
     staged = stage_keys(table.snapshot.session, table.key_columns, involved)
-    return ledger.standing(ledger.has_key_in(staged.sql)), involved
+    return log.in_force(log.has_key_in(staged.sql)), involved
 
 
 def resolve_in(
     base: StoredTable,
-    corrections: Sequence[Standing],
+    corrections: Sequence[Correction],
     keys: Iterable[Key] = (),
     version: int | None = None,
 ) -> Iterator[Resolved]:
@@ -56,7 +56,7 @@ def resolve_in(
     for rank, correction in enumerate(corrections):
         ranks[correction.key].append(rank)
 
-    def of(group: Iterable[Key]) -> list[Standing]:
+    def of(group: Iterable[Key]) -> list[Correction]:
         return [corrections[rank] for rank in sorted(r for key in group for r in ranks[key])]
 
     def variables(group: list[Key]) -> set[str]:
@@ -72,7 +72,7 @@ def resolve_in(
 
 def publish(
     tx: Transaction,
-    ledger: CorrectionLog,
+    log: CorrectionLog,
     base: StoredTable,
     parts: Iterable[Resolved],
     withdrawn: Sequence[int] = (),
@@ -83,7 +83,7 @@ def publish(
     Rows known to be `changing` need no comparison, which on a wide table is half the work.
     """
     # Leave out the tolerance: even the smallest correction must be written.
-    table = dataclasses.replace(ledger.table, options={})
+    table = dataclasses.replace(log.table, options={})
     judged, stale = list(withdrawn), []
     for part in parts:
         shown = part.shown_keys
@@ -103,10 +103,10 @@ def publish(
             if (reason := part.resolution.stale.get(c.id))
         ]
     cleared = set(judged) - {int(record["correction_id"] or 0) for record in stale}
-    if cleared and ledger.stale.head.rows:
-        writes.delete(tx, ledger.stale, ledger.has_id_in(sorted(cleared)))
+    if cleared and log.stale.head.rows:
+        writes.delete(tx, log.stale, log.has_id_in(sorted(cleared)))
     if stale:
-        writes.upsert(tx, ledger.stale, staged_records(ledger.stale, stale))
+        writes.upsert(tx, log.stale, staged_records(log.stale, stale))
 
 
 def corrected_rows(base: StoredTable, part: Resolved) -> Relation:

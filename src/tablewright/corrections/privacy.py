@@ -10,7 +10,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def discreet(method: Callable[P, T]) -> Callable[P, T]:
+def private_errors(method: Callable[P, T]) -> Callable[P, T]:
     """Remove the cause and context of our errors, since a library's error may quote a cell.
 
     `raise ... from None` only hides those from a traceback; an error tracker still finds them.

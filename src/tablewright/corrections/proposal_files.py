@@ -8,7 +8,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from tablewright.corrections.ledger import naming_columns, stored_name
+from tablewright.corrections.log import naming_columns, stored_name
 from tablewright.corrections.proposals import (
     Draft,
     addressing,
@@ -22,12 +22,12 @@ from tablewright.declarations.names import fold
 from tablewright.engines.types import arrow_schema
 from tablewright.errors import LimitError
 from tablewright.formats.arrays import texts
-from tablewright.formats.conversion import convert, first_unfit
+from tablewright.formats.conversion import convert, first_bad
+from tablewright.formats.inference import Profile
 from tablewright.formats.matching import Matcher
 from tablewright.formats.objects import cell_field
-from tablewright.formats.pieces import Piece, Source, batch_of
-from tablewright.formats.sources import file_source, read_rows
-from tablewright.formats.survey import Survey
+from tablewright.formats.read import file_source, read_rows
+from tablewright.formats.source import Piece, Source, batch_of
 from tablewright.storage.tables import StoredTable
 
 MAX_PROPOSALS = 500_000
@@ -127,7 +127,7 @@ def _respell_values(
         Piece(batch_of([(cell_field(name), texts(values))]), str) for name, values in cells.items()
     ]
     columns = replace(source, pieces=lambda: iter(pieces), sparse=True)
-    survey = Survey(columns, Matcher(types, "ignore", source.label, private=True))
+    survey = Profile(columns, Matcher(types, "ignore", source.label, private=True))
     for name, values in cells.items():
         notation = survey.notation(name)
         for index, text in enumerate(respell(values, [types[name]] * len(values), notation)):
@@ -136,5 +136,5 @@ def _respell_values(
                 records[at][part] = text
             elif at not in refusals:
                 attempt = partial(convert, type_name=types[name], notation=notation)
-                [(_, problem)] = first_unfit(texts([values[index]]), attempt)
+                [(_, problem)] = first_bad(texts([values[index]]), attempt)
                 refusals[at] = Refused(f"the {part} for {name!r} {problem}")

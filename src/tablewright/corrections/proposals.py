@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from tablewright.corrections import ledger as ledgers
+from tablewright.corrections import log as logs
 from tablewright.corrections.base import base_of
-from tablewright.corrections.ledger import CorrectionLog
+from tablewright.corrections.log import CorrectionLog
 from tablewright.corrections.lookup import RowLookup, in_batches, stage
 from tablewright.corrections.overlay import affecting, resolve_in
-from tablewright.corrections.resolution import Standing, collides
+from tablewright.corrections.resolution import Correction, collides
 from tablewright.corrections.values import Key, Refused, Text, is_printed_as, typed
 from tablewright.declarations.names import fold, suggestion
 from tablewright.errors import CorrectionError
@@ -42,7 +42,7 @@ class Draft:
     """Values of other keys' columns, which the row must have too where they are given."""
 
 
-Record = dict[str, Text]
+ProposalRecord = dict[str, Text]
 
 
 def fingerprint(*parts: object) -> str:
@@ -50,11 +50,11 @@ def fingerprint(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
-def known_fingerprints(ledger: CorrectionLog, candidates: Sequence[Text]) -> set[str]:
-    session = ledger.table.snapshot.session
+def known_fingerprints(log: CorrectionLog, candidates: Sequence[Text]) -> set[str]:
+    session = log.table.snapshot.session
     staged = stage(session, {"candidate": "text"}, [typed(candidates, "text")])
     found = session.fetch(
-        f"select fingerprint from {ledger.sql(ledger.proposals)} p "
+        f"select fingerprint from {log.sql(log.proposals)} p "
         f"where fingerprint in (select candidate from {staged.sql} s)"
     )
     return {text for (text,) in found}
@@ -78,7 +78,7 @@ def correctable(table: StoredTable, variable: object) -> Column:
 def addressing(table: StoredTable, given: Sequence[str], alt_key: str | None) -> tuple[Column, ...]:
     """Choose the key whose columns are all `given`: `alt_key`, else the primary or any other."""
     keys: dict[str | None, tuple[Column, ...]] = {None: table.key_columns}
-    keys.update(ledgers.alt_keys(table).items())
+    keys.update(logs.alt_keys(table).items())
     listed = " or ".join(
         f"{name or 'the key'} ({', '.join(column.name for column in columns)})"
         for name, columns in keys.items()
@@ -92,10 +92,10 @@ def addressing(table: StoredTable, given: Sequence[str], alt_key: str | None) ->
     raise Refused(f"the key is incomplete. A row is named by {listed}")
 
 
-def check(table: StoredTable, drafts: Sequence[Draft]) -> list[Record | Refused]:
+def check(table: StoredTable, drafts: Sequence[Draft]) -> list[ProposalRecord | Refused]:
     """For each draft, its record or what is wrong with it."""
-    ledger, results = CorrectionLog(table), dict[int, Record | Refused]()
-    found: dict[int, tuple[Key, Record]] = {}
+    log, results = CorrectionLog(table), dict[int, ProposalRecord | Refused]()
+    found: dict[int, tuple[Key, ProposalRecord]] = {}
     for at, lookup, position in locate(table, drafts):
         try:
             _check_draft(table, drafts[at], lookup, position)
@@ -106,13 +106,13 @@ def check(table: StoredTable, drafts: Sequence[Draft]) -> list[Record | Refused]
     origins = base_keys(table, [key for key, _ in found.values()])
     for at, (shown, record) in found.items():
         origin, value = origins.get(shown, shown), drafts[at].value
-        record |= dict(zip(map(ledgers.stored_name, table.key), origin, strict=True))
+        record |= dict(zip(map(logs.stored_name, table.key), origin, strict=True))
         results[at] = record
         if isinstance(value, tuple):
             record["prior"] = json.dumps(shown, ensure_ascii=False)
             if value == shown:
                 results[at] = Refused("the new key is the key that the row has")
-            elif _would_collide(ledger, Standing(0, origin, None, shown, value)):
+            elif _would_collide(log, Correction(0, origin, None, shown, value)):
                 results[at] = Refused(COLLISION)
     return [results[at] for at in range(len(drafts))]
 
@@ -121,7 +121,7 @@ def locate(
     table: StoredTable, drafts: Sequence[Draft], rows: StoredTable | None = None
 ) -> Iterator[tuple[int, RowLookup, list[int]]]:
     """Yield each draft's index, a lookup in `rows` or the table, and its rows' positions there."""
-    naming = [column.name for column in ledgers.naming_columns(table)]
+    naming = [column.name for column in logs.naming_columns(table)]
     ways = defaultdict(list)
     for at, draft in enumerate(drafts):
         ways[draft.by_columns].append(at)
@@ -135,16 +135,16 @@ def locate(
 
 def base_keys(table: StoredTable, shown: Sequence[Key]) -> dict[Key, Key]:
     """The base's key for each of these rows whose key has been corrected."""
-    identities = CorrectionLog(table).standing("variable is null")
+    identities = CorrectionLog(table).in_force("variable is null")
     moved = {correction.value for correction in identities}.intersection(shown)
     parts = resolve_in(base_of(table.snapshot, table), identities) if moved else ()
     return {new: old for part in parts for old, new in part.resolution.shown_keys.items()}
 
 
-def record_of(table: StoredTable, draft: Draft, lookup: RowLookup, position: int) -> Record:
+def record_of(table: StoredTable, draft: Draft, lookup: RowLookup, position: int) -> ProposalRecord:
     naming = {
-        ledgers.stored_name(column.name): lookup.cell(position, column.name)
-        for column in ledgers.naming_columns(table)
+        logs.stored_name(column.name): lookup.cell(position, column.name)
+        for column in logs.naming_columns(table)
     }
     value = draft.value
     return naming | {
@@ -163,13 +163,13 @@ def record_of(table: StoredTable, draft: Draft, lookup: RowLookup, position: int
     }
 
 
-def record(tx: Transaction, table: StoredTable, records: Sequence[Record]) -> range:
+def record(tx: Transaction, table: StoredTable, records: Sequence[ProposalRecord]) -> range:
     """Append checked proposals, and return their ids."""
-    ledgers.follow_keys(tx, table, table.layout)
+    logs.follow_keys(tx, table, table.layout)
     user = tx.session.current_user()
     stamp = {"proposed_user": user, "proposed_at": datetime.now(UTC).isoformat()}
     stamped = [{**r, **stamp, "proposed_by": r["proposed_by"] or user} for r in records]
-    return ledgers.append(tx, CorrectionLog(table).proposals, stamped)
+    return logs.append(tx, CorrectionLog(table).proposals, stamped)
 
 
 def refusal(table: StoredTable, source: str, problems: Mapping[str, object]) -> CorrectionError:
@@ -213,9 +213,9 @@ def _check_draft(table: StoredTable, draft: Draft, lookup: RowLookup, positions:
         raise Refused(f"the value is what the table already shows in {draft.variable!r}")
 
 
-def _would_collide(ledger: CorrectionLog, correction: Standing) -> bool:
+def _would_collide(log: CorrectionLog, correction: Correction) -> bool:
     assert isinstance(correction.value, tuple)
-    standing, keys = affecting(ledger, [correction.key, correction.value])
-    base = base_of(ledger.table.snapshot, ledger.table)
+    active, keys = affecting(log, [correction.key, correction.value])
+    base = base_of(log.table.snapshot, log.table)
     rows = RowLookup(base, base.key, keys).positions
-    return collides(correction, standing, rows)
+    return collides(correction, active, rows)

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 
 import pyarrow as pa
 
-from tablewright.corrections.ledger import CorrectionLog, naming_texts
+from tablewright.corrections.log import CorrectionLog, naming_texts
 from tablewright.corrections.lookup import among, stage_keys
 from tablewright.corrections.overlay import publish, resolve_in
-from tablewright.corrections.resolution import Identities, Standing
+from tablewright.corrections.resolution import Correction, Identities
 from tablewright.corrections.values import Key, Text, keys_of
 from tablewright.storage import erasure, writes
 from tablewright.storage.reads import added_without_match
@@ -18,11 +18,11 @@ from tablewright.storage.transaction import Transaction
 
 def erase_everywhere(tx: Transaction, table: StoredTable, base: StoredTable, where: str) -> int:
     """Erase the matching rows and their corrections. Return the number of stored rows."""
-    ledger = CorrectionLog(table)
-    recorded = ledger.read("true")
-    proposed = ledger.as_standing(recorded)
-    standing = ledger.standing()
-    renames = [c for c in standing if c.variable is None]
+    log = CorrectionLog(table)
+    recorded = log.read("true")
+    proposed = log.as_corrections(recorded)
+    active = log.in_force()
+    renames = [c for c in active if c.variable is None]
     parts = list(resolve_in(base, renames))
     moved = {key for part in parts for key in part.resolution.shown_keys}
     # A new key that collides belongs to another row, which must not be erased.
@@ -50,7 +50,7 @@ def erase_everywhere(tx: Transaction, table: StoredTable, base: StoredTable, whe
     base_count += _erase_keys(tx, base, erased_keys)
 
     # A row that stays keeps only its applied corrections: the others may quote what was erased.
-    applied = {c.id for c in standing if not c.baked} - ledger.stale_reasons().keys()
+    applied = {c.id for c in active if not c.baked} - log.stale_reasons().keys()
     once_named = _naming_any(recorded, (key for each in former for key in each.losses()[0]))
     ids = [
         c.id
@@ -58,14 +58,14 @@ def erase_everywhere(tx: Transaction, table: StoredTable, base: StoredTable, whe
         if c.key in erased_keys
         or ((c.key in hit or c.value in erased_keys or c.id in once_named) and c.id not in applied)
     ]
-    theirs = ledger.has_id_in(ids)
-    for records in (ledger.proposals, ledger.decisions, ledger.stale):
+    theirs = log.has_id_in(ids)
+    for records in (log.proposals, log.decisions, log.stale):
         tests = (
             writes.matching(records, tx.dialect, r, theirs) for r in (records.current, records.past)
         )
         erasure.erase_rows(tx, records, *tests)
-    ledger = CorrectionLog(tx.table(table.name))
-    publish(tx, ledger, base, resolve_in(base, ledger.standing()))
+    log = CorrectionLog(tx.table(table.name))
+    publish(tx, log, base, resolve_in(base, log.in_force()))
     return max(shown_count, base_count)
 
 
@@ -126,7 +126,7 @@ def _erase_keys(tx: Transaction, table: StoredTable, keys: Collection[Key]) -> i
 
 
 def _erase_aliases(
-    tx: Transaction, table: StoredTable, base: StoredTable, corrections: list[Standing]
+    tx: Transaction, table: StoredTable, base: StoredTable, corrections: list[Correction]
 ) -> int:
     """Erase past rows that were shown under a corrected key which the base then lacked."""
     key = table.key_columns

@@ -14,7 +14,7 @@ Value = Text | Key | Misfit
 
 
 @dataclass(frozen=True)
-class Standing:
+class Correction:
     """An accepted or baked correction. `variable` is None for an identity correction."""
 
     id: int
@@ -41,7 +41,7 @@ class Resolution:
 class Identities:
     """The links between keys that identity corrections make."""
 
-    def __init__(self, corrections: Iterable[Standing]) -> None:
+    def __init__(self, corrections: Iterable[Correction]) -> None:
         self._later: defaultdict[Key, list[Key]] = defaultdict(list)
         self._linked: defaultdict[Key, set[Key]] = defaultdict(set)
         for correction in corrections:
@@ -82,12 +82,12 @@ class Identities:
 
 
 def resolve(
-    corrections: Sequence[Standing], base: Collection[Key], cell: Callable[[Key, str], Text]
+    corrections: Sequence[Correction], base: Collection[Key], cell: Callable[[Key, str], Text]
 ) -> Resolution:
     """Apply `corrections`, in order of decision, to the rows `base`, whose values `cell` gives."""
     result = Resolution()
     identities = Identities(corrections)
-    chains: defaultdict[tuple[Key, str | None], list[Standing]] = defaultdict(list)
+    chains: defaultdict[tuple[Key, str | None], list[Correction]] = defaultdict(list)
     shown: dict[tuple[Key, str | None], Value] = {}
     taken: dict[Value, Key] = {}
     for correction in corrections:
@@ -126,7 +126,7 @@ def resolve(
     return result
 
 
-def _why_not(correction: Standing, shown: Value) -> str | None:
+def _why_not(correction: Correction, shown: Value) -> str | None:
     if not correction.prior_known:
         return "prior_unknown"
     if Misfit.MISFIT in (correction.prior, correction.value):
@@ -136,7 +136,7 @@ def _why_not(correction: Standing, shown: Value) -> str | None:
     return None if shown == correction.prior else "prior_mismatch"
 
 
-def collides(identity: Standing, earlier: Sequence[Standing], base: Collection[Key]) -> bool:
+def collides(identity: Correction, earlier: Sequence[Correction], base: Collection[Key]) -> bool:
     """Whether the new key is another row's, in the base or through a correction in force.
 
     A key that a correction has freed stays taken. Were it reused, then after a rebuild nothing

@@ -13,8 +13,8 @@ import pyarrow as pa
 from tablewright.errors import DataError
 from tablewright.formats.arrays import texts
 from tablewright.formats.conversion import convert, to_type
-from tablewright.formats.notation import PLAIN, Notation, Unfit
-from tablewright.formats.spelling import as_text
+from tablewright.formats.notation import PLAIN, BadValue, Notation
+from tablewright.formats.to_text import as_text
 
 Text = str | None
 Key = tuple[Text, ...]
@@ -72,7 +72,7 @@ def respell(
 def _respell(cells: list[Text], type_name: str, notation: Notation) -> list[Text | Misfit]:
     try:
         return list(spelled(convert(texts(cells), type_name, notation)))
-    except Unfit:
+    except BadValue:
         if len(cells) == 1:
             return [Misfit.MISFIT]
     half = len(cells) // 2

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 
-class Announcement(NamedTuple):
+class Registration(NamedTuple):
     """A declaration, and the line of the user's code that made it."""
 
     declaration: object
@@ -17,7 +17,7 @@ class Announcement(NamedTuple):
     line: int
 
 
-_collected: ContextVar[list[Announcement] | None] = ContextVar("declarations", default=None)
+_collected: ContextVar[list[Registration] | None] = ContextVar("declarations", default=None)
 
 
 def register(declaration: object) -> bool:
@@ -28,14 +28,14 @@ def register(declaration: object) -> bool:
     frame = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("tablewright."):
         frame = frame.f_back
-    collected.append(Announcement(declaration, frame.f_code.co_filename, frame.f_lineno))
+    collected.append(Registration(declaration, frame.f_code.co_filename, frame.f_lineno))
     return True
 
 
 @contextmanager
-def collecting() -> Iterator[list[Announcement]]:
+def collecting() -> Iterator[list[Registration]]:
     """Collect the declarations that are made inside the block."""
-    collected: list[Announcement] = []
+    collected: list[Registration] = []
     token = _collected.set(collected)
     try:
         yield collected

@@ -10,7 +10,7 @@ from tablewright.declarations.files import File
 from tablewright.errors import DataError
 from tablewright.formats.arrays import any_true, constant, null_where, texts
 from tablewright.formats.objects import cell_field
-from tablewright.formats.pieces import Piece, batch_of, place_by_number
+from tablewright.formats.source import Piece, batch_of, place_by_number
 
 Block = tuple[Sequence[pa.Array], Sequence[int]]
 """Columns of text, and the line number of each of their rows."""

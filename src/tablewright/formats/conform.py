@@ -12,12 +12,12 @@ from tablewright.declarations.limits import MAX_CELL_BYTES
 from tablewright.declarations.types import decimal_digits
 from tablewright.engines.types import arrow_schema
 from tablewright.errors import DataError, LimitError
-from tablewright.formats.conversion import MAX_BAD_CELLS, convert, first_unfit, preview
+from tablewright.formats.conversion import MAX_BAD_CELLS, convert, first_bad, preview
+from tablewright.formats.inference import Profile
 from tablewright.formats.matching import Matcher
-from tablewright.formats.notation import Notation, Unfit
+from tablewright.formats.notation import BadValue, Notation
 from tablewright.formats.objects import is_mixed
-from tablewright.formats.pieces import Piece, Source
-from tablewright.formats.survey import Survey
+from tablewright.formats.source import Piece, Source
 
 _STANDS_FOR_MISSING = re.compile(r"[.?–—-]+|#N/A|unk(nown)?|missing|none|n\.a\.", re.IGNORECASE)
 _LARGE_EXPONENT = re.compile(rb"E\+[1-3]")
@@ -31,11 +31,11 @@ class Conformer:
     """
 
     def __init__(
-        self, source: Source, types: Mapping[str, str], matcher: Matcher, profile: Survey | None
+        self, source: Source, types: Mapping[str, str], matcher: Matcher, profile: Profile | None
     ) -> None:
         self._source, self._types, self._matcher, self._profile = source, types, matcher, profile
         if profile is None and source.delimiter == ";":
-            self._profile = Survey(source, matcher)
+            self._profile = Profile(source, matcher)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         source, schema = self._source, arrow_schema(self._types)
@@ -66,12 +66,12 @@ class Conformer:
             )
         try:
             array = self._convert(name, cells)
-        except Unfit:
+        except BadValue:
             array = None
         if array is None:
             if self._profile or not source.file:
                 raise self._bad_cells_error(piece, positions)
-            self._profile = Survey(source, self._matcher)
+            self._profile = Profile(source, self._matcher)
             if any(map(self._profile.is_ambiguous, self._types)):
                 # Cells that were already read are now ambiguous. Read again to report them.
                 deque(self.batches(), 0)
@@ -89,7 +89,7 @@ class Conformer:
         batch, label, private = piece.batch, self._source.label, self._matcher.private
         found = []
         for name, position in positions.items():
-            bad = first_unfit(batch.column(position), partial(self._convert, name))
+            bad = first_bad(batch.column(position), partial(self._convert, name))
             found += [(index, position, name, problem) for index, problem in bad]
             if len(found) > 10 * MAX_BAD_CELLS:
                 break

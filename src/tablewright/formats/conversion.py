@@ -12,7 +12,7 @@ from tablewright.engines.types import arrow_type
 from tablewright.errors import DataError
 from tablewright.formats import dates
 from tablewright.formats.arrays import any_true, map_distinct, null_where, texts
-from tablewright.formats.notation import MISSING, PLAIN, Notation, Unfit
+from tablewright.formats.notation import MISSING, PLAIN, BadValue, Notation
 from tablewright.formats.numbers import convert_numbers, parse_numbers
 from tablewright.formats.objects import from_objects, is_mixed
 
@@ -47,15 +47,15 @@ def to_type(
     array: pa.Array = values
     try:
         return convert(array, type_name)
-    except Unfit:
-        index, problem = first_unfit(array, lambda part: convert(part, type_name))[0]
+    except BadValue:
+        index, problem = first_bad(array, lambda part: convert(part, type_name))[0]
         raise DataError(
             f"{what} {'' if private else preview(array, index) + ' '}{problem}."
         ) from None
 
 
 def convert(values: pa.Array, type_name: str, notation: Notation = PLAIN) -> pa.Array:
-    """Convert to the Arrow type of `type_name`. Raise `Unfit` if any value would change."""
+    """Convert to the Arrow type of `type_name`. Raise `BadValue` if any value would change."""
     target = arrow_type(type_name)
     if values.type == target and type_name != "uuid" and type_name != "uuid[]":
         return values
@@ -83,10 +83,10 @@ def convert(values: pa.Array, type_name: str, notation: Notation = PLAIN) -> pa.
         return values.cast(target)
     if hasattr(source, "value_field") and type_name.endswith("[]"):
         return _lists(values, type_name[:-2], notation)
-    raise Unfit(f"is of type {source}, not {type_name}. Convert it, or declare another type")
+    raise BadValue(f"is of type {source}, not {type_name}. Convert it, or declare another type")
 
 
-def first_unfit(
+def first_bad(
     values: pa.Array, attempt: Callable[[pa.Array], object], limit: int = MAX_BAD_CELLS
 ) -> list[tuple[int, str]]:
     """Return the position and problem of the first values that `attempt` refuses, by bisection."""
@@ -94,7 +94,7 @@ def first_unfit(
     def search(start: int, length: int) -> Iterator[tuple[int, str]]:
         try:
             attempt(values.slice(start, length))
-        except Unfit as problem:
+        except BadValue as problem:
             if length == 1:
                 yield start, str(problem)
             else:
@@ -148,7 +148,9 @@ def _decoded(values: pa.Array) -> pa.Array:
         if values.type.extension_name == "arrow.uuid":
             return map_distinct(values.storage, lambda raw: str(UUID(bytes=raw)))
         if not values.type.extension_name.startswith("arrow."):  # Such as pandas' periods.
-            raise Unfit(f"is a {values.type.extension_name}, which a table cannot hold. Convert it")
+            raise BadValue(
+                f"is a {values.type.extension_name}, which a table cannot hold. Convert it"
+            )
         return _decoded(values.storage)
     if pa.types.is_dictionary(values.type):
         distinct = values.dictionary
@@ -161,7 +163,7 @@ def _booleans(text: pa.Array) -> pa.Array:
     text = pc.ascii_lower(text)
     true = pc.is_in(text, value_set=_TRUE)
     if any_true(pc.xor(pc.or_(true, pc.is_in(text, value_set=_FALSE)), text.is_valid())):
-        raise Unfit("is not true or false")
+        raise BadValue("is not true or false")
     return null_where(text.is_null(), true)
 
 
@@ -177,7 +179,7 @@ def _uuid(cell: str) -> str:
     try:
         return str(UUID(cell))
     except ValueError:
-        raise Unfit("is not a UUID") from None
+        raise BadValue("is not a UUID") from None
 
 
 def _blob(cell: str) -> bytes:
@@ -186,4 +188,4 @@ def _blob(cell: str) -> bytes:
             return bytes.fromhex(cell[2:])
     except ValueError:
         pass
-    raise Unfit("is not bytes, which text spells as \\x and hexadecimal digits")
+    raise BadValue("is not bytes, which text spells as \\x and hexadecimal digits")

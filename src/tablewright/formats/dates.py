@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from tablewright.engines.types import arrow_type
 from tablewright.formats.arrays import any_true, map_distinct
-from tablewright.formats.notation import Notation, Unfit
+from tablewright.formats.notation import BadValue, Notation
 
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july"),
@@ -50,10 +50,10 @@ def convert_dates(values: pa.Array, type_name: str) -> pa.Array:
     """Convert among date, timestamp and timestamptz."""
     zoned = getattr(values.type, "tz", None) is not None
     if zoned != (type_name == "timestamptz"):
-        raise Unfit(_ZONED.format(type_name) if zoned else _NAIVE)
+        raise BadValue(_ZONED.format(type_name) if zoned else _NAIVE)
     result = _cast(values, arrow_type(type_name), _TOO_FINE)
     if type_name == "date" and any_true(pc.not_equal(result.cast(values.type), values)):
-        raise Unfit("has a time of day, which a date would lose")
+        raise BadValue("has a time of day, which a date would lose")
     return result
 
 
@@ -82,7 +82,7 @@ def parse_intervals(text: pa.Array) -> pa.Array:
 
     def interval(cell: str) -> tuple[int, int, int]:
         if not (match := pattern.fullmatch(cell)):
-            raise Unfit("is not a duration such as P1DT2H30M")
+            raise BadValue("is not a duration such as P1DT2H30M")
         years, months, days, hours, minutes = (int(part or 0) for part in match.groups()[:5])
         microseconds = (hours * 60 + minutes) * 60_000_000 + round(float(match[6] or 0) * 1e6)
         return years * 12 + months, days, microseconds * 1000
@@ -98,7 +98,7 @@ def _cast(values: pa.Array, target: pa.DataType, problem: str) -> pa.Array:
     try:
         return values.cast(target)
     except pa.ArrowInvalid:
-        raise Unfit(problem) from None
+        raise BadValue(problem) from None
 
 
 def _iso_datetime(cell: str, type_name: str, notation: Notation) -> str:
@@ -106,20 +106,20 @@ def _iso_datetime(cell: str, type_name: str, notation: Notation) -> str:
     if type_name == "timestamptz":
         return (moment if moment.tzinfo else _localize(moment, notation.tz)).isoformat()
     if moment.tzinfo:
-        raise Unfit(_ZONED.format(type_name))
+        raise BadValue(_ZONED.format(type_name))
     if type_name == "timestamp":
         return moment.isoformat()
     if moment.time() != datetime.min.time():
-        raise Unfit("has a time of day, which a date would lose")
+        raise BadValue("has a time of day, which a date would lose")
     return moment.date().isoformat()
 
 
 def _localize(moment: datetime, tz: str | None) -> datetime:
     if tz is None:
-        raise Unfit(_NAIVE)
+        raise BadValue(_NAIVE)
     local = moment.replace(tzinfo=ZoneInfo(tz))
     if local.utcoffset() != local.replace(fold=1).utcoffset():
-        raise Unfit(f"is skipped or repeated by a clock change in {tz}. Write its UTC offset")
+        raise BadValue(f"is skipped or repeated by a clock change in {tz}. Write its UTC offset")
     return local.astimezone(UTC)
 
 
@@ -133,27 +133,27 @@ def parse_datetime(cell: str, notation: Notation) -> datetime:
     stamp = f"{year}-{month:0>2}-{day:0>2}"
     if rest:
         if not (match := re.fullmatch(f"{BEFORE_CLOCK}({CLOCK})(?:{ZONE})?", rest)):
-            raise Unfit(_NOT_A_DATE)
+            raise BadValue(_NOT_A_DATE)
         zone = match.groups()[-1] or ""
         stamp += f"T{_iso_time(match[1])}{'Z' if zone.isalpha() else zone}"
     try:
         return datetime.fromisoformat(stamp)
     except ValueError:
-        raise Unfit("is not a day or time that exists") from None
+        raise BadValue("is not a day or time that exists") from None
 
 
 def _split_date(cell: str, notation: Notation) -> tuple[str, str, str, str]:
     """Return the year, the month, the day and the rest of the cell."""
     if match := re.match(YEAR_FIRST, cell):
         if notation.date_format and re.match(r"%Y.%d", notation.date_format):
-            raise Unfit(f"does not match the date_format {notation.date_format}")
+            raise BadValue(f"does not match the date_format {notation.date_format}")
         year, month, day = match.groups()
     elif notation.date_format:
-        raise Unfit(f"does not match the date_format {notation.date_format}")
+        raise BadValue(f"does not match the date_format {notation.date_format}")
     elif match := re.match(YEAR_LAST, cell):
         day, month, year = match.groups()
         if notation.day_first is None:
-            raise Unfit(
+            raise BadValue(
                 "is a date with the day or the month first, and the other dates do not settle "
                 'which. Set the option date_format, as in "%d/%m/%Y" or "%m/%d/%Y"'
             )
@@ -164,9 +164,9 @@ def _split_date(cell: str, notation: Notation) -> tuple[str, str, str, str]:
     elif match := re.match(MONTH_NAME_DAY, cell):
         month, day, year = match.groups()
     elif re.fullmatch(r"\d{5}(\.\d+)?", cell):
-        raise Unfit("looks like a spreadsheet's day number. Format the cells as dates there")
+        raise BadValue("looks like a spreadsheet's day number. Format the cells as dates there")
     else:
-        raise Unfit(_NOT_A_DATE)
+        raise BadValue(_NOT_A_DATE)
     if not month.isdigit():
         month = str([name[:3] for name in _MONTHS].index(month[:3]) + 1)
     return year, month, day, cell[match.end() :]
@@ -174,10 +174,10 @@ def _split_date(cell: str, notation: Notation) -> tuple[str, str, str, str]:
 
 def _iso_time(cell: str) -> str:
     if not (match := re.fullmatch(CLOCK, cell.lower())):
-        raise Unfit("is not a time of day such as 14:30:00")
+        raise BadValue("is not a time of day such as 14:30:00")
     hour, fraction = int(match[1]), (match[4] or "").rstrip("0")
     if len(fraction) > 6:
-        raise Unfit(_TOO_FINE)
+        raise BadValue(_TOO_FINE)
     if match[5] and hour <= 12:
         hour = hour % 12 + (12 if match[5] == "pm" else 0)
     return f"{hour:02}:{match[2]}:{match[3] or '00'}.{fraction:0<6}"

@@ -22,7 +22,7 @@ from tablewright.errors import DataError
 from tablewright.formats.arrays import any_true, texts
 from tablewright.formats.cells import Block, cell_pieces
 from tablewright.formats.header import HEAD_ROWS, Header, Line, find_header, num_filled, num_known
-from tablewright.formats.pieces import Piece, Source, read_ahead
+from tablewright.formats.source import Piece, Source, read_ahead
 from tablewright.formats.text_files import MAX_LINE, lines, open_text, read_chunk
 
 CHUNK = 8 * 2**20

@@ -13,8 +13,8 @@ from tablewright.declarations.extras import needs_extra
 from tablewright.engines.dialect import quote
 from tablewright.errors import Error, RefreshError
 from tablewright.formats.arrays import constant, texts
-from tablewright.formats.pieces import no_rows
-from tablewright.formats.spelling import with_text_columns
+from tablewright.formats.source import no_rows
+from tablewright.formats.to_text import with_text_columns
 
 with needs_extra("delta", "Delta Lake"):
     import deltalake

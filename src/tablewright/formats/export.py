@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 from tablewright.declarations.files import file_format
 from tablewright.errors import DataError, DefinitionError
 from tablewright.formats.arrays import any_true, constant, texts
-from tablewright.formats.pieces import numbered
-from tablewright.formats.spelling import as_json, as_text, is_number, quoted, with_text_columns
+from tablewright.formats.source import numbered
+from tablewright.formats.to_text import as_json, as_text, is_number, quoted, with_text_columns
 
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
 _SIGNED_NUMBER = r"^-?\d*\.?\d*$"

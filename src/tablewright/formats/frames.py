@@ -11,7 +11,7 @@ from tablewright.declarations.limits import MAX_COLUMNS
 from tablewright.declarations.names import fold
 from tablewright.errors import DataError, LimitError, SchemaError
 from tablewright.formats.objects import from_objects
-from tablewright.formats.pieces import Source, batch_of, no_rows, numbered, piece_rows
+from tablewright.formats.source import Source, batch_of, no_rows, numbered, piece_rows
 
 
 def frame_source(rows: Any, known: Collection[str], skip_others: bool) -> Source:

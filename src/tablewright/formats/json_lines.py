@@ -13,9 +13,9 @@ from tablewright.declarations.limits import MAX_COLUMNS
 from tablewright.errors import DataError, LimitError
 from tablewright.formats.arrays import map_distinct, texts
 from tablewright.formats.cells import clean_text
-from tablewright.formats.notation import Unfit
+from tablewright.formats.notation import BadValue
 from tablewright.formats.objects import cell_field, from_objects
-from tablewright.formats.pieces import Piece, Source, batch_of, place_by_number
+from tablewright.formats.source import Piece, Source, batch_of, place_by_number
 from tablewright.formats.text_files import open_text, read_chunk
 
 CHUNK = 2 * 2**20
@@ -52,7 +52,7 @@ def parse_lists(text: pa.Array) -> pa.Array:
                 return [_as_text(item) for item in parsed]
         except (ValueError, RecursionError):
             pass
-        raise Unfit("is not a list such as [1, 2]")
+        raise BadValue("is not a list such as [1, 2]")
 
     return map_distinct(text, items, lambda lists: from_objects("list", lists)[1])
 

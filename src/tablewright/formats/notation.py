@@ -8,7 +8,7 @@ MISSING = ("", "NA", "N/A", "n/a", "NULL", "null")
 """Texts that mean NULL in any column that is not text."""
 
 
-class Unfit(Exception):
+class BadValue(Exception):
     """A value does not fit its type. The message continues "the value ..." and omits the value."""
 
 

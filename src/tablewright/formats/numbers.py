@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from tablewright.declarations.types import FLOATS, INTEGER_DIGITS, decimal_digits
 from tablewright.engines.types import arrow_type
 from tablewright.formats.arrays import any_true, constant, map_distinct
-from tablewright.formats.notation import Notation, Unfit
+from tablewright.formats.notation import BadValue, Notation
 
 SPACES = " \u00a0\u202f\u2009'’"
 """Thousands separators that go with either decimal mark."""
@@ -27,11 +27,11 @@ def parse_numbers(text: pa.Array, type_name: str, notation: Notation) -> pa.Arra
     # Otherwise a German 25.000 would silently become 25.
     is_count = type_name in INTEGER_DIGITS and not notation.grouped
     if is_count and _any_match(text.filter(pc.ends_with(text, ".000")), r"^-?[1-9]\d?\d?\.000$"):
-        raise Unfit(_AMBIGUOUS)
+        raise BadValue(_AMBIGUOUS)
     text = _plain_notation(text, notation)
     try:
         return _parse(text, type_name, notation)
-    except Unfit:
+    except BadValue:
         if not any_true(pc.match_substring(text, "−")):
             raise
         return _parse(pc.replace_substring(text, "−", "-"), type_name, notation)
@@ -54,12 +54,12 @@ def convert_numbers(values: pa.Array, type_name: str) -> pa.Array:
             map_distinct(text.filter(_longer(text, 15)), _check_float_digits)
         return result
     if floating and _largest(values) >= _WHOLE_IN_FLOAT[values.type]:
-        raise Unfit(f"is a float too large to be exact, so it may not be the {type_name} meant")
+        raise BadValue(f"is a float too large to be exact, so it may not be the {type_name} meant")
     if pa.types.is_integer(target) and not pa.types.is_decimal(values.type):
         try:
             return values.cast(target)
         except pa.ArrowInvalid:
-            raise Unfit(f"is not a whole number in the range of {type_name}") from None
+            raise BadValue(f"is not a whole number in the range of {type_name}") from None
     return _parse_exact(values.cast(pa.string()), type_name)
 
 
@@ -69,9 +69,9 @@ def _parse(text: pa.Array, type_name: str, notation: Notation) -> pa.Array:
     plus = text.filter(pc.starts_with(text, "+0"))
     zeros = pa.concat_arrays([zeros, plus]) if len(plus) else zeros
     if _any_match(zeros, "^-?0[xX]"):
-        raise Unfit("is not a decimal number")
+        raise BadValue("is not a decimal number")
     if not notation.zero_padded and _any_match(zeros, "^[-+]?0[0-9]"):
-        raise Unfit(
+        raise BadValue(
             "has leading zeros, which a number would lose. "
             "Declare the column as text, or set the option zero_padded"
         )
@@ -82,7 +82,7 @@ def _plain_notation(text: pa.Array, notation: Notation) -> pa.Array:
     """Rewrite numbers with a decimal point and no thousands separators."""
     mark = notation.decimal
     if mark is None and _any_match(text, "^[-−+]?[0-9][0-9.,]*[.,][0-9]+$"):
-        raise Unfit(_AMBIGUOUS)
+        raise BadValue(_AMBIGUOUS)
     if notation.grouped:
         between = f"[{SPACES}{',' if mark == '.' else '.'}]"
         pattern = f"^[-−+]?[1-9][0-9]{{0,2}}({between}[0-9]{{3}})+([{mark or '.'}][0-9]*)?$"
@@ -91,7 +91,7 @@ def _plain_notation(text: pa.Array, notation: Notation) -> pa.Array:
             text = pc.if_else(grouped, pc.replace_substring_regex(text, between, ""), text)
     if mark == ",":
         if _any_match(text, r"^[-−+]?[0-9]*\.[0-9]"):
-            raise Unfit("has a decimal point, where the file has decimal commas")
+            raise BadValue("has a decimal point, where the file has decimal commas")
         text = pc.replace_substring(text, ",", ".")
     return text
 
@@ -100,12 +100,12 @@ def _parse_floats(text: pa.Array, type_name: str) -> pa.Array:
     try:
         values = text.cast(pa.float64())
     except pa.ArrowInvalid:
-        raise Unfit("is not a number") from None
+        raise BadValue("is not a number") from None
     if _largest(values) >= 2**53:
         large = pc.greater_equal(pc.abs(values), constant(str(2**53), pa.float64()))
         map_distinct(text.filter(large), _check_large_float)
     if _any_match(text.filter(pc.equal(values, constant("0", pa.float64()))), "[1-9].*[eE]"):
-        raise Unfit("is too close to zero for a float")
+        raise BadValue("is too close to zero for a float")
     return values if type_name == "double" else _to_real(values)
 
 
@@ -115,7 +115,7 @@ def _to_real(values: pa.Array) -> pa.Array:
     differs = pc.and_(pc.not_equal(single.cast(pa.float64()), values), pc.invert(pc.is_nan(values)))
     printed = single.filter(differs).cast(pa.string()).cast(pa.float64())
     if any_true(pc.not_equal(printed, values.filter(differs))):
-        raise Unfit("has more digits than a real holds. Declare the column as double")
+        raise BadValue("has more digits than a real holds. Declare the column as double")
     return single
 
 
@@ -137,21 +137,21 @@ def _parse_exact(text: pa.Array, type_name: str) -> pa.Array:
     try:
         return text.cast(target)
     except pa.ArrowInvalid:
-        raise Unfit(f"is out of the range of {type_name}") from None
+        raise BadValue(f"is out of the range of {type_name}") from None
 
 
 def _plain_digits(cell: str, type_name: str) -> str:
     """Rewrite a number such as 1e+05 or +1.50 in plain digits, at the type's scale."""
     precision, scale = decimal_digits(type_name) or (0, 0)
     if not _NUMBER.fullmatch(cell):
-        raise Unfit("is not a number")
+        raise BadValue("is not a number")
     try:
         number = Decimal(cell)
         if number.copy_abs() >= 10 ** (precision - scale):
-            raise Unfit(f"is out of the range of {type_name}")
+            raise BadValue(f"is out of the range of {type_name}")
         return f"{number.quantize(Decimal(1).scaleb(-scale), context=_EXACT):f}"
     except DecimalException:
-        raise Unfit(
+        raise BadValue(
             f"has more decimals than {type_name} holds" if scale else "is not a whole number"
         ) from None
 
@@ -164,9 +164,11 @@ def _check_large_float(cell: str) -> None:
 
 def _check_float_digits(cell: str) -> None:
     if abs(number := float(cell)) == float("inf"):
-        raise Unfit("is out of the range of a float")
+        raise BadValue("is out of the range of a float")
     if Decimal(cell) not in (Decimal(number), Decimal(repr(number))):
-        raise Unfit("has more digits than a float holds. Declare the column as bigint or decimal")
+        raise BadValue(
+            "has more digits than a float holds. Declare the column as bigint or decimal"
+        )
 
 
 def _largest(values: pa.Array) -> float:

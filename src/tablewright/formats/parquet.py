@@ -13,7 +13,7 @@ from tablewright.engines.rows import Rows
 from tablewright.engines.types import column_type
 from tablewright.errors import DataError, SchemaError
 from tablewright.formats.matching import Matcher
-from tablewright.formats.pieces import Source, no_rows, numbered, piece_rows
+from tablewright.formats.source import Source, no_rows, numbered, piece_rows
 
 
 def parquet_source(file: File) -> Source:

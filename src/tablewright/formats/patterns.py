@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from tablewright.formats import dates
 from tablewright.formats.arrays import any_true
-from tablewright.formats.notation import Notation, Unfit
+from tablewright.formats.notation import BadValue, Notation
 from tablewright.formats.numbers import SPACES
 
 _WHOLE = r"(0|[1-9]\d*)"
@@ -106,7 +106,7 @@ def _formatted_dates(cells: pa.Array, given: Notation) -> set[str]:
     for cell in cells:
         try:
             moment = dates.parse_datetime(cell.as_py(), given)
-        except Unfit:
+        except BadValue:
             return set()
         timed = ":" in cell.as_py() or moment.time() != moment.time().min
         found.add("timestamptz" if moment.tzinfo else "timestamp" if timed else "date")

@@ -16,7 +16,7 @@ import pyarrow as pa
 from tablewright.engines.rows import Rows
 from tablewright.engines.types import arrow_schema
 from tablewright.errors import StoreError
-from tablewright.formats.pieces import Piece, Source, piece_rows
+from tablewright.formats.source import Piece, Source, piece_rows
 
 MEMORY_BYTES = 128 * 2**20
 _ROW_GROUP_BYTES = 16 * 2**20

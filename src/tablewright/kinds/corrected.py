@@ -5,7 +5,7 @@ It owns the base, and the tables of its proposals, decisions and stale correctio
 
 from collections.abc import Iterable
 
-from tablewright.corrections import base, invariants, ledger, purging
+from tablewright.corrections import base, invariants, log, purging
 from tablewright.errors import DefinitionError, SchemaError
 from tablewright.kinds.mirror import MirrorTable
 from tablewright.kinds.plain import PlainTable
@@ -15,7 +15,7 @@ from tablewright.storage.transaction import Transaction
 
 class CorrectedTable(PlainTable):
     def owned_tables(self) -> list[StoredTable]:
-        names = (base.base_name(self.name), *ledger.table_names(self.name))
+        names = (base.base_name(self.name), *log.table_names(self.name))
         return [self.snap.table(name) for name in names]
 
     def write_target(self) -> StoredTable:
@@ -31,7 +31,7 @@ class CorrectedTable(PlainTable):
         return purging.erase_everywhere(tx, self.table, self.write_target(), where)
 
     def drop(self, tx: Transaction) -> None:
-        if ledger.CorrectionLog(self.table).proposals.head.rows:
+        if log.CorrectionLog(self.table).proposals.head.rows:
             raise DefinitionError(f"{self.name} cannot be dropped: it has corrections on record.")
         super().drop(tx)
 

@@ -32,11 +32,6 @@ def copy_ledger(source: Address, target: Address, *, replace: bool = False) -> N
             copy.insert_many(table, _rows(origin, table))
 
 
-def backup_ledger(source: Address, target: Address) -> None:
-    """Put a copy of a store's ledger beside its backup, in place of any earlier one."""
-    copy_ledger(source, target, replace=True)
-
-
 def _rows(origin: Connection, table: str) -> Iterator[tuple[Any, ...]]:
     key = TABLES[table].partition(" ")[0]
     page = origin.execute(f"select * from {table} order by {key} limit {_PAGE}")

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from tablewright.corrections import proposals
 from tablewright.corrections.base import base_of
 from tablewright.corrections.decisions import decide
-from tablewright.corrections.ledger import CorrectionLog, naming_columns
-from tablewright.corrections.proposals import Draft, Record
+from tablewright.corrections.log import CorrectionLog, naming_columns
+from tablewright.corrections.proposals import Draft, ProposalRecord
 from tablewright.corrections.values import Misfit, Text, respell
 from tablewright.errors import LimitError, MasterError
 from tablewright.masters import records
@@ -130,7 +130,7 @@ def _drafts(
 
 def _resolve(
     table: StoredTable, drafts: Sequence[tuple[int, Draft]], unresolved: set[Unresolved]
-) -> dict[str, Record]:
+) -> dict[str, ProposalRecord]:
     """Return the records of the fixes found in the base, by fingerprint, in program order."""
     base, found = base_of(table.snapshot, table), {}
     for at, lookup, positions in proposals.locate(table, [draft for _, draft in drafts], base):
@@ -142,7 +142,7 @@ def _resolve(
         else:
             digest = proposals.fingerprint(lookup.keys[positions[0]], draft.variable, draft.value)
             found[at] = digest, proposals.record_of(table, draft, lookup, positions[0])
-    resolved: dict[str, Record] = {}
+    resolved: dict[str, ProposalRecord] = {}
     for _, (digest, record) in sorted(found.items()):
         resolved.setdefault(digest, record | {"fingerprint": digest})
     return resolved

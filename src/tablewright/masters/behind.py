@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from tablewright.corrections.base import base_of, is_enabled
-from tablewright.corrections.ledger import CorrectionLog
+from tablewright.corrections.log import CorrectionLog
 from tablewright.corrections.overlay import resolve_in
 from tablewright.kinds.master import PARITY_KIND, PARITY_SUFFIX
 from tablewright.masters import records
@@ -35,7 +35,7 @@ def corrections_behind(snap: Snapshot) -> list[Behind]:
     return found
 
 
-def _version_read(snap: Snapshot, parent: StoredTable, child: records.Record) -> int | None:
+def _version_read(snap: Snapshot, parent: StoredTable, child: records.LiftRecord) -> int | None:
     """The version at which the parent held the build that the child read, if it ever did."""
     base = base_of(snap, parent)
     versions = [
@@ -50,9 +50,9 @@ def _version_read(snap: Snapshot, parent: StoredTable, child: records.Record) ->
 
 def _unseen(parent: StoredTable, version: int | None) -> int:
     """Count the applied corrections that the base lacked at `version`, or lacks now if None."""
-    base, standing = base_of(parent.snapshot, parent), CorrectionLog(parent).standing()
+    base, active = base_of(parent.snapshot, parent), CorrectionLog(parent).in_force()
     stale = {
-        n: why for part in resolve_in(base, standing) for n, why in part.resolution.stale.items()
+        n: why for part in resolve_in(base, active) for n, why in part.resolution.stale.items()
     }
     then = base.layout_at(version)
     if not set(base.key_columns) <= set(then.columns):
@@ -60,7 +60,7 @@ def _unseen(parent: StoredTable, version: int | None) -> int:
     # Read as baked, a correction is lost exactly where the base does not hold its value.
     as_baked = [
         replace(c, baked=True, has_variable=c.variable is None or c.variable in then.types)
-        for c in standing
+        for c in active
         if stale.get(c.id, "already_applied") == "already_applied"
     ]
     return sum(len(part.resolution.stale) for part in resolve_in(base, as_baked, (), version))

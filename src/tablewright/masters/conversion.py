@@ -29,7 +29,7 @@ def convert(
     if build.suffix.lower() in (".sas7bdat", ".xpt"):
         return _convert_sas(config, build, parquet, missing, report)
     from tablewright.declarations.files import file
-    from tablewright.formats.sources import read_rows
+    from tablewright.formats.read import read_rows
 
     is_text = config.encoding and build.suffix.lower() != ".parquet"
     source = file(build, encoding=config.encoding) if is_text else build

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tablewright.corrections.base import base_changed, base_of, enable
-from tablewright.corrections.ledger import CorrectionLog
+from tablewright.corrections.log import CorrectionLog
 from tablewright.declarations.names import fold
 from tablewright.declarations.table import Table
 from tablewright.engines.registry import dialect_named
@@ -21,11 +21,11 @@ from tablewright.masters import records
 from tablewright.masters.config import MasterConfig
 from tablewright.masters.ddl import create_statement
 from tablewright.masters.keys import key_verdicts, repeated_keys
-from tablewright.masters.memory_limit import FrugalDatabase
-from tablewright.masters.parity import Mismatch, prove
+from tablewright.masters.memory_limit import LimitedDatabase
+from tablewright.masters.parity import Mismatch, check_parity
 from tablewright.masters.progress import Progress
-from tablewright.masters.snapshot_file import Frozen
-from tablewright.masters.staging_table import Landing
+from tablewright.masters.snapshot_file import SnapshotFile
+from tablewright.masters.staging_table import StagingTable
 from tablewright.storage import schema, writes
 from tablewright.storage.database import Database
 from tablewright.storage.snapshot import Snapshot
@@ -51,32 +51,32 @@ class Lift:
 
 def dry_run(config: MasterConfig, parquet: Path, dialect: str, progress: Progress) -> Lift:
     spelling = dialect_named(dialect)
-    frozen, declaration = _verified(config, parquet, progress)
+    snapshot, declaration = _verified(config, parquet, progress)
     path = parquet.with_suffix(f".{spelling.name}.sql")
     try:
-        path.write_text(create_statement(declaration, frozen.types, spelling), "utf-8")
+        path.write_text(create_statement(declaration, snapshot.types, spelling), "utf-8")
     except OSError as error:
         raise MasterError(f"{path} cannot be written: {error.strerror}.") from None
-    return Lift(declaration.name, True, frozen.meta["n_rows"], len(frozen.types), ddl=path)
+    return Lift(declaration.name, True, snapshot.meta["n_rows"], len(snapshot.types), ddl=path)
 
 
 def lift(
     config: MasterConfig, db: Database, parquet: Path, allow_older: bool, progress: Progress
 ) -> Lift:
-    frozen, declaration = _verified(config, parquet, progress)
-    name, digest = declaration.name, frozen.meta["parquet_sha256"]
-    passed = Lift(name, False, frozen.meta["n_rows"], len(frozen.types), "pass")
+    snapshot, declaration = _verified(config, parquet, progress)
+    name, digest = declaration.name, snapshot.meta["parquet_sha256"]
+    passed = Lift(name, False, snapshot.meta["n_rows"], len(snapshot.types), "pass")
     with db.write() as tx:
-        _require_successor(tx, name, frozen, allow_older)
-        if (table := _already_holding(tx, declaration, frozen)) is not None:
+        _require_successor(tx, name, snapshot, allow_older)
+        if (table := _already_holding(tx, declaration, snapshot)) is not None:
             _set_options(tx, table, declaration)
             return dataclasses.replace(passed, write=Write(table.head.version, 0, 0, 0))
     seed = int(digest[:8], 16)
-    with pq.ParquetFile(parquet) as file, closing(FrugalDatabase(db, _row_bytes(file))) as limited:
-        staging = Landing(limited, name, file, frozen.types, digest)
+    with pq.ParquetFile(parquet) as file, closing(LimitedDatabase(db, _row_bytes(file))) as limited:
+        staging = StagingTable(limited, name, file, snapshot.types, digest)
         try:
             resumed = staging.load(progress)
-            cells = prove(staging, seed, progress)
+            cells = check_parity(staging, seed, progress)
         except (Mismatch, DataError) as error:
             with limited.write() as tx:
                 staging.discard(tx)
@@ -84,10 +84,10 @@ def lift(
             raise MasterError(f"{name} was not published: {cause}") from None
         pa.default_memory_pool().release_unused()
         progress("Publishing", 0, 1)
-        with limited.write(f"Lift {frozen.meta['source']['file']}") as tx:
-            _require_successor(tx, name, frozen, allow_older)
+        with limited.write(f"Lift {snapshot.meta['source']['file']}") as tx:
+            _require_successor(tx, name, snapshot, allow_older)
             write, made_stale = _publish(tx, declaration, staging)
-            records.add(tx, name, _record(frozen, tx.next_version, seed, cells))
+            records.add(tx, name, _record(snapshot, tx.next_version, seed, cells))
         progress("Publishing", 1, 1)
     return dataclasses.replace(
         passed, write=write, made_stale=made_stale, resumed_row_groups=resumed
@@ -102,12 +102,16 @@ def _row_bytes(file: pq.ParquetFile) -> int:
     return int(first.nbytes // first.num_rows)
 
 
-def _verified(config: MasterConfig, parquet: Path, progress: Progress) -> tuple[Frozen, Table]:
+def _verified(
+    config: MasterConfig, parquet: Path, progress: Progress
+) -> tuple[SnapshotFile, Table]:
     """Check the snapshot's checksum and keys. Return it, and the declaration of its table."""
-    frozen = Frozen.open(parquet)
-    if fold(frozen.meta["master"]) != fold(config.name):
-        raise MasterError(f"{parquet} is a snapshot of {frozen.meta['master']}, not {config.name}.")
-    if not frozen.is_intact(progress):
+    snapshot = SnapshotFile.open(parquet)
+    if fold(snapshot.meta["master"]) != fold(config.name):
+        raise MasterError(
+            f"{parquet} is a snapshot of {snapshot.meta['master']}, not {config.name}."
+        )
+    if not snapshot.is_intact(progress):
         raise MasterError(
             f"{parquet} does not match its checksum, so it was changed or damaged. "
             "Take the snapshot again."
@@ -131,33 +135,38 @@ def _verified(config: MasterConfig, parquet: Path, progress: Progress) -> tuple[
         corrections=True,
         alt_keys={name: found.columns for name, found in alt_keys.items()},
         deciders=config.deciders,
-        comments={c["name"]: c["label"] for c in frozen.meta["columns"] if c["label"]},
+        comments={c["name"]: c["label"] for c in snapshot.meta["columns"] if c["label"]},
     )
-    return frozen, declaration
+    return snapshot, declaration
 
 
-def _require_successor(snap: Snapshot, name: str, frozen: Frozen, allow_older: bool) -> None:
+def _require_successor(
+    snap: Snapshot, name: str, snapshot: SnapshotFile, allow_older: bool
+) -> None:
     table, earlier = snap.find(name), records.lifts(snap, name)
     if table is not None and not earlier and (table.kind != "table" or table.head.rows):
         raise MasterError(
             f"The store has a table {name} that no lift made, and a lift would replace its rows. "
             "Give the master another name."
         )
-    built = datetime.fromisoformat(frozen.meta["source"]["modified"])
+    source = snapshot.meta["source"]
+    built = datetime.fromisoformat(source["modified"])
     if earlier and built < earlier[-1]["built_at"] and not allow_older:
         raise MasterError(
-            f"{frozen.meta['source']['file']} is an older build ({built:%Y-%m-%d %H:%M} UTC) than "
+            f"{source['file']} is an older build ({built:%Y-%m-%d %H:%M} UTC) than "
             f"the one in {name} ({earlier[-1]['built_at']:%Y-%m-%d %H:%M} UTC). "
             "To go back to it, pass allow_older."
         )
 
 
-def _already_holding(snap: Snapshot, declaration: Table, frozen: Frozen) -> StoredTable | None:
+def _already_holding(
+    snap: Snapshot, declaration: Table, snapshot: SnapshotFile
+) -> StoredTable | None:
     """The table, if its last lift was of this very snapshot and nothing was written since."""
     table, earlier = snap.find(declaration.name), records.lifts(snap, declaration.name)
     if table is None or not earlier:
         return None
-    last, this = earlier[-1], _record(frozen, 0, 0, 0)
+    last, this = earlier[-1], _record(snapshot, 0, 0, 0)
     same = table.key == declaration.key and all(
         last[field] == this[field]
         for field in ("parquet_sha256", "source_sha256", "file", "parent", "parent_release")
@@ -165,7 +174,7 @@ def _already_holding(snap: Snapshot, declaration: Table, frozen: Frozen) -> Stor
     return table if same and base_of(snap, table).head.version <= last["version"] else None
 
 
-def _publish(tx: Transaction, declaration: Table, staging: Landing) -> tuple[Write, int]:
+def _publish(tx: Transaction, declaration: Table, staging: StagingTable) -> tuple[Write, int]:
     """Replace the base, and count the corrections that this makes stale."""
     table = tx.find(declaration.name)
     if table is None:
@@ -189,8 +198,8 @@ def _set_options(tx: Transaction, table: StoredTable, declaration: Table) -> Non
     schema.set_options(tx, table, options | {"comments": gone | options["comments"]})
 
 
-def _record(frozen: Frozen, version: int, seed: int, cells: int) -> records.Record:
-    meta, source, lineage = frozen.meta, frozen.meta["source"], frozen.meta["lineage"]
+def _record(snapshot: SnapshotFile, version: int, seed: int, cells: int) -> records.LiftRecord:
+    meta, source, lineage = snapshot.meta, snapshot.meta["source"], snapshot.meta["lineage"]
     return {
         "version": version,
         "verdict": "pass",

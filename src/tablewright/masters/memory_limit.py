@@ -20,7 +20,7 @@ _ROW_GROUP_ROWS = 122_880
 _HEADROOM = 1.35
 
 
-class FrugalDatabase:
+class LimitedDatabase:
     """Opens snapshots and transactions like `Database`, with one thread and limited memory."""
 
     def __init__(self, db: Database, row_bytes: int) -> None:

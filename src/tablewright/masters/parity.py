@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from tablewright.corrections.values import spelled
 from tablewright.declarations.types import FLOATS
 from tablewright.masters.progress import Progress
-from tablewright.masters.staging_table import Landing
+from tablewright.masters.staging_table import StagingTable
 
 SAMPLE_ROWS = 100
 _ORDERED = ("double", "real", "date", "smallint", "integer", "bigint")
@@ -23,28 +23,28 @@ class Mismatch(Exception):
     """A check failed. The message has only counts and column names, never a value."""
 
 
-def prove(landing: Landing, seed: int, progress: Progress) -> int:
+def check_parity(staging: StagingTable, seed: int, progress: Progress) -> int:
     """Return the number of cells compared, or raise `Mismatch`."""
-    parts = landing.file.num_row_groups
-    _compare_aggregates(landing)
+    parts = staging.file.num_row_groups
+    _compare_aggregates(staging)
     if parts:
         rng = random.Random(seed)
         part = rng.randrange(parts)
-        size = landing.file.metadata.row_group(part).num_rows
-        _compare_cells(landing, part, sorted(rng.sample(range(size), min(size, SAMPLE_ROWS))))
+        size = staging.file.metadata.row_group(part).num_rows
+        _compare_cells(staging, part, sorted(rng.sample(range(size), min(size, SAMPLE_ROWS))))
     cells = 0
     for part in range(parts):
-        cells += _compare_cells(landing, part)
+        cells += _compare_cells(staging, part)
         progress("Comparing every cell", part + 1, parts)
     return cells
 
 
-def _compare_aggregates(landing: Landing) -> None:
+def _compare_aggregates(staging: StagingTable) -> None:
     """Compare counts and extremes with the statistics in the Parquet footer."""
-    metadata = landing.file.metadata
+    metadata = staging.file.metadata
     groups = [metadata.row_group(part) for part in range(metadata.num_row_groups)]
     expected: list[tuple[str, str, Any]] = [("the row count", "count(*)", metadata.num_rows)]
-    columns = zip(landing.types, landing.stored.items(), strict=True)
+    columns = zip(staging.types, staging.stored.items(), strict=True)
     for at, (name, (stored, type_name)) in enumerate(columns):
         found = [group.column(at).statistics for group in groups]
         if type_name.endswith("[]") or not all(s is not None and s.has_null_count for s in found):
@@ -54,31 +54,31 @@ def _compare_aggregates(landing: Landing) -> None:
         if type_name in _ORDERED and found and all(s.has_min_max for s in found):
             value = stored
             if type_name in FLOATS:  # Parquet's statistics leave NaN out
-                double = landing.db.dialect.cast(stored, "double")
-                value = f"nullif({double}, {landing.db.dialect.literal(float('nan'))})"
+                double = staging.db.dialect.cast(stored, "double")
+                value = f"nullif({double}, {staging.db.dialect.literal(float('nan'))})"
             low, high = min(s.min for s in found), max(s.max for s in found)
             expected.append((f"the minimum of {name!r}", f"min({value})", low))
             expected.append((f"the maximum of {name!r}", f"max({value})", high))
     for start in range(0, len(expected), _AGGREGATES_AT_ONCE):
         tests = expected[start : start + _AGGREGATES_AT_ONCE]
-        with landing.db.read() as snap:
+        with staging.db.read() as snap:
             selected = ", ".join(sql for _, sql, _ in tests)
-            [values] = snap.session.fetch(f"select {selected} from {landing.table(snap)}")
+            [values] = snap.session.fetch(f"select {selected} from {staging.table(snap)}")
         failed = [test[0] for test, value in zip(tests, values, strict=True) if test[2] != value]
         if failed:
             raise Mismatch(f"it differs in {_listed(failed)}")
 
 
-def _compare_cells(landing: Landing, part: int, sample: Sequence[int] | None = None) -> int:
-    expected = landing.file.read_row_group(part)
+def _compare_cells(staging: StagingTable, part: int, sample: Sequence[int] | None = None) -> int:
+    expected = staging.file.read_row_group(part)
     where = f"part = {part}"
     if sample:
         expected = expected.take(sample)
         where += f" and place in ({', '.join(map(str, sample))})"
-    with landing.db.read() as snap:
+    with staging.db.read() as snap:
         loaded = snap.session.arrow(
-            f"select place, {', '.join(landing.stored)} from {landing.table(snap)} where {where}",
-            columns={"place": "bigint"} | landing.stored,
+            f"select place, {', '.join(staging.stored)} from {staging.table(snap)} where {where}",
+            columns={"place": "bigint"} | staging.stored,
         )
     if loaded.num_rows != expected.num_rows:
         raise Mismatch(f"it differs in the row count of row group {part}")
@@ -86,7 +86,7 @@ def _compare_cells(landing: Landing, part: int, sample: Sequence[int] | None = N
     if not pc.all(pc.less(places[:-1], places[1:]), min_count=0).as_py():
         loaded = loaded.sort_by("place")
     differing: Counter[str] = Counter()
-    for name, stored in zip(landing.types, landing.stored, strict=True):
+    for name, stored in zip(staging.types, staging.stored, strict=True):
         if count := _differing(expected[name], loaded[stored]):
             differing[repr(name)] = count
     if differing:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tablewright.corrections import ledger
+from tablewright.corrections import log
 from tablewright.corrections.values import Text
 from tablewright.declarations.table import Table
 from tablewright.errors import MasterError
@@ -28,10 +28,10 @@ COLUMNS = {
     "parent_release": "text",
     "parent_source": "text",
 }
-Record = dict[str, Any]
+LiftRecord = dict[str, Any]
 
 
-def lifts(snap: Snapshot, name: str) -> list[Record]:
+def lifts(snap: Snapshot, name: str) -> list[LiftRecord]:
     """The master's published lifts, oldest first."""
     table = snap.find(name + PARITY_SUFFIX)
     if table is None:
@@ -42,9 +42,9 @@ def lifts(snap: Snapshot, name: str) -> list[Record]:
     return list(rows.to_pylist())
 
 
-def add(tx: Transaction, name: str, record: Record) -> None:
+def add(tx: Transaction, name: str, record: LiftRecord) -> None:
     table = tx.find(name + PARITY_SUFFIX) or schema.create_table(
         tx, Table(name + PARITY_SUFFIX, key="lift_id"), kind=PARITY_KIND, columns=COLUMNS
     )
     texts: dict[str, Text] = {k: None if v is None else str(v) for k, v in record.items()}
-    ledger.append(tx, table, [texts])
+    log.append(tx, table, [texts])

@@ -17,7 +17,7 @@ from tablewright.masters.conversion import convert
 from tablewright.masters.keys import key_verdicts
 from tablewright.masters.lineage import find_lineage
 from tablewright.masters.progress import Progress, silent
-from tablewright.masters.snapshot_file import META_FORMAT, Frozen, meta_path, sha256
+from tablewright.masters.snapshot_file import META_FORMAT, SnapshotFile, meta_path, sha256
 
 _BUILD_SUFFIXES = (".sas7bdat", ".xpt", ".parquet", ".csv")
 _MISSING_SUFFIX = ".missing.parquet"
@@ -104,13 +104,13 @@ def _snapshot_build(config: MasterConfig, file: str, out: Path, progress: Progre
 
 def _find_existing(
     config: MasterConfig, source: dict[str, Any], out: Path, progress: Progress
-) -> tuple[Path, Frozen | None]:
+) -> tuple[Path, SnapshotFile | None]:
     """Return the path and file of an intact snapshot of this build, or a free path and None."""
     for parquet in _candidate_paths(out, Path(source["file"]), source["sha256"]):
         if not parquet.exists() and not meta_path(parquet).exists():
             break
         try:
-            saved = Frozen.open(parquet)
+            saved = SnapshotFile.open(parquet)
         except MasterError:
             continue
         same = all(saved.meta["source"][f] == source[f] for f in ("file", "sha256", "encoding"))
@@ -119,7 +119,7 @@ def _find_existing(
     return parquet, None
 
 
-def _matches_config(config: MasterConfig, saved: Frozen) -> bool:
+def _matches_config(config: MasterConfig, saved: SnapshotFile) -> bool:
     """Return whether the snapshot's metadata still agrees with `master.yml`."""
     meta, lineage = saved.meta, saved.meta["lineage"]
     declared = config.declared_release if meta["source"]["file"] == config.current else None
@@ -150,7 +150,7 @@ def _write(
     stat: os.stat_result,
     parquet: Path,
     progress: Progress,
-) -> Frozen:
+) -> SnapshotFile:
     build = config.snapshots / source["file"]
     lineage = find_lineage(config, build, is_current=source["file"] == config.current)
     parquet.parent.mkdir(parents=True, exist_ok=True)
@@ -190,4 +190,4 @@ def _write(
         if special:
             missing.replace(missing_file)
         meta_file.replace(meta_path(parquet))
-    return Frozen(parquet, meta)
+    return SnapshotFile(parquet, meta)

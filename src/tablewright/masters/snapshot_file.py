@@ -15,12 +15,12 @@ _NEEDED = ("master", "source", "parquet_sha256", "n_rows", "columns", "key", "li
 
 
 @dataclass(frozen=True)
-class Frozen:
+class SnapshotFile:
     parquet: Path
     meta: dict[str, Any]
 
     @classmethod
-    def open(cls, parquet: Path) -> "Frozen":
+    def open(cls, parquet: Path) -> "SnapshotFile":
         if parquet.suffix != ".parquet":
             raise MasterError(
                 f"{parquet} is not a snapshot. Take a snapshot of the build, and lift the "

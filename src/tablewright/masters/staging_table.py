@@ -11,7 +11,7 @@ from tablewright.engines.base import Relation
 from tablewright.engines.rows import Rows
 from tablewright.errors import MasterError
 from tablewright.kinds.master import STAGING_KIND, STAGING_SUFFIX
-from tablewright.masters.memory_limit import FrugalDatabase
+from tablewright.masters.memory_limit import LimitedDatabase
 from tablewright.masters.progress import Progress
 from tablewright.storage import schema
 from tablewright.storage.snapshot import Snapshot
@@ -22,12 +22,12 @@ from tablewright.storage.transaction import Transaction
 _PLACE = {"part": "bigint", "place": "bigint"}
 
 
-class Landing:
+class StagingTable:
     """The staged rows. The columns are `part` and `place` in the file, then `c1` and so on."""
 
     def __init__(
         self,
-        db: FrugalDatabase,
+        db: LimitedDatabase,
         name: str,
         file: pq.ParquetFile,
         types: Mapping[str, str],

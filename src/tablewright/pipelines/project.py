@@ -22,7 +22,7 @@ from tablewright.pipelines.definition.parameters import Resources
 from tablewright.pipelines.definition.settings import Settings, read_settings
 from tablewright.pipelines.listing import Listing, cell_text, format_table
 from tablewright.pipelines.status.forecast import first_runs, planned_runs
-from tablewright.pipelines.status.outcomes import Run
+from tablewright.pipelines.tick.result import Run
 from tablewright.pipelines.tick.scheduler import Scheduler, rewind
 from tablewright.pipelines.tick.services import DryRunServices, Services
 from tablewright.pipelines.tick.state import Claim

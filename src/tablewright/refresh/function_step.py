@@ -16,7 +16,7 @@ from tablewright.declarations.names import fold, unused_name
 from tablewright.engines.base import Relation
 from tablewright.engines.rows import Rows
 from tablewright.errors import DataError, DefinitionError, Error, RefreshError
-from tablewright.formats.sources import read_rows
+from tablewright.formats.read import read_rows
 from tablewright.refresh import partitions, plan_cache
 from tablewright.refresh.audit import differing_rows
 from tablewright.refresh.feeds import Feed

@@ -15,7 +15,7 @@ from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold
 from tablewright.engines.types import arrow_schema
 from tablewright.errors import DataError, Error, RefreshError
-from tablewright.formats.sources import read_rows
+from tablewright.formats.read import read_rows
 
 # Each call that is handed to an executor holds a copy of its partition.
 _MAX_IN_FLIGHT = 64

@@ -7,23 +7,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from tablewright.api.catalog import ConditionInfo, TableDetails, table_details
 from tablewright.api.store import Store
-from tablewright.corrections.base import is_enabled
-from tablewright.corrections.corrections import Corrections
-from tablewright.declarations.conditions import from_json
 from tablewright.declarations.names import fold
 from tablewright.errors import Error
 from tablewright.pipelines.project import Project
 from tablewright.pipelines.status.summary import ProjectSummary
-from tablewright.refresh import records
-from tablewright.refresh.enforcement.upkeep import standing as contract_standing
 from tablewright.report.formatting import urgency
-from tablewright.storage.commits import Counts, read_log
-from tablewright.storage.releases import Release, releases
-from tablewright.storage.snapshot import Snapshot
-from tablewright.storage.tables import StoredTable
+
+if TYPE_CHECKING:
+    from tablewright.storage.commits import Counts
+    from tablewright.storage.releases import Release
 
 
 class Version(NamedTuple):
@@ -32,14 +28,6 @@ class Version(NamedTuple):
     number: int
     time: datetime
     counts: Counts
-
-
-class ConditionView(NamedTuple):
-    """A condition, and how it is established: schema, upstream, proof or data."""
-
-    role: str
-    condition: str
-    how: str
 
 
 @dataclass
@@ -54,7 +42,7 @@ class TableView:
     rows: int | None = None
     columns: int = 0
     versions: list[Version] = field(default_factory=list)
-    conditions: list[ConditionView] = field(default_factory=list)
+    conditions: list[ConditionInfo] = field(default_factory=list)
     quarantined: dict[str, int] = field(default_factory=dict)
     corrections: dict[str, int] = field(default_factory=dict)
 
@@ -80,7 +68,8 @@ def store_view(project: Project, summary: ProjectSummary, limit: int) -> StoreVi
     view = StoreView([])
     try:
         if store := project.settings.existing_store():
-            _read(store, view, tables, limit)
+            with store:
+                _read(store, view, tables, limit)
     except Error as error:
         view.error = type(error).__name__
     for table in tables.values():
@@ -91,45 +80,25 @@ def store_view(project: Project, summary: ProjectSummary, limit: int) -> StoreVi
 
 
 def _read(store: Store, view: StoreView, tables: dict[str, TableView], limit: int) -> None:
-    with store:
-        with store.database.read() as snap:
-            view.version, view.releases = snap.version, releases(snap)
-            corrected = []
-            for stored in snap.tables():
-                key = fold(stored.name)
-                if key in tables or (stored.kind in ("table", "derived") and not stored.hidden):
-                    table = tables.setdefault(key, TableView(stored.name, stored.kind, "ok"))
-                    _describe(table, snap, stored, limit)
-                    corrected += [table] if is_enabled(snap, stored) else []
-        for table in corrected:
-            table.corrections = Corrections(store.database, table.name).counts()
+    view.version, view.releases = store.version, store.releases()
+    for found in table_details(store, tables, limit):
+        info = found.info
+        table = tables.setdefault(fold(info.name), TableView(info.name, info.kind, "ok"))
+        table.rows, table.columns = info.rows, len(info.columns)
+        table.description = table.description or info.options.get("description")
+        table.versions = [Version(c.version, c.time, c.tables[info.name]) for c in found.commits]
+        table.conditions, table.quarantined = found.conditions, found.quarantined
+        table.state = _state(table.state, found)
+        if info.options.get("corrections"):
+            table.corrections = store.corrections(info.name).counts()
 
 
-def _describe(table: TableView, snap: Snapshot, stored: StoredTable, limit: int) -> None:
-    table.rows, table.columns = stored.head.rows, len(stored.columns)
-    table.description = table.description or stored.options.get("description")
-    table.versions = [
-        Version(commit.version, commit.time, commit.tables[stored.name])
-        for commit in read_log(snap, stored, limit)
-    ]
-    checks = from_json(stored.options.get("checks"))
-    table.conditions = [ConditionView("check", str(condition), "data") for condition in checks]
-    if record := records.load(snap, stored.name):
-        requires, ensures, table.quarantined = contract_standing(snap, stored.name)
-        table.conditions += [
-            ConditionView(f"requires of {d.table}", d.condition, d.how) for d in requires
-        ]
-        table.conditions += [ConditionView("ensures", d.condition, d.how) for d in ensures]
-        table.state = _derived_state(table, snap, record)
-    elif table.state == "new":
-        table.state = "ok"
-
-
-def _derived_state(table: TableView, snap: Snapshot, record: records.DerivedRecord) -> str:
-    """Return a derived table's state, allowing for manual writes, which the ledger does not see."""
-    if table.state not in ("ok", "new", "quarantined"):
-        return table.state
+def _state(recorded: str, table: TableDetails) -> str:
+    """Update the state in the ledger, which does not see manual writes and refreshes."""
+    if table.behind is None:
+        return "ok" if recorded == "new" else recorded
+    if recorded not in ("ok", "new", "quarantined"):
+        return recorded
     if any(table.quarantined.values()):
         return "quarantined"
-    cursors = record.sources.values()
-    return "behind" if any(snap.head(c.id).version > c.version for c in cursors) else "ok"
+    return "behind" if table.behind else "ok"

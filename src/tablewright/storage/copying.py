@@ -5,7 +5,7 @@ import json
 from tablewright.engines.base import Session
 from tablewright.engines.location import Location
 from tablewright.errors import StoreError
-from tablewright.formats.sources import read_rows
+from tablewright.formats.read import read_rows
 from tablewright.storage import catalog
 from tablewright.storage.database import Database
 from tablewright.storage.indexes import update_indexes

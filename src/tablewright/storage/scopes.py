@@ -67,7 +67,7 @@ def _as_list(values: Any) -> list[Any]:
 def _listed(
     session: Session, table: StoredTable, columns: Sequence[Column], values: list[Any]
 ) -> str:
-    from tablewright.formats.sources import read_rows
+    from tablewright.formats.read import read_rows
 
     if not values:
         return "false"

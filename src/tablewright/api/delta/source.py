@@ -14,7 +14,7 @@ from tablewright.declarations.table import Table
 from tablewright.engines.rows import Rows
 from tablewright.errors import DataError, LockError, NotFoundError, RefreshError, StoreError
 from tablewright.formats.delta import Conflict, DeltaFolder
-from tablewright.formats.sources import read_rows
+from tablewright.formats.read import read_rows
 from tablewright.kinds.mirror import source_entry
 from tablewright.kinds.registry import kind_of
 from tablewright.refresh.report import RefreshReport, SinkWrite, SourceChange, StageRefresh

@@ -13,7 +13,7 @@ from tablewright.cli.output import say
 from tablewright.declarations.wording import counted
 from tablewright.errors import PipelineError
 from tablewright.pipelines.project import Project
-from tablewright.pipelines.status.outcomes import Run
+from tablewright.pipelines.tick.result import Run
 
 RELEASE = "paper"
 _MONDAY_MORNING = time(6, tzinfo=UTC)

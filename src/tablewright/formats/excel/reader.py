@@ -18,7 +18,7 @@ from tablewright.formats.cells import Block, cell_pieces
 from tablewright.formats.excel.formulas import without_results
 from tablewright.formats.header import HEAD_ROWS, Header, Line, find_header, num_filled, num_known
 from tablewright.formats.objects import value_text
-from tablewright.formats.pieces import Source, piece_rows
+from tablewright.formats.source import Source, piece_rows
 
 with needs_extra("excel", "Reading a workbook"):
     import python_calamine as calamine

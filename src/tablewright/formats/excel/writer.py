@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from tablewright.declarations.extras import needs_extra
 from tablewright.errors import LimitError
-from tablewright.formats.spelling import as_text
+from tablewright.formats.to_text import as_text
 
 with needs_extra("excel", "Writing a workbook"):
     import xlsxwriter

@@ -10,7 +10,7 @@ from tablewright.declarations.names import fold, table_name
 from tablewright.engines.rows import Rows
 from tablewright.engines.types import arrow_schema
 from tablewright.errors import PipelineError
-from tablewright.formats.sources import read_rows
+from tablewright.formats.read import read_rows
 from tablewright.formats.spool import new_file, read_file, write_file
 
 MEMORY_BYTES = 8 * 2**20
@@ -25,7 +25,7 @@ class TableSpec(NamedTuple):
     """
 
     table: str
-    columns: dict[str, str]
+    columns: Mapping[str, str]
     extra: str
     private: bool
     spill_folder: Path | None

@@ -77,8 +77,11 @@ class JobRuntime:
         return dict(self.job.tables.values())
 
     def store(self) -> Store:
+        from tablewright.api.runs import log_under_run
+
         store = self.job.store()
-        store.on_write, store.database.run = _record_write, self.job.run_id
+        store.on_write = _record_write
+        log_under_run(store, self.job.run_id)
         return store
 
     def table(self, parameter: str) -> Any:

@@ -16,7 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
 
-from tablewright.declarations.registry import Announcement, collecting
+from tablewright.declarations.registry import Registration, collecting
 
 PACKAGE = "pipelines"
 
@@ -28,7 +28,7 @@ class ProjectModules:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.declarations: list[Announcement] = []
+        self.declarations: list[Registration] = []
         """The declarations of the modules that were imported without error."""
         self.imported: list[ModuleType] = []
         self._names = {PACKAGE}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tablewright.declarations.pipeline import BrokenPipeline, Pipeline
-from tablewright.declarations.registry import Announcement, collecting
+from tablewright.declarations.registry import Registration, collecting
 from tablewright.declarations.resources import Resource
 from tablewright.errors import DefinitionError
 from tablewright.pipelines.definition.importer import PACKAGE, ProjectModules
@@ -88,7 +88,7 @@ class Declarations:
         for value, file, line in candidates:
             if type(value).__module__ in _TABLE_MODULES and id(value) not in known:
                 known.add(id(value))
-                self.entries.append(Announcement(value, file, line))
+                self.entries.append(Registration(value, file, line))
                 candidates += [(source, file, line) for source in getattr(value, "upstream", ())]
 
     def _read_query(self, path: Path) -> None:
@@ -104,7 +104,7 @@ class Declarations:
             for other, file, _ in self.entries
         ):
             self._check_not_in_failed_file(path)
-            self.entries.append(Announcement(derived, str(path), 1))
+            self.entries.append(Registration(derived, str(path), 1))
 
     def _check_not_in_failed_file(self, query: Path) -> None:
         """Raise if a Python file that failed names this query, which could lose its contract."""

@@ -3,10 +3,9 @@
 import contextlib
 import shutil
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Self
 
-from tablewright.api.declare import grown, require_plain
+from tablewright.api.runs import committed_tokens, run_transaction, write_target
 from tablewright.declarations.plans import Arguments
 from tablewright.declarations.publishing import TableTarget
 from tablewright.declarations.table import Table
@@ -20,8 +19,6 @@ from tablewright.pipelines.digests import digest
 from tablewright.pipelines.publish.scopes import Scopes, check_plan
 from tablewright.pipelines.publish.staging import StagedTable
 from tablewright.pipelines.publish.unchanged import Fingerprints
-from tablewright.storage.tables import StoredTable
-from tablewright.storage.transaction import Transaction
 from tablewright.storage.writes import Write
 
 
@@ -74,9 +71,7 @@ class Publisher:
         self._scopes = Scopes(plans, work.args, self._targets)
         if work.skip_unchanged:
             self._scopes.require_distinct("skip_unchanged=True", self.specs)
-            self._fingerprints = Fingerprints(self._job.pipeline.name, self._scopes)
-            with self._store.database.read(before_write=True) as snap:
-                self._fingerprints.load(snap)
+            self._fingerprints = Fingerprints(self._store, self._job.pipeline.name, self._scopes)
         return list(range(len(plans)))
 
     def last_fingerprint(self, position: int) -> str | None:
@@ -124,16 +119,17 @@ class Publisher:
     def _commit(self, positions: list[int], staging: list[StagedTable], token: str) -> None:
         rows = [staged.rows() if staged.count else None for staged in staging]
         name = self._job.pipeline.name
-        with self._store.database.write(
+        with run_transaction(
+            self._store,
+            [new for new in rows if new is not None],
             message=f"{name} for {self._runtime.slot:%Y-%m-%d %H:%M}",
             run=self._job.run_id,
             token=token,
-            rows=[new for new in rows if new is not None],
-        ) as tx:
+        ):
             if self._fingerprints:
-                self._fingerprints.forget_overwritten(tx)
+                self._fingerprints.forget_overwritten()
             writes = [
-                self._write(tx, target, [] if new is None else new, positions)
+                self._write(target, [] if new is None else new, positions)
                 for target, new in zip(self._targets, rows, strict=True)
             ]
             for target, write, has_rows in zip(self._targets, writes, self._has_rows, strict=True):
@@ -144,7 +140,7 @@ class Publisher:
                         "they were kept. If it is right, give tw.replace allow_empty=True."
                     )
             if self._fingerprints:
-                self._fingerprints.record(tx, positions)
+                self._fingerprints.record(positions)
         for target, write, staged in zip(self._targets, writes, staging, strict=True):
             so_far = self.written[target.name]
             self.written[target.name] = Write(
@@ -158,11 +154,11 @@ class Publisher:
             last = positions[-1]
             self._collector.add_event(last, self._label(last), target.name, "swap", staged.count)
 
-    def _write(
-        self, tx: Transaction, target: TableTarget, rows: object, positions: list[int]
-    ) -> Write:
+    def _write(self, target: TableTarget, rows: object, positions: list[int]) -> Write:
         declared = target.declaration
-        if rows == [] and not (tx.find(target.name) or (declared and declared.columns)):
+        if rows == [] and not (
+            self._store.table(target.name).exists or (declared and declared.columns)
+        ):
             # A new table's columns cannot be inferred without a row.
             return Write(0, 0, 0, 0)
         table = self._store.table(declared or target.name)
@@ -173,13 +169,16 @@ class Publisher:
     def _read_specs(self) -> None:
         """Read the columns that the tables will have once the commit applies their declarations."""
         specs = []
-        with self._store.database.read(before_write=True) as snap:
-            for target, folder in zip(self._targets, self._folders, strict=True):
-                table = snap.find(target.name)
-                spill = folder / "run" if self._runtime.shares_disk else None
-                specs.append(_shape(target, table, spill))
-                version = table.head.version if table else 0
-                self.written.setdefault(target.name, Write(version, 0, 0, 0))
+        for target, folder in zip(self._targets, self._folders, strict=True):
+            table = write_target(self._store, target.declaration or Table(target.name))
+            if target.mode == "upsert" and not table.has_key:
+                raise PipelineError(
+                    f"tw.upsert needs a key. Give it tw.Table({target.name!r}, key=[...]) for the "
+                    "name."
+                )
+            spill = folder / "run" if self._runtime.shares_disk else None
+            specs.append(TableSpec(**table.rules, spill_folder=spill))
+            self.written.setdefault(target.name, Write(table.version, 0, 0, 0))
         self.specs = tuple(specs)
 
     def _new_staging(self) -> list[StagedTable]:
@@ -219,8 +218,7 @@ class PerPlanPublisher(Publisher):
         self._scopes.require_distinct("commit='plan'", self.specs)
         self._keys = self._scopes.keys("commit='plan'")
         self._deferred: list[tuple[int, list[StagedTable]]] = []
-        with self._store.database.read(before_write=True) as snap:
-            done = snap.tokens(f"{self._job.token}/")
+        done = committed_tokens(self._store, f"{self._job.token}/")
         pending = [position for position in positions if self._token(position) not in done]
         if len(pending) < len(positions):
             self._mark_nonempty([1] * len(self._targets))
@@ -261,17 +259,3 @@ class PerPlanPublisher(Publisher):
 
     def _token(self, position: int) -> str:
         return f"{self._job.token}/plan/{self._keys[position]}"
-
-
-def _shape(target: TableTarget, table: StoredTable | None, spill: Path | None) -> TableSpec:
-    declared = target.declaration or Table(target.name)
-    columns, options = declared.columns or {}, declared.options()
-    if table is not None:
-        require_plain(table)
-        columns, options = grown(table, declared), table.options | options
-    if target.mode == "upsert" and not (table.key if table else declared.key):
-        raise PipelineError(
-            f"tw.upsert needs a key. Give it tw.Table({target.name!r}, key=[...]) for the name."
-        )
-    extra = options.get("extra", "error") if columns else "add"
-    return TableSpec(target.name, columns, extra, bool(options.get("corrections")), spill)

@@ -9,8 +9,8 @@ from tablewright.declarations.names import fold
 from tablewright.engines.rows import Rows
 from tablewright.engines.types import arrow_schema
 from tablewright.errors import PipelineError, SchemaError
+from tablewright.formats.inference import common_type
 from tablewright.formats.spool import Spool, fits_parquet, new_file, read_file, write_file
-from tablewright.formats.survey import common_type
 from tablewright.pipelines.calls.returned_rows import MEMORY_BYTES, SMALL_FILE_ROWS, ReturnedRows
 
 _BUFFERED_TABLES = 1_000

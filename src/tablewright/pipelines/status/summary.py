@@ -129,10 +129,10 @@ def _read_store(settings: Settings) -> tuple[Heads | None, list[Problem]]:
         try:
             if (store := settings._replace(lock_timeout="0.2 seconds").existing_store()) is None:
                 return {}, []
-            from tablewright.masters.behind import corrections_behind
+            from tablewright.api.catalog import masters_behind
 
-            with store, store.database.read() as snap:
-                heads, lags = snap.heads(), list(corrections_behind(snap))
+            with store:
+                heads, lags = store.heads(), masters_behind(store)
         except StoreError:
             return None, []
         behind = [master_behind(m.child, m.parent, m.corrections) for m in lags if m.corrections]

@@ -19,7 +19,7 @@ from tablewright.ledger.records import (
 from tablewright.ledger.writer import MANUAL_CAUSES
 from tablewright.pipelines.definition.nodes import PipelineNode
 from tablewright.pipelines.secrets import redact
-from tablewright.pipelines.status.outcomes import Run, StatusRow
+from tablewright.pipelines.tick.result import Run, StatusRow
 from tablewright.pipelines.tick.state import Claim, Decision, TickState
 from tablewright.schedule.instants import local, zone
 

@@ -9,8 +9,8 @@ from threading import Thread
 from typing import Any
 
 from tablewright.pipelines.definition.nodes import Node, PipelineNode, TableNode
-from tablewright.pipelines.status.outcomes import Run
 from tablewright.pipelines.tick.recorder import Recorder
+from tablewright.pipelines.tick.result import Run
 from tablewright.pipelines.tick.services import Services
 from tablewright.pipelines.tick.state import Claim, Decision, Policy, TickState
 

@@ -20,13 +20,13 @@ from tablewright.pipelines.definition.nodes import PipelineNode
 from tablewright.pipelines.listing import cell_text
 from tablewright.pipelines.secrets import redact
 from tablewright.pipelines.status.forecast import next_runs
-from tablewright.pipelines.status.outcomes import Run, StatusRow
 from tablewright.pipelines.status.problems import (
     find_problems,
     is_ahead,
     pipelines_ahead,
     table_problems,
 )
+from tablewright.pipelines.tick.result import Run, StatusRow
 from tablewright.pipelines.tick.runner import Runner
 from tablewright.pipelines.tick.services import DryRunServices, Services
 from tablewright.pipelines.tick.state import Target, TickState

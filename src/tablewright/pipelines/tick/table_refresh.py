@@ -128,8 +128,9 @@ class TableRefresher:
         self._update_outdated(table)
 
     def _is_derived_in_store(self, table: TableNode) -> bool:
-        with self._store().database.read() as snap:
-            return snap.table(table.name).kind == "derived"
+        from tablewright.api.catalog import table_info
+
+        return table_info(self._store(), table.name).kind == "derived"
 
     def _sync(self, table: TableNode) -> None:
         assert table.table

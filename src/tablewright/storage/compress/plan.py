@@ -15,7 +15,7 @@ from tablewright.engines.rows import Rows
 from tablewright.engines.scratch import scratch
 from tablewright.engines.types import arrow_schema
 from tablewright.errors import DataError, DefinitionError, SchemaError
-from tablewright.formats.sources import read_rows
+from tablewright.formats.read import read_rows
 from tablewright.storage.diff import keyed_diff
 from tablewright.storage.history import OPEN
 from tablewright.storage.tables import Column

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tablewright.corrections.privacy import discreet
+from tablewright.corrections.privacy import private_errors
 from tablewright.engines.dialect import DUCKDB
 from tablewright.errors import DefinitionError
 from tablewright.masters.config import MasterConfig, load_config
@@ -36,7 +36,7 @@ class Master:
     def name(self) -> str:
         return self.config.name
 
-    @discreet
+    @private_errors
     def snapshot(
         self,
         out: str | PathLike[str],
@@ -59,7 +59,7 @@ class Master:
         )
         return snapshot(config, Path(out), which, progress)
 
-    @discreet
+    @private_errors
     def lift(
         self,
         store: Store | None,
@@ -86,7 +86,7 @@ class Master:
             raise DefinitionError("A real lift needs a store, and takes its dialect from that.")
         return lift.lift(self.config, _database(store), Path(path), allow_older, progress)
 
-    @discreet
+    @private_errors
     def backfill(self, store: Store, *, dry_run: bool = True) -> Backfill:
         """Record the fixes written inline in the build program as baked corrections."""
         from tablewright.masters.backfill import backfill

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from tablewright.corrections.lookup import stage
-from tablewright.corrections.resolution import Standing, Value
+from tablewright.corrections.resolution import Correction, Value
 from tablewright.corrections.values import Misfit, Text, keys_of, respell, spelled, typed
 from tablewright.declarations.names import fold
 from tablewright.declarations.table import checked_columns
@@ -108,11 +108,11 @@ class CorrectionLog:
             columns=types,
         )
 
-    def standing(self, where: str = "true") -> list[Standing]:
+    def in_force(self, where: str = "true") -> list[Correction]:
         """Accepted and baked corrections, in order of decision."""
         if not self.decisions.head.rows:
             return []
-        return self.as_standing(self.read(f"_tw_decision in ('accept', 'bake') and {where}"))
+        return self.as_corrections(self.read(f"_tw_decision in ('accept', 'bake') and {where}"))
 
     def stale_reasons(self) -> dict[int, str]:
         stale = self.sql(self.stale)
@@ -130,7 +130,7 @@ class CorrectionLog:
         staged = stage(self._snap.session, {"id": "bigint"}, [typed(list(map(str, ids)), "bigint")])
         return f"{column} in (select id from {staged.sql} s)"
 
-    def as_standing(self, rows: pa.Table) -> list[Standing]:
+    def as_corrections(self, rows: pa.Table) -> list[Correction]:
         """Rows of `read`, with values written for the types that the columns have now."""
         keys = keys_of(rows, [stored_name(name) for name in self.table.key])
         needed = ("correction_id", "variable", "variable_id", "prior", "value", "prior_known")
@@ -143,7 +143,7 @@ class CorrectionLog:
         ]
         priors, values = (self._values(records, columns, part) for part in ("prior", "value"))
         return [
-            Standing(
+            Correction(
                 record["correction_id"],
                 key,
                 column.name if column else record["variable"],

@@ -16,12 +16,12 @@ from tablewright.formats.matching import Matcher
 from tablewright.formats.notation import Notation
 from tablewright.formats.objects import cell_role
 from tablewright.formats.patterns import COMMA, NUMBERS, POINT, patterns_of, type_of
-from tablewright.formats.pieces import Source
+from tablewright.formats.source import Source
 
 _DATE_ORDERS = {"day first", "month first"}
 
 
-class Survey:
+class Profile:
     """The patterns and types in each column of a source, from a full pass, never a sample."""
 
     def __init__(self, source: Source, matcher: Matcher) -> None:
@@ -105,7 +105,7 @@ class Survey:
         return "." if point and not comma and self._source.delimiter else None
 
 
-def infer_types(profiles: Sequence[Survey], known: Iterable[str]) -> dict[str, str]:
+def infer_types(profiles: Sequence[Profile], known: Iterable[str]) -> dict[str, str]:
     """Return the type of each undeclared column, in order of appearance. The default is text."""
     names = dict.fromkeys(name for profile in profiles for name in profile.types)
     inferred = {}

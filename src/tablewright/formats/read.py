@@ -13,10 +13,10 @@ from tablewright.engines.rows import Rows
 from tablewright.errors import DataError
 from tablewright.formats.conform import Conformer
 from tablewright.formats.frames import frame_source
+from tablewright.formats.inference import Profile, infer_types
 from tablewright.formats.matching import Matcher
-from tablewright.formats.pieces import Source, numbered
+from tablewright.formats.source import Source, numbered
 from tablewright.formats.spool import TemporarySpool
-from tablewright.formats.survey import Survey, infer_types
 
 on_progress: ContextVar[Callable[[int], object] | None] = ContextVar("on_progress", default=None)
 """Called after each batch with the number of rows read so far."""
@@ -55,10 +55,10 @@ def read_rows(
     else:
         sources = [frame_source(source, columns, skip_others=extra == "ignore")]
     with closing(TemporarySpool(dict(columns))) as spool:
-        profiles: list[Survey] = []
+        profiles: list[Profile] = []
         if extra == "add":
             sources = [spool.repeatable(each) if each.once else each for each in sources]
-            profiles = [Survey(each, matcher) for each in sources]
+            profiles = [Profile(each, matcher) for each in sources]
             spool.columns |= infer_types(profiles, columns)
         for index, each in enumerate(sources):
             profile = profiles[index] if profiles else None

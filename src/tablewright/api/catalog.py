@@ -1,0 +1,96 @@
+"""Describes a store's tables for commands, `status` and the report, without reading their rows."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tablewright.declarations.conditions import from_json
+from tablewright.declarations.names import fold
+from tablewright.storage.commits import Commit, read_log
+from tablewright.storage.tables import StoredTable
+
+if TYPE_CHECKING:
+    from tablewright.api.store import Store
+    from tablewright.masters.behind import Behind
+
+
+class TableInfo(NamedTuple):
+    name: str
+    kind: str
+    columns: dict[str, str]
+    key: tuple[str, ...]
+    options: dict[str, Any]
+    rows: int
+    version: int
+
+
+class ConditionInfo(NamedTuple):
+    """A condition, and how it is established: schema, upstream, proof or data."""
+
+    role: str
+    condition: str
+    how: str
+
+
+class TableDetails(NamedTuple):
+    """`quarantined` counts rows by source. `behind` is None unless the table is derived."""
+
+    info: TableInfo
+    commits: list[Commit]
+    conditions: list[ConditionInfo]
+    quarantined: dict[str, int]
+    behind: bool | None
+
+
+def list_tables(store: Store) -> list[TableInfo]:
+    with store.database.read() as snap:
+        return [_info(table) for table in snap.tables() if not table.hidden]
+
+
+def table_info(store: Store, name: str, *, before_write: bool = False) -> TableInfo:
+    with store.database.read(before_write=before_write) as snap:
+        return _info(snap.table(name))
+
+
+def table_details(store: Store, also: Collection[str], commits: int) -> list[TableDetails]:
+    """The users' tables and those with folded names in `also`, with their latest `commits`."""
+    with store.database.read() as snap:
+        return [
+            _details(table, commits)
+            for table in snap.tables()
+            if fold(table.name) in also or (table.kind in ("table", "derived") and not table.hidden)
+        ]
+
+
+def masters_behind(store: Store) -> list[Behind]:
+    """For each lifted master, how many of its parent's corrections it lacks."""
+    from tablewright.masters.behind import corrections_behind
+
+    with store.database.read() as snap:
+        return corrections_behind(snap)
+
+
+def _info(table: StoredTable) -> TableInfo:
+    version, rows, *_ = table.head
+    return TableInfo(table.name, table.kind, table.types, table.key, table.options, rows, version)
+
+
+def _details(table: StoredTable, commits: int) -> TableDetails:
+    from tablewright.refresh import records
+    from tablewright.refresh.enforcement.companions import QUARANTINE, companions
+
+    snap, checks = table.snapshot, from_json(table.options.get("checks"))
+    conditions, behind = [ConditionInfo("check", str(check), "data") for check in checks], None
+    if record := records.load(snap, table.name):
+        discharged = record.memory.get("discharged", {})
+        for source, *fields in discharged.get("requires", ()):
+            conditions.append(ConditionInfo(f"requires of {source}", *fields))
+        for _, *fields in discharged.get("ensures", ()):
+            conditions.append(ConditionInfo("ensures", *fields))
+        behind = any(snap.head(read.id).version > read.version for read in record.sources.values())
+    aside = companions(snap, table.name, QUARANTINE)
+    names = {other.id: other.name for other in snap.tables()} if aside else {}
+    quarantined = {names[n]: rows.head.rows for n, rows in aside.items() if n in names}
+    log = read_log(snap, table, commits)
+    return TableDetails(_info(table), log, conditions, quarantined, behind)

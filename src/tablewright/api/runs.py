@@ -1,0 +1,49 @@
+"""What a pipeline run needs of the store, beyond its public methods."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+from tablewright.api.declare import grown
+from tablewright.api.inputs import InputRules, input_rules
+from tablewright.api.store import Store
+from tablewright.declarations.table import Table
+from tablewright.engines.rows import Rows
+from tablewright.kinds.registry import kind_of
+
+
+class WriteTarget(NamedTuple):
+    """A table as it will be once its declaration is applied. `version` is 0 for a new one."""
+
+    rules: InputRules
+    has_key: bool
+    version: int
+
+
+def write_target(store: Store, declared: Table) -> WriteTarget:
+    """Raise if the table cannot be written, or cannot take its declaration."""
+    with store.database.read(before_write=True) as snap:
+        if (table := snap.find(declared.name)) is None:
+            rules = input_rules(declared.name, declared.columns or {}, declared.options())
+            return WriteTarget(rules, bool(declared.key), 0)
+        kind_of(table).require_writable()
+        options = table.options | declared.options()
+        rules = input_rules(declared.name, grown(table, declared), options)
+        return WriteTarget(rules, bool(table.key), table.head.version)
+
+
+def run_transaction(
+    store: Store, rows: Sequence[Rows], *, message: str, run: str | None, token: str
+) -> AbstractContextManager[object]:
+    """Like `Store.transaction`, but loads `rows` first, so that other writers need not wait."""
+    return store.database.write(message=message, run=run, token=token, rows=rows)
+
+
+def committed_tokens(store: Store, prefix: str) -> set[str]:
+    with store.database.read(before_write=True) as snap:
+        return snap.tokens(prefix)
+
+
+def log_under_run(store: Store, run: str | None) -> None:
+    """Log this store object's later commits under a pipeline's run."""
+    store.database.run = run
