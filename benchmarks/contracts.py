@@ -35,7 +35,7 @@ def run(options: Options) -> Iterator[Figure]:
 
 
 def proofs() -> Iterator[Figure]:
-    """Each claim from its definition on, with nothing remembered."""
+    """Time the proof of each claim, starting from its definition and with no cached answers."""
     catalog, seconds, verdicts = Catalog(None, DUCKDB), [], []
     for table in TABLES:
         catalog.declare_table(table)
@@ -67,7 +67,7 @@ def overhead(pair: Twins, scale: str) -> Iterator[Figure]:
     times: dict[str, list[float]] = {mode: [] for mode in variants}
     for turn in range(ROUNDS):
         pair.trade()
-        # Whichever goes first pays for what the commit left behind, so they take turns.
+        # Whichever goes first pays for the commit's leftover work, so they take turns.
         for mode in (2 * list(variants))[turn % 3 :][:3]:
             times[mode].append(pair.refresh(*(f"{mode} {label}" for label in HEADLINE))[0])
     pair.recompute()

@@ -15,7 +15,7 @@ import z3
 
 import tablewright as tw
 from tablewright.contracts.facts import Facts, Query, key_conditions
-from tablewright.contracts.proofs import groups, keys, numbers, rows, terms
+from tablewright.contracts.proofs import aggregates, keys, numbers, rows, terms
 from tablewright.contracts.prover import Prover
 from tablewright.declarations.conditions import as_conditions
 from tablewright.engines.duckdb.session import DuckDBSession
@@ -36,7 +36,7 @@ class Trial:
         self.rows.replace(generated.every_row())
 
     def case(self, relation, world):
-        """A query, the claims that its results break, the narrowest misses first, and the rest."""
+        """Return a query, its broken claims (fewest offenders first) and its other claims."""
         if (relation.sql, world) not in self.cases:
             known = key_conditions(["k"]) + as_conditions(generated.PRECONDITIONS[world], "checks")
             sql = relation.sql.format(t="t", u="u")
@@ -101,7 +101,7 @@ def trial(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def prover():
-    """One for both engines, since it is asked much the same."""
+    """One prover for both engines, so that they share its cached answers."""
     return Prover()
 
 
@@ -157,19 +157,19 @@ def forget_integer_division(patch):
 
 
 def forget_empty_groups(patch):
-    one = groups._Terms.one
+    one = aggregates._Arguments.one
 
     def never_empty(self, exists):
         self._group.model.assume(z3.Not(self.none))
         return one(self, exists)
 
-    patch.setattr(groups._Terms, "one", never_empty)
+    patch.setattr(aggregates._Arguments, "one", never_empty)
 
 
 def forget_join_fan_out(patch):
-    identifies = keys.Agreement._identifies
+    identifies = keys.KeyClosure._identifies
     patch.setattr(
-        keys.Agreement, "_identifies", lambda self, name: self.same_row or identifies(self, name)
+        keys.KeyClosure, "_identifies", lambda self, name: self.same_row or identifies(self, name)
     )
 
 

@@ -43,7 +43,7 @@ NUMBERS = ("int", "decimal", "float")
 
 
 class Queries:
-    """Each method gives SQL and the kinds of its columns c0, c1 and so on. No tie is left open."""
+    """Each method gives SQL and the kinds of its columns c0, c1 and so on. No query has ties."""
 
     def __init__(self, rng, tables):
         self.rng, self.tables, self.count = rng, dict(tables), 0
@@ -150,7 +150,7 @@ class Queries:
         source, columns = self.source(depth)
         keys = list(dict.fromkeys(self.value(columns) for _ in range(self.rng.randint(0, 2))))
         calls = [self.aggregate(columns) for _ in range(self.rng.randint(1, 3))]
-        if top:  # These are rounded, so nothing may be built on them.
+        if top:  # These are rounded, so no other query may read them.
             x = self.value(columns, self.rng.choice(NUMBERS))[0]
             calls.append((f"{self.rng.choice(['avg', 'avg', 'stddev'])}({x})", "float"))
         rest = source + self.maybe_where(columns)

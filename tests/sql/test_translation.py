@@ -1,4 +1,4 @@
-"""Functions that PostgreSQL spells otherwise give DuckDB's answers, on awkward values too."""
+"""Functions translated for PostgreSQL give DuckDB's answers, on awkward values too."""
 
 import datetime as dt
 import functools
@@ -29,7 +29,7 @@ def plain_duckdb():
 
 
 def differences(store, columns, values, expressions):
-    """Where the store disagrees with plain DuckDB: the expression, the row, and both answers."""
+    """List disagreements with plain DuckDB: the expression, the row, and both answers."""
     if values is not None:
         load(store, "t", f"id integer, {columns}", *((n, *row) for n, row in enumerate(values)))
     plain, table = plain_duckdb(), store.table("t").read().sort_by("id")

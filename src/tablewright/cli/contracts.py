@@ -1,4 +1,4 @@
-"""The commands for contracts."""
+"""The commands `check` and `quarantine`."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from tablewright.refresh.enforcement.review import ReviewItem
     from tablewright.storage.snapshot import Snapshot
 
-_SAID = {
+_HOW_LABELS = {
     "schema": "follows from the table's key and checks",
     "upstream": "follows from what the input ensures",
     "proof": "proved",
@@ -50,9 +50,9 @@ def check(*, json: bool = False, where: Where = HERE) -> int:
 
     project = where.load()
     location = project.settings.location
-    snap = _catalog_of(location)
+    snap = _catalog_snapshot(location)
     catalog = Catalog(snap, dialect_of(location))
-    with _remembering(location.side_folder / "proofs.json") as prover:
+    with _cached_prover(location.side_folder / "proofs.json") as prover:
         findings = review(project.tables.values(), project.derived.values(), catalog, prover)
     findings = [*_conflicts(project.tables.values(), snap), *findings]
     errors = [str(error) for error in project.build_errors]
@@ -62,7 +62,7 @@ def check(*, json: bool = False, where: Where = HERE) -> int:
         found = {"build_errors": errors, "warnings": warnings, "findings": findings}
         print_json({"ok": not problems, **found})
     else:
-        for line in (*errors, *_lines(findings), *(f"Warning: {w}" for w in warnings)):
+        for line in (*errors, *_finding_lines(findings), *(f"Warning: {w}" for w in warnings)):
             say(line)
         sizes = (len(project.graph.pipelines), len(project.tables), len(project.derived))
         parts = map(counted, sizes, ("pipeline", "table", "derived table"))
@@ -118,8 +118,8 @@ def quarantine(
     return refresh(node, json=json, where=at)
 
 
-def _catalog_of(location: Location) -> Snapshot | None:
-    """A snapshot's catalog stays readable after it ends, so proofs do not hold the store."""
+def _catalog_snapshot(location: Location) -> Snapshot | None:
+    """Return an ended snapshot. Its catalog stays readable, so proofs do not lock the store."""
     from tablewright.storage.database import Database
 
     try:
@@ -133,7 +133,7 @@ def _catalog_of(location: Location) -> Snapshot | None:
 
 
 def _conflicts(tables: Iterable[Table], snap: Snapshot | None) -> Iterator[ReviewItem]:
-    """The declarations that the stored tables would refuse at their next load."""
+    """Yield the declarations that the stored tables would reject at their next load."""
     from tablewright.api.declare import grown
     from tablewright.refresh.enforcement.review import ReviewItem
 
@@ -147,8 +147,8 @@ def _conflicts(tables: Iterable[Table], snap: Snapshot | None) -> Iterator[Revie
 
 
 @contextlib.contextmanager
-def _remembering(path: Path) -> Iterator[Prover]:
-    """A prover whose answers are kept in a file, which may be lost at no cost but time."""
+def _cached_prover(path: Path) -> Iterator[Prover]:
+    """Yield a prover whose answers are cached in a file. Losing the file only costs time."""
     from tablewright.contracts.prover import Prover
 
     earlier = {}
@@ -162,12 +162,12 @@ def _remembering(path: Path) -> Iterator[Prover]:
             path.write_text(json_text.dumps(prover.answers), encoding="ascii")
 
 
-def _lines(findings: list[ReviewItem]) -> Iterator[str]:
+def _finding_lines(findings: list[ReviewItem]) -> Iterator[str]:
     for table, own in groupby(findings, key=lambda finding: finding.table):
         yield table
         for finding in own:
             about = f"{finding.place} `{finding.condition}`" if finding.condition else finding.place
-            yield f"  {about}: {_SAID[finding.how]}"
+            yield f"  {about}: {_HOW_LABELS[finding.how]}"
             yield from (f"    {note}" for note in finding.notes)
 
 

@@ -1,1 +1,1 @@
-"""What conditions mean in SQL, and which of them can be proved without data."""
+"""Checks the conditions of contracts on data, or proves them without it."""

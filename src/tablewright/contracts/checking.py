@@ -1,4 +1,4 @@
-"""Checks conditions on a table's rows: all of them, or only where they changed."""
+"""Checks conditions on a table's data: all its rows, or only those that changed."""
 
 from __future__ import annotations
 
@@ -39,25 +39,25 @@ MOST_OFFENDERS = 100_000
 
 @dataclass(frozen=True)
 class Breach:
-    """A broken condition. `blames` gives a query for the rows at fault, where any are."""
+    """A broken condition. `rows_sql` is a query for the offending rows, if there are any."""
 
     condition: Condition
     detail: str
-    blames: str | None = None
+    rows_sql: str | None = None
 
     def __str__(self) -> str:
         return f"`{self.condition}` {self.detail}"
 
 
-class _Search(NamedTuple):
-    """Queries for offending key values, and a FROM clause for the rows with given ones."""
+class _KeySearch(NamedTuple):
+    """Queries for offending key values, and a builder of a FROM clause for the rows with them."""
 
     keys: list[str]
     rows_with: Callable[[Iterable[str], str], str]
 
 
 class Checker:
-    """Checks one table. `other` gives the table that a condition names."""
+    """Checks one table. `other` returns the other table that a condition names."""
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Checker:
         self.rows_checked = 0
 
     def check(self, conditions: Sequence[Condition]) -> list[Breach]:
-        """The broken ones among bound `conditions`. Lateness is not judged here."""
+        """Return the breaches of bound `conditions`, other than `arrives_within`."""
         conditions = [condition for condition in conditions if self._may_have_changed(condition)]
         found = self._scan(conditions)
         for condition in conditions:
@@ -85,13 +85,13 @@ class Checker:
                 source = self._other(condition)
                 if not agree(self._session, self._totals, condition, self._subject, source):
                     found[condition] = Breach(condition, "fails: the two differ")
-            elif isinstance(condition, NoDrop) and (breach := self._dropped(condition)):
+            elif isinstance(condition, NoDrop) and (breach := self._check_no_drop(condition)):
                 found[condition] = breach
         return [found[condition] for condition in conditions if condition in found]
 
     def offenders(self, breaches: Iterable[Breach]) -> pa.Table | None:
-        """The rows at fault, each once however many conditions it breaks."""
-        queries = [f"({breach.blames})" for breach in breaches if breach.blames]
+        """Return the offending rows, each once however many conditions it breaks."""
+        queries = [f"({breach.rows_sql})" for breach in breaches if breach.rows_sql]
         if not queries:
             return None
         select = f"select * from ({' union '.join(queries)}) o limit {MOST_OFFENDERS}"
@@ -105,17 +105,17 @@ class Checker:
         return isinstance(condition, Overall) and depends_on_clock(condition)
 
     def _scan(self, conditions: Sequence[Condition]) -> dict[Condition, Breach]:
-        """Predicates, keys and references, in two statements however many there are."""
+        """Check predicates, keys and references, in two statements however many there are."""
         predicates = [c for c in conditions if isinstance(c, Predicate)]
         keys = [c for c in conditions if isinstance(c, Unique)]
         found: dict[Condition, Breach] = {}
         null_keys: set[Unique] = set()
         if conditions and not self._subject.is_unchanged:
             found, null_keys = self._scan_new_rows(predicates, keys)
-        searches: dict[Condition, _Search] = {}
+        searches: dict[Condition, _KeySearch] = {}
         for condition in conditions:
             if isinstance(condition, Unique) and self.rows_checked:
-                searches[condition] = self._sharing(condition, condition in null_keys)
+                searches[condition] = self._duplicates(condition, condition in null_keys)
             elif isinstance(condition, References) and (orphans := self._orphans(condition)):
                 searches[condition] = orphans
         if not searches:
@@ -129,25 +129,26 @@ class Checker:
         for number, (condition, search) in enumerate(searches.items()):
             if (number,) in broken:
                 offending = " union ".join(f"({query})" for query in search.keys)
-                blames = f"select t.* from {search.rows_with(self._columns, offending)}"
-                count = self._session.value(f"select count(*) from ({blames}) o")
-                found[condition] = Breach(condition, f"fails on {counted(count, 'row')}", blames)
+                rows_sql = f"select t.* from {search.rows_with(self._columns, offending)}"
+                count = self._session.value(f"select count(*) from ({rows_sql}) o")
+                found[condition] = Breach(condition, f"fails on {counted(count, 'row')}", rows_sql)
         return found
 
     def _scan_new_rows(
         self, predicates: list[Predicate], keys: list[Unique]
     ) -> tuple[dict[Condition, Breach], set[Unique]]:
-        tests = [
-            _test(p.sql, tuple(self._columns.items()), self._session.dialect) for p in predicates
-        ]
+        types = tuple(self._columns.items())
+        tests = [_predicate_sql(p.sql, types, self._session.dialect) for p in predicates]
         used = [name for p in predicates for name in columns_in(p.sql, self._columns)]
         used += [name for key in keys for name in key.columns]
-        tallies = ["count(*)"]
-        tallies += [f"count(*) filter (where ({test}) is not true)" for test in tests]
-        tallies += [f"count(*) filter (where not ({self._filled(key.columns)}))" for key in keys]
+        counters = ["count(*)"]
+        counters += [f"count(*) filter (where ({test}) is not true)" for test in tests]
+        counters += [
+            f"count(*) filter (where not ({self._all_not_null(key.columns)}))" for key in keys
+        ]
         new_rows = f"{self._subject.signed(used)} s where w > 0"
         [(self.rows_checked, *counts)] = self._session.fetch(
-            f"select {', '.join(tallies)} from {new_rows}"
+            f"select {', '.join(counters)} from {new_rows}"
         )
         found: dict[Condition, Breach] = {}
         for predicate, test, count in zip(predicates, tests, counts, strict=False):
@@ -156,13 +157,13 @@ class Checker:
                 if nulls := self._session.value(f"select count(*) - count({test}) from {new_rows}"):
                     detail += f" (it is NULL on {nulls:,}; to allow that, add `or ... is null`)"
                 rows = self._subject.rows(self._columns)
-                blames = f"select * from {rows} t where ({test}) is not true"
-                found[predicate] = Breach(predicate, detail, blames)
+                rows_sql = f"select * from {rows} t where ({test}) is not true"
+                found[predicate] = Breach(predicate, detail, rows_sql)
         return found, {key for key, nulls in zip(keys, counts[len(tests) :], strict=True) if nulls}
 
-    def _sharing(self, key: Unique, with_nulls: bool) -> _Search:
+    def _duplicates(self, key: Unique, with_nulls: bool) -> _KeySearch:
         subject, names = self._subject, key.columns
-        listed = self._listed(names, "t")
+        listed = self._column_list(names, "t")
 
         def matching(columns: Iterable[str], keys: str) -> str:
             # Plain equality lets the engine skip all but the matching parts of the table.
@@ -174,18 +175,17 @@ class Checker:
 
         candidates = f"{subject.rows(names)} t"
         if subject.incremental:
-            candidates = matching(
-                (), f"select distinct {listed} from {subject.signed(names)} t where w > 0"
-            )
+            new_keys = f"select distinct {listed} from {subject.signed(names)} t where w > 0"
+            candidates = matching((), new_keys)
         repeated = f"select {listed} from {candidates} group by {listed} having count(*) > 1"
-        return _Search([repeated], matching)
+        return _KeySearch([repeated], matching)
 
-    def _orphans(self, link: References) -> _Search | None:
+    def _orphans(self, link: References) -> _KeySearch | None:
         subject, parent = self._subject, self._other(link)
         if not parent.incremental:
             subject = replace(subject, incremental=False)
         names, to = link.columns, link.to or ()
-        own, theirs = self._listed(names, "t"), ", ".join(f"p.{a}" for a in parent.named(to))
+        own, theirs = self._column_list(names, "t"), ", ".join(f"p.{a}" for a in parent.named(to))
         parents = f"{parent.rows(to)} p"
 
         def on(alias: str, columns: Iterable[str]) -> str:
@@ -202,30 +202,29 @@ class Checker:
             rows = subject.rows([*columns, *names])
             return f"{rows} t join ({keys}) k on {on('t', subject.named(names))}"
 
-        # New rows and lost parents are looked up apart: each set tends to span few keys.
+        # Look up new rows and removed parents separately: each set tends to span few keys.
         suspects = []
         if self.rows_checked or not subject.incremental:
-            new = f"{subject.signed(names)} t where w > 0 and {self._filled(names)}"
+            new = f"{subject.signed(names)} t where w > 0 and {self._all_not_null(names)}"
             suspects.append(missing(f"select distinct {own} from {new}"))
         if subject.incremental and not parent.is_unchanged:
             renamed = ", ".join(
                 f"p.{a} as {self._short[n]}" for a, n in zip(parent.named(to), names, strict=True)
             )
-            lost = (
-                f"select {renamed} from {parent.signed(to)} p group by {theirs} having sum(w) < 0"
-            )
-            bereft = f"select distinct {own} from {children((), lost)}"
+            changes = parent.signed(to)
+            lost = f"select {renamed} from {changes} p group by {theirs} having sum(w) < 0"
+            orphaned = f"select distinct {own} from {children((), lost)}"
             # Unless the parent's columns are its key, another row may still have those values.
             is_key = parent.facts.key and set(parent.facts.key) <= set(to)
-            suspects.append(bereft if is_key else missing(bereft))
-        return _Search(suspects, children) if suspects else None
+            suspects.append(orphaned if is_key else missing(orphaned))
+        return _KeySearch(suspects, children) if suspects else None
 
-    def _dropped(self, limit: NoDrop) -> Breach | None:
+    def _check_no_drop(self, limit: NoDrop) -> Breach | None:
         subject = self._subject
         if not subject.incremental or subject.is_unchanged:
             return None
         identity = subject.facts.key or tuple(self._columns)
-        listed = self._listed(identity, "t")
+        listed = self._column_list(identity, "t")
         net = f"select sum(w) as w from {subject.signed(identity)} t group by {listed}"
         [(gone, growth)] = self._session.fetch(
             f"select coalesce(-sum(least(w, 0)), 0), coalesce(sum(w), 0) from ({net}) n"
@@ -235,10 +234,10 @@ class Checker:
             return None
         return Breach(limit, f"fails: the write removes {int(gone):,} of {counted(before, 'row')}")
 
-    def _listed(self, names: Iterable[str], alias: str) -> str:
+    def _column_list(self, names: Iterable[str], alias: str) -> str:
         return ", ".join(f"{alias}.{self._short[name]}" for name in names)
 
-    def _filled(self, names: Iterable[str]) -> str:
+    def _all_not_null(self, names: Iterable[str]) -> str:
         return " and ".join(f"{self._short[name]} is not null" for name in names)
 
 
@@ -247,5 +246,5 @@ def described(table: str, breaches: Sequence[Breach]) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _test(sql: str, columns: tuple[tuple[str, str], ...], dialect: Dialect) -> str:
+def _predicate_sql(sql: str, columns: tuple[tuple[str, str], ...], dialect: Dialect) -> str:
     return translated(parse_expression(sql), dict(columns), dialect)

@@ -1,4 +1,4 @@
-"""Explains an unproved claim: made-up rows that break it, and the precondition that would prove it.
+"""Explains an unproved claim with a counterexample, and the preconditions that would prove it.
 
 A counterexample is found by running the query, so one that is shown is always real. No stored row
 is read.
@@ -34,17 +34,18 @@ from tablewright.engines.dialect import DUCKDB, quote
 from tablewright.engines.scratch import scratch
 from tablewright.errors import Error
 from tablewright.sql.parse import column_sql, duckdb_sql, parse
+from tablewright.sql.types import is_number
 
 Cells = tuple[object, ...]
 Tables = dict[str, list[Cells]]
 
 _SIZES = (0, *[1] * 12, *[2] * 6, *[4] * 6, *[12] * 4, *[40] * 4)
-_MOST_CANDIDATES = 40
+_MAX_CANDIDATES = 40
 
 
 @dataclass(frozen=True)
-class Explanation:
-    """`rows` holds each input's rows, over the columns that matter; `missing` is by input too."""
+class UnprovedClaim:
+    """By input: the counterexample's `rows` in the columns used, and `missing` preconditions."""
 
     rows: dict[str, list[dict[str, object]]] | None
     missing: dict[str, list[Condition]]
@@ -59,21 +60,22 @@ class Explanation:
         return lines
 
 
-def explain(query: Query, claim: Condition, prover: Prover) -> Explanation:
-    return Explanation(_Search(query, claim).run(), _missing_preconditions(query, claim, prover))
+def explain(query: Query, claim: Condition, prover: Prover) -> UnprovedClaim:
+    rows = _CounterexampleSearch(query, claim).run()
+    return UnprovedClaim(rows, _missing_preconditions(query, claim, prover))
 
 
 def _missing_preconditions(
     query: Query, claim: Condition, prover: Prover
 ) -> dict[str, list[Condition]]:
-    """Assume many plausible preconditions, then drop each that the proof can do without."""
+    """Assume many plausible preconditions, then drop each that the proof does not need."""
 
     def proves(assumed: Sequence[tuple[str, Condition]]) -> bool:
         inputs = (t.given(c for name, c in assumed if name == t.name) for t in query.inputs)
         return prover.proves(replace(query, inputs=tuple(inputs)), claim)
 
     for strict in (False, True):
-        needed = list(_candidates(query, claim, prover, strict))[:_MOST_CANDIDATES]
+        needed = list(_candidates(query, claim, prover, strict))[:_MAX_CANDIDATES]
         if needed and proves(needed):
             for candidate in needed[::-1]:
                 fewer = [other for other in needed if other != candidate]
@@ -85,7 +87,7 @@ def _missing_preconditions(
 def _candidates(
     query: Query, claim: Condition, prover: Prover, strict: bool
 ) -> Iterator[tuple[str, Condition]]:
-    """The weakest first, since later ones are dropped first."""
+    """Yield plausible preconditions, the weakest first, since later ones are dropped first."""
     for table in query.inputs:
         used = _used_columns(query, table)
         guesses: list[Condition] = [not_null(name) for name in used]
@@ -95,47 +97,38 @@ def _candidates(
                 guesses.append(claim)
         elif isinstance(claim, Predicate):
             bound = "> 0" if strict else ">= 0"
-            numbers = (
-                n for n in used if table.columns[n] in FLOATS or decimal_digits(table.columns[n])
-            )
+            numbers = (name for name in used if is_number(table.columns[name]))
             guesses += [Predicate(f"{column_sql(name)} {bound}") for name in numbers]
-            if all(
-                query.columns[n] == table.columns.get(n)
-                for n in columns_in(claim.sql, query.columns)
-            ):
+            read = columns_in(claim.sql, query.columns)
+            if all(query.columns[name] == table.columns.get(name) for name in read):
                 guesses.append(claim)
         for guess in dict.fromkeys(guesses):
             # Preconditions that no row can meet would prove anything.
-            if isinstance(guess, Unique) or not prover.implies(
-                table.given([guess]), Predicate("false")
-            ):
-                table = table.given([guess])
+            stricter = table.given([guess])
+            if isinstance(guess, Unique) or not prover.implies(stricter, Predicate("false")):
+                table = stricter
                 yield table.name, guess
 
 
-class _Search:
-    """Tries small random inputs until one breaks the claim, then drops the rows it can."""
+class _CounterexampleSearch:
+    """Tries small random inputs until one breaks the claim, then removes unneeded rows."""
 
     def __init__(self, query: Query, claim: Condition) -> None:
         self._query, self._claim, self._session = query, claim, scratch()
         self._random = random.Random(0)
         self._inputs = {fold(table.name): table for table in query.inputs}
+        conditions = [claim, *(c for table in self._inputs.values() for c in table.conditions)]
         trees = [parse(query.sql)]
-        trees += [
-            parse_expression(c.sql) for c in (claim, *self._given()) if isinstance(c, Predicate)
-        ]
+        trees += [parse_expression(c.sql) for c in conditions if isinstance(c, Predicate)]
         self._literals = [literal for tree in trees for literal in tree.find_all(exp.Literal)]
 
     def run(self) -> dict[str, list[dict[str, object]]] | None:
         for size in _SIZES:
-            tables = {name: self._rows(table, size) for name, table in self._inputs.items()}
+            tables = {name: self._random_rows(table, size) for name, table in self._inputs.items()}
             if self._refutes(tables):
-                smallest = self._shrunk(tables)
+                smallest = self._minimized(tables)
                 return {self._inputs[n].name: self._named(n, rows) for n, rows in smallest.items()}
         return None
-
-    def _given(self) -> list[Condition]:
-        return [condition for table in self._inputs.values() for condition in table.conditions]
 
     def _named(self, name: str, rows: list[Cells]) -> list[dict[str, object]]:
         table = self._inputs[name]
@@ -144,33 +137,27 @@ class _Search:
             {c: v for c, v in zip(table.columns, row, strict=True) if c in used} for row in rows
         ]
 
-    def _rows(self, table: Facts, size: int) -> list[Cells]:
-        """Rows that meet the table's predicates and keys."""
-        pools = [self._pool(type_name) for type_name in table.columns.values()]
+    def _random_rows(self, table: Facts, size: int) -> list[Cells]:
+        """Return rows that satisfy the table's predicates and keys."""
+        pools = [self._sample_values(type_name) for type_name in table.columns.values()]
         rows = [tuple(map(self._random.choice, pools)) for _ in range(8 * size)]
-        tests = [
-            duckdb_sql(parse_expression(c.sql))
-            for c in table.conditions
-            if isinstance(c, Predicate)
-        ]
-        passes = " and ".join(f"({test})" for test in tests) or "true"
-        verdicts = f"select {passes} from {_values(table, rows)}"
+        tests = [parse_expression(c.sql) for c in table.conditions if isinstance(c, Predicate)]
+        passes = " and ".join(f"({duckdb_sql(test)})" for test in tests) or "true"
         try:
-            rows = [
-                row for row, (ok,) in zip(rows, self._session.fetch(verdicts), strict=True) if ok
-            ]
+            verdicts = self._session.fetch(f"select {passes} from {_values(table, rows)}")
         except Error:
             return []
+        rows = [row for row, (ok,) in zip(rows, verdicts, strict=True) if ok]
         for key in table.conditions:
             if isinstance(key, Unique):
                 positions = [list(table.columns).index(name) for name in key.columns]
                 rows = list({repr([row[n] for n in positions]): row for row in rows}.values())
         return rows[:size]
 
-    def _pool(self, type_name: str) -> list[object]:
+    def _sample_values(self, type_name: str) -> list[object]:
         texts = [literal.name for literal in self._literals if literal.is_string]
         pool: list[object] = [None, None]
-        if type_name in FLOATS or decimal_digits(type_name):
+        if is_number(type_name):
             precision, scale = decimal_digits(type_name) or (20, 0)
             whole = [int(literal.name) for literal in self._literals if literal.is_int]
             near = {0, 1, 2, -1, *(number + step for number in whole for step in (-1, 0, 1))}
@@ -187,7 +174,7 @@ class _Search:
             pool += ["a", "b", *texts] if type_name == "text" else [True, False]
         return pool
 
-    def _shrunk(self, tables: Tables) -> Tables:
+    def _minimized(self, tables: Tables) -> Tables:
         for name in tables:
             step = len(tables[name])
             while step:
@@ -207,8 +194,8 @@ class _Search:
                 session.execute(f"create schema if not exists {quote(schema or 'main')}")
                 relation = f"{quote(schema or 'main')}.{quote(own)}"
                 session.execute(f"create view {relation} as from {_values(table, tables[name])}")
-                subjects[name] = Subject(table, _Whole(relation), incremental=False)
-            result = _Whole(session.temp(self._query.sql).sql)
+                subjects[name] = Subject(table, _StaticRows(relation), incremental=False)
+            result = _StaticRows(session.temp(self._query.sql).sql)
             output = Subject(Facts("result", self._query.columns), result, incremental=False)
 
             def breaks(subject: Subject, conditions: Sequence[Condition]) -> bool:
@@ -230,8 +217,8 @@ class _Search:
 
 
 @dataclass(frozen=True)
-class _Whole:
-    """A relation with no history."""
+class _StaticRows:
+    """A `RowSource` without history."""
 
     relation: str
     size: int = 0

@@ -1,4 +1,4 @@
-"""Decides, without data, how each condition of a derived table is to be established."""
+"""Decides, without data, whether each condition of a derived table is proved or checked."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 
-from tablewright.contracts.expressions import Lookup, bind, depends_on_clock
+from tablewright.contracts.expressions import FindFacts, bind, depends_on_clock
 from tablewright.contracts.facts import Facts, Query
 from tablewright.contracts.prover import Prover
 from tablewright.declarations.conditions import (
@@ -23,10 +23,10 @@ from tablewright.errors import DefinitionError
 
 @dataclass(frozen=True)
 class Route:
-    """How proofs reach an engine.
+    """How proofs carry over to an engine.
 
-    `reach` is `native` or `translated`. `kind` is `exact`, or `checked` if a proof that is valid
-    for DuckDB rests on something this engine may do differently, so that data is checked instead.
+    `reach` is `native` or `translated`. `kind` is `exact`, or `checked` if a proof for DuckDB
+    relies on something that this engine may do differently, so that the data is checked instead.
     """
 
     engine: str
@@ -39,7 +39,10 @@ class Route:
 
 @dataclass(frozen=True)
 class Verdict:
-    """`how` is `schema`, `upstream`, `proof` or `data`. `provable` is so for DuckDB, at least."""
+    """How a condition is established: `schema`, `upstream`, `proof` or `data`.
+
+    `provable` says that it can be proved for DuckDB, if not for the store's engine.
+    """
 
     condition: Condition
     how: str
@@ -65,7 +68,7 @@ class Requirement:
 
 @dataclass(frozen=True)
 class Assessment:
-    """`requires` lists parents before children. `query` carries all that the prover assumes."""
+    """A contract's verdicts. `requires` lists parents first; `query` has the proofs' premises."""
 
     requires: tuple[Requirement, ...]
     ensures: tuple[Verdict, ...]
@@ -74,10 +77,8 @@ class Assessment:
 
     @property
     def verdicts(self) -> list[Verdict]:
-        return [
-            *(verdict for needed in self.requires for verdict in needed.verdicts),
-            *self.ensures,
-        ]
+        required = [verdict for needed in self.requires for verdict in needed.verdicts]
+        return [*required, *self.ensures]
 
     @property
     def route(self) -> Route:
@@ -91,11 +92,11 @@ def assess(
     contract: Contract,
     sql: str | None,
     inputs: Sequence[str],
-    lookup: Lookup,
+    lookup: FindFacts,
     dialect: Dialect,
     prover: Prover,
 ) -> Assessment:
-    """Bind and discharge a contract. `sql` is None for a function, of which nothing is proved.
+    """Bind a contract and decide its verdicts. `sql` is None for a function, which has no proofs.
 
     Postconditions are left out while `output` has no columns, as before a function's first call.
     """
@@ -105,11 +106,11 @@ def assess(
     requirements: dict[str, Requirement] = {}
     filtered: set[str] = set()
     for name in _parents_first(output.name, required, quarantines):
-        source = _without_links_to(sources[name], filtered)
+        source = _without_references_to(sources[name], filtered)
         verdicts = [_implied(source, c, dialect, prover) for c in required[name]]
-        if quarantines and any(_sets_aside(verdict) for verdict in verdicts):
+        if quarantines and any(_may_quarantine_rows(verdict) for verdict in verdicts):
             filtered.add(name)
-            # What is true of a whole table need not be true of the rows that are kept.
+            # What is true of a whole table need not be true of the rows outside quarantine.
             verdicts = [
                 Verdict(v.condition, "data", False) if isinstance(v.condition, Overall) else v
                 for v in verdicts
@@ -125,7 +126,7 @@ def assess(
 
 
 def _required(
-    node: str, contract: Contract, sources: Mapping[str, Facts], lookup: Lookup, dialect: Dialect
+    node: str, contract: Contract, sources: Mapping[str, Facts], lookup: FindFacts, dialect: Dialect
 ) -> dict[str, tuple[Condition, ...]]:
     required = {}
     for name, conditions in contract.requires.items():
@@ -150,19 +151,16 @@ def _required(
 def _parents_first(
     node: str, required: Mapping[str, tuple[Condition, ...]], quarantines: bool
 ) -> list[str]:
-    """Under quarantine, a row whose parent is set aside is an orphan, so parents go first."""
+    """Order the sources. Quarantining a parent row orphans its children, so parents go first."""
     if not quarantines:
         return list(required)
     parents = {
         name: {fold(c.table) for c in conditions if isinstance(c, References)} & required.keys()
         for name, conditions in required.items()
     }
+    graph = {name: sorted(others - {name}) for name, others in parents.items()}
     try:
-        return list(
-            TopologicalSorter(
-                {name: sorted(p - {name}) for name, p in parents.items()}
-            ).static_order()
-        )
+        return list(TopologicalSorter(graph).static_order())
     except CycleError as error:
         raise DefinitionError(
             f"The references that {node!r} requires form a circle ({' → '.join(error.args[1])}), "
@@ -170,29 +168,25 @@ def _parents_first(
         ) from None
 
 
-def _without_links_to(table: Facts, filtered: set[str]) -> Facts:
-    """A reference to a table does not promise a parent among its kept rows."""
-    kept = (
-        c for c in table.conditions if not (isinstance(c, References) and fold(c.table) in filtered)
-    )
-    return replace(table, conditions=tuple(kept))
+def _without_references_to(table: Facts, filtered: set[str]) -> Facts:
+    """Drop the references to quarantined tables, since the parent row may be set aside."""
+    links = [c for c in table.conditions if isinstance(c, References) and fold(c.table) in filtered]
+    return replace(table, conditions=tuple(c for c in table.conditions if c not in links))
 
 
 def _assumed(table: Facts, required: tuple[Condition, ...], filtered: set[str]) -> Facts:
     own = {fold(table.name)} & filtered
-    return _without_links_to(_without_links_to(table, filtered).given(required), own)
+    return _without_references_to(_without_references_to(table, filtered).given(required), own)
 
 
-def _sets_aside(verdict: Verdict) -> bool:
+def _may_quarantine_rows(verdict: Verdict) -> bool:
     return verdict.how == "data" and not isinstance(verdict.condition, Overall)
 
 
 def _implied(source: Facts, condition: Condition, dialect: Dialect, prover: Prover) -> Verdict:
-    # Lateness is judged against the node's own record, which also drives retention.
+    # Lateness is checked against the derived table's own record, which also drives retention.
     provable = not isinstance(condition, ArrivesWithin) and prover.implies(source, condition)
-    if provable and (
-        not dialect.needs_translation or prover.implies(source, condition, portable=True)
-    ):
+    if provable and prover.implies(source, condition, portable=dialect.needs_translation):
         return Verdict(condition, "upstream" if source.derived else "schema", True)
     return Verdict(condition, "data", provable)
 

@@ -1,4 +1,4 @@
-"""What is known of a table without reading it."""
+"""The prover's premises: a table's columns and the conditions that are known to hold for it."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from tablewright.sql.parse import column_sql
 
 @dataclass(frozen=True)
 class Facts:
-    """A table's name and column types, and bound conditions that hold, its key's among them.
+    """A table's name, column types and known bound conditions, including those of its key.
 
-    Conditions of a `derived` table are what it ensures; those of any other are its checks.
+    The conditions of a `derived` table are what it ensures; those of any other are its checks.
     """
 
     name: str
@@ -40,5 +40,5 @@ def not_null(column: str) -> Predicate:
 
 
 def key_conditions(key: Sequence[str] | None) -> tuple[Condition, ...]:
-    """What a table's key guarantees."""
+    """Return the conditions that a table's key guarantees."""
     return (Unique(tuple(key)), *map(not_null, key)) if key else ()

@@ -1,4 +1,4 @@
-"""Asks the prover, and remembers its answers, so that z3 is loaded only for a new question."""
+"""A cache of the prover's answers, so that z3 is loaded only for a new question."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from tablewright.contracts.facts import Facts, Query
 from tablewright.declarations.conditions import Condition, Predicate, Unique
 
 # Raise this with any change to what the prover concludes: stored answers are then asked again.
-_EDITION = 2
+_PROVER_VERSION = 2
 
 
 class Prover:
-    """`answers` holds those given so far, as JSON values, to be passed to a later prover."""
+    """Proves claims. `answers` can be saved as JSON and passed to a later prover as `earlier`."""
 
     def __init__(self, earlier: Mapping[str, bool] | None = None) -> None:
         self._earlier = earlier or {}
@@ -24,11 +24,11 @@ class Prover:
 
         A `portable` proof uses nothing that another engine may do differently from DuckDB.
         """
-        question = repr((_EDITION, query, claim, portable))
+        question = repr((_PROVER_VERSION, query, claim, portable))
         digest = hashlib.sha256(question.encode(errors="backslashreplace")).hexdigest()[:32]
-        if digest not in self.answers and digest in self._earlier:
+        if digest in self._earlier:
             self.answers[digest] = self._earlier[digest]
-        if digest not in self.answers:
+        elif digest not in self.answers:
             from tablewright.contracts.proofs.claims import proves
 
             self.answers[digest] = proves(query, claim, portable)
@@ -44,6 +44,5 @@ class Prover:
         if not isinstance(claim, Predicate):
             return False
         alone = Facts("t", table.columns, table.conditions)
-        return self.proves(
-            Query("select * from t", (alone,), table.columns), claim, portable=portable
-        )
+        query = Query("select * from t", (alone,), table.columns)
+        return self.proves(query, claim, portable=portable)

@@ -1,4 +1,4 @@
-"""A table as a check sees it: its rows, and what changed since the last check."""
+"""A table under check: SQL for its rows, and for its changes since the last check."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from tablewright.contracts.facts import Facts
 
 
 class RowSource(Protocol):
-    """A table now, and its net change since the last check. `columns` maps aliases to names."""
+    """A table's rows and net changes since the last check. `columns` maps aliases to names."""
 
     @property
     def size(self) -> int: ...
@@ -23,7 +23,7 @@ class RowSource(Protocol):
     def rows(self, columns: Mapping[str, str]) -> str: ...
 
     def changes(self, columns: Mapping[str, str]) -> str:
-        """Has the further column `w`: +1 for a row that came and -1 for one that went."""
+        """Return the changes, with a column `w` that is 1 for added rows and -1 for removed."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Subject:
         return f"({self.source.rows(self.named(columns))})"
 
     def signed(self, columns: Iterable[str]) -> str:
-        """What must be looked at: the changes, or else every row as if it were new."""
+        """Return the rows to check: the changes, or else every row as if it were new."""
         if self.incremental:
             return f"({self.source.changes(self.named(columns))})"
         return f"(select r.*, 1 as w from {self.rows(columns)} r)"

@@ -1,4 +1,4 @@
-"""Aggregates over a whole table. Exact sums and counts are kept up from its changes alone."""
+"""Evaluates whole-table aggregates in conditions. Exact sums and counts are incremental."""
 
 from __future__ import annotations
 
@@ -28,38 +28,33 @@ _FLOAT_TOLERANCE = 1e-9
 
 
 class Totals:
-    """`kept` maps each aggregate evaluated to its running state, in JSON values.
-
-    Pass it to the next check of the same tables as `earlier`.
-    """
+    """Evaluates aggregates. Pass `kept`, their running state as JSON, to the next check."""
 
     def __init__(self, earlier: Mapping[str, Any]) -> None:
         self.kept = dict(earlier)
         self._current: set[str] = set()
 
     def value(self, session: Session, subject: Subject, sql: str) -> Any:
-        """The value of an aggregate expression on the table as it is now."""
+        """Return the value of an aggregate expression on the table as it is now."""
         label = f"{fold(subject.facts.name)}: {sql}"
         columns = subject.facts.columns
         parts = _additive_parts(sql, tuple(columns.items()), session.dialect)
         if parts is None:
             self.kept.pop(label, None)
-            return _scanned(session, subject, parse_expression(sql))
+            return _full_scan(session, subject, parse_expression(sql))
         if label not in self._current:
             self._current.add(label)
             earlier = self.kept.get(label) if subject.incremental else None
-            self.kept[label] = _advanced(
-                session, subject, sql, [term for term, _ in parts], earlier
-            )
-        return _evaluated(
-            sql, tuple(map(tuple, self.kept[label])), tuple(kind for _, kind in parts)
-        )
+            terms = [term for term, _ in parts]
+            self.kept[label] = _updated_sums(session, subject, sql, terms, earlier)
+        types = tuple(kind for _, kind in parts)
+        return _value_from_sums(sql, tuple(map(tuple, self.kept[label])), types)
 
 
 def agree(
     session: Session, totals: Totals, condition: Conserves, table: Subject, source: Subject
 ) -> bool:
-    """Whether both sides are equal. A sum of no rows counts as 0; floats may differ a little."""
+    """Whether the sides of `conserves` are equal. An empty sum is 0; floats may differ a little."""
     sides = ((table, condition.sql), (source, condition.source_sql or condition.sql))
     a, b = (totals.value(session, subject, sql) for subject, sql in sides)
     if not all(isinstance(v, int | float | decimal.Decimal | None) for v in (a, b)):
@@ -70,45 +65,44 @@ def agree(
     if math.isclose(a, b, rel_tol=_FLOAT_TOLERANCE) or (math.isnan(a) and math.isnan(b)):
         return True
     # Terms of both signs may cancel, so the error is relative to their size and not the sum's.
-    size = _scanned(session, source, parse_expression(sides[1][1]).transform(_of_magnitudes))
-    return math.isfinite(size or 0) and math.isclose(
-        a, b, abs_tol=_FLOAT_TOLERANCE * abs(float(size or 0))
-    )
+    size = _full_scan(session, source, parse_expression(sides[1][1]).transform(_sum_of_magnitudes))
+    tolerance = _FLOAT_TOLERANCE * abs(float(size or 0))
+    return math.isfinite(tolerance) and math.isclose(a, b, abs_tol=tolerance)
 
 
-def _of_magnitudes(node: exp.Expr) -> exp.Expr:
+def _sum_of_magnitudes(node: exp.Expr) -> exp.Expr:
     plain_sum = isinstance(node, exp.Sum) and not isinstance(node.this, exp.Distinct | exp.Order)
     return exp.Sum(this=exp.Abs(this=node.this.copy())) if plain_sum else node
 
 
-def _scanned(session: Session, subject: Subject, tree: exp.Expr) -> Any:
+def _full_scan(session: Session, subject: Subject, tree: exp.Expr) -> Any:
     columns = subject.facts.columns
     rows = subject.rows(columns_in(duckdb_sql(tree), columns))
     return session.value(f"select {translated(tree, columns, session.dialect)} from {rows} t")
 
 
-def _advanced(
+def _updated_sums(
     session: Session, subject: Subject, sql: str, terms: list[str], earlier: Any
 ) -> list[list[Any]]:
-    """For each term, its sum as text and how many values that is of."""
+    """Return each term's sum, as text, and its number of values."""
     if earlier is None:
         subject = Subject(subject.facts, subject.source, incremental=False)
         earlier = [["0", 0]] * len(terms)
     elif subject.is_unchanged:
         return list(earlier)
-    tallies = ", ".join(
+    sums = ", ".join(
         f"{aggregate}({term}) filter (where w {sign} 0)"
         for term in terms
         for aggregate in ("sum", "count")
         for sign in "><"
     )
     rows = subject.signed(columns_in(sql, subject.facts.columns))
-    moved = iter(number or 0 for number in session.fetch(f"select {tallies} from {rows} t")[0])
+    deltas = iter(number or 0 for number in session.fetch(f"select {sums} from {rows} t")[0])
     with decimal.localcontext(_EXACT):
         return [
             [
-                f"{decimal.Decimal(total) + next(moved) - next(moved):f}",
-                count + next(moved) - next(moved),
+                f"{decimal.Decimal(total) + next(deltas) - next(deltas):f}",
+                count + next(deltas) - next(deltas),
             ]
             for total, count in earlier
         ]
@@ -118,16 +112,15 @@ def _advanced(
 def _additive_parts(
     sql: str, items: tuple[tuple[str, str], ...], dialect: Dialect
 ) -> list[tuple[str, str]] | None:
-    """For each aggregate, what a row adds to it and its type; None unless all add up."""
+    """Return each aggregate's per-row term and its type, or None unless all are additive."""
     tree, columns, parts = parse_expression(sql), dict(items), []
     if not is_repeatable(tree):
         return None
-    for call in aggregate_calls(tree, bfs=True):
+    for call in aggregate_calls(tree, bfs=True):  # Stored states are in this order.
         function = call.this if isinstance(call, exp.Filter) else call
         argument = function.this or exp.Star()
-        if not isinstance(function, exp.Sum | exp.Count) or isinstance(
-            argument, exp.Distinct | exp.Order
-        ):
+        modified = isinstance(argument, exp.Distinct | exp.Order)
+        if modified or not isinstance(function, exp.Sum | exp.Count):
             return None
         one = exp.Literal.number(1)
         term = one if isinstance(argument, exp.Star) else argument.copy()
@@ -142,7 +135,7 @@ def _additive_parts(
 
 
 @lru_cache(maxsize=256)
-def _evaluated(sql: str, state: tuple[tuple[Any, ...], ...], types: tuple[str, ...]) -> Any:
+def _value_from_sums(sql: str, state: tuple[tuple[Any, ...], ...], types: tuple[str, ...]) -> Any:
     select = exp.select(parse_expression(sql).copy())
     calls = aggregate_calls(select, bfs=True)
     for call, (total, count), type_name in zip(calls, state, types, strict=True):

@@ -1,4 +1,4 @@
-"""The latest time that a stream has shown, which a wild timestamp cannot move."""
+"""The watermark of `arrives_within`: the latest time seen, ignoring outliers far ahead."""
 
 from __future__ import annotations
 
@@ -8,18 +8,18 @@ from datetime import datetime, timedelta
 
 # Local times without a zone can be this far ahead of the clock.
 _ZONE_SLACK = timedelta(days=1)
-_WILD_LEAP = timedelta(days=366)
+_MAX_JUMP = timedelta(days=366)
 
 
 @dataclass(frozen=True)
 class Watermark:
-    """Times are naive, in UTC. `stray` is a lone time far ahead, not yet confirmed by another."""
+    """Naive UTC times: the `latest`, and a `stray` outlier that no other time has confirmed."""
 
     latest: datetime | None = None
     stray: datetime | None = None
 
     def cutoff(self, delay: timedelta) -> datetime | None:
-        """A new row before this time is late."""
+        """Return the time before which a new row is late."""
         return None if self.latest is None else self.latest - min(delay, self.latest - datetime.min)
 
     def advanced(self, times: Iterable[datetime], delay: timedelta, now: datetime) -> Watermark:
@@ -29,8 +29,8 @@ class Watermark:
                 if time - now > _ZONE_SLACK:
                     continue
                 time = now
-            confirmed = stray is not None and time != stray and abs(time - stray) <= _WILD_LEAP
-            if latest is not None and time - latest > _WILD_LEAP and not confirmed:
+            confirmed = stray is not None and time != stray and abs(time - stray) <= _MAX_JUMP
+            if latest is not None and time - latest > _MAX_JUMP and not confirmed:
                 stray = time
             elif latest is None or time > latest:
                 latest = time

@@ -27,11 +27,11 @@ class Dialect:
     needs_analyze = False
 
     def public_name(self, name: str) -> str:
-        """The unquoted name under which SQL clients see a user's schema, table or column."""
+        """Return the unquoted name under which SQL clients see a user's schema, table or column."""
         return name
 
     def identifier(self, name: str) -> str:
-        """The unquoted name that stands for a user's column inside Tablewright's queries."""
+        """Return the unquoted name of a user's column inside Tablewright's queries."""
         return name
 
     def quote(self, name: str) -> str:
@@ -44,32 +44,32 @@ class Dialect:
         return f"cast({expression} as {self.type(type_name)})"
 
     def same(self, left: str, right: str, type_name: str = "") -> str:
-        """Equality under which NULL equals NULL, in a form that the engine can hash-join."""
+        """Return an equality in which NULL equals NULL, and that the engine can hash-join."""
         return f"{left} is not distinct from {right}"
 
     def among_rows(self, alias: str, row_ids: str) -> str:
-        """A predicate for the rows of `alias` whose row ids the query `row_ids` lists."""
+        """Return a predicate for the rows of `alias` whose row ids the query `row_ids` lists."""
         return f"{alias}.rowid in ({row_ids})"
 
     def semi_join(self, rows: str, others: str, condition: str, *, found: bool) -> str:
-        """A query for the `rows` (alias i) that have, or lack, a match in `others` (alias k)."""
+        """Select the `rows` (alias i) that have, or lack, a match in `others` (alias k)."""
         kind = "semi" if found else "anti"
         return f"select i.* from ({rows}) i {kind} join ({others}) k on {condition}"
 
     def series(self, count: str) -> str:
-        """A select-list item that makes `count` rows out of one."""
+        """Return a select-list item that makes `count` rows out of one."""
         return f"unnest(range(cast({count} as bigint)))"
 
     def in_byte_order(self, text: str) -> str:
-        """A text expression that sorts by its bytes."""
+        """Return a text expression that sorts by its bytes."""
         return text
 
     def accurate_sum(self, value: str) -> str:
-        """A sum of doubles whose rounding error does not grow with the number of rows."""
+        """Return a sum of doubles whose rounding error does not grow with the number of rows."""
         return f"fsum({value})"
 
     def repeat(self, times: str) -> str:
-        """What follows a relation in FROM to repeat each of its rows `times` times."""
+        """Return a join that repeats each row of the relation before it `times` times."""
         return (
             f"cross join lateral generate_series(1, cast({times} as bigint)) _tw_copies(_tw_copy)"
         )

@@ -1,4 +1,4 @@
-"""Comparing a derived table with its query, as bags of rows."""
+"""Audits a derived table: compares its rows with a recompute, as multisets."""
 
 from __future__ import annotations
 
@@ -22,16 +22,16 @@ from tablewright.storage.tables import StoredTable
 def differences(
     snap: Snapshot, table: StoredTable, plan: QueryPlan, feeds: Mapping[str, Feed], now: dt.datetime
 ) -> int:
-    """How many rows are wrong or missing. 0 also where the query has no one answer to test."""
+    """Count the wrong or missing rows. Return 0 if the query is not repeatable."""
     if not plan.repeatable:
         return 0
     floats = any(kind in FLOATS for kind in plan.columns.values())
     if plan.direct:
         direct = plan.typed(plan.over(plan.direct, feeds, snap.dialect, now), snap.dialect)
         wrong = differing_rows(snap, table, direct, rounded=not plan.operators)
-        if not wrong or not (plan.operators and (floats or not plan.settled)):
+        if not wrong or not (plan.operators and (floats or not plan.deterministic)):
             return wrong
-    # The query leaves ties or last digits open, so recompute with the stored ones as the choice.
+    # Ties or rounding allow several results, so recompute with a preference for the stored one.
     run = Evaluation(snap.session, feeds, plan.states(table))
     rounded = any(isinstance(op, Window) and not op.exact for op in plan.operators)
     rows = plan.typed(plan.recomputed(run), snap.dialect)
@@ -39,7 +39,7 @@ def differences(
 
 
 def differing_rows(snap: Snapshot, table: StoredTable, rows: str, *, rounded: bool = False) -> int:
-    """The rows by which a table differs from a query; with `rounded`, beyond nine digits."""
+    """Count the rows that differ from a query's. `rounded` compares floats to nine digits."""
     names = [column.physical for column in table.columns]
     signed = " union all ".join(
         f"select q.*, {sign} as weight from ({side}) q({', '.join(names)})"
@@ -48,7 +48,7 @@ def differing_rows(snap: Snapshot, table: StoredTable, rows: str, *, rounded: bo
     floats = [column.physical for column in table.columns if column.type in FLOATS]
     wrong = f"select abs(weight) as n from ({net_rows(signed, names, 'weight')}) q"
     if rounded and floats:
-        # Rows that agree in all else are paired off in the order of their floats.
+        # Pair the rows that agree on all other columns, in the order of their floats.
         exact = [name for name in names if name not in floats]
         side = listed(exact, ["weight"])
         nth = f"row_number() over (partition by {side} order by {listed(floats)})"

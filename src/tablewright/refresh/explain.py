@@ -1,4 +1,4 @@
-"""How a derived table is maintained, in words and in SQL."""
+"""`explain`: describes how a derived table is maintained, in words and in SQL."""
 
 from __future__ import annotations
 
@@ -21,14 +21,14 @@ from tablewright.storage.snapshot import Snapshot
 
 
 class Explanation(str):
-    """Text that a notebook shows as it is."""
+    """Text that a notebook shows without quotes or escapes."""
 
     __repr__ = str.__str__
 
 
 @deep_recursion()
 def explain(db: Database, node: Any, known: Iterable[Derived] = ()) -> str:
-    """Each operator's strategy, why the table would be recomputed, and the SQL. Writes nothing."""
+    """Describe each operator's strategy or the reason to recompute, and the SQL. Read-only."""
     with db.read() as snap:
         nodes = graph.resolve(snap, [node], known)
         coming: dict[str, tuple[str, dict[str, str]]] = {}
@@ -39,12 +39,12 @@ def explain(db: Database, node: Any, known: Iterable[Derived] = ()) -> str:
             if found.declaration.query is not None:
                 plan = plan_cache.planned(snap, found.declaration, found.inputs, coming).plan
                 coming[key] = found.declaration.name, plan.columns
-        lines = [f"{found.declaration.name}: {_standing(snap, found.declaration)}"]
-        lines += _query(plan, snap.dialect) if plan else _function(found.declaration)
+        lines = [f"{found.declaration.name}: {_freshness(snap, found.declaration)}"]
+        lines += _query_lines(plan, snap.dialect) if plan else _function_lines(found.declaration)
     return Explanation("\n".join(lines))
 
 
-def _standing(snap: Snapshot, node: Derived) -> str:
+def _freshness(snap: Snapshot, node: Derived) -> str:
     record = records.load(snap, node.name)
     if record is None:
         return "not computed yet"
@@ -52,43 +52,42 @@ def _standing(snap: Snapshot, node: Derived) -> str:
         return "its definition changed, so the next refresh recomputes it"
     behind = [n for n, c in record.sources.items() if snap.head(c.id).version > c.version]
     read = ", ".join(f"{name}@v{cursor.version}" for name, cursor in record.sources.items())
-    return f"computed from {read or 'no table'}" + (
-        f"; behind {', '.join(behind)}" if behind else ""
-    )
+    lag = f"; behind {', '.join(behind)}" if behind else ""
+    return f"computed from {read or 'no table'}{lag}"
 
 
-def _function(node: Derived) -> list[str]:
+def _function_lines(node: Derived) -> list[str]:
     if not node.partition_by:
         return ["Recomputed when an input changes: the function has no partition_by."]
     return [f"Maintained: the function is called for each touched {', '.join(node.partition_by)}."]
 
 
-def _query(plan: QueryPlan, dialect: Dialect) -> list[str]:
+def _query_lines(plan: QueryPlan, dialect: Dialect) -> list[str]:
     lines = [f"Columns: {', '.join(f'{name} {kind}' for name, kind in plan.columns.items())}"]
     if not plan.operators:
         when = "an input changes" + (" or the clock's value moves" if plan.clock else "")
         return [*lines, f"Recomputed when {when}: {plan.reason}.", "", "SQL:", plan.direct or ""]
-    script = _Script(dialect)
-    feeds = {fold(name): cast(Feed, _NamedFeed(name, dialect)) for name in plan.reads}
+    session = _RecordingSession(dialect)
+    feeds = {fold(name): cast(Feed, _PlaceholderFeed(name, dialect)) for name in plan.reads}
     states = {operator: f"state_{number}" for number, operator in enumerate(plan.stateful)}
-    run = Evaluation(cast(Session, script), feeds, cast(Any, states), forced=True)
-    script.execute(run.changes(plan.root) or "")
-    lines += ["Maintained from the changes:", *_tree(plan.root, set())]
+    run = Evaluation(cast(Session, session), feeds, cast(Any, states), forced=True)
+    session.execute(run.changes(plan.root) or "")
+    lines += ["Maintained from the changes:", *_tree_lines(plan.root, set())]
     lines += ["", "SQL when every input has changed. The last query gives the rows to add (w = 1)"]
     lines += ["and remove (w = -1):"]
-    return lines + [f"{statement};" for statement in script.statements if statement]
+    return lines + [f"{statement};" for statement in session.statements if statement]
 
 
-def _tree(operator: Operator, shown: set[Operator]) -> Iterator[str]:
+def _tree_lines(operator: Operator, shown: set[Operator]) -> Iterator[str]:
     again = operator in shown
     shown.add(operator)
     yield f"  {operator.describe()}{' (shared, as above)' if again else ''}"
     for source in () if again else operator.inputs:
-        yield from (textwrap.indent(line, "  ") for line in _tree(source, shown))
+        yield from (textwrap.indent(line, "  ") for line in _tree_lines(source, shown))
 
 
-class _Script:
-    """Stands in for a session, and notes the statements without running them."""
+class _RecordingSession:
+    """A fake session that records statements without running them."""
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
@@ -106,7 +105,7 @@ class _Script:
         return [(self.execute(sql),) * 4]
 
 
-class _NamedFeed:
+class _PlaceholderFeed:
     size = changed = 1
 
     def __init__(self, name: str, dialect: Dialect) -> None:

@@ -1,4 +1,4 @@
-"""How a node reads its sources: their rows now, their rows then, and what changed between."""
+"""SQL for a derived table's sources: their current rows, their earlier rows and their changes."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from tablewright.storage.transaction import Transaction
 
 
 class ChangePool:
-    """Fetches a table's changes once for all the nodes of a commit, in the columns they use."""
+    """Fetches a table's changes once for all derived tables in a commit, in the columns used."""
 
     def __init__(self, snap: Snapshot) -> None:
         self._snap = snap
@@ -27,7 +27,7 @@ class ChangePool:
         self._readers[fold(table)] += readers
 
     def changes(self, table: StoredTable, since: int, columns: Iterable[str]) -> str:
-        """A relation with at least these columns, under their physical names, and the sign `w`."""
+        """Return a relation with the sign `w` and at least these columns, by physical name."""
         wanted, key = set(map(fold, columns)), (table.id, since, table.head)
         relation, held = self._fetched.get(key, (None, set()))
         if relation is not None and wanted <= held:
@@ -36,7 +36,7 @@ class ChangePool:
         chosen = [column for column in table.columns if fold(column.name) in wanted]
         table.require_readable(since)
         leading = "".join(f"{column.physical}, " for column in chosen)
-        select = signed_between(table, leading, "w", _spelled(self._snap, since))
+        select = signed_between(table, leading, "w", _version_sql(self._snap, since))
         if self._readers[fold(table.name)] <= 1:
             return f"({select})"
         relation = self._snap.session.temp(select).sql
@@ -45,10 +45,10 @@ class ChangePool:
 
 
 class Feed:
-    """One source. `since` is the version last read, if the node can go on from there.
+    """One source table. `since` is the version last read, if maintenance can continue from it.
 
-    `columns` arguments map the names to give (ready for SQL) to the table's own. With `at`, the
-    feed shows that version in place of the present.
+    A `columns` argument maps aliases (ready for SQL) to the table's column names. With `at`, the
+    feed shows that version instead of the current one.
     """
 
     def __init__(
@@ -75,8 +75,9 @@ class Feed:
         if version is None or version >= table.head.version:
             return f"select {listed(self._named(columns))} from {table.current}"
         if self.at is None:
-            # The columns in use are as they were, or there would be no going on from `since`.
-            return valid_at(table, listed(self._named(columns)), _spelled(table.snapshot, version))
+            # `since` is set only if the columns in use have not been altered since then.
+            items = listed(self._named(columns))
+            return valid_at(table, items, _version_sql(table.snapshot, version))
         rows = rows_sql(table, table.snapshot.dialect, version, columns.values())
         return f"select * from ({rows}) t({listed(columns)})" if columns else rows
 
@@ -90,5 +91,5 @@ class Feed:
         return [f"{c.physical} as {name}" for c, name in zip(stored, columns, strict=True)]
 
 
-def _spelled(snap: Snapshot, version: int) -> str:
+def _version_sql(snap: Snapshot, version: int) -> str:
     return snap.constant(version) if isinstance(snap, Transaction) else f"{version:d}"

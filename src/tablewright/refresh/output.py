@@ -1,4 +1,4 @@
-"""Writing a maintained query's difference to its table."""
+"""Writes a maintained query's changes to its table."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ def write_changes(
     changes = run.changes(plan.root)
     if changes is None:
         return None
-    if found := _one_row_a_group(plan):
-        return _swap_groups(tx, table, run, *found)
+    if found := _one_row_per_group(plan):
+        return _replace_groups(tx, table, run, *found)
     exact = tx.dialect.infers_reference_types
     named = [
         f"{own if exact else tx.dialect.cast(own, column.type)} as {column.physical}"
@@ -30,30 +30,30 @@ def write_changes(
     return writes.apply(tx, table, changesets.netting(tx.session, table, signed))
 
 
-def _one_row_a_group(plan: QueryPlan) -> tuple[Aggregate, list[str]] | None:
-    """The aggregate and its column for each of the table's, if the table is just its groups."""
+def _one_row_per_group(plan: QueryPlan) -> tuple[Aggregate, list[str]] | None:
+    """If the table just shows an aggregate's groups, return that and the columns shown."""
     root = plan.root
     if not isinstance(root, Select) or root.where or root.copies:
         return None
     top = root.inputs[0]
-    shown = [root.values.get(name, name).strip('"') for name in root.columns]
+    shown = [root.values[name].sql.strip('"') for name in root.columns]
     if isinstance(top, Aggregate) and set(top.keys) <= set(shown) <= set(top.columns):
         return top, shown
     return None
 
 
-def _swap_groups(
+def _replace_groups(
     tx: Transaction, table: StoredTable, run: Evaluation, top: Aggregate, shown: list[str]
 ) -> Write:
-    """Groups are unique, so their keys find the old rows and nothing needs netting or counting."""
-    leaving, arriving = top.changed_groups(run, shown)
+    """Replace the changed groups' rows by key. Groups are unique, so nothing needs netting."""
+    old_keys, new_rows = top.changed_groups(run, shown)
     stored = dict(zip(shown, table.columns, strict=True))
     same = [
         tx.dialect.same(f"t.{stored[key].physical}", f"k.{key}", kind)
         for key, kind in top.keys.items()
     ]
-    removed = tx.retire(table, " and ".join(same) or "true", using=f"({leaving}) k")
-    added = tx.append(table, arriving)
+    removed = tx.retire(table, " and ".join(same) or "true", using=f"({old_keys}) k")
+    added = tx.append(table, new_rows)
     if added or removed:
         tx.tally(table).writes += 1
     return Write(table.head.version, added, 0, removed)

@@ -1,18 +1,19 @@
-"""A planned query. It is plain data, kept in the store so that later processes plan nothing."""
+"""The plan of a derived query. It is stored as JSON, so that later processes need no planner."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tablewright.declarations.names import fold
-from tablewright.refresh.operators.aggregate import Aggregate
+from tablewright.refresh.operators.accumulators import ACCUMULATORS
+from tablewright.refresh.operators.aggregate import Aggregate, Formula
 from tablewright.refresh.operators.join import Join
 from tablewright.refresh.operators.limit import Limit
 from tablewright.refresh.operators.lookup import Lookup
-from tablewright.refresh.operators.operator import Operator, Stateful
+from tablewright.refresh.operators.operator import Expression, Operator, Stateful
 from tablewright.refresh.operators.scan import Constant, Scan
 from tablewright.refresh.operators.select import Select
 from tablewright.refresh.operators.union import Union
@@ -27,23 +28,23 @@ if TYPE_CHECKING:
     from tablewright.refresh.operators.evaluation import Evaluation
     from tablewright.storage.tables import StoredTable
 
-# Raise this when operators or their state change shape. Stored plans are then made again.
-PLAN_FORMAT = 1
+# Raise this when the fields of operators or their SQL change. Stored plans are then made again.
+PLAN_FORMAT = 2
+# Raise this when the contents of state tables change. Every derived table is then recomputed.
+STATE_FORMAT = 1
 CLOCK = "tw_clock"
 STATE_PREFIX = "operator_"
 _TIMES = ("date", "timestamp", "timestamptz")
-_OPERATORS: dict[str, type[Operator]] = {
-    kind.__name__: kind
-    for kind in (Aggregate, Constant, Join, Limit, Lookup, Scan, Select, Union, Window)
-}
+_OPERATORS = (Aggregate, Constant, Join, Limit, Lookup, Scan, Select, Union, Window)
+_STORED_CLASSES = {cls.__name__: cls for cls in (*_OPERATORS, *ACCUMULATORS, Expression, Formula)}
 
 
 @dataclass
 class QueryPlan:
-    """`operators` has inputs before their readers, and is empty if `reason` rules maintaining out.
+    """A query's operators, inputs first. There are none if `reason` says it is not maintained.
 
-    `sql` is the query in DuckDB's dialect. `direct` is the query for the store's engine, over
-    the relations that `over` defines. `clock` queries the values it takes from the time.
+    `sql` is the query in DuckDB's dialect. `direct` is the whole query for the store's engine, and
+    `clock` selects the values that it takes from the time. Both are run through `over`.
     """
 
     columns: dict[str, str]
@@ -79,21 +80,21 @@ class QueryPlan:
         return used
 
     @cached_property
-    def bulk(self) -> int:
-        """The operators and accumulators in its SQL, where shared ones are written repeatedly."""
+    def sql_size(self) -> int:
+        """The number of operators and accumulators in its SQL, counting each use of one."""
         sizes: dict[Operator, int] = {}
         for operator in self.operators:
-            own = len(operator.slots) if isinstance(operator, Aggregate) else 0
+            own = len(operator.accumulators) if isinstance(operator, Aggregate) else 0
             sizes[operator] = 1 + own + sum(sizes[source] for source in operator.inputs)
         return sizes[self.root]
 
     @property
-    def settled(self) -> bool:
-        return all(operator.settled for operator in self.operators)
+    def deterministic(self) -> bool:
+        return all(operator.deterministic for operator in self.operators)
 
     @property
     def top_aggregate(self) -> Aggregate | None:
-        """The aggregate from which the result comes directly. Nothing else reads its state."""
+        """The aggregate that feeds the result directly. Nothing else reads its state."""
         top = self.root if self.operators else None
         while isinstance(top, Select):
             top = top.inputs[0]
@@ -101,7 +102,7 @@ class QueryPlan:
 
     @deep_recursion()
     def time_bucket(self, source: str, column: str) -> str | None:
-        """The key of the top aggregate that is a time computed from this column alone."""
+        """Return the top aggregate's key that is a time computed from this column alone."""
         top = self.top_aggregate
         for key, kind in top.keys.items() if top else ():
             origin = [fold(part) for part in (top and top.origin(key)) or ()]
@@ -114,13 +115,13 @@ class QueryPlan:
 
     @deep_recursion()
     def recomputed(self, run: Evaluation) -> str:
-        """A query for the result from scratch, which leaves the stored state as it is."""
+        """Return a query for the result from scratch, without changing the stored state."""
         for operator in self.stateful:
             run.states[operator] = run.temp(operator.computed(run)).sql
         return self.root.rows(run)
 
     def typed(self, rows: str, dialect: Dialect) -> str:
-        """A query for the result, given the table's column names and types by position."""
+        """Give the columns of `rows` the result's names and types, by position."""
         positions = [f"r{position}" for position in range(len(self.columns))]
         items = [
             f"{dialect.cast(position, kind)} as {dialect.quote(name)}"
@@ -131,7 +132,7 @@ class QueryPlan:
     def over(
         self, query: str, feeds: Mapping[str, Feed], dialect: Dialect, now: dt.datetime
     ) -> str:
-        """`direct` or `clock`, with its sources and the time filled in."""
+        """Return `direct` or `clock` with its sources and the current time filled in."""
         relations = [f"{CLOCK} as (select {dialect.literal(now)} as instant)"]
         for position, (table, columns) in enumerate(self.reads.items()):
             rows = feeds[fold(table)].rows({dialect.quote(name): name for name in columns})
@@ -141,19 +142,33 @@ class QueryPlan:
     def to_json(self) -> dict[str, Any]:
         positions = {operator: position for position, operator in enumerate(self.operators)}
         operators = [
-            {f.name: getattr(operator, f.name) for f in fields(operator)}
-            | {"inputs": [positions[i] for i in operator.inputs], "is": type(operator).__name__}
+            _encoded(operator) | {"inputs": [positions[source] for source in operator.inputs]}
             for operator in self.operators
         ]
         return {f.name: getattr(self, f.name) for f in fields(self)} | {"operators": operators}
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> QueryPlan:
-        operators: list[Operator] = []
-        for stored in document["operators"]:
-            values = stored | {"inputs": [operators[position] for position in stored["inputs"]]}
-            operators.append(_OPERATORS[values.pop("is")](**values))
+        operators = _decoded(document["operators"])
+        for operator in operators:
+            operator.inputs = [operators[position] for position in operator.inputs]
         return cls(**{**document, "operators": operators})
+
+
+def _encoded(value: Any) -> Any:
+    """Return an operator as JSON values, without its inputs. The key `is` names a class."""
+    if is_dataclass(value):
+        value = {"is": type(value).__name__, **vars(value)}
+    if isinstance(value, dict):
+        return {key: _encoded(item) for key, item in value.items() if key != "inputs"}
+    return [_encoded(item) for item in value] if isinstance(value, list) else value
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, dict):
+        items = {key: _decoded(item) for key, item in value.items()}
+        return _STORED_CLASSES[items.pop("is")](**items) if "is" in items else items
+    return [_decoded(item) for item in value] if isinstance(value, list) else value
 
 
 def source_name(position: int) -> str:

@@ -1,4 +1,4 @@
-"""Plans, from this process's memory, from the store, or as a last resort from the planner."""
+"""Finds a query's plan: in memory, else in the store, else by planning it."""
 
 from __future__ import annotations
 
@@ -11,24 +11,24 @@ from typing import NamedTuple
 from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold, suggestion
 from tablewright.errors import DefinitionError, LimitError
-from tablewright.refresh.plan import PLAN_FORMAT, QueryPlan
+from tablewright.refresh.plan import PLAN_FORMAT, STATE_FORMAT, QueryPlan
 from tablewright.refresh.records import DerivedRecord, plan_key
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.transaction import Transaction
 
-_MOST_IN_MEMORY = 1_024
+_MAX_IN_MEMORY = 1_024
 Schemas = Mapping[str, tuple[str, Mapping[str, str]]]
 
 
-class Planned(NamedTuple):
-    """`key` changes with anything the planner saw; `signature` only if the outcome does."""
+class CachedPlan(NamedTuple):
+    """A plan, a hash of the planner's input (`key`), and one of its result and state layout."""
 
     plan: QueryPlan
     key: str
     signature: str
 
 
-_in_memory: dict[str, Planned] = {}
+_in_memory: dict[str, CachedPlan] = {}
 
 
 def planned(
@@ -38,38 +38,37 @@ def planned(
     coming: Schemas | None = None,
     *,
     helper: bool = False,
-) -> Planned:
-    """The plan of a query. `coming` has the columns of tables that are about to be refreshed."""
+) -> CachedPlan:
+    """Return a query's plan. `coming` has the columns of tables about to be refreshed."""
     schemas = {fold(name): schema_of(snap, node, name, coming, helper=helper) for name in inputs}
-    key = digest(
-        [PLAN_FORMAT, snap.dialect.name, node.query, node.dialect, sorted(schemas.items())]
-    )
+    given = [node.query, node.dialect, sorted(schemas.items())]
+    key = digest([PLAN_FORMAT, snap.dialect.name, *given])
     if found := _in_memory.get(key):
         return found
     stored = snap.entry(plan_key(node.name))
     if stored and stored["key"] == key:
-        found = Planned(QueryPlan.from_json(stored["plan"]), key, stored["signature"])
+        found = CachedPlan(QueryPlan.from_json(stored["plan"]), key, stored["signature"])
     else:
         from tablewright.refresh.planning.planner import plan_query
 
         with naming(node):
             plan = plan_query(node, lambda name: schemas.get(fold(name)), snap.dialect)
-        # No SQL goes into it, so that it survives a move to the other engine.
+        # The signature has no generated SQL in it, so it survives a move to another engine.
         read = {
             table: [(c, schemas[fold(table)][1][c]) for c in own]
             for table, own in plan.used.items()
         }
         states = [operator.state_columns for operator in plan.stateful]
-        meaning = [PLAN_FORMAT, node.query, node.dialect, plan.columns, read, states]
-        found = Planned(plan, key, digest(meaning))
-    if len(_in_memory) >= _MOST_IN_MEMORY:
+        meaning = [STATE_FORMAT, node.query, node.dialect, plan.columns, read, states]
+        found = CachedPlan(plan, key, digest(meaning))
+    if len(_in_memory) >= _MAX_IN_MEMORY:
         _in_memory.clear()
     _in_memory[key] = found
     return found
 
 
 def as_computed(snap: Snapshot, record: DerivedRecord) -> QueryPlan | None:
-    """The plan by which a query's table was computed, if its inputs still allow it."""
+    """Return the plan that computed a table, or None if its inputs no longer fit that plan."""
     if record.node.query is None:
         return None
     try:
@@ -93,7 +92,7 @@ def schema_of(
     return table.name, table.types
 
 
-def keep(tx: Transaction, name: str, found: Planned) -> None:
+def save(tx: Transaction, name: str, found: CachedPlan) -> None:
     if found.key not in tx.raw_entries.get(plan_key(name), "")[:64]:
         document = {"key": found.key, "signature": found.signature, "plan": found.plan.to_json()}
         tx.set_entry(plan_key(name), document)
@@ -105,7 +104,7 @@ def digest(value: object) -> str:
 
 @contextmanager
 def naming(node: Derived) -> Iterator[None]:
-    """Makes an error about a definition say whose it is."""
+    """Prefix a definition error with the name of the derived table."""
     try:
         yield
     except (DefinitionError, LimitError) as error:

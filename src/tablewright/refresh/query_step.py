@@ -1,4 +1,4 @@
-"""Refreshing a node that is a query: choose a strategy, then maintain or recompute."""
+"""Refreshes one derived query: chooses a strategy, then maintains or recomputes the table."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from tablewright.storage.tables import StoredTable
 from tablewright.storage.writes import Write
 
 # Beyond this, the database takes longer to plan a difference than to recompute a small input.
-_MOST_BULK_FOR_SMALL_INPUT = 100
+_MAX_SQL_SIZE_FOR_SMALL_INPUT = 100
 
 
 class QueryStep(Step):
@@ -65,7 +65,7 @@ class QueryStep(Step):
                 strategy, reason = "incremental", "maintained from the changes"
         if self.options.audit:
             self._audit()
-        plan_cache.keep(tx, self.node.name, self._planned)
+        plan_cache.save(tx, self.node.name, self._planned)
         self.finish(strategy, reason, write)
 
     def close_buckets(self, source: str, column: str, before: dt.date) -> tuple[int, int] | None:
@@ -74,7 +74,7 @@ class QueryStep(Step):
             return None
         session, dialect = self.tx.session, self.tx.dialect
         state = self.plan.states(self.tx.table(self.node.name))[top]
-        # A bucket has ended by `before` if a later one has begun by then.
+        # A bucket is over by `before` if a later bucket has begun by then.
         begun = f"{bucket} <= {dialect.literal(before)} and not ({self.closed or 'false'})"
         if floor := session.value(f"select cast(max({bucket}) as text) from {state} where {begun}"):
             self.closed = f"{bucket} < {dialect.cast(dialect.text(floor), top.keys[bucket])}"
@@ -86,12 +86,15 @@ class QueryStep(Step):
         top = plan.top_aggregate
         closed: dict[Operator, str] = {top: self.closed} if top and self.closed else {}
         forced = self.options.strategy == "incremental"
-        run = Evaluation(
-            self.tx.session, self.feeds, plan.states(table), forced=forced, closed=closed
-        )
+        states = plan.states(table)
+        run = Evaluation(self.tx.session, self.feeds, states, forced=forced, closed=closed)
         size, work = run.estimate(plan.root)
-        run.weigh(plan.root, work, size, "its input")
-        if not forced and plan.bulk > _MOST_BULK_FOR_SMALL_INPUT and not run.large(plan.root):
+        run.require_small_share(plan.root, work, size, "its input")
+        if (
+            not forced
+            and plan.sql_size > _MAX_SQL_SIZE_FOR_SMALL_INPUT
+            and not run.is_large(plan.root)
+        ):
             raise CheaperToRecompute("the query is long and its input is small")
         self.turn.maintaining = True
         return write_changes(self.tx, table, plan, run)

@@ -1,6 +1,6 @@
 """Takes SQL trees apart: conjuncts, columns, aggregate calls and the keys of GROUP BY ALL."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from sqlglot import exp
 
@@ -64,6 +64,10 @@ def rewritten(node: exp.Expr, rule: Callable[[exp.Expr], exp.Expr | None]) -> ex
     if isinstance(node, exp.Query):
         return node.copy()
     return type(node)(**{key: visit(value) for key, value in node.args.items()})
+
+
+def substituted(node: exp.Expr, values: Mapping[exp.Expr, exp.Expr]) -> exp.Expr:
+    return rewritten(node, lambda part: values[part].copy() if part in values else None)
 
 
 def parenthesized(node: exp.Expr) -> exp.Expr:

@@ -8,10 +8,10 @@ from functools import cache
 
 from sqlglot import exp
 
-from tablewright.declarations.types import FLOATS, decimal_digits
+from tablewright.declarations.types import FLOATS
 from tablewright.engines.scratch import scratch
 from tablewright.sql.parse import duckdb_sql
-from tablewright.sql.types import Types
+from tablewright.sql.types import Types, scale_of
 
 CALL_WRAPPERS = (exp.Filter, exp.IgnoreNulls, exp.RespectNulls, exp.WithinGroup)
 _CALL = re.compile(r"(\w+)\s*\(")
@@ -112,8 +112,7 @@ def picks_or_lists(node: exp.Expr) -> bool:
 
 def average_sql(total: str, count: str, kind: str) -> str:
     """Return a sum divided by a count, for any engine. An exact sum is rounded only once."""
-    scale = (decimal_digits(kind) or (0, 0))[1]
-    unit = 10**scale if scale <= 15 else 1
+    unit = 10 ** scale_of(kind) if scale_of(kind) <= 15 else 1
     numerator = f"cast({total}{f' * {unit}' if unit > 1 else ''} as double precision)"
     return f"({numerator} / (cast(nullif({count}, 0) as double precision) * {unit}))"
 
@@ -131,9 +130,8 @@ def reads_clock(node: exp.Expr) -> bool:
 
 def is_volatile(node: exp.Expr) -> bool:
     """Whether a call depends on something other than its arguments and the clock."""
-    return isinstance(node, _VOLATILE) or (
-        function_kind(node) == "volatile" and not reads_clock(node)
-    )
+    listed = isinstance(node, _VOLATILE) or function_kind(node) == "volatile"
+    return listed and not reads_clock(node)
 
 
 def is_repeatable(root: exp.Expr) -> bool:
@@ -173,7 +171,6 @@ def _function_kinds() -> dict[str, str]:
         kinds[name] = "aggregate" if "aggregate" in types else "volatile" if unstable else "scalar"
     for name, _, _, body in functions * 2:  # Twice, since a macro may call another.
         called = {kinds.get(word) for word in _CALL.findall((body or "").replace('"', ""))}
-        kinds[name] = next(
-            (kind for kind in ("other", "aggregate", "volatile") if kind in called), kinds[name]
-        )
+        inherited = (kind for kind in ("other", "aggregate", "volatile") if kind in called)
+        kinds[name] = next(inherited, kinds[name])
     return kinds

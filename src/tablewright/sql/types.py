@@ -10,13 +10,14 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from tablewright.declarations.names import fold, name_list
-from tablewright.declarations.types import canonical_type
+from tablewright.declarations.types import FLOATS, canonical_type, decimal_digits
 from tablewright.engines.dialect import quote
 from tablewright.engines.scratch import scratch
 from tablewright.errors import DefinitionError, QueryError
 from tablewright.sql.tables import source_tables, written_name
 
 NULL = "null"
+INTEGER_BITS = {"tinyint": 8, "smallint": 16, "integer": 32, "bigint": 64, "hugeint": 128}
 _OPAQUE = (exp.Column, exp.Subquery, exp.Window, exp.Filter, exp.WithinGroup, exp.AggFunc)
 
 
@@ -172,6 +173,18 @@ def empty_relation(columns: Mapping[str, str]) -> str:
     """Return a DuckDB query with these columns and no rows."""
     nulls = (f"{typed_null(kind)} as {quote(name)}" for name, kind in columns.items())
     return f"select {', '.join(nulls) or 1} where false"
+
+
+def is_exact(type_name: str) -> bool:
+    return decimal_digits(type_name) is not None
+
+
+def is_number(type_name: str) -> bool:
+    return type_name in FLOATS or is_exact(type_name)
+
+
+def scale_of(type_name: str) -> int:
+    return (decimal_digits(type_name) or (0, 0))[1]
 
 
 def typed_null(kind: str) -> str:

@@ -1,4 +1,4 @@
-"""A table's checks: in full when they are declared, then on each commit's changes."""
+"""Enforces a table's checks: on all rows when they are declared, then on each commit's changes."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ from tablewright.storage.transaction import Transaction
 
 @dataclass(frozen=True)
 class Stored:
-    """A stored table's rows and its changes after the version `since`, for a `Subject`."""
+    """The `RowSource` of a stored table: its rows, and its changes after the version `since`."""
 
     table: StoredTable
     since: int = 0
@@ -57,18 +57,18 @@ class Stored:
 
 
 def subject(table: StoredTable, since: int | None) -> Subject:
-    """A table to check where it changed after `since`, or with None in full."""
+    """Return a table to check where it changed after `since`, or with None in full."""
     return Subject(shape_of(table), Stored(table, since or 0), since is not None)
 
 
 def shape_of(table: StoredTable) -> Facts:
-    """What its columns and key say of a table."""
+    """Return the facts that follow from a table's columns and key."""
     return Facts(table.name, table.types, key_conditions(table.key), table.key)
 
 
 def facts_of(table: StoredTable) -> Facts:
-    """What its columns, key and checks say of a table."""
-    # Checks start with the first rows, so until then nothing is known of the table as a whole.
+    """Return the facts that follow from a table's columns, key and checks."""
+    # Checks start with the first rows, so `overall` is not known to hold before them.
     unproven = () if table.head.rows_in else Overall
     return shape_of(table).given(c for c in checks_of(table) if not isinstance(c, unproven))
 
@@ -85,7 +85,7 @@ def checks_of(table: StoredTable) -> list[Condition]:
 
 
 def dependants(snap: Snapshot, table: StoredTable) -> list[StoredTable]:
-    """The other tables whose checks read this one."""
+    """Return the other tables whose checks read this one."""
     return [
         other
         for other in snap.tables()
@@ -107,7 +107,7 @@ def validate(tx: Transaction, table: StoredTable) -> None:
                 f"The check `{check}` on {table.name!r} reads a derived table, whose refresh it "
                 "would block. Put it in the requires of a derived table instead."
             )
-    earlier = tx.entry(_key(table)) or {}
+    earlier = tx.entry(_state_key(table)) or {}
     marks = earlier.get("watermarks", {}) if earlier.get("epoch") == table.epoch else {}
     marks = {
         str(c): marks.get(str(c)) or Arrivals(table, c).present_watermark().to_json()
@@ -123,22 +123,22 @@ def validate(tx: Transaction, table: StoredTable) -> None:
                 f"{described(table.name, breaches)} Fix those rows first, or change the checks.",
                 rows=checker.offenders(breaches),
             )
-    tx.set_entry(_key(table), {"epoch": table.epoch, "watermarks": marks} if checks else None)
+    tx.set_entry(_state_key(table), {"epoch": table.epoch, "watermarks": marks} if checks else None)
 
 
 def enforce(tx: Transaction, table: StoredTable, force: bool) -> list[Condition]:
-    """Refuse a commit whose changes to `table` break a check. Gives those that `force` overrode."""
-    overridden = _enforce_own(tx, table, force, checks_of(table))
+    """Raise if a commit's changes to `table` break a check. Return those that `force` overrode."""
+    overridden = _check_changes(tx, table, force, checks_of(table))
     for dependant in dependants(tx, table):
-        if dependant.head.version <= tx.version:  # One that was written has its own turn.
-            _enforce_own(tx, dependant, False, checks_of(dependant))
+        if dependant.head.version <= tx.version:  # One that was written is checked anyway.
+            _check_changes(tx, dependant, False, checks_of(dependant))
     return overridden
 
 
-def _enforce_own(
+def _check_changes(
     tx: Transaction, table: StoredTable, force: bool, checks: list[Condition]
 ) -> list[Condition]:
-    state: dict[str, Any] = tx.entry(_key(table)) or {}
+    state: dict[str, Any] = tx.entry(_state_key(table)) or {}
     if not checks or not table.head.rows_in or state.get("version") == tx.next_version:
         return []
     totals = Totals(state.get("totals", {}))
@@ -157,8 +157,8 @@ def _enforce_own(
             late, mark = arrivals.judge(tx.version, Watermark.from_json(marks.get(str(check), {})))
             marks[str(check)] = (arrivals.present_watermark() if force else mark).to_json()
             if late:
-                blames = arrivals.rows_of(late.sql, subject(table, None).named(table.types))
-                breaches.append(Breach(check, f"fails on {counted(late.count, 'row')}", blames))
+                rows = arrivals.rows_of(late.sql, subject(table, None).named(table.types))
+                breaches.append(Breach(check, f"fails on {counted(late.count, 'row')}", rows))
     forcible = [b for b in breaches if isinstance(b.condition, NoDrop | ArrivesWithin)]
     if refused := [b for b in breaches if not (force and b in forcible)]:
         remedy = " If that is intended, write again with force=True." if refused == forcible else ""
@@ -167,9 +167,9 @@ def _enforce_own(
             rows=checker.offenders(refused),
         )
     state |= {"version": tx.next_version, "totals": totals.kept, "watermarks": marks}
-    tx.set_entry(_key(table), state)
+    tx.set_entry(_state_key(table), state)
     return [breach.condition for breach in forcible]
 
 
-def _key(table: StoredTable) -> str:
+def _state_key(table: StoredTable) -> str:
     return f"checks/{table.id}"

@@ -1,1 +1,1 @@
-"""The prover. Only `contracts.prover` imports it, and only for a question not asked before."""
+"""The prover, built on z3. `contracts.prover` imports it only when an answer is not cached."""

@@ -1,4 +1,4 @@
-"""Proves each kind of condition of a query's rows."""
+"""The prover's entry point: proves each kind of condition about a query's rows."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from sqlglot import exp
 
 from tablewright.contracts.expressions import parse_expression
 from tablewright.contracts.facts import Query
-from tablewright.contracts.proofs.groups import Group, Member
+from tablewright.contracts.proofs.aggregates import Group, Member
+from tablewright.contracts.proofs.conservation import Summed, trace_total
 from tablewright.contracts.proofs.keys import is_unique
-from tablewright.contracts.proofs.outline import Outline
-from tablewright.contracts.proofs.rows import Relations, Row, Scope
-from tablewright.contracts.proofs.terms import Model, Term, Unmodelled, is_exact
-from tablewright.contracts.proofs.totals import Total, traced
+from tablewright.contracts.proofs.resolved import ResolvedQuery
+from tablewright.contracts.proofs.rows import Relations, Row, RowScope
+from tablewright.contracts.proofs.terms import Model, Term, Unmodelled
 from tablewright.declarations.conditions import (
     Condition,
     Conserves,
@@ -27,24 +27,25 @@ from tablewright.declarations.names import fold
 from tablewright.errors import LimitError
 from tablewright.sql.analysis import bare
 from tablewright.sql.recursion import deep_recursion
+from tablewright.sql.types import is_exact
 
 _z3 = threading.Lock()  # Its context is not safe to share between threads.
 
 
 def proves(query: Query, claim: Condition, portable: bool) -> bool:
-    """Whether `claim` holds of the query's rows on all inputs of which the facts hold."""
+    """Whether `claim` holds for the query's rows on all inputs that satisfy their facts."""
     with _z3, deep_recursion():
         try:
-            return _Claim(query, portable).holds(claim)
+            return _ClaimProof(query, portable).holds(claim)
         except (Unmodelled, RecursionError, LimitError):
             return False
 
 
-class _Claim:
+class _ClaimProof:
     def __init__(self, query: Query, portable: bool) -> None:
         self.query, self.model = query, Model(portable)
-        self.relations = Relations(self.model, Outline(query))
-        self.root = self.relations.outline.root
+        self.relations = Relations(self.model, ResolvedQuery(query))
+        self.root = self.relations.query.root
 
     def holds(self, claim: Condition) -> bool:
         if isinstance(claim, Predicate):
@@ -52,7 +53,7 @@ class _Claim:
             true = member.row.truth(parse_expression(claim.sql)).true
             return self.model.follows(z3.Implies(member.holds, true))
         if isinstance(claim, Overall):
-            scope = Scope(self.relations, {})
+            scope = RowScope(self.relations, {})
             scope.group = Group(self.model, self._member)
             return self.model.follows(scope.truth(parse_expression(claim.sql)).true)
         if isinstance(claim, Unique):
@@ -74,21 +75,21 @@ class _Claim:
 
     def _member(self) -> Member:
         row = self._row()
-        return Member(row.holds, Scope(self.relations, {"": row}))
+        return Member(row.holds, RowScope(self.relations, {"": row}))
 
     def _has_parent(self, claim: References) -> Term:
-        """The values are those of a parent's row, or of a row that is known to have a parent."""
+        """Return a formula: the values come from a parent row, or from a row that has a parent."""
         row = self._row()
         values = [row[name] for name in claim.columns]
         origins = []
         for facts, base in self.relations.base_rows:
-            carriers = [claim.to or ()] if fold(facts.name) == fold(claim.table) else []
-            carriers += [
+            key_columns = [claim.to or ()] if fold(facts.name) == fold(claim.table) else []
+            key_columns += [
                 link.columns
                 for link in facts.conditions
                 if isinstance(link, References) and (link.table, link.to) == (claim.table, claim.to)
             ]
-            for columns in carriers:
+            for columns in key_columns:
                 pairs = list(zip(values, (base[name] for name in columns), strict=True))
                 if all(
                     a.type == b.type or (is_exact(a.type) and is_exact(b.type)) for a, b in pairs
@@ -98,18 +99,17 @@ class _Claim:
         return z3.Implies(z3.And(row.holds, *(value.present for value in values)), z3.Or(origins))
 
     def _conserves(self, claim: Conserves) -> bool:
-        facts, total = traced(
-            self.relations, self.root, _total(claim.sql, list(self.query.columns))
-        )
+        summed = _summed(claim.sql, list(self.query.columns))
+        facts, summed = trace_total(self.relations, self.root, summed)
         if fold(facts.name) != fold(claim.source):
             return False
-        return total == _total(claim.source_sql or claim.sql, list(facts.columns))
+        return summed == _summed(claim.source_sql or claim.sql, list(facts.columns))
 
 
-def _total(sql: str, columns: list[str]) -> Total:
+def _summed(sql: str, columns: list[str]) -> Summed:
     call = bare(parse_expression(sql))
     if isinstance(call, exp.Count) and isinstance(call.this, exp.Star):
-        return Total(None)
+        return None
     if isinstance(call, exp.Sum) and isinstance(call.this, exp.Column):
-        return Total([fold(name) for name in columns].index(fold(call.this.name)))
+        return [fold(name) for name in columns].index(fold(call.this.name))
     raise Unmodelled("neither a sum of a column nor count(*)")

@@ -1,4 +1,4 @@
-"""What is known of SQL's functions. Of any other, only that it is repeatable."""
+"""Axioms about scalar functions. Of a function not listed, only repeatability is assumed."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import z3
 from sqlglot import exp
 
-from tablewright.contracts.proofs.numbers import keep_bounds, keep_near
+from tablewright.contracts.proofs.numbers import assume_bounds, assume_near
 from tablewright.contracts.proofs.terms import (
     DAY,
     FALSE,
@@ -19,13 +19,12 @@ from tablewright.contracts.proofs.terms import (
     Value,
     either,
     finite,
-    is_exact,
-    is_number,
     real,
 )
 from tablewright.declarations.types import FLOATS, INTEGER_DIGITS
+from tablewright.sql.types import is_exact, is_number
 
-# NULL if an operand is, and only then.
+# Functions that give NULL if and only if an operand is NULL.
 _STRICT = (
     *(exp.Upper, exp.Lower, exp.Trim, exp.Length, exp.Substring, exp.Replace, exp.Left, exp.Right),
     *(exp.MD5, exp.Like, exp.ILike, exp.RegexpLike, exp.StartsWith, exp.SplitPart),
@@ -65,7 +64,7 @@ def non_finite(number: float) -> Term:
 
 
 def null_of_call(node: exp.Expr, operands: Sequence[Value]) -> Term | None:
-    """When a function is NULL, given its arguments other than literals; None if that is unknown."""
+    """Return when a call is NULL, given its non-literal arguments, or None if that is unknown."""
     if any(operand.type.endswith("[]") for operand in operands):
         return None
     if isinstance(node, exp.Concat) and node.args.get("coalesce"):
@@ -75,10 +74,10 @@ def null_of_call(node: exp.Expr, operands: Sequence[Value]) -> Term | None:
     return either(*(operand.null for operand in operands)) if strict else None
 
 
-def refined(
+def with_known_range(
     model: Model, node: exp.Expr, result: Value, value: Callable[[exp.Expr], Value]
 ) -> Value:
-    """The result of a function, with what is known of its range."""
+    """Return a call's result, after assuming what is known of its range."""
     if isinstance(node, exp.Length):
         model.assume(result.term >= 0)
     elif isinstance(node, exp.Lower | exp.Upper):
@@ -105,7 +104,7 @@ def _numeric(model: Model, node: exp.Expr, x: Value, result: Value) -> Value:
     if isinstance(node, exp.Abs):
         return Value(result.type, x.null, z3.If(x.term < 0, -x.term, x.term))
     if isinstance(node, exp.Sqrt | exp.Exp):
-        model.assume(y >= 0)  # So is NaN, the root of a negative number.
+        model.assume(y >= 0)  # Also true of NaN, the root of a negative number.
     elif isinstance(node, exp.Sign):
         model.assume(y >= -1, z3.Or(y <= 1, x.term == NAN))
     elif isinstance(node, exp.Round | exp.Floor | exp.Ceil):
@@ -113,9 +112,9 @@ def _numeric(model: Model, node: exp.Expr, x: Value, result: Value) -> Value:
         if not (isinstance(digits, exp.Literal) and digits.is_int and int(digits.name) <= 6):
             return result
         if is_exact(x.type) and is_exact(result.type):
-            keep_near(model, x.term, y, int(digits.name))
+            assume_near(model, x.term, y, int(digits.name))
             model.monotone((node.key, digits.name), x.term, y, x.present)
-        keep_bounds(model, x.term, x.term, y, when=x.present)
+        assume_bounds(model, x.term, x.term, y, when=x.present)
     return result
 
 
@@ -131,18 +130,15 @@ def _temporal(model: Model, node: exp.Expr, x: Value, result: Value) -> None:
 
 
 def _difference(model: Model, node: exp.Expr, end: Value, start: Value, result: Value) -> Value:
+    has_unit = isinstance(node.args.get("unit"), exp.Var | exp.Literal)
     if isinstance(node, exp.Sub):
         if start.type == end.type == "date":
             return Value(result.type, result.null, (end.term - start.term) / DAY)
-    elif start.type == end.type and start.type in ("date", "timestamp") and _has_unit(node):
+    elif start.type == end.type and start.type in ("date", "timestamp") and has_unit:
         known = z3.And(_is_finite_time(start), _is_finite_time(end))
         model.assume(z3.Implies(known, result.present))
         model.assume(z3.Implies(z3.And(result.present, end.term >= start.term), result.term >= 0))
     return result
-
-
-def _has_unit(node: exp.Expr) -> bool:
-    return isinstance(node.args.get("unit"), exp.Var | exp.Literal)
 
 
 def _is_finite_time(time: Value) -> Term:

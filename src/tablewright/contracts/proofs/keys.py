@@ -1,4 +1,4 @@
-"""Key inference: do two rows of a query that agree on some columns have to be the same row?"""
+"""Proves uniqueness: that two rows of a query that agree on some columns are the same row."""
 
 from __future__ import annotations
 
@@ -8,19 +8,20 @@ import z3
 from sqlglot import exp
 
 from tablewright.contracts.facts import Facts
-from tablewright.contracts.proofs.outline import group_keys, sources
-from tablewright.contracts.proofs.rows import Relations, Scope
-from tablewright.contracts.proofs.terms import Unmodelled, has_twins, is_exact, same
+from tablewright.contracts.proofs.resolved import group_keys, sources
+from tablewright.contracts.proofs.rows import Relations, RowScope
+from tablewright.contracts.proofs.terms import Unmodelled, has_distinct_equals, same
 from tablewright.declarations.conditions import Unique
 from tablewright.declarations.names import fold
 from tablewright.sql.analysis import aggregate_calls, bare, conjuncts
 from tablewright.sql.functions import is_repeatable
+from tablewright.sql.types import is_exact
 
 
 def is_unique(relations: Relations, node: exp.Expr, known: Set[int]) -> bool:
     """Whether no two rows of a relation agree on the columns at these positions."""
     relations.model.step()
-    relation = relations.outline.relation(node)
+    relation = relations.query.relation(node)
     if isinstance(relation, Facts):
         names = {fold(name) for n, name in enumerate(relation.columns) if n in known}
         keys = (c.columns for c in relation.conditions if isinstance(c, Unique))
@@ -30,22 +31,22 @@ def is_unique(relations: Relations, node: exp.Expr, known: Set[int]) -> bool:
         return True
     if isinstance(relation, exp.SetOperation):
         return _set_is_unique(relations, relation, known)
-    agreement = Agreement(relations, relation, [bare(relation.expressions[n]) for n in known])
-    return agreement.fixes_the_result()
+    closure = KeyClosure(relations, relation, [bare(relation.expressions[n]) for n in known])
+    return closure.identifies_one_row()
 
 
-class Agreement:
-    """What two rows of one SELECT must have in common if they agree on some expressions."""
+class KeyClosure:
+    """Infers what else two rows of a SELECT agree on, if they agree on some expressions."""
 
     def __init__(
         self, relations: Relations, select: exp.Select, agreed: Iterable[exp.Expr]
     ) -> None:
         self._relations, self._select = relations, select
-        self._scope: Scope | None = None
+        self._scope: RowScope | None = None
         self._agreed = {expression for expression in agreed if is_repeatable(expression)}
         self._joins: list[exp.Join] = select.args.get("joins") or []
         self._sources = {item.alias_or_name: item for item in sources(select)}
-        # The side of a join that is padded with NULLs: there, NULLs do not identify a row.
+        # Sources that an outer join pads with NULLs. Their keys alone do not identify a row.
         self._padded: set[str] = set()
         self._equal = list(_equalities(select.args.get("where")))
         for position, join in enumerate(self._joins, start=1):
@@ -62,7 +63,7 @@ class Agreement:
         self._equal += _equalities(select.args.get("qualify"))
         self.same_row: set[str] = set()
 
-    def fixes_the_result(self) -> bool:
+    def identifies_one_row(self) -> bool:
         select = self._select
         self.close()
         outputs = {projection.alias_or_name: bare(projection) for projection in select.expressions}
@@ -79,11 +80,15 @@ class Agreement:
         return self.same_row >= set(self._sources) or self._is_keyed_full_join()
 
     def close(self) -> None:
-        """Follow equalities and keys until nothing more is agreed on."""
+        """Follow equalities and keys until nothing more can be inferred."""
         size = None
         while size != (size := (len(self._agreed), len(self.same_row))):
             for left, right in self._equal:
-                if right not in self._agreed and self._agrees(left) and self._pins(left, right):
+                if (
+                    right not in self._agreed
+                    and self._agrees(left)
+                    and self._determines(left, right)
+                ):
                     self._agreed.add(right)
             for name in self._sources.keys() - self.same_row:
                 if self._identifies(name):
@@ -99,8 +104,10 @@ class Agreement:
             if not {column.table for column in on.find_all(exp.Column)} <= {name, *self.same_row}:
                 return False
             # Both rows then have the same matches, or none.
-            pinned = [b for a, b in _equalities(on) if self._agrees(a) and self._pins(a, b)]
-            columns |= self._columns(name, pinned)
+            determined = [
+                b for a, b in _equalities(on) if self._agrees(a) and self._determines(a, b)
+            ]
+            columns |= self._columns(name, determined)
         return is_unique(self._relations, self._sources[name], columns)
 
     def _only_padding_join(self, name: str) -> exp.Join | None:
@@ -112,7 +119,7 @@ class Agreement:
 
     def _columns(self, source: str, expressions: Iterable[exp.Expr]) -> set[int]:
         names = {e.name for e in expressions if isinstance(e, exp.Column) and e.table == source}
-        listed = self._relations.outline.names(self._sources[source])
+        listed = self._relations.query.names(self._sources[source])
         return {position for position, name in enumerate(listed) if name in names}
 
     def _agrees(self, expression: exp.Expr) -> bool:
@@ -123,20 +130,19 @@ class Agreement:
             return False
         return is_repeatable(expression) and all(
             column.table in self.same_row
-            or (column in self._agreed and not has_twins(self._type(column)))
+            or (column in self._agreed and not has_distinct_equals(self._type(column)))
             for column in expression.find_all(exp.Column)
         )
 
-    def _pins(self, left: exp.Expr, right: exp.Expr) -> bool:
+    def _determines(self, left: exp.Expr, right: exp.Expr) -> bool:
         """Whether just one value of `right` can equal a value of `left`: no lossy conversion."""
         if isinstance(right, exp.Window):
             return left.is_int
         if not right.find(exp.Column) or left.find(exp.Window) or right.find(exp.Window):
             return False
         a, b = self._type(left), self._type(right)
-        return "" not in (a, b) and (
-            a == b or left.is_string or (is_exact(a) and (is_exact(b) or b == "double"))
-        )
+        widens = is_exact(a) and (is_exact(b) or b == "double")
+        return "" not in (a, b) and (a == b or left.is_string or widens)
 
     def _type(self, expression: exp.Expr) -> str:
         if self._scope is None:
@@ -157,7 +163,7 @@ class Agreement:
         )
 
     def _is_keyed_full_join(self) -> bool:
-        """A FULL JOIN on keys that are never NULL is unique on their COALESCE."""
+        """Whether this is a FULL JOIN on non-NULL keys, and the rows agree on their COALESCE."""
         if len(self._joins) != 1 or self._joins[0].side != "FULL":
             return False
         on = self._joins[0].args.get("on")
@@ -182,24 +188,23 @@ class Agreement:
 
 
 def _set_is_unique(relations: Relations, operation: exp.SetOperation, known: Set[int]) -> bool:
-    width = len(relations.outline.names(operation))
+    width = len(relations.query.names(operation))
     if operation.args.get("distinct") and len(known) == width:
         return True
     left, right = relations.row(operation.this), relations.row(operation.expression)
     if any(left.cell(n).type != right.cell(n).type for n in known):
-        return False  # A conversion could make two values one.
+        return False  # A conversion could make two values equal.
     if not is_unique(relations, operation.this, known):
         return False
     if not isinstance(operation, exp.Union):
         return True
     overlap = z3.And(left.holds, right.holds, *(same(left.cell(n), right.cell(n)) for n in known))
-    return is_unique(relations, operation.expression, known) and relations.model.follows(
-        z3.Not(overlap)
-    )
+    right_is_unique = is_unique(relations, operation.expression, known)
+    return right_is_unique and relations.model.follows(z3.Not(overlap))
 
 
 def _equalities(condition: exp.Expr | None) -> Iterator[tuple[exp.Expr, exp.Expr]]:
-    """Both directions of each `a = b` that a condition insists on."""
+    """Yield both directions of each `a = b` that a condition requires."""
     for part in conjuncts(condition):
         if isinstance(part, exp.EQ | exp.NullSafeEQ) and is_repeatable(part):
             left, right = bare(part.this), bare(part.expression)
@@ -208,7 +213,7 @@ def _equalities(condition: exp.Expr | None) -> Iterator[tuple[exp.Expr, exp.Expr
 
 
 def _output(item: exp.Expr, outputs: dict[str, exp.Expr]) -> exp.Expr:
-    """DISTINCT ON may name an output column."""
+    """Resolve an item of DISTINCT ON, which may name an output column."""
     if isinstance(item, exp.Column) and not item.table:
         if item.name not in outputs:
             raise Unmodelled(item.name)

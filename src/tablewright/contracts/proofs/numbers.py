@@ -1,7 +1,7 @@
-"""Arithmetic and conversions, with rounding, infinities and NaN.
+"""Models arithmetic and conversions for the prover, with rounding, infinities and NaN.
 
 The axioms stay linear, which keeps the solver fast and decisive: a product or quotient of two
-unknowns is bounded against each landmark rather than computed.
+unknowns is not computed, but bounded against each of the model's thresholds.
 """
 
 from __future__ import annotations
@@ -20,14 +20,11 @@ from tablewright.contracts.proofs.terms import (
     Value,
     either,
     finite,
-    is_exact,
-    is_number,
     null_of,
     real,
-    scale_of,
 )
 from tablewright.declarations.types import INTEGER_DIGITS, decimal_digits
-from tablewright.sql.types import NULL
+from tablewright.sql.types import NULL, is_exact, is_number, scale_of
 
 # Whole numbers up to here stay exact in a float of either width, also when scaled for rounding.
 SMALL = 2**20
@@ -38,25 +35,23 @@ def is_double(number: Fraction) -> bool:
     return abs(number) < 2**1000 and Fraction(float(number)) == number
 
 
-def keep_bounds(
+def assume_bounds(
     model: Model, low: Term, high: Term, result: Term, *, up_to: float = SMALL, when: Term = TRUE
 ) -> None:
-    """Assume that `result`, however it is rounded, passes no whole number outside low..high."""
+    """Assume that rounding moves `result` past no whole number outside low..high."""
 
-    def rule(landmark: Fraction, mark: Term) -> Term | None:
-        if landmark.denominator != 1 or abs(landmark) > up_to:
+    def rule(threshold: Fraction, mark: Term) -> Term | None:
+        if threshold.denominator != 1 or abs(threshold) > up_to:
             return None
-        above, below = (
-            z3.Implies(low >= mark, result >= mark),
-            z3.Implies(high <= mark, result <= mark),
-        )
+        above = z3.Implies(low >= mark, result >= mark)
+        below = z3.Implies(high <= mark, result <= mark)
         return z3.Implies(when, z3.And(above, below))
 
-    model.at_landmarks(rule)
+    model.for_each_threshold(rule)
 
 
 def convert(model: Model, value: Value, target: str, purpose: str = "implicit") -> Value:
-    """A value in another type. `purpose` keeps apart conversions that an engine may do unalike."""
+    """Convert a value. `purpose` separates conversions that an engine may do differently."""
     source = value.type
     if source == target:
         return value
@@ -71,35 +66,34 @@ def convert(model: Model, value: Value, target: str, purpose: str = "implicit") 
     if is_exact(source) and target == "double":
         return _to_double(model, value)
     if is_exact(source) and is_exact(target) and purpose != "cast":
-        # How a narrower scale is reached without a cast is the engine's affair.
+        # Without a cast, each engine may round to the narrower scale in its own way.
         return model.function("narrow", target, [value], value.null)
     result = model.function(f"convert {purpose}", target, [value], value.null)
     if is_exact(source) and is_exact(target):
-        keep_near(model, value.term, result.term, scale_of(target))
+        assume_near(model, value.term, result.term, scale_of(target))
     elif is_number(source) and is_number(target):
         if max(scale_of(source), scale_of(target)) <= 6:
-            keep_bounds(model, value.term, value.term, result.term)
+            assume_bounds(model, value.term, value.term, result.term)
     elif (source, target) == ("timestamp", "date"):
         model.assume(result.term <= value.term)
         model.monotone("date", value.term, result.term)
     return result
 
 
-def keep_near(model: Model, exact: Term, rounded: Term, scale: int) -> None:
+def assume_near(model: Model, exact: Term, rounded: Term, scale: int) -> None:
     unit = real(Fraction(10) ** -scale)
     model.assume(rounded < exact + unit, rounded > exact - unit)
 
 
 def arithmetic(model: Model, operator: str, left: Value, right: Value, result_type: str) -> Value:
-    """One of + - * / // % on numbers, given the type that DuckDB gives its result."""
+    """Model one of + - * / // % on numbers, given the type that DuckDB gives its result."""
     null = either(left.null, right.null)
     if result_type == "double" and operator in ("+", "-", "*", "/"):
         left, right = convert(model, left, "double"), convert(model, right, "double")
         return _float_arithmetic(model, operator, left, right)
     if not (is_exact(result_type) and is_exact(left.type) and is_exact(right.type)):
-        return model.function(
-            operator, result_type, [left, right], null if operator in "+-*" else None
-        )
+        strict = operator in "+-*"
+        return model.function(operator, result_type, [left, right], null if strict else None)
     if operator in "+-*":
         scales = scale_of(left.type), scale_of(right.type)
         if scale_of(result_type) < (sum(scales) if operator == "*" else max(scales)):
@@ -117,7 +111,7 @@ def _to_double(model: Model, value: Value) -> Value:
     scale = scale_of(value.type)
     if constant is not None and abs(constant) * 10**scale <= _WHOLE_DOUBLES and scale <= 22:
         nearest = Fraction(float(constant))
-        model.note_landmark(nearest)
+        model.add_threshold(nearest)
         return Value("double", value.null, real(nearest))
     precision = (decimal_digits(value.type) or (38, 0))[0]
     if scale == 0 and precision <= 15:
@@ -129,7 +123,7 @@ def _to_double(model: Model, value: Value) -> Value:
     facts = [y <= real(2**128), y >= real(-(2**128)), (x > 0) == (y > 0), (x < 0) == (y < 0)]
     if scale <= 4:
         facts.append(z3.Implies(whole, y == x))
-        keep_bounds(model, x, x, y, when=present)
+        assume_bounds(model, x, x, y, when=present)
     model.assume(z3.Implies(present, z3.And(facts)))
     if scale == 0 or precision <= 15:
         model.monotone(("to double", scale), x, y, present)
@@ -150,13 +144,13 @@ def _float_arithmetic(model: Model, operator: str, left: Value, right: Value) ->
         return z3.Implies(ordinary, z3.And(above, below))
 
     model.assume(z3.Implies(ordinary, y != NAN), rounds(a), rounds(b))
-    model.at_landmarks(lambda landmark, mark: rounds(mark) if is_double(landmark) else None)
-    model.assume(z3.Implies(z3.Not(null), _beyond_finite(operator, a, b, y)))
+    model.for_each_threshold(lambda threshold, mark: rounds(mark) if is_double(threshold) else None)
+    model.assume(z3.Implies(z3.Not(null), _non_finite_rules(operator, a, b, y)))
     return result
 
 
-def _beyond_finite(operator: str, a: Term, b: Term, y: Term) -> Term:
-    """IEEE 754 where an operand is infinite or NaN, or the divisor is zero."""
+def _non_finite_rules(operator: str, a: Term, b: Term, y: Term) -> Term:
+    """Return IEEE 754's rules for an infinite or NaN operand, or a zero divisor."""
     nan = z3.Or(a == NAN, b == NAN)
     infinite = z3.Or(z3.Not(finite(a)), z3.Not(finite(b)))
     signed = z3.If((a > 0) == (b > 0), INFINITY, -INFINITY)
@@ -174,7 +168,7 @@ def _beyond_finite(operator: str, a: Term, b: Term, y: Term) -> Term:
 
 
 def _exact(model: Model, operator: str, left: Value, right: Value) -> Term:
-    """The mathematical result of + - * or /."""
+    """Return the mathematical result of + - * or /."""
     a, b = left.term, right.term
     if operator in "+-":
         return a + b if operator == "+" else a - b
@@ -185,29 +179,24 @@ def _exact(model: Model, operator: str, left: Value, right: Value) -> Term:
     y = z3.Function(f"exact {operator}", *[z3.RealSort()] * 3)(a, b)
     if operator == "*":
         model.assume(z3.Implies(a == b, y >= 0), z3.Or(a == 0, b == 0) == (y == 0))
-        model.at_landmarks(
+        model.for_each_threshold(
             lambda _, c: z3.And(_scaled(a, c, b, y, c * b), _scaled(b, c, a, y, c * a))
         )
     else:
-        model.at_landmarks(lambda _, c: z3.Implies(b != 0, _scaled(a, c * b, b, y, c)))
+        model.for_each_threshold(lambda _, c: z3.Implies(b != 0, _scaled(a, c * b, b, y, c)))
         model.assume(z3.Implies(z3.And(a >= 0, b >= 1), y <= a))
     return y
 
 
 def _scaled(a: Term, b: Term, factor: Term, scaled_a: Term, scaled_b: Term) -> Term:
-    """Multiplying or dividing two numbers by one factor keeps their order, or reverses it."""
-    return z3.And(
-        z3.Implies(
-            factor > 0, z3.And((a < b) == (scaled_a < scaled_b), (a > b) == (scaled_a > scaled_b))
-        ),
-        z3.Implies(
-            factor < 0, z3.And((a < b) == (scaled_a > scaled_b), (a > b) == (scaled_a < scaled_b))
-        ),
-    )
+    """Return the axiom that scaling two numbers by one factor keeps or reverses their order."""
+    kept = z3.And((a < b) == (scaled_a < scaled_b), (a > b) == (scaled_a > scaled_b))
+    reversed_ = z3.And((a < b) == (scaled_a > scaled_b), (a > b) == (scaled_a < scaled_b))
+    return z3.And(z3.Implies(factor > 0, kept), z3.Implies(factor < 0, reversed_))
 
 
 def _integer_division(model: Model, operator: str, a: Term, b: Term, y: Term) -> None:
-    """Both engines divide towards zero, so a remainder has the sign of the dividend."""
+    """Assume division towards zero, so that a remainder has the sign of the dividend."""
     if operator == "%":
         remainder = y
         if _constant(b):

@@ -1,8 +1,7 @@
-"""An arbitrary row of a query, as unknowns and a formula that holds if the query has that row."""
+"""Models an arbitrary row of a query: its values, and a formula for the query having that row."""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
@@ -13,9 +12,9 @@ from sqlglot import exp
 from tablewright.contracts.expressions import parse_expression
 from tablewright.contracts.facts import Facts
 from tablewright.contracts.proofs import probes, windows
-from tablewright.contracts.proofs.groups import Group, Member
+from tablewright.contracts.proofs.aggregates import Group, Member
 from tablewright.contracts.proofs.numbers import convert
-from tablewright.contracts.proofs.outline import Outline, group_keys, is_cut, sources
+from tablewright.contracts.proofs.resolved import ResolvedQuery, group_keys, is_limited, sources
 from tablewright.contracts.proofs.scalars import Scalars
 from tablewright.contracts.proofs.terms import (
     FALSE,
@@ -33,7 +32,7 @@ from tablewright.declarations.names import fold
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """Cells are modelled only when asked for. `holds` can always be made false."""
+    """A symbolic row, whose cells are modelled on demand. `holds` can always be made false."""
 
     holds: Term
     names: list[str]
@@ -48,25 +47,22 @@ class Row:
                 return self.cell(position)
         raise Unmodelled(f"no column {name}")
 
-    def padded(self) -> Row:
-        """The row as an outer join has it: NULLs where there is no such row."""
-        return self.only_if(self.holds)
-
     def only_if(self, matched: Term) -> Row:
+        """Return the row as an outer join has it: all NULL unless `matched`."""
         return Row(matched, self.names, cache(lambda n: self.cell(n).or_null(z3.Not(matched))))
 
 
 @dataclass
 class Relations:
-    """Makes rows of an outline's relations. `base_rows` are those made of its input tables."""
+    """Makes symbolic rows of a query's relations. `base_rows` are those of its input tables."""
 
     model: Model
-    outline: Outline
+    query: ResolvedQuery
     base_rows: list[tuple[Facts, Row]] = field(default_factory=list)
 
-    def row(self, node: exp.Expr, outer: Scope | None = None) -> Row:
+    def row(self, node: exp.Expr, outer: RowScope | None = None) -> Row:
         self.model.step()
-        relation = self.outline.relation(node)
+        relation = self.query.relation(node)
         if isinstance(relation, Facts):
             return self.table_row(relation)
         if isinstance(relation, exp.SetOperation):
@@ -81,21 +77,21 @@ class Relations:
             return Value(value.type, value.null, value.term)
 
         holds = z3.And(holds, scope.passes(relation.args.get("qualify")))
-        return Row(holds, self.outline.names(relation), cache(cell))
+        return Row(holds, self.query.names(relation), cache(cell))
 
     def table_row(self, facts: Facts) -> Row:
         types = list(facts.columns.values())
         exists = self.model.flag()
         row = Row(exists, list(facts.columns), cache(lambda n: self.model.stored(types[n])))
-        scope = Scope(self, {"": row})
+        scope = RowScope(self, {"": row})
         for condition in facts.conditions:
             if isinstance(condition, Predicate):
                 self.model.assume(z3.Implies(exists, scope.passes(parse_expression(condition.sql))))
         self.base_rows.append((facts, row))
         return row
 
-    def joined(self, select: exp.Select, outer: Scope | None) -> tuple[Term, Scope]:
-        """A row of FROM that passes WHERE."""
+    def joined(self, select: exp.Select, outer: RowScope | None) -> tuple[Term, RowScope]:
+        """Return a row of FROM that passes WHERE."""
         start = len(self.base_rows)
         holds = TRUE
         rows: dict[str, Row] = {}
@@ -104,7 +100,7 @@ class Relations:
             if name in rows:
                 raise Unmodelled("two sources of one name")
             right = self.row(item, outer)
-            on = Scope(self, rows | {name: right}, outer).passes(join and join.args.get("on"))
+            on = RowScope(self, rows | {name: right}, outer).passes(join and join.args.get("on"))
             side, kind = (join.side, join.kind) if join else ("", "")
             if kind in ("SEMI", "ANTI") and not side:
                 holds = z3.And(holds, right.holds, on) if kind == "SEMI" else holds
@@ -113,28 +109,28 @@ class Relations:
                 raise Unmodelled(f"{side} {kind} join")
             both = z3.And(holds, right.holds, on)
             if side == "LEFT" and join:
-                found = self._parents_found(join, earlier, Scope(self, dict(rows), outer))
+                found = self._parents_found(join, earlier, RowScope(self, dict(rows), outer))
                 self.model.assume(z3.Implies(z3.And(holds, found), both))
             rows[name] = right
             holds, rows = _outer_join(side, holds, both, rows, name)
-        scope = Scope(self, rows, outer)
+        scope = RowScope(self, rows, outer)
         return z3.And(self.model.flag(), holds, scope.passes(select.args.get("where"))), scope
 
-    def _parents_found(self, join: exp.Join, earlier: list[tuple[Facts, Row]], left: Scope) -> Term:
-        """True where a reference to the joined table guarantees the join a match."""
-        parent, found = self.outline.relation(join.this), []
+    def _parents_found(
+        self, join: exp.Join, earlier: list[tuple[Facts, Row]], left: RowScope
+    ) -> Term:
+        """Return a formula for when a reference to the joined table guarantees a match."""
+        parent, found = self.query.relation(join.this), []
         if not isinstance(parent, Facts) or not join.args.get("on"):
             return FALSE
         for facts, child in earlier:
             for link in facts.conditions:
                 if isinstance(link, References) and fold(link.table) == fold(parent.name):
                     row = self.table_row(parent)
-                    scope = Scope(self, left.rows | {join.this.alias_or_name: row}, left.outer)
+                    scope = RowScope(self, left.rows | {join.this.alias_or_name: row}, left.outer)
                     try:
                         pairs = zip(link.columns, link.to or (), strict=True)
-                        equal = [
-                            scope.compare(operator.eq, child[a], row[b]).true for a, b in pairs
-                        ]
+                        equal = [scope.equal(child[a], row[b]).true for a, b in pairs]
                         found.append(z3.And(row.holds, scope.truth(join.args["on"]).true))
                     except Unmodelled:
                         continue
@@ -142,7 +138,7 @@ class Relations:
                     self.model.assume(z3.Implies(filled, z3.And(row.holds, *equal)))
         return z3.Or(found)
 
-    def _before_windows(self, select: exp.Select, outer: Scope | None) -> tuple[Term, Scope]:
+    def _before_windows(self, select: exp.Select, outer: RowScope | None) -> tuple[Term, RowScope]:
         keys = group_keys(select)
         if keys is None:
             return self.joined(select, outer)
@@ -150,17 +146,18 @@ class Relations:
             holds, first = self.joined(select, outer)
             known = [Member(holds, first)]
         else:  # Without GROUP BY there is a row even for no input.
-            holds, first, known = self.model.flag(), Scope(self, {}, outer), []
+            holds, first, known = self.model.flag(), RowScope(self, {}, outer), []
 
         def new_member() -> Member:
             exists, row = self.joined(select, outer)
-            return Member(z3.And(exists, *(_same_key(first, row, key) for key in keys)), row)
+            same_keys = (same(first.value(key), row.value(key)) for key in keys)
+            return Member(z3.And(exists, *same_keys), row)
 
-        scope = Scope(self, first.rows, outer)
+        scope = RowScope(self, first.rows, outer)
         scope.group = Group(self.model, new_member, *known)
         return z3.And(holds, scope.passes(select.args.get("having"))), scope
 
-    def _set_row(self, operation: exp.SetOperation, outer: Scope | None) -> Row:
+    def _set_row(self, operation: exp.SetOperation, outer: RowScope | None) -> Row:
         left, right = self.row(operation.this, outer), self.row(operation.expression, outer)
         from_left = self.model.flag() if isinstance(operation, exp.Union) else TRUE
 
@@ -178,11 +175,11 @@ class Relations:
         return Row(holds, left.names, cache(cell))
 
 
-class Scope(Scalars):
-    """The rows that the expressions of one SELECT can name."""
+class RowScope(Scalars):
+    """The rows that the expressions of one SELECT can refer to."""
 
     def __init__(
-        self, relations: Relations, rows: dict[str, Row], outer: Scope | None = None
+        self, relations: Relations, rows: dict[str, Row], outer: RowScope | None = None
     ) -> None:
         super().__init__(relations.model)
         self.relations, self.rows, self.outer = relations, rows, outer
@@ -199,12 +196,12 @@ class Scope(Scalars):
             return self.model.unknown("boolean", FALSE)
         elif isinstance(node, exp.In):
             found, row = self.model.unknown("boolean"), self.relations.row(node.args["query"], self)
-            equal = self.compare(operator.eq, self.value(node.this), row.cell(0))
+            equal = self.equal(self.value(node.this), row.cell(0))
             self.model.assume(z3.Implies(found.true, z3.And(row.holds, equal.true)))
             return found
         elif isinstance(node, exp.Subquery):
             row = self.relations.row(node, self)
-            return row.cell(0) if _has_one_row(node) else row.padded().cell(0)
+            return row.cell(0) if _has_one_row(node) else row.only_if(row.holds).cell(0)
         elif isinstance(node, exp.Window):
             if self.frames:
                 return self.frames.value(node)
@@ -216,7 +213,7 @@ class Scope(Scalars):
 def _outer_join(
     side: str, left: Term, both: Term, rows: dict[str, Row], name: str
 ) -> tuple[Term, dict[str, Row]]:
-    """Whether a join has this row, and its sources with NULLs for a side that is missing."""
+    """Return when a join has this row, and its sources with NULLs for a missing side."""
     right = rows[name].holds
     if not side:
         return both, rows
@@ -228,14 +225,10 @@ def _outer_join(
     return z3.Or(both, z3.Xor(left, right)), padded
 
 
-def _same_key(first: Scope, other: Scope, key: exp.Expr) -> Term:
-    return same(first.value(key), other.value(key))
-
-
 def _has_one_row(node: exp.Subquery) -> bool:
     select = node.unnest()
     return (
         isinstance(select, exp.Select)
         and group_keys(select) == []
-        and not (is_cut(node) or select.args.get("having") or select.args.get("qualify"))
+        and not (is_limited(node) or select.args.get("having") or select.args.get("qualify"))
     )

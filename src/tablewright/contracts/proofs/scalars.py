@@ -1,4 +1,4 @@
-"""Scalar expressions under SQL's three-valued logic."""
+"""Models scalar expressions for the prover, under SQL's three-valued logic."""
 
 from __future__ import annotations
 
@@ -24,17 +24,15 @@ from tablewright.contracts.proofs.terms import (
     Value,
     choose,
     either,
-    is_exact,
-    is_number,
     null_of,
     real,
     same,
 )
 from tablewright.declarations.types import FLOATS
 from tablewright.sql.analysis import conjuncts
-from tablewright.sql.functions import function_kind, is_repeatable
+from tablewright.sql.functions import CALL_WRAPPERS, function_kind, is_repeatable
 from tablewright.sql.parse import duckdb_sql
-from tablewright.sql.types import NULL
+from tablewright.sql.types import NULL, is_exact, is_number
 
 _COMPARISONS: dict[type[exp.Expr], Callable[[Term, Term], Term]] = {
     exp.EQ: operator.eq,
@@ -53,29 +51,19 @@ _OPERATORS: dict[type[exp.Expr], str] = {
     exp.Mod: "%",
 }
 _TIMES = ("date", "timestamp", "timestamptz")
-# Nodes whose value depends on the row at hand, and not only on their operands.
-ROW_NODES = (
-    exp.Column,
-    exp.AggFunc,
-    exp.Window,
-    exp.Filter,
-    exp.WithinGroup,
-    exp.IgnoreNulls,
-    exp.RespectNulls,
-    exp.Subquery,
-    exp.Exists,
-)
+# Nodes whose value depends on the current row, and not only on their operands.
+_ROW_NODES = (exp.Column, exp.AggFunc, exp.Window, exp.Subquery, exp.Exists, *CALL_WRAPPERS)
 
 
 class Scalars:
-    """Evaluates expressions on one symbolic row. A subclass says what the row holds."""
+    """Evaluates expressions on one symbolic row. A subclass supplies the row's values."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
         self._values: dict[int, tuple[exp.Expr, Value]] = {}
 
     def of_row(self, node: exp.Expr) -> Value:
-        """The value of one of ROW_NODES, or of IN with a subquery."""
+        """Return the value of one of `_ROW_NODES`, or of IN with a subquery."""
         raise NotImplementedError
 
     def value(self, node: exp.Expr) -> Value:
@@ -88,7 +76,7 @@ class Scalars:
         return convert(self.model, self.value(node), "boolean")
 
     def passes(self, condition: exp.Expr | None) -> Term:
-        """Something that is true whenever `condition` is: the parts of it that can be modelled."""
+        """Return a formula that `condition` implies: its conjuncts that can be modelled."""
         parts = []
         for part in conjuncts(condition):
             try:
@@ -100,6 +88,9 @@ class Scalars:
     def compare(self, test: Callable[[Term, Term], Term], left: Value, right: Value) -> Value:
         left, right = self.comparable(left, right)
         return Value("boolean", either(left.null, right.null), test(left.number, right.number))
+
+    def equal(self, left: Value, right: Value) -> Value:
+        return self.compare(operator.eq, left, right)
 
     def comparable(self, left: Value, right: Value) -> tuple[Value, Value]:
         types = {left.type, right.type}
@@ -115,7 +106,7 @@ class Scalars:
             target = "timestamp"
         else:
             raise Unmodelled(f"comparing {left.type} with {right.type}")
-        return self._as(left, target, "compare"), self._as(right, target, "compare")
+        return self._converted(left, target, "compare"), self._converted(right, target, "compare")
 
     def type_of(self, node: exp.Expr) -> str:
         operands: list[Value] = []
@@ -130,8 +121,8 @@ class Scalars:
         if type(node) in _OPERATORS and all(is_number(v.type) for v in self._sides(node)):
             left, right = self._sides(node)
             return arithmetic(self.model, _OPERATORS[type(node)], left, right, self.type_of(node))
-        method, understood = _HANDLERS.get(type(node), (None, ""))
-        if method and all(key in understood.split() for key, given in node.args.items() if given):
+        method, supported = _HANDLERS.get(type(node), (None, ""))
+        if method and all(key in supported.split() for key, given in node.args.items() if given):
             result: Value | None = method(self, node)
             if result:
                 return result
@@ -145,20 +136,19 @@ class Scalars:
             return self.model.unknown(result_type)
         operands: list[Value] = []
         name = self._template(node, lambda n: n is not node and not _is_fixed(n), operands)
-        result = self.model.function(
-            name, result_type, operands, functions.null_of_call(node, operands)
-        )
-        return functions.refined(self.model, node, result, self.value)
+        null = functions.null_of_call(node, operands)
+        result = self.model.function(name, result_type, operands, null)
+        return functions.with_known_range(self.model, node, result, self.value)
 
     def _template(
-        self, node: exp.Expr, is_hole: Callable[[exp.Expr], bool], found: list[Value]
+        self, node: exp.Expr, is_operand: Callable[[exp.Expr], bool], found: list[Value]
     ) -> str:
-        """The SQL of `node`, with a0, a1, ... for its holes, whose values go in `found`."""
+        """Return a node's SQL with a0, a1, ... for its operands, whose values go in `found`."""
         copy = node.copy()
         pending = [(node, copy)]
         while pending:
             original, copied = pending.pop()
-            if original is not node and is_hole(original):
+            if original is not node and is_operand(original):
                 copied.replace(exp.column(f"a{len(found)}"))
                 found.append(self.value(original))
             else:
@@ -168,7 +158,7 @@ class Scalars:
     def _sides(self, node: exp.Expr) -> tuple[Value, Value]:
         return self.value(node.this), self.value(node.expression)
 
-    def _as(self, value: Value, target: str, purpose: str = "implicit") -> Value:
+    def _converted(self, value: Value, target: str, purpose: str = "implicit") -> Value:
         if not value.literal or target == "text":
             return convert(self.model, value, target, purpose)
         cast = f"cast({value.literal} as {target})"
@@ -181,7 +171,7 @@ class Scalars:
     def _number(self, number: Any, type_name: str) -> Value:
         if not math.isfinite(number):
             return Value(type_name, FALSE, functions.non_finite(number))
-        self.model.note_landmark(Fraction(number))
+        self.model.add_threshold(Fraction(number))
         return Value(type_name, FALSE, real(Fraction(number)))
 
     def _literal(self, node: exp.Expr) -> Value:
@@ -219,8 +209,8 @@ class Scalars:
         equal = Value("boolean", FALSE, same(*self.comparable(*self._sides(node))))
         return equal if isinstance(node, exp.NullSafeEQ) else _negated(equal)
 
-    def _against(self, node: exp.Expr, others: list[exp.Expr]) -> tuple[Value, list[Value]]:
-        """A value and those it is compared with, where each pair decides its own type."""
+    def _comparands(self, node: exp.Expr, others: list[exp.Expr]) -> tuple[Value, list[Value]]:
+        """Evaluate a value and those it is compared with. Each pair must decide its own type."""
         tested, values = self.value(node), [self.value(other) for other in others]
         types = {value.type for value in values if not value.literal} - {NULL, tested.type}
         if tested.literal or types & {*FLOATS, "timestamp", "timestamptz"}:
@@ -228,36 +218,36 @@ class Scalars:
         return tested, values
 
     def _in(self, node: exp.Expr) -> Value:
-        tested, choices = self._against(node.this, node.expressions)
-        return _any([self.compare(operator.eq, tested, choice) for choice in choices])
+        tested, choices = self._comparands(node.this, node.expressions)
+        return _any([self.equal(tested, choice) for choice in choices])
 
     def _between(self, node: exp.Expr) -> Value:
-        tested, (low, high) = self._against(node.this, [node.args["low"], node.args["high"]])
-        return _all(
-            [self.compare(operator.ge, tested, low), self.compare(operator.le, tested, high)]
-        )
+        tested, (low, high) = self._comparands(node.this, [node.args["low"], node.args["high"]])
+        above = self.compare(operator.ge, tested, low)
+        return _all([above, self.compare(operator.le, tested, high)])
 
     def _case(self, node: exp.Expr) -> Value:
         branches = node.args["ifs"] if isinstance(node, exp.Case) else [node]
         if isinstance(node, exp.Case) and node.this:
-            tested, choices = self._against(node.this, [branch.this for branch in branches])
-            tests = [self.compare(operator.eq, tested, choice) for choice in choices]
+            tested, choices = self._comparands(node.this, [branch.this for branch in branches])
+            tests = [self.equal(tested, choice) for choice in choices]
         else:
             tests = [self.truth(branch.this) for branch in branches]
         default = node.args.get("default") or node.args.get("false") or exp.Null()
-        *results, result = self._alike(node, [*(b.args["true"] for b in branches), default])
+        outcomes = [branch.args["true"] for branch in branches]
+        *results, result = self._in_common_type(node, [*outcomes, default])
         for test, value in zip(reversed(tests), reversed(results), strict=True):
             result = choose(test.true, value, result)
         return result
 
-    def _alike(self, node: exp.Expr, alternatives: list[exp.Expr]) -> list[Value]:
+    def _in_common_type(self, node: exp.Expr, alternatives: list[exp.Expr]) -> list[Value]:
         values = [self.value(alternative) for alternative in alternatives]
         types = {value.type for value in values}
         target = types.pop() if len(types) == 1 else self.type_of(node)
-        return [self._as(value, target) for value in values]
+        return [self._converted(value, target) for value in values]
 
     def _first_or_extreme(self, node: exp.Expr) -> Value:
-        """COALESCE, GREATEST and LEAST, which all pass over NULLs."""
+        """Model COALESCE, GREATEST and LEAST, which all skip NULLs."""
 
         def pick(best: Value, other: Value) -> Value:
             if isinstance(node, exp.Coalesce):
@@ -266,33 +256,31 @@ class Scalars:
             beats = b > a if isinstance(node, exp.Greatest) else b < a
             return choose(z3.Or(best.null, z3.And(other.present, beats)), other, best)
 
-        result = reduce(pick, self._alike(node, [node.this, *node.expressions]))
+        result = reduce(pick, self._in_common_type(node, [node.this, *node.expressions]))
         return Value(result.type, result.null, result.term)
 
     def _null_if(self, node: exp.Expr) -> Value | None:
         left, right = self._sides(node)
         if left.literal or self.type_of(node) != left.type:
             return None
-        return left.or_null(self.compare(operator.eq, left, right).true)
+        return left.or_null(self.equal(left, right).true)
 
     def _cast(self, node: exp.Expr) -> Value:
-        result = self._as(self.value(node.this), self.type_of(node), "cast")
+        result = self._converted(self.value(node.this), self.type_of(node), "cast")
         return Value(result.type, result.null, result.term)
 
 
 def _is_of_row(node: exp.Expr) -> bool:
-    return isinstance(node, ROW_NODES) or (
-        isinstance(node, exp.In) and bool(node.args.get("query"))
-    )
+    is_subquery_test = isinstance(node, exp.In) and bool(node.args.get("query"))
+    return is_subquery_test or isinstance(node, _ROW_NODES)
 
 
 def _is_fixed(node: exp.Expr) -> bool:
-    """Whether a node is a constant that is not NULL, or no value at all but part of the syntax."""
+    """Whether a node is a non-NULL constant, or a piece of syntax and not a value."""
     if isinstance(node, exp.Interval):
         return isinstance(node.this, exp.Literal)
-    return isinstance(node, exp.Literal | exp.Boolean | exp.Var | exp.Identifier) or bool(
-        isinstance(node, exp.DataType) or node.find_ancestor(exp.DataType)
-    )
+    fixed = exp.Literal | exp.Boolean | exp.Var | exp.Identifier | exp.DataType
+    return isinstance(node, fixed) or bool(node.find_ancestor(exp.DataType))
 
 
 def _negated(value: Value) -> Value:
@@ -308,7 +296,7 @@ def _all(parts: list[Value]) -> Value:
     return _negated(_any([_negated(part) for part in parts]))
 
 
-# Each node type with the arguments its handler understands; any other makes it an unknown function.
+# Each node type's handler and the arguments it supports. Any other makes it an unknown function.
 _HANDLERS: dict[type[exp.Expr], tuple[Callable[[Scalars, exp.Expr], Value | None], str]] = {
     exp.Alias: (lambda self, node: self.value(node.this), "this alias"),
     exp.Paren: (lambda self, node: self.value(node.this), "this"),

@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 import z3
 
 from tablewright.declarations.types import FLOATS, INTEGER_DIGITS, decimal_digits
+from tablewright.sql.types import INTEGER_BITS, is_exact, scale_of
 
 Term: TypeAlias = Any
 
@@ -24,17 +25,16 @@ NAN = z3.RealVal(2**1025)
 TRUE, FALSE, ZERO = z3.BoolVal(True), z3.BoolVal(False), z3.RealVal(0)
 DAY = 86_400
 
-_BITS = {"tinyint": 7, "smallint": 15, "integer": 31, "bigint": 63, "hugeint": 127}
 # The limits count steps, not seconds, so that a busy machine proves the same as an idle one.
-_MOST_STEPS = 4_000
+_MAX_STEPS = 4_000
 _SOLVER_STEPS = 3_000_000
 _SOLVER_MILLISECONDS = 20_000
-_MOST_LANDMARKS = 16
-_MOST_MAPPED_TEXTS = 64
+_MAX_THRESHOLDS = 16
+_MAX_MAPPED_TEXTS = 64
 
 
 class Unmodelled(Exception):
-    """The prover has no sound model of this construct, so it concludes nothing from it."""
+    """Raised for a construct that the prover has no sound model of. Nothing follows from it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ def choose(condition: Term, then: Value, otherwise: Value) -> Value:
 
 
 def same(left: Value, right: Value) -> Term:
-    """IS NOT DISTINCT FROM."""
+    """Return the formula for IS NOT DISTINCT FROM."""
     return z3.And(left.null == right.null, z3.Or(left.null, left.term == right.term))
 
 
@@ -96,20 +96,8 @@ def finite(term: Term) -> Term:
     return z3.And(term > -INFINITY, term < INFINITY)
 
 
-def is_exact(type_name: str) -> bool:
-    return decimal_digits(type_name) is not None
-
-
-def is_number(type_name: str) -> bool:
-    return type_name in FLOATS or is_exact(type_name)
-
-
-def scale_of(type_name: str) -> int:
-    return (decimal_digits(type_name) or (0, 0))[1]
-
-
-def has_twins(type_name: str) -> bool:
-    """Whether equal values can still be told apart, like 0.0 and -0.0, or a month and 30 days."""
+def has_distinct_equals(type_name: str) -> bool:
+    """Whether equal values can be told apart, like 0.0 and -0.0, or a month and 30 days."""
     return type_name in FLOATS or type_name == "interval" or type_name.endswith("[]")
 
 
@@ -125,14 +113,14 @@ class Model:
         self._names = itertools.count()
         self._steps = 0
         self._texts: dict[str, Term] = {}
-        self._landmarks = dict.fromkeys(map(Fraction, (0, 1, -1)))
-        self._landmark_rules: list[Callable[[Fraction, Term], Term | None]] = []
+        self._thresholds = dict.fromkeys(map(Fraction, (0, 1, -1)))
+        self._threshold_rules: list[Callable[[Fraction, Term], Term | None]] = []
         self._mappings: list[tuple[Term, Term, Callable[[str], str]]] = []
         self._seen: dict[object, list[tuple[Term, ...]]] = {}
 
     def step(self) -> None:
         self._steps += 1
-        if self._steps > _MOST_STEPS:
+        if self._steps > _MAX_STEPS:
             raise Unmodelled("too large")
 
     def assume(self, *axioms: Term) -> None:
@@ -142,14 +130,14 @@ class Model:
         return z3.Bool(f"b{next(self._names)}")
 
     def unknown(self, type_name: str, null: Term | None = None) -> Value:
-        """Any value of a type, or NULL."""
+        """Return an arbitrary value of a type, which may be NULL."""
         return self.function(f"v{next(self._names)}", type_name, [], null)
 
     def stored(self, type_name: str) -> Value:
-        """Any value that fits a column. Computed values are not bounded: they may overflow."""
+        """Return an arbitrary value that fits a column. Computed values may overflow."""
         value = self.unknown(type_name)
-        if type_name in _BITS:
-            limit = 2 ** _BITS[type_name]
+        if type_name in INTEGER_BITS:
+            limit = 2 ** (INTEGER_BITS[type_name] - 1)
             self.assume(value.term >= real(-limit), value.term < real(limit))
         elif digits := decimal_digits(type_name):
             limit = 10 ** (digits[0] - digits[1])
@@ -159,11 +147,11 @@ class Model:
     def function(
         self, name: str, type_name: str, operands: Sequence[Value], null: Term | None = None
     ) -> Value:
-        """The result of a function of which nothing is known but that it is repeatable."""
+        """Return the result of a function that is known only to be repeatable."""
         arguments: list[Term] = []
         for operand in operands:
             name += f"|{operand.type}"
-            if has_twins(operand.type):
+            if has_distinct_equals(operand.type):
                 # The axiom keeps the term alive, so that z3 never gives its id to another.
                 self.assume(operand.term == operand.term)
                 name += f"#{operand.term.get_id()}"
@@ -198,14 +186,14 @@ class Model:
         if not self.portable:  # Elsewhere, a text's case depends on the server's locale.
             self._mappings.append((argument, result, mapping))
 
-    def note_landmark(self, number: Fraction) -> None:
-        """Remember a constant of the query or its conditions: bounds are tracked against these."""
-        if len(self._landmarks) < _MOST_LANDMARKS:
-            self._landmarks[number] = None
+    def add_threshold(self, number: Fraction) -> None:
+        """Record a constant of the query or its conditions, against which bounds are tracked."""
+        if len(self._thresholds) < _MAX_THRESHOLDS:
+            self._thresholds[number] = None
 
-    def at_landmarks(self, rule: Callable[[Fraction, Term], Term | None]) -> None:
-        """Assume what `rule` says of each landmark, those noted later included."""
-        self._landmark_rules.append(rule)
+    def for_each_threshold(self, rule: Callable[[Fraction, Term], Term | None]) -> None:
+        """Assume the axiom that `rule` gives for each threshold, including later ones."""
+        self._threshold_rules.append(rule)
 
     def monotone(self, family: object, argument: Term, result: Term, when: Term = TRUE) -> None:
         """Assume that all results of one `family` are ordered like their arguments."""
@@ -223,11 +211,11 @@ class Model:
         solver = z3.SimpleSolver()
         solver.set(rlimit=_SOLVER_STEPS, timeout=_SOLVER_MILLISECONDS)
         solver.add(z3.And(z3.Not(goal), *self._axioms, *self._text_axioms()))
-        if (verdict := solver.check()) != z3.sat or not self._landmark_rules:
+        if (verdict := solver.check()) != z3.sat or not self._threshold_rules:
             return bool(verdict == z3.unsat)
-        for landmark in self._landmarks:
-            term = real(landmark)
-            axioms = (rule(landmark, term) for rule in self._landmark_rules)
+        for threshold in self._thresholds:
+            term = real(threshold)
+            axioms = (rule(threshold, term) for rule in self._threshold_rules)
             solver.add(z3.And([axiom for axiom in axioms if axiom is not None]))
         return bool(solver.check() == z3.unsat)
 
@@ -235,7 +223,7 @@ class Model:
         mapped = [
             z3.Implies(argument == self._texts[text], result == self.text(mapping(text)))
             for argument, result, mapping in self._mappings
-            for text in list(self._texts)[:_MOST_MAPPED_TEXTS]
+            for text in list(self._texts)[:_MAX_MAPPED_TEXTS]
             if text.isascii()
         ]
         points = [self._texts[text] for text in sorted(self._texts)]

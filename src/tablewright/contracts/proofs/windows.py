@@ -1,4 +1,4 @@
-"""Window functions. A frame is a group of the window's input rows."""
+"""Models window functions for the prover. A frame is a group of the window's input rows."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from sqlglot import exp
 
-from tablewright.contracts.proofs.groups import Group, Member
+from tablewright.contracts.proofs.aggregates import Group, Member
 from tablewright.contracts.proofs.terms import FALSE, Model, Unmodelled, Value, choose, null_of
 
 _RANKS = (exp.RowNumber, exp.Rank, exp.DenseRank)
@@ -14,7 +14,7 @@ _NEIGHBOURS = (exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue)
 
 
 class Frames:
-    """The windows around one row."""
+    """The window frames of one row."""
 
     def __init__(self, model: Model, current: Member, any_row: Callable[[], Member]) -> None:
         self._model, self._current, self._any_row = model, current, any_row

@@ -1,4 +1,4 @@
-"""Where PostgreSQL's SQL differs from DuckDB's."""
+"""How PostgreSQL's SQL differs from DuckDB's."""
 
 import hashlib
 

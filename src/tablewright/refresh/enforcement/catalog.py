@@ -1,4 +1,4 @@
-"""What is known of the tables that a contract speaks of, whether stored or only declared."""
+"""Looks up the columns and known conditions of a contract's tables, stored or only declared."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _ROUTES = (None, "exact", "checked")
 
 
 class Catalog:
-    """Declarations go before what is stored."""
+    """Facts about tables. A declaration takes precedence over what is stored."""
 
     def __init__(self, snap: Snapshot | None, dialect: Dialect | str) -> None:
         self._snap = snap
@@ -43,10 +43,8 @@ class Catalog:
         checks = table.checks
         if checks is None:
             checks = facts_of(stored).conditions if stored else ()
-        self._declared[fold(table.name)] = (
-            Facts(table.name, columns, key_conditions(key), key),
-            checks,
-        )
+        shape = Facts(table.name, columns, key_conditions(key), key)
+        self._declared[fold(table.name)] = shape, checks
 
     def declare_node(self, node: Derived, columns: Mapping[str, str]) -> None:
         self._declared[fold(node.name)] = Facts(node.name, columns, derived=True), _guarantees(node)
@@ -74,14 +72,14 @@ class Catalog:
     def assess(
         self, node: Derived, plan: QueryPlan | None, columns: Mapping[str, str], prover: Prover
     ) -> Assessment:
-        """`plan` is a query's. A function has none, and no `columns` before its first call."""
+        """Assess a contract. A function has no `plan`, and no `columns` before its first call."""
         sql, inputs = (plan.sql, plan.inputs) if plan else (None, node.inputs)
         output = Facts(node.name, columns)
         return assess(output, node.contract, sql, inputs, self.facts, self.dialect, prover)
 
 
 def refuse_weak(node: Derived, assessment: Assessment, prover: Prover, route: str | None) -> None:
-    """Refuse a definition that is not established as firmly as was asked for."""
+    """Raise if `on_unproved='error'` or `route='exact'` demands a proof that is missing."""
     if route not in _ROUTES:
         raise DefinitionError(f"route={route!r}: use 'exact' or 'checked'.")
     if node.contract.on_unproved == "error" and node.contract.ensures:

@@ -1,4 +1,4 @@
-"""Validating and proving a project's declarations without reading a row."""
+"""`tablewright check`: validates and proves a project's declarations without reading a row."""
 
 from __future__ import annotations
 
@@ -23,10 +23,9 @@ from tablewright.refresh.planning.planner import plan_query
 
 @dataclass(frozen=True)
 class ReviewItem:
-    """One condition of a table, or its definition as a whole.
+    """The result for one condition of a table, or for its definition as a whole.
 
-    `how` is `schema`, `upstream`, `proof` or `data`; `refused`; or `unknown`, while a table has no
-    columns yet.
+    `how` is a `Verdict`'s, or `refused`, or `unknown` while the table has no columns yet.
     """
 
     table: str
@@ -39,32 +38,32 @@ class ReviewItem:
 def review(
     tables: Iterable[Table], nodes: Iterable[Derived], catalog: Catalog, prover: Prover
 ) -> list[ReviewItem]:
-    """Findings for declarations that have no cycle among them, upstream first."""
+    """Review declarations that have no cycle among them, upstream first."""
     tables, by_name = list(tables), {fold(node.name): node for node in nodes}
     reviewer = _Reviewer(catalog, prover)
     for table in tables:
         catalog.declare_table(table)
         if catalog.shape(table.name) is None:
-            reviewer.shapeless.add(fold(table.name))
-    findings = [finding for table in tables for finding in reviewer.of_table(table)]
+            reviewer.untyped.add(fold(table.name))
+    findings = [finding for table in tables for finding in reviewer.review_table(table)]
     inputs = {key: [*map(fold, input_names(node))] for key, node in by_name.items()}
     for key in TopologicalSorter(inputs).static_order():
         if key in by_name:
-            findings += reviewer.of_node(by_name[key])
+            findings += reviewer.review_derived(by_name[key])
     return findings
 
 
 class _Reviewer:
     def __init__(self, catalog: Catalog, prover: Prover) -> None:
         self._catalog, self._prover = catalog, prover
-        # Tables whose columns only a first write or a function's first call will tell.
-        self.shapeless: set[str] = set()
+        # Tables whose columns are unknown until their first write, or their function's first call.
+        self.untyped: set[str] = set()
 
-    def of_table(self, table: Table) -> Iterator[ReviewItem]:
+    def review_table(self, table: Table) -> Iterator[ReviewItem]:
         shape = self._catalog.shape(table.name)
         for check in table.checks or ():
             how, notes = "data", []
-            if shape is None or fold(other_table(check) or "") in self.shapeless:
+            if shape is None or fold(other_table(check) or "") in self.untyped:
                 how = "unknown"
             else:
                 try:
@@ -73,32 +72,31 @@ class _Reviewer:
                     how, notes = "refused", [str(error)]
             yield ReviewItem(table.name, "checks", str(check), how, notes)
 
-    def of_node(self, node: Derived) -> list[ReviewItem]:
-        waiting = [name for name in input_names(node) if fold(name) in self.shapeless]
-        self.shapeless.add(fold(node.name))
+    def review_derived(self, node: Derived) -> list[ReviewItem]:
+        waiting = [name for name in input_names(node) if fold(name) in self.untyped]
+        self.untyped.add(fold(node.name))
         if waiting:
             note = f"the columns of {waiting[0]} are not known yet"
             return [ReviewItem(node.name, "definition", "", "unknown", [note])]
+        dialect = self._catalog.dialect
         try:
             with naming(node):
-                plan = (
-                    plan_query(node, self._columns, self._catalog.dialect) if node.query else None
-                )
+                plan = plan_query(node, self._columns, dialect) if node.query else None
                 stored = self._catalog.shape(node.name)
                 columns = plan.columns if plan else node.columns or (stored and stored.columns)
-                findings = list(self._of_contract(node, plan, columns or {}))
+                findings = list(self._review_contract(node, plan, columns or {}))
         except (DefinitionError, LimitError) as error:
             return [ReviewItem(node.name, "definition", "", "refused", [str(error)])]
         if columns:
             self._catalog.declare_node(node, columns)
-            self.shapeless.remove(fold(node.name))
+            self.untyped.remove(fold(node.name))
         return findings
 
     def _columns(self, name: str) -> tuple[str, Mapping[str, str]] | None:
         shape = self._catalog.shape(name)
         return (shape.name, shape.columns) if shape else None
 
-    def _of_contract(
+    def _review_contract(
         self, node: Derived, plan: QueryPlan | None, columns: Mapping[str, str]
     ) -> Iterator[ReviewItem]:
         assessment = self._catalog.assess(node, plan, columns, self._prover)

@@ -1,7 +1,7 @@
-"""The query whose result is a source's quarantine. The refresh engine maintains it like any other.
+"""Builds the query for a source's quarantined rows, which is maintained like any other query.
 
-Each row carries a verdict, NULL while it is good, through one stage for each kind of condition:
-predicates and lateness, then keys, then references. A row is blamed by the first stage it fails.
+Each row has a verdict, NULL while it is valid, and passes one stage for each kind of condition:
+predicates and lateness, then keys, then references. Its verdict names the first stage it fails.
 """
 
 from __future__ import annotations
@@ -19,12 +19,12 @@ from tablewright.declarations.conditions import (
     Unique,
 )
 from tablewright.declarations.names import fold, split_name, unused_name
-from tablewright.declarations.types import FLOATS, decimal_digits
 from tablewright.engines.dialect import DUCKDB, quote
+from tablewright.sql.types import is_number
 
-# The verdict on all but one of several equal rows. The one that is left goes on to be judged.
+# The verdict on all but one of several identical rows. The remaining one is checked further.
 COPY = "unique: an exact copy of another row"
-_ANY_VALUE = {
+_PLACEHOLDERS = {
     **dict.fromkeys(("date", "timestamp", "timestamptz"), "2000-01-01"),
     "text": "",
     "blob": "",
@@ -37,7 +37,7 @@ _ANY_VALUE = {
 
 @dataclass(frozen=True)
 class ReferencedTable:
-    """A referenced table, and its own quarantine if the node has one for it."""
+    """A referenced table, and its quarantine table if the derived table has one for it."""
 
     facts: Facts
     quarantine: str | None = None
@@ -45,7 +45,7 @@ class ReferencedTable:
 
 @dataclass(frozen=True)
 class LateKeys:
-    """The table of late arrivals. `columns` maps the source's names to its own."""
+    """The table of late arrivals. `columns` maps the source's column names to this table's."""
 
     table: str
     columns: Mapping[str, str]
@@ -61,19 +61,19 @@ def quarantine_query(
     parents: Mapping[str, ReferencedTable],
     late: LateKeys | None,
 ) -> str:
-    """DuckDB SQL for the source's offending rows, each followed by the conditions it breaks."""
-    rewrite = _Rewrite(source, conditions)
-    rewrite.judge_rows(conditions, late)
+    """Return DuckDB SQL for the source's offending rows, with the conditions that each breaks."""
+    query = _QuarantineQuery(source, conditions)
+    query.check_rows(conditions, late)
     keys = [condition for condition in conditions if isinstance(condition, Unique)]
     for key in keys:
-        rewrite.judge_key(key, copies=not source.key and key is keys[0])
+        query.check_key(key, copies=not source.key and key is keys[0])
     for link in conditions:
         if isinstance(link, References):
-            rewrite.judge_reference(link, parents[fold(link.table)])
-    return rewrite.offenders()
+            query.check_reference(link, parents[fold(link.table)])
+    return query.offenders()
 
 
-class _Rewrite:
+class _QuarantineQuery:
     def __init__(self, source: Facts, conditions: Sequence[Condition]) -> None:
         self._source, self._short = source, aliases(source.columns)
         self._known = source.given(conditions)
@@ -82,7 +82,7 @@ class _Rewrite:
         named = ", ".join(f"{quote(name)} as {alias}" for name, alias in self._short.items())
         self._last = self._add(f"select {named} from {_table(source.name)}")
 
-    def judge_rows(self, conditions: Sequence[Condition], late: LateKeys | None) -> None:
+    def check_rows(self, conditions: Sequence[Condition], late: LateKeys | None) -> None:
         failures, joined = [], ""
         for condition in conditions:
             if isinstance(condition, Predicate):
@@ -101,8 +101,8 @@ class _Rewrite:
             f"select {self._all}, cast({verdict} as text) as v from {self._last} s{joined}"
         )
 
-    def judge_key(self, key: Unique, *, copies: bool) -> None:
-        """Windows keep their rows as state, so only rows that share their key go through them."""
+    def check_key(self, key: Unique, *, copies: bool) -> None:
+        """Add a stage for a key. Windows store their rows, so only duplicates go through them."""
         listed = ", ".join(self._short[name] for name in key.columns)
         shared = (
             f"select {listed}, true as found from {self._last} where v is null "
@@ -129,7 +129,7 @@ class _Rewrite:
             f"from (select *, {rivals} as rivals from ({numbered}) n) r"
         )
 
-    def judge_reference(self, link: References, parent: ReferencedTable) -> None:
+    def check_reference(self, link: References, parent: ReferencedTable) -> None:
         facts, to = parent.facts, link.to or ()
         own = [self._short[name] for name in link.columns]
         named = ", ".join(
@@ -142,9 +142,9 @@ class _Rewrite:
                 _equal(f"q.{quote(name)}", f"p.{quote(name)}", facts, name)
                 for name in facts.key or facts.columns
             )
-            blamed = f"q.{quote(verdict_column(facts.columns))} <> {DUCKDB.text(COPY)}"
-            aside = f"select 1 from {_table(parent.quarantine)} q where {same} and {blamed}"
-            keys += f" where not exists ({aside})"
+            offending = f"q.{quote(verdict_column(facts.columns))} <> {DUCKDB.text(COPY)}"
+            quarantined = f"{_table(parent.quarantine)} q where {same} and {offending}"
+            keys += f" where not exists (select 1 from {quarantined})"
         orphan = " and ".join(["p.found is null", *(f"s.{alias} is not null" for alias in own)])
         on = " and ".join(f"s.{alias} = p.{alias}" for alias in own)
         carried = ", ".join(f"s.{alias}" for alias in self._short.values())
@@ -167,13 +167,13 @@ class _Rewrite:
 
 
 def _equal(left: str, right: str, table: Facts, column: str) -> str:
-    """NULL-safe equality that PostgreSQL can hash, which IS NOT DISTINCT FROM is not."""
+    """Return a NULL-safe equality that any engine can hash-join, unlike IS NOT DISTINCT FROM."""
     kind = table.columns[column]
     if not_null(column) in table.conditions:
         return f"{left} = {right}"
     if kind.endswith("[]"):
         return f"{left} is not distinct from {right}"
-    some = "0" if kind in FLOATS or decimal_digits(kind) else _ANY_VALUE[kind]
+    some = "0" if is_number(kind) else _PLACEHOLDERS[kind]
     some = DUCKDB.cast(DUCKDB.text(some), kind)
     return (
         f"coalesce({left}, {some}) = coalesce({right}, {some}) "

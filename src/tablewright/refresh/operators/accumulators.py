@@ -1,84 +1,81 @@
-"""What an aggregate keeps for each group, and how a difference is merged into it.
+"""The accumulators of aggregates: what is stored for a group, and how changes are merged in.
 
-In a merge, alias `s` is the stored group and `d` the summed difference. In a reread, `f` is the
-group computed afresh.
+In their SQL, `s` is the stored group, `d` the group's summed changes, and `f` the group recomputed
+from all its rows. `planning.aggregates` chooses the accumulators for each aggregate function.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from tablewright.engines.dialect import Dialect
 
-# A float sum carries `drift`: its rounding error is at most `drift` times this.
+# A float sum's rounding error is at most its `drift` column times this.
 _ROUNDING = "cast(4e-16 as double precision)"
-# Rereading at this many times the magnitude keeps the error under 2e-13 of it.
-_MOST_DRIFT = 500
+# Recomputing when drift reaches this multiple of the magnitude keeps the error under 2e-13 of it.
+_MAX_DRIFT = 500
 _FINITE = "< cast('Infinity' as double precision)"
 
 
 @dataclass
 class Accumulator:
-    """The base kind: `sql` is any aggregate, computed afresh for each touched group."""
+    """Any aggregate call `sql` over the columns `reads`, recomputed for each touched group."""
 
     name: str
     type: str
     sql: str
+    reads: list[str]
 
-    merges = False
-    settled = True
+    deterministic = True
 
     @property
     def columns(self) -> dict[str, str]:
         return {self.name: self.type}
 
     def computed(self, dialect: Dialect) -> dict[str, str]:
-        """Each column from all of a group's rows."""
+        """Return each column's SQL over all of a group's rows."""
         return {self.name: self.sql}
 
     def partial(self, dialect: Dialect) -> dict[str, str]:
-        """What to gather from a group's signed rows."""
+        """Return the SQL that sums up a group's signed changes, as the columns of `d`."""
         return {}
 
     def merged(self) -> dict[str, str]:
         return {self.name: f"s.{self.name}"}
 
     def stale(self) -> str | None:
-        """When the merge cannot be trusted, and the group must be reread."""
+        """Return the condition under which a merged group must be recomputed, if any."""
         return "true"
 
-    def reread(self, before: dict[str, str]) -> dict[str, str]:
-        """Each column after a reread, given the SQL of its earlier value."""
+    def after_recompute(self, before: dict[str, str]) -> dict[str, str]:
+        """Return each column's SQL after a recompute, given the SQL of its earlier value."""
         return {column: f"f.{column}" for column in self.columns}
 
 
 class Unordered(Accumulator):
     """An aggregate whose result may depend on the order of its rows."""
 
-    settled = False
+    deterministic = False
 
 
 @dataclass
 class Pick(Unordered):
-    """One row's value. `tie_keeping` is `sql` again, preferring the column `was_<name>`."""
+    """One row's value. `tie_preserving` is `sql` with ties going to the column `was_<name>`."""
 
-    tie_keeping: str
+    tie_preserving: str
 
 
 class Statistic(Unordered):
-    """A float whose last digits depend on the order of the rows, and so are no change."""
+    """A float whose last digits depend on the row order. A change in those is ignored."""
 
-    def reread(self, before: dict[str, str]) -> dict[str, str]:
+    def after_recompute(self, before: dict[str, str]) -> dict[str, str]:
         old, new = before[self.name], f"f.{self.name}"
         close = f"abs({old}) {_FINITE} and abs({new} - {old}) * 1e12 <= abs({old})"
         return {self.name: f"case when {close} then {old} else {new} end"}
 
 
 class Count(Accumulator):
-    """`sql` is a column, here and below."""
-
-    merges = True
+    """A count of non-NULL values. In this and all merging accumulators, `sql` is a column."""
 
     def computed(self, dialect: Dialect) -> dict[str, str]:
         return {self.name: f"count({self.sql})"}
@@ -102,38 +99,36 @@ class Total(Count):
 
 
 class Minimum(Accumulator):
-    merges = True
-    _pick, _best, _reaches = "min", "least", "<="
+    _function, _combine, _comparison = "min", "least", "<="
 
     def computed(self, dialect: Dialect) -> dict[str, str]:
-        return {self.name: f"{self._pick}({self._value(dialect)})"}
+        return {self.name: f"{self._function}({self._value(dialect)})"}
 
     def partial(self, dialect: Dialect) -> dict[str, str]:
-        best = f"{self._pick}({self._value(dialect)})"
+        best = f"{self._function}({self._value(dialect)})"
         return {
             self.name: f"{best} filter (where w > 0)",
             f"{self.name}_gone": f"{best} filter (where w < 0)",
         }
 
     def merged(self) -> dict[str, str]:
-        return {self.name: f"{self._best}(d.{self.name}, s.{self.name})"}
+        return {self.name: f"{self._combine}(d.{self.name}, s.{self.name})"}
 
     def stale(self) -> str | None:
-        return f"d.{self.name}_gone {self._reaches} {self.merged()[self.name]}"
+        return f"d.{self.name}_gone {self._comparison} {self.merged()[self.name]}"
 
     def _value(self, dialect: Dialect) -> str:
         return dialect.in_byte_order(self.sql) if self.type == "text" else self.sql
 
 
 class Maximum(Minimum):
-    _pick, _best, _reaches = "max", "greatest", ">="
+    _function, _combine, _comparison = "max", "greatest", ">="
 
 
 class FloatTotal(Accumulator):
-    """Merged while a bound on its error is small beside the values present, then reread."""
+    """A sum of floats, merged until its error bound is too large for the values present."""
 
-    merges = True
-    settled = False
+    deterministic = False
 
     @property
     def columns(self) -> dict[str, str]:
@@ -163,12 +158,12 @@ class FloatTotal(Accumulator):
 
     def stale(self) -> str | None:
         _, size, drift = self.merged().values()
-        return f"not ({drift} {_FINITE} and ({drift}) / {_MOST_DRIFT} <= {size})"
+        return f"not ({drift} {_FINITE} and ({drift}) / {_MAX_DRIFT} <= {size})"
 
-    def reread(self, before: dict[str, str]) -> dict[str, str]:
+    def after_recompute(self, before: dict[str, str]) -> dict[str, str]:
         total, size, drift = self.columns
         gap = f"abs(f.{total} - {before[total]}) / {_ROUNDING}"
-        allowed = f"least({before[drift]} + f.{size}, {_MOST_DRIFT + 1} * f.{size})"
+        allowed = f"least({before[drift]} + f.{size}, {_MAX_DRIFT + 1} * f.{size})"
         close = f"f.{size} {_FINITE} and {gap} <= {allowed}"
         return {
             total: f"case when {close} then {before[total]} else f.{total} end",
@@ -181,17 +176,4 @@ def _with_sign(column: str) -> str:
     return f"case when w > 0 then {column} else -{column} end"
 
 
-KINDS: dict[str, Callable[..., Accumulator]] = {
-    kind.__name__: kind
-    for kind in (
-        Accumulator,
-        Unordered,
-        Pick,
-        Statistic,
-        Count,
-        Total,
-        Minimum,
-        Maximum,
-        FloatTotal,
-    )
-}
+ACCUMULATORS = (Accumulator, Unordered, Pick, Statistic, Count, Total, Minimum, Maximum, FloatTotal)

@@ -1,4 +1,4 @@
-"""One pass over a plan's operators, and the SQL in which the two engines differ."""
+"""One pass over a plan's operators: their inputs, state tables and cached results."""
 
 from __future__ import annotations
 
@@ -14,16 +14,19 @@ if TYPE_CHECKING:
 
 # Below this many rows any strategy takes milliseconds, and maintaining writes the least.
 SMALL = 50_000
-# Touched rows are found, evaluated and compared, so maintaining loses well before all are touched.
+# Touched rows are found, evaluated and compared, so beyond this share recomputing is faster.
 LARGEST_SHARE = 0.15
 
 
 class CheaperToRecompute(Exception):
-    """The change touches so much that maintaining would be the slower way."""
+    """Raised when a change touches so much that recomputing is faster than maintaining."""
 
 
 class Evaluation:
-    """`states` are the operators' tables, and `remembers` says that they hold earlier answers."""
+    """The context in which operators run.
+
+    `states` names their state tables, and `remembers` says that these hold an earlier result.
+    """
 
     def __init__(
         self,
@@ -40,7 +43,7 @@ class Evaluation:
         self.forced = forced
         self.closed = closed or {}
         self.states = dict(states)
-        # For each state that this pass has changed, a query for what it held before.
+        # For each state table that this pass has changed, a query for its earlier rows.
         self._earlier: dict[Operator, str] = {}
         # For each aggregate, the table of the groups that this pass has touched.
         self.groups: dict[Operator, str] = {}
@@ -67,9 +70,9 @@ class Evaluation:
         before: str,
         after: str,
     ) -> None:
-        """Swap the state's rows `before` for those `after`, which are all of the `touched` keys.
+        """Replace the state's rows for the `touched` keys, `before`, with the rows `after`.
 
-        The table `located` has the row ids of the former, as `stored_at`.
+        The table `located` has the row ids of `before`, as `stored_at`.
         """
         state = self.state(operator)
         gone = self.dialect.among_rows("s", f"select stored_at from {located}")
@@ -89,13 +92,13 @@ class Evaluation:
         return self._session.fetch(sql)[0]
 
     def changes(self, operator: Operator) -> str | None:
-        """An operator's difference. Asking also brings the state beneath it up to date, once."""
+        """Return an operator's changes. The first call also updates its and its inputs' state."""
         if operator not in self._changes:
             self._changes[operator] = operator.changes(self)
         return self._changes[operator]
 
-    def kept(self, changes: str) -> str | None:
-        """A difference that is computed now, to be read several times."""
+    def materialize(self, changes: str) -> str | None:
+        """Store changes in a temporary table. Return a query for it, or None if it is empty."""
         relation = self.temp(changes)
         return f"select * from {relation.sql}" if relation.count else None
 
@@ -104,28 +107,30 @@ class Evaluation:
             self._estimates[operator] = operator.estimate(self)
         return self._estimates[operator]
 
-    def large(self, operator: Operator, times: int = 1) -> bool:
+    def is_large(self, operator: Operator, times: int = 1) -> bool:
         """Whether reading its rows costs more than planning a few more statements."""
         return self.estimate(operator).size > times * SMALL
 
-    def weigh(self, operator: Operator, touched: float, total: float, what: str) -> None:
-        """Give up on maintaining if `touched` is too much of `total`."""
+    def require_small_share(
+        self, operator: Operator, touched: float, total: float, what: str
+    ) -> None:
+        """Raise CheaperToRecompute if `touched` is too large a share of `total`."""
         share = touched / max(total, 1)
-        if not self.forced and share > LARGEST_SHARE and self.large(operator):
+        if not self.forced and share > LARGEST_SHARE and self.is_large(operator):
             raise CheaperToRecompute(f"the change touches {min(share, 1):.0%} of {what}")
 
     def same(self, columns: Mapping[str, str], left: str, right: str, *, nulls: bool = True) -> str:
-        """Two aliases agree on the columns. Without NULLs, `=` lets the engine skip blocks."""
+        """Return a test that two aliases agree. Without `nulls` it is `=`, which skips blocks."""
         pairs = [(f"{left}.{name}", f"{right}.{name}", kind) for name, kind in columns.items()]
         tests = [self.dialect.same(*pair) if nulls else f"{pair[0]} = {pair[1]}" for pair in pairs]
         return " and ".join(tests) or "true"
 
     def matching(self, rows: str, others: str, condition: str, *, found: bool = True) -> str:
-        """The `rows` (alias i) that have, or lack, a partner among `others` (alias k)."""
+        """Return the `rows` (alias i) that have, or lack, a match in `others` (alias k)."""
         return self.dialect.semi_join(rows, others, condition, found=found)
 
     def net(self, columns: Iterable[str], changes: str) -> str:
-        """A difference without the pairs that cancel."""
+        """Return changes without the pairs that cancel."""
         names = list(columns)
         grouped = (
             f"select {listed(names, ['sum(w) as total'])} from ({changes}) d"

@@ -1,4 +1,4 @@
-"""The inner join of any number of inputs."""
+"""The operator for an inner join of any number of inputs."""
 
 from __future__ import annotations
 
@@ -6,14 +6,22 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tablewright.refresh.operators.evaluation import Evaluation
-from tablewright.refresh.operators.operator import Estimate, Operator, listed, mentioned, union_all
+from tablewright.refresh.operators.operator import (
+    Estimate,
+    Expression,
+    Operator,
+    all_of,
+    columns_of,
+    listed,
+    union_all,
+)
 
 
 @dataclass(eq=False)
 class Join(Operator):
-    """One term for each changed input: its difference, earlier inputs new, later ones old."""
+    """Has a term for each changed input: its changes, earlier inputs new and later ones old."""
 
-    conditions: list[str]
+    conditions: list[Expression]
 
     def rows(self, run: Evaluation, *, old: bool = False) -> str:
         relations = [source.rows(run, old=old) for source in self.inputs]
@@ -25,30 +33,29 @@ class Join(Operator):
             return None
         core = self._core(run, [source for source in self.inputs if differences[source]])
         available = {name for source in core for name in source.columns}
-        inside = [test for test in self.conditions if mentioned(test) <= available]
+        inside = [test for test in self.conditions if columns_of(test) <= available]
         outside = [test for test in self.conditions if test not in inside]
         rest = [source.rows(run) for source in self.inputs if source not in core]
         if not rest:
             inside, passed = self.conditions, [*self.columns, "w"]
         else:
-            passed = [*sorted(available & (set(self.columns) | mentioned(*outside))), "w"]
+            passed = [*sorted(available & (set(self.columns) | columns_of(*outside))), "w"]
         terms = []
         for position, source in enumerate(core):
             if difference := differences[source]:
-                others = [
-                    o.rows(run, old=i > position) for i, o in enumerate(core) if o is not source
-                ]
-                terms.append(_joined(passed, [difference, *others], inside))
+                earlier = [other.rows(run) for other in core[:position]]
+                later = [other.rows(run, old=True) for other in core[position + 1 :]]
+                terms.append(_joined(passed, [difference, *earlier, *later], inside))
         if not rest:
             return union_all(terms)
         joined: str | None = union_all(terms)
-        if len(core) > 1 and any(run.large(s, times=10) for s in self.inputs if s not in core):
-            # The engine takes the terms for large, and would hash the other inputs instead.
-            joined = run.kept(union_all(terms))
+        if len(core) > 1 and any(run.is_large(s, times=10) for s in self.inputs if s not in core):
+            # The engine overestimates the terms, and would hash the large inputs instead.
+            joined = run.materialize(union_all(terms))
         return joined and _joined([*self.columns, "w"], [joined, *rest], outside)
 
-    def keep(self, needed: set[str]) -> set[str]:
-        return super().keep(needed) | mentioned(*self.conditions)
+    def prune(self, needed: set[str]) -> set[str]:
+        return super().prune(needed) | columns_of(*self.conditions)
 
     def estimate(self, run: Evaluation) -> Estimate:
         parts = [run.estimate(source) for source in self.inputs]
@@ -56,7 +63,7 @@ class Join(Operator):
         return Estimate(size, size * sum(part.work / max(part.size, 1) for part in parts))
 
     def _core(self, run: Evaluation, changed: list[Operator]) -> list[Operator]:
-        """The inputs that each term joins. Small unchanged ones are joined once, to all terms.
+        """Return the inputs that each term joins. Small unchanged ones are joined once, afterwards.
 
         The largest come first, since old rows cost more to read than new ones.
         """
@@ -64,7 +71,7 @@ class Join(Operator):
         large = run.estimate(order[0]).size / 8
         core = [s for s in order if s in changed or run.estimate(s).size > large]
         available = {name for source in core for name in source.columns}
-        links = [names for names in map(mentioned, self.conditions) if names <= available]
+        links = [names for names in map(columns_of, self.conditions) if names <= available]
         reached = set(core[0].columns)
         for source in core * len(core):
             if any(names & reached and names & set(source.columns) for names in links):
@@ -72,7 +79,6 @@ class Join(Operator):
         return core if reached == available else order
 
 
-def _joined(columns: Iterable[str], relations: list[str], conditions: list[str]) -> str:
+def _joined(columns: Iterable[str], relations: list[str], conditions: list[Expression]) -> str:
     tables = ", ".join(f"({sql}) j{index}" for index, sql in enumerate(relations))
-    where = " and ".join(f"({condition})" for condition in conditions) or "true"
-    return f"select {listed(columns)} from {tables} where {where}"
+    return f"select {listed(columns)} from {tables} where {all_of(conditions)}"

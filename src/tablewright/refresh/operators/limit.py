@@ -1,4 +1,4 @@
-"""ORDER BY with LIMIT or OFFSET."""
+"""The operator for ORDER BY with LIMIT or OFFSET."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from tablewright.refresh.operators.operator import Stateful, listed, signed, uni
 
 @dataclass(eq=False)
 class Limit(Stateful):
-    """The state is the picked rows. `clause` sorts by `keys` and cuts."""
+    """Stores the selected rows as its state. `clause` sorts by `keys` and applies the limit."""
 
     keys: dict[str, str]
     clause: str
@@ -23,7 +23,7 @@ class Limit(Stateful):
         return self.carried
 
     @property
-    def settled(self) -> bool:
+    def deterministic(self) -> bool:
         return False
 
     def rows(self, run: Evaluation, *, old: bool = False) -> str:
@@ -33,14 +33,14 @@ class Limit(Stateful):
         rows = f"select {listed(self.carried)} from ({self.inputs[0].rows(run)}) i"
         if not run.remembers:
             return f"{rows} {self.clause}"
-        # A stored row that is still there takes back its place from a newcomer that only ties.
+        # In a tie, a stored row that is still in the input wins over a new row.
         stored, pick = f"select * from {run.state(self)} s", "select * from pick_"
         arrived = "select * from arrived_"
         tied = run.matching(f"{stored} except all {pick}", arrived, run.same(self.keys, "i", "k"))
         present = run.matching(rows, "select * from tied_", run.same(self.carried, "i", "k"))
         survivors = f"(({present}) except all {pick}) intersect all select * from tied_"
         peers = f"partition by {listed(self.keys)}" if self.keys else ""
-        contest = (
+        ranked = (
             f"select *, row_number() over ({peers} order by new_) as rank_, "
             f"sum(new_) over ({peers}) as places_ from (select *, 0 as new_ from ({survivors}) i "
             "union all select *, 1 from arrived_) i"
@@ -49,7 +49,7 @@ class Limit(Stateful):
             f"with pick_ as materialized ({rows} {self.clause}), "
             f"arrived_ as materialized ({pick} except all {stored}), "
             f"tied_ as materialized ({tied}) ({pick} intersect all {stored}) "
-            f"union all select {listed(self.carried)} from ({contest}) i where rank_ <= places_"
+            f"union all select {listed(self.carried)} from ({ranked}) i where rank_ <= places_"
         )
 
     def changes(self, run: Evaluation) -> str | None:
@@ -60,10 +60,10 @@ class Limit(Stateful):
         old, new = (f"select {listed(self.carried)} from {side}" for side in (before, after))
         run.replace_keys(self, {}, "select 1", before, old, new)
         sides = [signed(self.columns, before, -1), signed(self.columns, after, 1)]
-        return run.kept(run.net(self.columns, union_all(sides)))
+        return run.materialize(run.net(self.columns, union_all(sides)))
 
-    def keep(self, needed: set[str]) -> set[str]:
-        super().keep(needed)
+    def prune(self, needed: set[str]) -> set[str]:
+        super().prune(needed)
         available = self.inputs[0].columns
         used = needed | set(self.keys) or set(list(available)[:1])
         self.carried = {name: kind for name, kind in available.items() if name in used}

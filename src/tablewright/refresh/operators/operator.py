@@ -1,26 +1,34 @@
-"""What every operator can do, and the few SQL shapes that they share.
+"""The base classes of all operators, and the SQL fragments that they share.
 
-An operator gives its rows as they are, its rows as they were at the last refresh, and the
-difference: rows with a column `w` that is 1 for an added row and -1 for a removed one. A
-difference may hold pairs that cancel. Column names are unique in a plan and need no quoting.
+An operator returns SQL for its current rows, its rows at the last refresh, and its changes: rows
+with a column `w` that is 1 if the row was added and -1 if it was removed. Changes may hold pairs
+that cancel. Column names are unique in a plan and need no quoting.
 """
 
 from __future__ import annotations
 
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 if TYPE_CHECKING:
     from tablewright.refresh.operators.evaluation import Evaluation
 
-_NAME = re.compile(r"\bx\d+_\w*")
+
+@dataclass(frozen=True)
+class Expression:
+    """SQL for the store's engine, with the plan's columns that it reads."""
+
+    sql: str
+    columns: list[str]
+
+    def __str__(self) -> str:
+        return self.sql
 
 
 class Estimate(NamedTuple):
-    """Rows that a recompute would process, and rows that maintaining would."""
+    """The number of rows that a recompute would process, and that maintaining would."""
 
     size: float
     work: float
@@ -35,14 +43,14 @@ class Operator(ABC):
 
     @abstractmethod
     def rows(self, run: Evaluation, *, old: bool = False) -> str:
-        """A query for the rows now, or at the last refresh."""
+        """Return a query for the rows now, or with `old` at the last refresh."""
 
     @abstractmethod
     def changes(self, run: Evaluation) -> str | None:
-        """A query for the signed difference; None when there is known to be none."""
+        """Return a query for the signed changes, or None if there are known to be none."""
 
-    def keep(self, needed: set[str]) -> set[str]:
-        """Drop the columns that nobody needs, and give the names needed from the inputs."""
+    def prune(self, needed: set[str]) -> set[str]:
+        """Drop the columns that are not needed, and return those needed from the inputs."""
         self.columns = {name: kind for name, kind in self.columns.items() if name in needed}
         return needed
 
@@ -51,13 +59,13 @@ class Operator(ABC):
         return Estimate(sum(part.size for part in parts), sum(part.work for part in parts))
 
     def origin(self, column: str) -> tuple[str, str] | None:
-        """The one source table and column from which a column is computed, if there is one."""
+        """Return the source table and column that a column is computed from, if just one."""
         holders = [source for source in self.inputs if column in source.columns]
         return holders[0].origin(column) if len(holders) == 1 else None
 
     @property
-    def settled(self) -> bool:
-        """Whether the input alone fixes the result, with no tie or rounding left open."""
+    def deterministic(self) -> bool:
+        """Whether the input alone decides the result, regardless of ties and rounding."""
         return True
 
     def describe(self) -> str:
@@ -66,7 +74,7 @@ class Operator(ABC):
 
 @dataclass(eq=False)
 class Stateful(Operator):
-    """An operator with a private table, which remembers what it answered last time."""
+    """An operator that keeps its last result, or its accumulators, in a state table."""
 
     @property
     @abstractmethod
@@ -74,23 +82,36 @@ class Stateful(Operator):
 
     @abstractmethod
     def computed(self, run: Evaluation) -> str:
-        """The state from scratch, staying with the stored answer wherever that is still valid."""
+        """Return a query for the state from scratch, preferring stored ties and rounding."""
 
     def rebuild(self, run: Evaluation) -> None:
         computed = self.computed(run)
         if run.remembers:
-            computed = computed if self.settled else f"select * from {run.temp(computed).sql}"
+            computed = computed if self.deterministic else f"select * from {run.temp(computed).sql}"
             run.execute(f"delete from {run.state(self)}")
         run.execute(f"insert into {run.state(self)} {computed}")
 
 
-def mentioned(*sql: str | None) -> set[str]:
-    """The plan's columns that occur in some SQL."""
-    return {name for text in sql for name in _NAME.findall(text or "")}
+def columns_of(*expressions: Expression | None) -> set[str]:
+    return {name for expression in expressions if expression for name in expression.columns}
+
+
+def all_of(tests: list[Expression]) -> Expression:
+    sql = " and ".join(f"({test})" for test in tests) or "true"
+    return Expression(sql, sorted(columns_of(*tests)))
+
+
+def aliased(values: Mapping[str, Expression | str]) -> list[str]:
+    return [f"{sql} as {name}" for name, sql in values.items()]
+
+
+def select_items(columns: Iterable[str], values: Mapping[str, Expression | str]) -> list[str]:
+    """Return a select-list item for each column: its entry in `values`, or else the column."""
+    return [f"{values[name]} as {name}" if name in values else name for name in columns]
 
 
 def listed(*groups: Iterable[str]) -> str:
-    """A select list, which SQL does not allow to be empty."""
+    """Join items into a select list, with a dummy item if there are none."""
     return ", ".join(item for group in groups for item in group) or "1 as nothing_"
 
 

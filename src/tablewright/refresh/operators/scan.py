@@ -1,16 +1,16 @@
-"""Reading a source table."""
+"""The operators without inputs: a scan of a source table, and constant rows."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 from tablewright.refresh.operators.evaluation import Evaluation
-from tablewright.refresh.operators.operator import Estimate, Operator, listed
+from tablewright.refresh.operators.operator import Estimate, Operator, aliased, listed
 
 
 @dataclass(eq=False)
 class Scan(Operator):
-    """`reads` maps each of the plan's names to the table's own."""
+    """Reads a source table. `reads` maps the plan's column names to the table's."""
 
     table: str
     reads: dict[str, str]
@@ -22,9 +22,9 @@ class Scan(Operator):
         feed = run.feed(self.table)
         return feed.changes(self.reads) if feed.changed else None
 
-    def keep(self, needed: set[str]) -> set[str]:
+    def prune(self, needed: set[str]) -> set[str]:
         self.reads = {name: own for name, own in self.reads.items() if name in needed}
-        return super().keep(needed)
+        return super().prune(needed)
 
     def estimate(self, run: Evaluation) -> Estimate:
         feed = run.feed(self.table)
@@ -39,17 +39,15 @@ class Scan(Operator):
 
 @dataclass(eq=False)
 class Constant(Operator):
-    """Rows that come from no table. By default the one that a SELECT without FROM starts from."""
+    """Rows that come from no table. The default is the one row of a SELECT without FROM."""
 
     source: str = "(select 1) c"
 
     strategy = "never changes"
 
     def rows(self, run: Evaluation, *, old: bool = False) -> str:
-        values = (
-            f"{run.dialect.cast(name, kind)} as {name}" for name, kind in self.columns.items()
-        )
-        return f"select {listed(values)} from {self.source}"
+        values = {name: run.dialect.cast(name, kind) for name, kind in self.columns.items()}
+        return f"select {listed(aliased(values))} from {self.source}"
 
     def changes(self, run: Evaluation) -> str | None:
         return None

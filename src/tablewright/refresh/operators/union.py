@@ -1,4 +1,4 @@
-"""UNION ALL. The other set operations are counts over one."""
+"""The operator for UNION ALL. The other set operations are planned as counts over it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from tablewright.refresh.operators.operator import Operator, union_all
 
 @dataclass(eq=False)
 class Union(Operator):
-    """Every input has the union's own columns, in its order."""
+    """Concatenates inputs that all have its columns, in its order."""
 
     def rows(self, run: Evaluation, *, old: bool = False) -> str:
         return union_all(source.rows(run, old=old) for source in self.inputs)

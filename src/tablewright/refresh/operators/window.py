@@ -1,29 +1,37 @@
-"""Window functions that share a partitioning, with the filter that follows them."""
+"""The operator for window functions with one partitioning, and the filter that follows them."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
 from tablewright.refresh.operators.evaluation import Evaluation, any_null
-from tablewright.refresh.operators.operator import Stateful, listed, mentioned, signed, union_all
+from tablewright.refresh.operators.operator import (
+    Expression,
+    Stateful,
+    aliased,
+    columns_of,
+    listed,
+    signed,
+    union_all,
+)
 
 
 @dataclass(eq=False)
 class Window(Stateful):
-    """The state is the result itself, since ties and rounding could make a recompute differ.
+    """Stores its result as its state, since ties and rounding could make a recompute differ.
 
-    `functions` are as written. `tie_keeping` has the order-sensitive ones again, sorting ties by
-    `was_<position>`: where the row stood last time. `positions` names that position for each.
-    `peers` are the columns on which rows tie, if the order is by plain columns.
+    `tie_preserving` repeats the order-sensitive `functions`, with ties sorted by `was_<position>`:
+    the row's number at the last refresh. `positions` names that column for each of them. `peers`
+    are the ORDER BY columns, if they are plain columns.
     """
 
     keys: dict[str, str]
-    functions: dict[str, str]
+    functions: dict[str, Expression]
     types: dict[str, str]
-    tie_keeping: dict[str, str]
+    tie_preserving: dict[str, Expression]
     positions: dict[str, str]
     exact: bool
-    where: str | None = None
+    where: Expression | None = None
     peers: list[str] = field(default_factory=list)
     carried: dict[str, str] = field(default_factory=dict)
 
@@ -34,25 +42,25 @@ class Window(Stateful):
         return self.carried | self.types
 
     @property
-    def settled(self) -> bool:
-        return self.exact and not self.tie_keeping
+    def deterministic(self) -> bool:
+        return self.exact and not self.tie_preserving
 
     def rows(self, run: Evaluation, *, old: bool = False) -> str:
         return f"select {listed(self.columns)} from ({run.stored(self, old=old)}) i"
 
     def computed(self, run: Evaluation) -> str:
         rows = self.inputs[0].rows(run)
-        if not (run.remembers and self.tie_keeping):
-            return self._over(run, rows, None)
+        if not (run.remembers and self.tie_preserving):
+            return self._apply(run, rows, None)
         if not (self.where and self.peers and len(set(self.positions.values())) == 1):
-            return self._over(run, rows, run.state(self))
-        # Keeping ties costs twice the plain window, so it is done only where one was lost.
-        plain = f"select * from {run.temp(self._over(run, rows, None)).sql}"
+            return self._apply(run, rows, run.state(self))
+        # Preserving ties doubles the cost, so do it only in partitions where a tie was lost.
+        plain = f"select * from {run.temp(self._apply(run, rows, None)).sql}"
         lost = self._lost_ties(run, rows, plain)
         if lost is None:
             return plain
         same = run.same(self.keys, "i", "k")
-        again = self._over(run, run.matching(rows, lost, same), run.state(self))
+        again = self._apply(run, run.matching(rows, lost, same), run.state(self))
         return union_all([run.matching(plain, lost, same, found=False), again])
 
     def changes(self, run: Evaluation) -> str | None:
@@ -61,7 +69,7 @@ class Window(Stateful):
             return None
         state = run.state(self)
         if not self.exact:
-            # Rows that only came back would be summed in another order, and look changed.
+            # Rows that were removed and added again would be summed in another order.
             changes = run.net(self.inputs[0].columns, changes)
         keys = run.temp(f"select distinct {listed(self.keys)} from ({changes}) d")
         if not keys.count:
@@ -74,41 +82,40 @@ class Window(Stateful):
         touched = f"select * from {keys.sql}"
         located = f"select *, {run.dialect.row_id} as stored_at from {state}"
         before = run.temp(run.matching(located, touched, condition))
-        run.weigh(self, before.count, stored, "the partitioned rows")
+        run.require_small_share(self, before.count, stored, "the partitioned rows")
         members = run.matching(self.inputs[0].rows(run), touched, condition)
-        after = run.temp(self._over(run, members, before.sql))
+        after = run.temp(self._apply(run, members, before.sql))
         old, new = (f"select {listed(self.state_columns)} from {t.sql}" for t in (before, after))
         run.replace_keys(self, self.keys, touched, before.sql, old, new)
         sides = [signed(self.columns, before.sql, -1), signed(self.columns, after.sql, 1)]
-        return run.kept(run.net(self.columns, union_all(sides)))
+        return run.materialize(run.net(self.columns, union_all(sides)))
 
-    def keep(self, needed: set[str]) -> set[str]:
-        super().keep(needed)
-        used = needed | mentioned(self.where)
+    def prune(self, needed: set[str]) -> set[str]:
+        super().prune(needed)
+        used = needed | columns_of(self.where)
         used |= {position for name, position in self.positions.items() if name in used}
-        self.functions, self.types, self.tie_keeping, self.positions = (
-            {name: value for name, value in by_name.items() if name in used}
-            for by_name in (self.functions, self.types, self.tie_keeping, self.positions)
-        )
-        used |= set(self.keys) | mentioned(*self.functions.values())
+        for name in self.functions.keys() - used:
+            for by_name in (self.functions, self.types, self.tie_preserving, self.positions):
+                by_name.pop(name, None)
+        used |= set(self.keys) | columns_of(*self.functions.values())
         if not used:
             used = set(list(self.inputs[0].columns)[:1])
         self.carried = {c: t for c, t in self.inputs[0].columns.items() if c in used}
         return used
 
     def _lost_ties(self, run: Evaluation, rows: str, plain: str) -> str | None:
-        """The stored rows that are still in the input, but gave way to a peer."""
+        """Return the stored rows that are still in the input, but lost a tie to another row."""
         stored, identical = run.stored(self, old=False), run.same(self.state_columns, "i", "k")
         gone = run.matching(stored, plain, identical, found=False)
         arrived = run.matching(plain, stored, identical, found=False)
         peers = self.keys | {name: self.carried[name] for name in self.peers}
-        tied = run.kept(run.matching(gone, arrived, run.same(peers, "i", "k")))
-        return tied and run.kept(run.matching(rows, tied, run.same(self.carried, "i", "k")))
+        tied = run.materialize(run.matching(gone, arrived, run.same(peers, "i", "k")))
+        return tied and run.materialize(run.matching(rows, tied, run.same(self.carried, "i", "k")))
 
-    def _over(self, run: Evaluation, rows: str, stored: str | None) -> str:
+    def _apply(self, run: Evaluation, rows: str, stored: str | None) -> str:
         functions = self.functions
-        if stored and self.tie_keeping:
-            functions = functions | self.tie_keeping
+        if stored and self.tie_preserving:
+            functions = functions | self.tie_preserving
             positions = sorted(set(self.positions.values()))
             was = listed(self.carried, (f"min({name}) as was_{name}" for name in positions))
             group = f" group by {listed(self.carried)}" if self.carried else ""
@@ -117,6 +124,5 @@ class Window(Stateful):
                 f"from ({rows}) i left join (select {was} from {stored} s{group}) s "
                 f"on {run.same(self.carried, 'i', 's')}"
             )
-        values = [f"{sql} as {name}" for name, sql in functions.items()]
-        computed = f"select {listed(self.carried, values)} from ({rows}) i"
+        computed = f"select {listed(self.carried, aliased(functions))} from ({rows}) i"
         return f"select * from ({computed}) i where {self.where}" if self.where else computed

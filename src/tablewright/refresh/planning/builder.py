@@ -1,4 +1,4 @@
-"""Making operators: fresh names, types, and expressions written for the store's engine."""
+"""Builds simple operators, with unique column names and SQL for the store's engine."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from sqlglot import exp
 from tablewright.engines.dialect import Dialect
 from tablewright.refresh.operators.join import Join
 from tablewright.refresh.operators.lookup import Lookup
-from tablewright.refresh.operators.operator import Operator, mentioned
+from tablewright.refresh.operators.operator import Expression, Operator, all_of, columns_of
 from tablewright.refresh.operators.scan import Scan
 from tablewright.refresh.operators.select import Select
-from tablewright.refresh.planning.scopes import Output, Unsupported
-from tablewright.sql.analysis import bare
+from tablewright.refresh.planning.scopes import PlannedQuery, Unsupported
+from tablewright.sql.analysis import bare, column_names
 from tablewright.sql.functions import gives_many_rows
 from tablewright.sql.translate import render
 from tablewright.sql.types import NULL, Types, type_node
@@ -33,7 +33,7 @@ class Builder:
         self._steps = itertools.count(1)
 
     def names(self, columns: Iterable[tuple[str, str]]) -> list[str]:
-        """Fresh names for (hint, type) pairs. A column added to a source changes no other name."""
+        """Return new names for (hint, type) pairs. Adding a source column changes no other name."""
         step = next(self._steps)
         if step > MAX_STEPS:
             raise Unsupported(f"a query of over {MAX_STEPS:,} steps")
@@ -53,45 +53,51 @@ class Builder:
     def typed(self, names: Iterable[str]) -> dict[str, str]:
         return {name: self.column_types[name] for name in names}
 
-    def sql(self, node: exp.Expr) -> str:
+    def expression(self, node: exp.Expr) -> Expression:
         if any(gives_many_rows(part) for part in node.find_all(exp.Func)):
             raise Unsupported("unnest()")
-        return render(node, self.dialect, columns=self.column_types)
+        sql = render(node, self.dialect, columns=self.column_types)
+        return Expression(sql, sorted(column_names(node)))
 
-    def value(self, node: exp.Expr, kind: str) -> str:
-        """SQL that has exactly this type on either engine."""
+    def value(self, node: exp.Expr, kind: str) -> Expression:
+        """Return an expression that has exactly this type on any engine."""
         own = self.types.of(node)
         if own not in (kind, NULL):
-            return self.sql(exp.cast(node, type_node(kind)))
-        sql = self.sql(node)
-        natural = isinstance(node, exp.Column) or self.dialect.infers_reference_types
-        return sql if own == kind and (natural or kind == NULL) else self.dialect.cast(sql, kind)
+            return self.expression(exp.cast(node, type_node(kind)))
+        value = self.expression(node)
+        exact = isinstance(node, exp.Column) or self.dialect.infers_reference_types
+        if own == kind and (exact or kind == NULL):
+            return value
+        return replace(value, sql=self.dialect.cast(value.sql, kind))
 
-    def scan(self, table: str, columns: Mapping[str, str]) -> Output:
+    def condition(self, tests: Iterable[exp.Expr]) -> Expression:
+        return all_of([self.value(test, "boolean") for test in tests])
+
+    def scan(self, table: str, columns: Mapping[str, str]) -> PlannedQuery:
         names = self.names(columns.items())
         scan = Scan([], self.typed(names), table, dict(zip(names, columns, strict=True)))
-        return Output(scan, list(zip(columns, names, strict=True)))
+        return PlannedQuery(scan, list(zip(columns, names, strict=True)))
 
-    def project(self, source: Operator, values: list[tuple[str, exp.Expr]]) -> Output:
+    def project(self, source: Operator, values: list[tuple[str, exp.Expr]]) -> PlannedQuery:
         names = self.names([(hint, self.types.of(node)) for hint, node in values])
         return self.project_as(source, values, names)
 
     def project_as(
         self, source: Operator, values: list[tuple[str, exp.Expr]], names: list[str]
-    ) -> Output:
+    ) -> PlannedQuery:
         pairs = list(zip(names, values, strict=True))
         sql = {name: self.value(node, self.column_types[name]) for name, (_, node) in pairs}
         select = Select([source], self.typed(names), sql)
         if _only_filters(source):
             select.inputs, select.where = source.inputs, source.where
-        return Output(select, [(hint, name) for name, (hint, _) in pairs])
+        return PlannedQuery(select, [(hint, name) for name, (hint, _) in pairs])
 
-    def renamed(self, output: Output) -> Output:
-        """The same rows under fresh names, so that they can be joined to themselves."""
-        return self.project(output.operator, [(n, exp.column(c)) for n, c in output.names])
+    def renamed(self, source: Operator, names: list[tuple[str, str]]) -> PlannedQuery:
+        """Return the same rows under new names, so that they can be joined to themselves."""
+        return self.project(source, [(hint, exp.column(name)) for hint, name in names])
 
     def extend(self, source: Operator, nodes: list[exp.Expr]) -> tuple[Operator, list[str]]:
-        """`source` with a column for each expression, and the names of those columns."""
+        """Return `source` with a column for each expression, and the names of those columns."""
         nodes = [bare(node) for node in nodes]
         computed = list(dict.fromkeys(n for n in nodes if not isinstance(n, exp.Column)))
         if not computed:
@@ -106,15 +112,14 @@ class Builder:
 
 
 def _only_filters(source: Operator) -> TypeGuard[Select]:
-    """Such a step joins the next, since planning a statement costs more with every level."""
-    return isinstance(source, Select) and bool(
-        source.where and not source.values and not source.copies
-    )
+    """Whether a step can be merged into the next. Each level of SQL adds planning time."""
+    filters = isinstance(source, Select) and source.where and not (source.values or source.copies)
+    return bool(filters)
 
 
-def _filtered(source: Operator, condition: str) -> Operator:
-    """Conditions go as deep as they can, so that no cross product is ever written down."""
-    names = mentioned(condition)
+def _filtered(source: Operator, condition: Expression) -> Operator:
+    """Apply a condition as deep in the joins as possible, which avoids cross products."""
+    names = columns_of(condition)
     if isinstance(source, Join | Lookup):
         for position, part in enumerate(source.inputs[: 1 if isinstance(source, Lookup) else None]):
             if names <= set(part.columns) and isinstance(part, Join | Lookup):
@@ -124,5 +129,6 @@ def _filtered(source: Operator, condition: str) -> Operator:
     if isinstance(source, Join):
         return replace(source, conditions=[*source.conditions, condition])
     if _only_filters(source):
-        return replace(source, where=f"{source.where} and ({condition})")
-    return Select([source], dict(source.columns), where=f"({condition})")
+        columns = sorted(columns_of(source.where, condition))
+        return replace(source, where=Expression(f"{source.where} and ({condition})", columns))
+    return Select([source], dict(source.columns), where=all_of([condition]))

@@ -1,4 +1,4 @@
-"""Queries that read the time. Each refresh gives them one instant, the same on both engines."""
+"""Plans queries that read the current time. A refresh passes in one instant, on any engine."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ _SCALARS = (exp.Func, exp.Binary, exp.Paren)
 
 
 def readings(tree: exp.Expr) -> list[exp.Expr]:
-    """The largest expressions that depend on the time alone, such as `year(now())`."""
+    """Return the largest expressions that depend on the time alone, such as `year(now())`."""
     found = []
-    for node in _spelled_out(tree).find_all(exp.Func):
+    for node in _with_explicit_clock(tree).find_all(exp.Func):
         if clock_type(node):
             reading: exp.Expr = node
-            while isinstance(reading.parent, _SCALARS) and _constant(reading.parent):
+            while isinstance(reading.parent, _SCALARS) and _is_constant(reading.parent):
                 reading = reading.parent
             found.append(reading)
     return found
@@ -40,7 +40,7 @@ def moves_daily(reading: exp.Expr) -> bool:
 
 
 def with_given_time(tree: exp.Expr) -> exp.Expr:
-    """A copy that takes the time from the relation `CLOCK`."""
+    """Return a copy that takes the time from the relation `CLOCK`."""
 
     def given(node: exp.Expr) -> exp.Expr:
         if not (kind := clock_type(node)):
@@ -49,11 +49,11 @@ def with_given_time(tree: exp.Expr) -> exp.Expr:
         moment = exp.cast(instant, type_node("timestamp")) if kind == "time" else instant
         return exp.Cast(this=moment, to=type_node(kind))
 
-    return _spelled_out(tree).transform(given)
+    return _with_explicit_clock(tree).transform(given)
 
 
-def _spelled_out(tree: exp.Expr) -> exp.Expr:
-    """A copy in which the functions that read the time unasked do so openly."""
+def _with_explicit_clock(tree: exp.Expr) -> exp.Expr:
+    """Return a copy in which `age(x)` and `ago(x)` name the current time explicitly."""
     tree = tree.copy()
     for node in list(tree.find_all(exp.Anonymous)):
         if name_of(node) == "age" and len(node.expressions) == 1:
@@ -64,8 +64,7 @@ def _spelled_out(tree: exp.Expr) -> exp.Expr:
     return tree
 
 
-def _constant(node: exp.Expr) -> bool:
-    whole = not isinstance(node, exp.If | exp.Explode | exp.GenerateSeries) and not is_aggregate(
-        node
-    )
-    return whole and not node.find(exp.Column, exp.Query, exp.Window) and not volatile_part(node)
+def _is_constant(node: exp.Expr) -> bool:
+    if isinstance(node, exp.If | exp.Explode | exp.GenerateSeries) or is_aggregate(node):
+        return False
+    return not node.find(exp.Column, exp.Query, exp.Window) and not volatile_part(node)

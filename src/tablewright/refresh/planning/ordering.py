@@ -1,4 +1,4 @@
-"""Planning what depends on an order: windows and LIMIT."""
+"""Plans window functions, and ORDER BY with LIMIT or OFFSET."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from tablewright.refresh.operators.limit import Limit
 from tablewright.refresh.operators.operator import Operator
 from tablewright.refresh.operators.window import Window
 from tablewright.refresh.planning.builder import Builder
-from tablewright.refresh.planning.scopes import Unsupported, only
+from tablewright.refresh.planning.scopes import Unsupported, allow_only
 from tablewright.sql.functions import AggregateCall, ignores_order
 
 _BY_POSITION = ("row_number", "ntile", "lag", "lead")
@@ -17,32 +17,32 @@ _BY_POSITION = ("row_number", "ntile", "lag", "lead")
 def windows(
     build: Builder, source: Operator, calls: list[exp.Window]
 ) -> tuple[Operator, dict[exp.Expr, str]]:
-    """One operator for each partitioning, and the column that each call became."""
+    """Add a Window operator for each partitioning. Return the last, and each call's column."""
     partitionings: dict[frozenset[exp.Expr], list[exp.Window]] = {}
     for call in calls:
         partitionings.setdefault(frozenset(call.args.get("partition_by") or ()), []).append(call)
     columns: dict[exp.Expr, str] = {}
-    for sharing in partitionings.values():
-        source, keys = build.extend(source, sharing[0].args.get("partition_by") or [])
+    for group in partitionings.values():
+        source, keys = build.extend(source, group[0].args.get("partition_by") or [])
         window = Window([source], dict(source.columns), build.typed(keys), {}, {}, {}, {}, True)
-        for call in sharing:
-            _add(build, window, call, columns)
+        for call in group:
+            _add_function(build, window, call, columns)
         source = window
     return source, columns
 
 
 def limit(build: Builder, source: Operator, order: list[exp.Expr], query: exp.Expr) -> Operator:
-    """The rows that the query's LIMIT and OFFSET leave, given its resolved ORDER BY terms."""
+    """Add the operator for the query's LIMIT and OFFSET, given its resolved ORDER BY terms."""
     source, keys = build.extend(source, [term.this for term in order])
     terms = [
-        build.sql(exp.Ordered(**{**term.copy().args, "this": exp.column(key)}))
+        build.expression(exp.Ordered(**{**term.copy().args, "this": exp.column(key)})).sql
         for term, key in zip(order, keys, strict=True)
     ]
     clause = [f"order by {', '.join(terms)}"] if terms else []
     for keyword in ("limit", "offset"):
         if node := query.args.get(keyword):
-            only(node, "expression", "count", "direction", "limit_options")
-            only(node.args.get("limit_options") or exp.LimitOptions(), "rows")
+            allow_only(node, "expression", "count", "direction", "limit_options")
+            allow_only(node.args.get("limit_options") or exp.LimitOptions(), "rows")
             count = node.args.get("expression") or node.args.get("count")
             if not isinstance(count, exp.Literal) or not count.is_int:
                 raise Unsupported(f"a computed {keyword.upper()}")
@@ -51,7 +51,7 @@ def limit(build: Builder, source: Operator, order: list[exp.Expr], query: exp.Ex
 
 
 def with_named_window(call: exp.Window, definitions: list[exp.Window]) -> exp.Window:
-    """The call with the parts that it inherits from the WINDOW clause."""
+    """Return a copy of the call with the parts that it inherits from the WINDOW clause."""
     named = {definition.name.lower(): definition for definition in definitions}
     call = call.copy()
     while base := call.args.get("alias"):
@@ -62,7 +62,9 @@ def with_named_window(call: exp.Window, definitions: list[exp.Window]) -> exp.Wi
     return call
 
 
-def _add(build: Builder, window: Window, call: exp.Window, columns: dict[exp.Expr, str]) -> str:
+def _add_function(
+    build: Builder, window: Window, call: exp.Window, columns: dict[exp.Expr, str]
+) -> str:
     if call in columns:
         return columns[call]
     function, kind = AggregateCall.of(call.this).name, build.types.of(call)
@@ -77,15 +79,15 @@ def _add(build: Builder, window: Window, call: exp.Window, columns: dict[exp.Exp
         numbering = call.copy()
         numbering.set("this", exp.RowNumber())
         numbering.set("spec", None)
-        position = window.positions[name] = _add(build, window, numbering, columns)
+        position = window.positions[name] = _add_function(build, window, numbering, columns)
         build.column_types[f"was_{position}"] = "bigint"
-        keeping = call.copy()
-        order = keeping.args.get("order") or exp.Order()
+        stable = call.copy()
+        order = stable.args.get("order") or exp.Order()
         terms = [term.this for term in order.expressions]
         plain = all(isinstance(term, exp.Column) for term in terms)
         window.peers = [term.name for term in terms] if plain else []
         order.append("expressions", exp.Ordered(this=exp.column(f"was_{position}")))
-        keeping.set("order", order)
-        window.tie_keeping[name] = build.value(keeping, kind)
+        stable.set("order", order)
+        window.tie_preserving[name] = build.value(stable, kind)
     window.exact &= ignores_order(call.this, build.types)
     return name

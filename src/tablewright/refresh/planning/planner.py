@@ -1,4 +1,4 @@
-"""From a declaration to a plan, without touching any data."""
+"""The planner's entry points: turn a derived query into a plan, without reading any data."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from tablewright.refresh.operators.operator import Operator, Stateful
 from tablewright.refresh.plan import CLOCK, QueryPlan, source_name
 from tablewright.refresh.planning import clock
 from tablewright.refresh.planning.builder import Builder
-from tablewright.refresh.planning.queries import Queries
+from tablewright.refresh.planning.queries import QueryPlanner
 from tablewright.refresh.planning.scopes import SourceTable, Unsupported
 from tablewright.sql.functions import picks_or_lists, volatile_part
 from tablewright.sql.parse import duckdb_text, parse_query
@@ -26,7 +26,7 @@ from tablewright.sql.types import NULL, query_columns
 
 # Shared operators are written out for each reader, which doubles with every level of sharing.
 MAX_WRITTEN_OPERATORS = 1_000
-Lookup = Callable[[str], tuple[str, Mapping[str, str]] | None]
+FindTable = Callable[[str], tuple[str, Mapping[str, str]] | None]
 
 
 def query_inputs(query: str, dialect: str) -> list[str]:
@@ -40,8 +40,8 @@ def query_clock(node: Derived) -> str | None:
 
 
 @deep_recursion()
-def plan_query(node: Derived, lookup: Lookup, dialect: Dialect = DUCKDB) -> QueryPlan:
-    """`lookup` gives a table's stored name and its columns' types, or None if there is none."""
+def plan_query(node: Derived, lookup: FindTable, dialect: Dialect = DUCKDB) -> QueryPlan:
+    """Plan a query. `lookup` returns a table's stored name and column types, or None."""
     tree = parse_query(node.query or "", node.dialect)
     sql = duckdb_text(node.query or "", node.dialect)
     sources = {}
@@ -53,28 +53,26 @@ def plan_query(node: Derived, lookup: Lookup, dialect: Dialect = DUCKDB) -> Quer
     every_column = {source.name: list(source.columns) for source in sources.values()}
     columns = query_columns(sql, tree, {name: source.columns for name, source in sources.items()})
     plan = QueryPlan(columns, every_column, sql, None)
-    random, readings = volatile_part(tree), clock.readings(tree)
-    if random or readings:
-        plan.reason, plan.repeatable = f"the query uses {random or 'the clock'}", False
+    volatile, readings = volatile_part(tree), clock.readings(tree)
+    if volatile or readings:
+        plan.reason, plan.repeatable = f"the query uses {volatile or 'the clock'}", False
     else:
         try:
             plan.operators = _operators(tree, sources, plan.columns, dialect)
-        except (Unsupported, DefinitionError, RecursionError) as obstacle:
-            what = (
-                obstacle if isinstance(obstacle, Unsupported) else "a form that no operator takes"
-            )
-            plan.reason, plan.repeatable = f"not maintained: {what}", _leaves_nothing_open(tree)
+        except (Unsupported, DefinitionError, RecursionError) as error:
+            what = error if isinstance(error, Unsupported) else "a form that no operator takes"
+            plan.reason, plan.repeatable = f"not maintained: {what}", _has_no_ties(tree)
     if readings:
         values = clock.with_given_time(exp.Select(expressions=[r.copy() for r in readings]))
         plan.clock = render(values, dialect, tables={CLOCK: clock.CLOCK_COLUMNS})
     try:
-        plan.direct = _direct(tree, sources, list(plan.reads), dialect)
+        plan.direct = _direct_sql(tree, sources, list(plan.reads), dialect)
     except DefinitionError:
-        # The operators also spell some things that the plain translation does not.
+        # The operators support some constructs that the direct translation does not.
         if not plan.operators:
             raise
     if tree.find(exp.Collate):
-        # A collation would go with the values, and make 'a' pass for 'A' in the diff.
+        # Drop collations from the result, or the diff would take 'a' and 'A' as equal.
         names = [f"r{position}" for position in range(len(plan.columns))]
         kinds = zip(names, plan.columns.values(), strict=True)
         plain = ", ".join(f"decode(encode({n}))" if kind == "text" else n for n, kind in kinds)
@@ -82,7 +80,7 @@ def plan_query(node: Derived, lookup: Lookup, dialect: Dialect = DUCKDB) -> Quer
     return plan
 
 
-def _direct(
+def _direct_sql(
     tree: exp.Expr, sources: Mapping[str, SourceTable], order: list[str], dialect: Dialect
 ) -> str:
     tree = tree.copy()
@@ -104,7 +102,7 @@ def _operators(
     if tree.find(exp.Collate):
         raise Unsupported("COLLATE")
     build = Builder(dialect)
-    top, names = Queries(build, sources).plan(tree)
+    top, names = QueryPlanner(build, sources).plan(tree)
     kinds = [build.column_types[column] for _, column in names]
     agree = all(own in (kind, NULL) for own, kind in zip(kinds, columns.values(), strict=False))
     if len(kinds) != len(columns) or not agree:
@@ -127,21 +125,21 @@ def _operators(
     needed[root] = set(root.columns)
     for operator in reversed(operators):
         known = {name for source in (operator, *operator.inputs) for name in source.columns}
-        wanted = operator.keep(needed[operator])
+        wanted = operator.prune(needed[operator])
         if wanted & set(build.column_types) - known:
             raise Unsupported("an expression that is spelled differently in GROUP BY")
         for source in operator.inputs:
             needed[source] |= wanted & set(source.columns)
-        # A type that no table can hold raises, and so also rules maintaining out.
-        if isinstance(operator, Stateful) and not [
-            *map(canonical_type, operator.state_columns.values())
-        ]:
-            raise Unsupported("a window or a LIMIT of no columns")
+        if isinstance(operator, Stateful):
+            if not operator.state_columns:
+                raise Unsupported("a window or a LIMIT of no columns")
+            for kind in operator.state_columns.values():
+                canonical_type(kind)  # Raises for a type that a state table cannot hold.
     return operators
 
 
-def _leaves_nothing_open(tree: exp.Expr) -> bool:
-    """Whether the query has no tie to break. Rounding is allowed for when results are compared."""
+def _has_no_ties(tree: exp.Expr) -> bool:
+    """Whether the query has no tie to break. Audits allow for rounding separately."""
     if tree.find(exp.Limit, exp.Fetch, exp.Offset, exp.Window):
         return False
     on = any(node.args.get("on") for node in tree.find_all(exp.Distinct))

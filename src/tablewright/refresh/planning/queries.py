@@ -1,32 +1,32 @@
-"""Planning a whole query: its CTEs, set operations and tables."""
+"""Plans the top level of a query: its CTEs, set operations and table references."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 from sqlglot import exp
 
 from tablewright.declarations.names import fold
 from tablewright.errors import DefinitionError
-from tablewright.refresh.operators.operator import Operator
+from tablewright.refresh.operators.operator import Expression, Operator
 from tablewright.refresh.operators.scan import Constant
 from tablewright.refresh.operators.select import Select
 from tablewright.refresh.operators.union import Union
+from tablewright.refresh.planning.aggregates import distinct, group
 from tablewright.refresh.planning.builder import Builder
-from tablewright.refresh.planning.grouping import distinct, group
 from tablewright.refresh.planning.scopes import (
-    Output,
+    PlannedQuery,
     Scope,
+    ScopeColumn,
     SourceTable,
-    Unresolved,
+    UnresolvedName,
     Unsupported,
-    Visible,
-    only,
+    allow_only,
 )
 from tablewright.refresh.planning.selects import SelectPlanner
-from tablewright.refresh.planning.subqueries import Rows
+from tablewright.refresh.planning.subqueries import SubqueryPlanner
 from tablewright.sql.parse import duckdb_sql
 from tablewright.sql.tables import written_name
 from tablewright.sql.translate import render
@@ -37,19 +37,19 @@ _Arm = tuple[Operator, list[exp.Expr]]
 
 
 @dataclass
-class Queries:
+class QueryPlanner:
     """Plans queries that see the same tables and CTEs."""
 
     build: Builder
     sources: Mapping[str, SourceTable]
-    ctes: dict[str, Callable[[], Output]] = field(default_factory=dict)
+    ctes: dict[str, Callable[[], PlannedQuery]] = field(default_factory=dict)
 
-    def table(self, node: exp.Table) -> Output:
+    def table(self, node: exp.Table) -> PlannedQuery:
         if not node.db and fold(node.name) in self.ctes:
-            return self.build.renamed(self.ctes[fold(node.name)]())
+            return self.build.renamed(*self.ctes[fold(node.name)]())
         return self.build.scan(*self.sources[fold(written_name(node))])
 
-    def plan(self, query: exp.Expr) -> Output:
+    def plan(self, query: exp.Expr) -> PlannedQuery:
         inner = self._with_ctes(query.args["with_"]) if query.args.get("with_") else self
         if isinstance(query, exp.Select) and query.find(exp.Explode) and _reads_no_table(query):
             return self.constant(query.subquery("constant"))
@@ -58,40 +58,36 @@ class Queries:
         if isinstance(query, exp.Values):
             return self.constant(query)
         if isinstance(query, exp.Subquery):
-            only(query, "this", "with_", *_TAIL)
-            return inner._cut(inner.plan(query.this), query)
+            allow_only(query, "this", "with_", *_TAIL)
+            return inner._with_limit(inner.plan(query.this), query)
         if isinstance(query, exp.SetOperation):
-            only(query, "this", "expression", "distinct", "by_name", "with_", *_TAIL)
-            return inner._cut(inner._set_operation(query), query)
+            allow_only(query, "this", "expression", "distinct", "by_name", "with_", *_TAIL)
+            return inner._with_limit(inner._set_operation(query), query)
         raise Unsupported(query.key.upper())
 
-    def _with_ctes(self, clause: exp.With) -> Queries:
+    def _with_ctes(self, clause: exp.With) -> QueryPlanner:
         if clause.args.get("recursive"):
             raise Unsupported("a recursive CTE")
         queries = self
         for cte in clause.expressions:
-            # Planned once, so that all its readers share its state and agree on its ties.
+            # Plan it once, so that all its readers share its state and break ties alike.
             planned = cache(partial(queries._cte, cte))
-            queries = Queries(self.build, self.sources, queries.ctes | {fold(cte.alias): planned})
+            queries = replace(queries, ctes=queries.ctes | {fold(cte.alias): planned})
         return queries
 
-    def _cte(self, cte: exp.CTE) -> Output:
-        operator, names = self.plan(cte.this)
-        renamed = [
-            (new, column) for new, (_, column) in zip(cte.alias_column_names, names, strict=False)
-        ]
-        return Output(operator, renamed + names[len(renamed) :])
+    def _cte(self, cte: exp.CTE) -> PlannedQuery:
+        return self.plan(cte.this).with_names(cte.alias_column_names)
 
-    def _cut(self, output: Output, query: exp.Expr) -> Output:
+    def _with_limit(self, output: PlannedQuery, query: exp.Expr) -> PlannedQuery:
         if not (query.args.get("limit") or query.args.get("offset")):
             return output
-        scope = Scope([Visible("", fold(name), exp.column(c)) for name, c in output.names])
+        scope = Scope([ScopeColumn("", fold(name), exp.column(c)) for name, c in output.names])
         tail = {key: query.args[key].copy() for key in _TAIL if query.args.get(key)}
         select = exp.Select(expressions=[exp.Star()], **tail)
-        return SelectPlanner(self, select, Rows(self, output.operator, scope)).plan()
+        return SelectPlanner(self, select, SubqueryPlanner(self, output.operator, scope)).plan()
 
-    def constant(self, item: exp.Expr) -> Output:
-        """A FROM item that reads no table, such as VALUES or a series of dates."""
+    def constant(self, item: exp.Expr) -> PlannedQuery:
+        """Plan a FROM item that reads no table, such as VALUES or a series of dates."""
         item = item.copy()
         if not isinstance(item, exp.Query):
             item.set("joins", None)
@@ -101,13 +97,13 @@ class Queries:
         try:
             columns = query_columns(duckdb_sql(query), query, {})
         except DefinitionError:
-            raise Unresolved("a table function or LATERAL that reads a table") from None
+            raise UnresolvedName("a table function or LATERAL that reads a table") from None
         names = self.build.names(columns.items())
         source = f"({render(query, self.build.dialect, tables={})}) c({', '.join(names)})"
         constant = Constant([], self.build.typed(names), source)
-        return Output(constant, list(zip(columns, names, strict=True)))
+        return PlannedQuery(constant, list(zip(columns, names, strict=True)))
 
-    def _set_operation(self, query: exp.SetOperation) -> Output:
+    def _set_operation(self, query: exp.SetOperation) -> PlannedQuery:
         build = self.build
         sides = [self.plan(query.this), self.plan(query.expression)]
         if isinstance(query, exp.Intersect) and type(query.this) in (exp.Union, exp.Except):
@@ -127,7 +123,7 @@ class Queries:
             operator, columns = self._union(names, arms)
             if query.args.get("distinct"):
                 operator = distinct(build, operator, [column for _, column in columns])
-            return build.renamed(Output(operator, columns))
+            return build.renamed(operator, columns)
         for side, (_, values) in enumerate(arms):
             values.append(exp.Literal.number(side))
         operator, [*columns, (_, marker)] = self._union([*names, "side"], arms)
@@ -137,18 +133,17 @@ class Queries:
         ]
         keys: list[exp.Expr] = [exp.column(column) for _, column in columns]
         counted, _, [left, right] = group(build, operator, keys, counts)
-        select = Select([counted], dict(counted.columns))
+        where, copies, read = f"{left} > {right}", f"{left} - {right}", [left, right]
         if isinstance(query, exp.Intersect):
-            select.where, select.copies = f"{left} > 0 and {right} > 0", f"least({left}, {right})"
+            where, copies = f"{left} > 0 and {right} > 0", f"least({left}, {right})"
         elif query.args.get("distinct"):
-            select.where = f"{right} = 0"
-        else:
-            select.where, select.copies = f"{left} > {right}", f"{left} - {right}"
-        if query.args.get("distinct"):
-            select.copies = None
-        return build.renamed(Output(select, columns))
+            where, read = f"{right} = 0", [right]
+        select = Select([counted], dict(counted.columns), where=Expression(where, read))
+        if not query.args.get("distinct"):
+            select.copies = Expression(copies, read)
+        return build.renamed(select, columns)
 
-    def _union(self, names: list[str], arms: list[_Arm]) -> Output:
+    def _union(self, names: list[str], arms: list[_Arm]) -> PlannedQuery:
         build = self.build
         by_column = zip(*(values for _, values in arms), strict=True)
         try:
@@ -160,11 +155,12 @@ class Queries:
             build.project_as(operator, list(zip(names, values, strict=True)), columns).operator
             for operator, values in arms
         ]
-        return Output(Union(inputs, build.typed(columns)), list(zip(names, columns, strict=True)))
+        union = Union(inputs, build.typed(columns))
+        return PlannedQuery(union, list(zip(names, columns, strict=True)))
 
 
 def _reads_no_table(node: exp.Expr) -> bool:
-    """Whether it gives the same rows every time, which ties could prevent."""
+    """Whether a node always gives the same rows: it has no table, and no ties to break."""
     return not any(
         isinstance(part, exp.Limit | exp.Window)
         or (isinstance(part, exp.Table) and isinstance(part.this, exp.Identifier))

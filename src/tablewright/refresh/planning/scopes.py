@@ -1,4 +1,4 @@
-"""Which column a name means, by DuckDB's rules."""
+"""Resolves column names for the planner, by DuckDB's rules."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ _STAR_PARTS = ("except_", "replace", "rename")
 
 
 class Unsupported(Exception):
-    """The query is valid, but no operator maintains this part of it."""
+    """Raised for a part of a valid query that no operator can maintain."""
 
 
-class Unresolved(Unsupported):
-    """A name is not in this scope. It may belong to an enclosing query."""
+class UnresolvedName(Unsupported):
+    """Raised for a name that is not in scope. It may belong to an enclosing query."""
 
 
 class SourceTable(NamedTuple):
@@ -29,35 +29,36 @@ class SourceTable(NamedTuple):
     columns: Mapping[str, str]
 
 
-class Output(NamedTuple):
-    """A planned query: its operator, and each column's name for the user and in the plan."""
+class PlannedQuery(NamedTuple):
+    """A planned query: its operator, and each column's (user's name, plan's name)."""
 
     operator: Operator
     names: list[tuple[str, str]]
 
+    def with_names(self, names: list[str]) -> PlannedQuery:
+        """Rename the leading columns, as the alias `t(a, b)` does."""
+        renamed = [(new, column) for new, (_, column) in zip(names, self.names, strict=False)]
+        return PlannedQuery(self.operator, renamed + self.names[len(renamed) :])
 
-class Visible(NamedTuple):
-    """A column of a FROM clause. One that USING has merged is not `bare`: it needs its table."""
+
+class ScopeColumn(NamedTuple):
+    """A column of a FROM clause. After USING has merged it, it is no longer `unqualified`."""
 
     table: str
     name: str
     value: exp.Expr
-    bare: bool = True
+    unqualified: bool = True
 
 
 @dataclass
 class Scope:
-    columns: list[Visible] = field(default_factory=list)
+    columns: list[ScopeColumn] = field(default_factory=list)
     aliases: dict[str, exp.Expr] = field(default_factory=dict)
     outer: Scope | None = None
 
     def find(self, column: exp.Column) -> exp.Expr | None:
-        table, name = fold(column.table), fold(column.name)
-        found = [
-            visible.value
-            for visible in self.columns
-            if visible.name == name and (visible.table == table if table else visible.bare)
-        ]
+        candidates = self._columns_of(fold(column.table))
+        found = [visible.value for visible in candidates if visible.name == fold(column.name)]
         if any(value != found[0] for value in found):
             raise Unsupported(f"the name {column.name!r} occurs twice")
         return found[0] if found else None
@@ -69,11 +70,13 @@ class Scope:
         if found is not None:
             return parenthesized(found.copy())
         if self.outer is None:
-            raise Unresolved(f"the name {duckdb_sql(column)} is not a plain column of its query")
+            raise UnresolvedName(
+                f"the name {duckdb_sql(column)} is not a plain column of its query"
+            )
         return self.outer.value(column)
 
     def resolve(self, node: exp.Expr) -> exp.Expr:
-        """A copy in terms of the plan's columns. Subqueries stay as they are written."""
+        """Return a copy that refers to the plan's columns. Subqueries are left as written."""
 
         def resolved(part: exp.Expr) -> exp.Expr | None:
             if isinstance(part, exp.Columns | exp.PositionalColumn | exp.Lambda):
@@ -83,7 +86,7 @@ class Scope:
         return rewritten(node, resolved)
 
     def star(self, node: exp.Expr) -> list[tuple[str, exp.Expr]]:
-        """The names and values for which `*` or `table.*` stands."""
+        """Return the names and values that `*` or `table.*` expands to."""
         star, table = (node.this, fold(node.table)) if isinstance(node, exp.Column) else (node, "")
         if any(value for key, value in star.args.items() if key not in _STAR_PARTS):
             raise Unsupported("* with a pattern")
@@ -93,18 +96,17 @@ class Scope:
         excluded = {(fold(c.table), fold(c.name)) for c in star.args.get("except_") or ()}
         replaced = {fold(r.alias): self.resolve(r.this) for r in star.args.get("replace") or ()}
         return [
-            (
-                renamed.get(visible.name, visible.name),
-                replaced.get(visible.name, visible.value).copy(),
-            )
-            for visible in self.columns
-            if (visible.table == table if table else visible.bare)
-            and not {("", visible.name), (visible.table, visible.name)} & excluded
+            (renamed.get(column.name, column.name), replaced.get(column.name, column.value).copy())
+            for column in self._columns_of(table)
+            if not {("", column.name), (column.table, column.name)} & excluded
         ]
 
+    def _columns_of(self, table: str) -> list[ScopeColumn]:
+        return [c for c in self.columns if (c.table == table if table else c.unqualified)]
 
-def only(node: exp.Expr, *known: str) -> None:
-    """Refuse a node that has any part but these, so that no clause is ever ignored."""
+
+def allow_only(node: exp.Expr, *known: str) -> None:
+    """Raise Unsupported if a node has any other clause, so that none is silently ignored."""
     for key, value in node.args.items():
         if value and key not in known:
             raise Unsupported(f"the clause {key.strip('_').upper()}")

@@ -1,4 +1,4 @@
-"""Planning one SELECT, clause by clause in the order that SQL applies them."""
+"""Plans one SELECT, clause by clause in the order in which SQL applies them."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from sqlglot import exp
 
 from tablewright.declarations.names import fold
 from tablewright.refresh.operators.window import Window
-from tablewright.refresh.planning.grouping import distinct, group
+from tablewright.refresh.planning.aggregates import distinct, group
 from tablewright.refresh.planning.joins import from_clause
 from tablewright.refresh.planning.ordering import limit, windows, with_named_window
-from tablewright.refresh.planning.scopes import Output, Scope, Unsupported, only
-from tablewright.refresh.planning.subqueries import Rows
+from tablewright.refresh.planning.scopes import PlannedQuery, Scope, Unsupported, allow_only
+from tablewright.refresh.planning.subqueries import SubqueryPlanner
 from tablewright.sql.analysis import (
     aggregate_calls,
     bare,
@@ -21,21 +21,24 @@ from tablewright.sql.analysis import (
     group_by_all_keys,
     parenthesized,
     rewritten,
+    substituted,
 )
 from tablewright.sql.functions import is_aggregate
 
 if TYPE_CHECKING:
-    from tablewright.refresh.planning.queries import Queries
+    from tablewright.refresh.planning.queries import QueryPlanner
 
 
 class SelectPlanner:
-    """`values`, `having`, `qualify` and `order` are kept in terms of the operator built so far."""
+    """Plans a SELECT. Its pending expressions always refer to the operator built so far."""
 
-    def __init__(self, queries: Queries, select: exp.Expr, rows: Rows | None = None) -> None:
+    def __init__(
+        self, queries: QueryPlanner, select: exp.Expr, rows: SubqueryPlanner | None = None
+    ) -> None:
         self.build, self.select = queries.build, select
         if rows is None:
             operator, visible = from_clause(queries, select)
-            rows = Rows(queries, operator, Scope(visible))
+            rows = SubqueryPlanner(queries, operator, Scope(visible))
         self.rows, self.scope = rows, rows.scope
         self.names: list[str] = []
         self.values: list[exp.Expr] = []
@@ -44,8 +47,8 @@ class SelectPlanner:
         self.order: list[exp.Expr] = []
         self.distinct_on: list[exp.Expr] = []
 
-    def plan(self) -> Output:
-        only(
+    def plan(self) -> PlannedQuery:
+        allow_only(
             self.select,
             *("with_", "expressions", "from_", "joins", "where", "group", "having", "windows"),
             *("qualify", "distinct", "order", "limit", "offset"),
@@ -66,10 +69,10 @@ class SelectPlanner:
     def _resolve(self, node: exp.Expr) -> exp.Expr:
         definitions = self.select.args.get("windows") or []
 
-        def spelled_out(part: exp.Expr) -> exp.Expr | None:
+        def expanded(part: exp.Expr) -> exp.Expr | None:
             return with_named_window(part, definitions) if isinstance(part, exp.Window) else None
 
-        return self.scope.resolve(rewritten(node, spelled_out) if definitions else node)
+        return self.scope.resolve(rewritten(node, expanded) if definitions else node)
 
     def _read_select_list(self) -> None:
         for item in self.select.expressions:
@@ -89,11 +92,10 @@ class SelectPlanner:
         clause = self.select.args.get("group")
         if clause is None:
             return []
-        if clause.find(exp.Rollup, exp.Cube, exp.GroupingSets) or any(
-            isinstance(key, exp.Tuple) for key in clause.expressions
-        ):
+        has_tuple = any(isinstance(key, exp.Tuple) for key in clause.expressions)
+        if has_tuple or clause.find(exp.Rollup, exp.Cube, exp.GroupingSets):
             raise Unsupported("ROLLUP, CUBE or GROUPING SETS")
-        only(clause, "expressions", "all")
+        allow_only(clause, "expressions", "all")
         if clause.args.get("all") and not clause.expressions:
             keys = group_by_all_keys(self.values)
             if any(key.find(exp.Query, exp.Window) for key in keys):
@@ -103,14 +105,11 @@ class SelectPlanner:
 
     def _position(self, node: exp.Expr) -> exp.Expr | None:
         node = bare(node)
-        return (
-            self.values[int(node.name) - 1].copy()
-            if type(node) is exp.Literal and node.is_int
-            else None
-        )
+        is_position = type(node) is exp.Literal and node.is_int
+        return self.values[int(node.name) - 1].copy() if is_position else None
 
     def _resolve_having(self, test: exp.Expr, keys: list[exp.Expr]) -> exp.Expr:
-        """Outside aggregates, an alias comes before a column that is not grouped by."""
+        """Resolve HAVING. Outside aggregates, an alias wins over an ungrouped column."""
 
         def resolved(part: exp.Expr) -> exp.Expr | None:
             if is_aggregate(part):
@@ -154,55 +153,52 @@ class SelectPlanner:
             nodes[:] = map(change, nodes)
 
     def _substitute(self, columns: Mapping[exp.Expr, str]) -> None:
-        def column(part: exp.Expr) -> exp.Expr | None:
-            return exp.column(columns[part]) if part in columns else None
-
-        self._rewrite(lambda node: rewritten(node, column))
+        values = {node: exp.column(name) for node, name in columns.items()}
+        self._rewrite(lambda node: substituted(node, values))
 
     def _group(self, keys: list[exp.Expr], calls: list[exp.Expr]) -> None:
         rows = self.rows
-        plain_keys, plain_calls = ([rows.plain(n) for n in nodes] for nodes in (keys, calls))
+        plain_keys = [rows.without_subqueries(key) for key in keys]
+        plain_calls = [rows.without_subqueries(call) for call in calls]
         rows.operator, key_names, names = group(self.build, rows.operator, plain_keys, plain_calls)
-        varying = {
-            k: n for k, n in zip(keys, key_names, strict=True) if k.find(exp.Column, exp.Query)
-        }
+        pairs = zip(keys, key_names, strict=True)
+        varying = {key: name for key, name in pairs if key.find(exp.Column, exp.Query)}
         self._substitute(varying | dict(zip(calls, names, strict=True)))
         rows.filter(self.having)
         self.having = []
 
     def _window(self) -> None:
         rows = self.rows
-        self._rewrite(rows.plain)
+        self._rewrite(rows.without_subqueries)
         calls = [call for node in self._pending() for call in node.find_all(exp.Window)]
         if calls:
             rows.operator, columns = windows(self.build, rows.operator, list(dict.fromkeys(calls)))
             self._substitute(columns)
-        self._keep_where(self.qualify)
+        self._filter_after_window(self.qualify)
         if self.distinct_on:
             order = exp.Order(expressions=[t.copy() for t in self.order]) if self.order else None
             rank = exp.Window(this=exp.RowNumber(), partition_by=self.distinct_on, order=order)
             rows.operator, columns = windows(self.build, rows.operator, [rank])
-            self._keep_where([exp.column(columns[rank]).eq(1)])
+            self._filter_after_window([exp.column(columns[rank]).eq(1)])
 
-    def _keep_where(self, tests: list[exp.Expr]) -> None:
+    def _filter_after_window(self, tests: list[exp.Expr]) -> None:
         if tests and isinstance(window := self.rows.operator, Window):
-            written = (f"({self.build.value(test, 'boolean')})" for test in tests)
-            window.where = " and ".join(written)
+            window.where = self.build.condition(tests)
         else:
             self.rows.filter(tests)
 
-    def _finish(self) -> Output:
+    def _finish(self) -> PlannedQuery:
         build, operator, clause = self.build, self.rows.operator, self.select.args.get
-        cut = clause("limit") or clause("offset")
+        limited = clause("limit") or clause("offset")
         if clause("distinct") and not self.distinct_on:
             operator, names = build.extend(operator, self.values)
             columns = dict(zip(map(bare, self.values), names, strict=True))
-            if cut and any(bare(term.this) not in columns for term in self.order):
+            if limited and any(bare(term.this) not in columns for term in self.order):
                 raise Unsupported("DISTINCT sorted by something that is not selected")
-            for term in self.order if cut else ():
+            for term in self.order if limited else ():
                 term.set("this", exp.column(columns[bare(term.this)]))
             self.values = [exp.column(name) for name in names]
             operator = distinct(build, operator, names)
-        if cut:
+        if limited:
             operator = limit(build, operator, self.order, self.select)
         return build.project(operator, list(zip(self.names, self.values, strict=True)))

@@ -1,4 +1,4 @@
-"""Planning subqueries in expressions. Each becomes a lookup that adds a column or drops rows."""
+"""Plans subqueries in expressions. Each becomes a Lookup that adds a column or drops rows."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 from tablewright.refresh.operators.lookup import RIGHT, Lookup
-from tablewright.refresh.operators.operator import Operator
-from tablewright.refresh.planning.decorrelation import Inner, as_groups
+from tablewright.refresh.operators.operator import Expression, Operator
+from tablewright.refresh.planning.decorrelation import PlannedSubquery, join_to_groups
 from tablewright.refresh.planning.joins import from_clause
-from tablewright.refresh.planning.scopes import Scope, Unresolved, Unsupported, only
+from tablewright.refresh.planning.scopes import Scope, UnresolvedName, Unsupported, allow_only
 from tablewright.sql.analysis import (
     aggregate_calls,
     bare,
@@ -23,13 +23,13 @@ from tablewright.sql.analysis import (
 from tablewright.sql.functions import ignores_order
 
 if TYPE_CHECKING:
-    from tablewright.refresh.planning.queries import Queries
+    from tablewright.refresh.planning.queries import QueryPlanner
 
 
-class Rows:
-    """An operator that grows as conditions are applied and subqueries are looked up."""
+class SubqueryPlanner:
+    """Extends `operator` with filters, and with a Lookup for each subquery in an expression."""
 
-    def __init__(self, queries: Queries, operator: Operator, scope: Scope) -> None:
+    def __init__(self, queries: QueryPlanner, operator: Operator, scope: Scope) -> None:
         self.queries, self.build = queries, queries.build
         self.operator, self.scope = operator, scope
 
@@ -39,11 +39,11 @@ class Rows:
             if _subquery_of(test) and not isinstance(test, exp.Subquery):
                 self._look_up(test, keep=test is condition)
             else:
-                plain = self.plain(condition)
+                plain = self.without_subqueries(condition)
                 self.operator = self.build.filter(self.operator, plain)
 
-    def plain(self, node: exp.Expr) -> exp.Expr:
-        """The expression with columns in place of its subqueries."""
+    def without_subqueries(self, node: exp.Expr) -> exp.Expr:
+        """Return the expression with columns in place of its subqueries."""
 
         def lifted(part: exp.Expr) -> exp.Expr | None:
             if _subquery_of(part):
@@ -63,32 +63,27 @@ class Rows:
         if not scalar and not isinstance(node, exp.Exists):
             if isinstance(node.this, exp.Tuple):
                 raise Unsupported("comparing several columns with a subquery")
-            value = self.plain(node.this)
+            value = self.without_subqueries(node.this)
             self.operator, [operand] = build.extend(self.operator, [value])
             node.set("this", value if value.is_string else exp.column(operand))
-        inner = self._inner(query)
+        inner = self._plan_subquery(query)
         select, option = inner.select, inner.select.expressions[0]
         calls = list(dict.fromkeys(aggregate_calls(select)))
         exact = all(ignores_order(call, build.types) for call in calls)
-        wants_groups = not (exact and build.dialect.decorrelates_subqueries)
-        if (
-            scalar
-            and calls
-            and wants_groups
-            and (found := as_groups(build, self.operator, inner, calls))
-        ):
+        wants_groups = scalar and calls and not (exact and build.dialect.decorrelates_subqueries)
+        if wants_groups and (found := join_to_groups(build, self.operator, inner, calls)):
             self.operator, value = found
             return value
         if not exact:
             raise Unsupported("a correlated aggregate that depends on the order of its rows")
         tests, nullable = list(inner.correlation), []
-        cut = any(select.args.get(key) for key in ("limit", "offset"))
-        if isinstance(node, exp.In) and not calls and not cut and (keep or not tests):
+        limited = any(select.args.get(key) for key in ("limit", "offset"))
+        if isinstance(node, exp.In) and not calls and not limited and (keep or not tests):
             tests.append(exp.EQ(this=node.this.copy(), expression=parenthesized(option.copy())))
             nullable = [] if keep else [operand, option.name]
-        open_ties = cut and not isinstance(node, exp.Exists)
-        if open_ties:
-            # Ties must fall the same way each time, or the old value could not be found again.
+        has_ties = limited and not isinstance(node, exp.Exists)
+        if has_ties:
+            # Break ties the same way each time, so that the old value can be computed again.
             select.order_by(exp.Ordered(this=option.copy()), copy=False)
         select.set("from_", exp.From(this=exp.Var(this=RIGHT)))
         if inner.correlation:
@@ -96,41 +91,44 @@ class Rows:
         wrapped = exp.Subquery(this=select) if isinstance(query, exp.Subquery) else select
         node = wrapped if scalar else node
         query.replace(wrapped)
-        match = " and ".join(f"({build.value(test, 'boolean')})" for test in tests) or "true"
+        match = build.condition(tests)
         columns = dict(self.operator.columns)
         lookup = Lookup([self.operator, inner.operator], columns, "subquery", match)
-        lookup.nullable, lookup.open_ties = nullable, open_ties
+        lookup.nullable, lookup.has_ties = nullable, has_ties
         self.operator = lookup
         if keep is not None:
             lookup.kind = "semi join" if keep else "anti join"
-            lookup.clause = f"where {'' if keep else 'not '}({build.sql(node)})"
+            test = build.expression(node)
+            lookup.clause = Expression(f"where {'' if keep else 'not '}({test})", test.columns)
             return exp.true()
         kind = build.types.of(node)
         name = build.name("subquery", kind)
         lookup.columns[name], lookup.values[name] = kind, build.value(node, kind)
         return exp.column(name)
 
-    def _inner(self, query: exp.Expr) -> Inner:
+    def _plan_subquery(self, query: exp.Expr) -> PlannedSubquery:
         try:
             operator, names = self.queries.plan(query)
-        except Unresolved:
-            return self._correlated(query.unnest())
-        return Inner(operator, exp.Select(expressions=[exp.column(names[0][1])]))
+        except UnresolvedName:
+            return self._plan_correlated(query.unnest())
+        return PlannedSubquery(operator, exp.Select(expressions=[exp.column(names[0][1])]))
 
-    def _correlated(self, query: exp.Expr) -> Inner:
+    def _plan_correlated(self, query: exp.Expr) -> PlannedSubquery:
         if not isinstance(query, exp.Select):
             raise Unsupported("a correlated set operation")
         clauses = ("group", "having", "order", "limit", "offset", "distinct")
-        only(query, "expressions", "from_", "joins", "where", *clauses)
+        allow_only(query, "expressions", "from_", "joins", "where", *clauses)
         operator, visible = from_clause(self.queries, query)
         own = set(operator.columns)
         scope = Scope(visible, outer=self.scope)
-        rows = Rows(self.queries, operator, Scope(visible))
+        rows = SubqueryPlanner(self.queries, operator, Scope(visible))
         tests = [scope.resolve(test) for test in conjuncts(query.args.get("where"))]
         local = [test for test in tests if test.find(exp.Query) or column_names(test) <= own]
         parts_read = (part for test in local for part in own_nodes(test))
         if any(isinstance(part, exp.Column) and part.name not in own for part in parts_read):
-            raise Unresolved("a condition with both a subquery and a column of the enclosing query")
+            raise UnresolvedName(
+                "a condition with both a subquery and a column of the enclosing query"
+            )
         rows.filter(local)
         first = query.expressions[0]
         value = scope.star(first)[0][1] if first.is_star else scope.resolve(first.unalias())
@@ -147,11 +145,11 @@ class Rows:
                 raise Unsupported("an aggregate of the enclosing query inside a subquery")
         if select.args.get("distinct") and select.args["distinct"].args.get("on"):
             raise Unsupported("DISTINCT ON in a correlated subquery")
-        return Inner(rows.operator, select, [test for test in tests if test not in local])
+        return PlannedSubquery(rows.operator, select, [test for test in tests if test not in local])
 
 
 def _subquery_of(node: exp.Expr) -> exp.Expr | None:
-    """The query, if this is a scalar subquery, EXISTS, IN, or a comparison with ANY or ALL."""
+    """Return the query of a scalar subquery, EXISTS, IN, or a comparison with ANY or ALL."""
     query = node if isinstance(node, exp.Subquery) else None
     if isinstance(node, exp.Exists):
         query = node.this

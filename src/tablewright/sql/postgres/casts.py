@@ -6,9 +6,8 @@ from sqlglot import exp
 
 from tablewright.declarations.types import FLOATS, INTEGER_DIGITS, decimal_digits
 from tablewright.sql.postgres.rules import Writer, cast, refusal
-from tablewright.sql.types import NULL
+from tablewright.sql.types import INTEGER_BITS, NULL, is_number
 
-_BITS = {"tinyint": 8, "smallint": 16, "integer": 32, "bigint": 64, "hugeint": 128}
 _SPACE = r"[ \t-\r]*"
 _DIGITS = "[0-9]+(?:_[0-9]+)*"
 _DECIMAL = rf"[+-]?(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})"
@@ -30,7 +29,7 @@ def convert(sql: str, source: str, target: str) -> str:
         return _double_as_text(cast(sql, source))
     if target == "text" and (source in ("real", "interval", "blob") or source.endswith("]")):
         raise refusal(f"Turning {source} into text")
-    if target == "boolean" and (decimal_digits(source) or source in FLOATS):
+    if target == "boolean" and is_number(source):
         return f"({sql} <> 0)"
     if source == "boolean" and (digits or target in FLOATS):
         sql = cast(sql, "integer")
@@ -43,9 +42,8 @@ def convert(sql: str, source: str, target: str) -> str:
 
 def round_half_away(x: str) -> str:
     # PostgreSQL rounds a double's halves to even.
-    return (
-        f"(case when abs({x} - trunc({x})) = 0.5 then trunc({x}) + sign({x}) else round({x}) end)"
-    )
+    is_half = f"abs({x} - trunc({x})) = 0.5"
+    return f"(case when {is_half} then trunc({x}) + sign({x}) else round({x}) end)"
 
 
 def try_cast(writer: Writer, node: exp.TryCast) -> str:
@@ -73,7 +71,7 @@ def try_cast(writer: Writer, node: exp.TryCast) -> str:
         exact = f"round({number}::numeric, {digits[1]})"
         fits = f"abs({exact}) < 1e{digits[0] - digits[1]}"
         if target in INTEGER_DIGITS:
-            limit = 2 ** (_BITS[target] - 1)
+            limit = 2 ** (INTEGER_BITS[target] - 1)
             fits = f"{exact} between {-limit} and {limit - 1}"
         usual, value = like(_DECIMAL), f"case when {fits} then {exact} end"
         rare = f"{_DECIMAL}e[+-]?[0-9_.]*|0x[0-9a-f_]+|0b[01_]+"

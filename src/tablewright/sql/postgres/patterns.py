@@ -75,9 +75,8 @@ class Pattern:
         if repeatedly and self._root.body_can_be_empty:
             raise self._refusal("can match nothing")
         # In a plain run of repeated characters, the greediest match is also the longest.
-        plain = all(
-            len(p.branches) == p.min_count == p.max_count == 1 for p in pieces if p.branches
-        )
+        groups = [piece for piece in pieces if piece.branches]
+        plain = all(len(g.branches) == g.min_count == g.max_count == 1 for g in groups)
         if not plain and not _is_unambiguous(self._root, ()):
             raise self._refusal("may match one text in several ways")
         return self.translated

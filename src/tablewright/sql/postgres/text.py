@@ -30,9 +30,8 @@ def _like(writer: Writer, node: exp.Expr) -> str:
     sides = [writer.typed(side, "text") for side in (like.this, like.expression)]
     if isinstance(like, exp.ILike):
         sides = [_LOWER.format(side) for side in sides]
-    return (
-        f"({sides[0]} {'not ' if like.args.get('negate') else ''}like {sides[1]} escape {escape})"
-    )
+    operator = "not like" if like.args.get("negate") else "like"
+    return f"({sides[0]} {operator} {sides[1]} escape {escape})"
 
 
 def _substring(writer: Writer, node: exp.Substring) -> str:
@@ -100,9 +99,8 @@ def _array_to_string(writer: Writer, node: exp.Expr) -> str:
         raise form_refusal(node)
     # A list of only NULLs gives NULL, but an empty list gives an empty text.
     some = "cardinality({0}) = 0 or cardinality(array_remove({0}, null)) > 0"
-    return template(f"case when {some} then array_to_string({{0}}, {{1}}) end", "~", "~")(
-        writer, node
-    )
+    rule = template(f"case when {some} then array_to_string({{0}}, {{1}}) end", "~", "~")
+    return rule(writer, node)
 
 
 _SPLIT = template(

@@ -106,9 +106,8 @@ class PostgresWriter:
             return exp.to_identifier(POSTGRES.identifier(value.name), quoted=True)
         if isinstance(value, _CLAUSES) and (key == "windows" or not isinstance(value, exp.Window)):
             return self._clause(value)
-        if isinstance(parent, exp.Ordered) and not _is_output_reference(value):
-            return exp.Var(this=self.sortable(value))
-        if isinstance(parent, exp.Alias | exp.Select):
+        is_sort_key = isinstance(parent, exp.Ordered) and not _is_output_reference(value)
+        if is_sort_key or isinstance(parent, exp.Alias | exp.Select):
             return exp.Var(this=self.sortable(value))
         if isinstance(parent, exp.Group) and value.is_string:
             return exp.Var(this=POSTGRES.cast(self.write(value), "text"))
@@ -123,13 +122,11 @@ class PostgresWriter:
         write, kind = self.write, type(node)
         if isinstance(node, exp.Column):
             return ".".join(POSTGRES.quote(part.name) for part in node.parts)
+        if node.is_string or isinstance(node, exp.RawString | exp.ByteString):
+            return POSTGRES.text(node.name)
         if isinstance(node, exp.Literal):
-            if node.is_string:
-                return POSTGRES.text(node.name)
             exact = node.name.isdigit() and len(node.name) < 19
             return node.name if exact else POSTGRES.cast(f"'{node.name}'", self.types.of(node))
-        if isinstance(node, exp.RawString | exp.ByteString):
-            return POSTGRES.text(node.name)
         if isinstance(node, exp.Null | exp.Boolean):
             return node.sql()
         if isinstance(node, exp.Placeholder) and node.name.isdigit():

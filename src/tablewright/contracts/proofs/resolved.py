@@ -1,4 +1,4 @@
-"""A query with every name resolved, refused unless the prover understands all of its clauses."""
+"""Resolves a query's names for the prover, and rejects the clauses that it cannot model."""
 
 from __future__ import annotations
 
@@ -8,7 +8,13 @@ from tablewright.contracts.facts import Facts, Query
 from tablewright.contracts.proofs.terms import Unmodelled
 from tablewright.declarations.names import fold, table_name
 from tablewright.errors import DefinitionError
-from tablewright.sql.analysis import aggregate_calls, bare, group_by_all_keys, own_nodes
+from tablewright.sql.analysis import (
+    aggregate_calls,
+    bare,
+    column_names,
+    group_by_all_keys,
+    own_nodes,
+)
 from tablewright.sql.functions import function_kind
 from tablewright.sql.parse import parse
 from tablewright.sql.qualify import (
@@ -20,7 +26,7 @@ from tablewright.sql.qualify import (
 from tablewright.sql.tables import cte_of, redirect, written_name
 
 _ORDERING = "with_ order limit offset"
-_UNDERSTOOD: dict[type[exp.Expr], str] = {
+_SUPPORTED_CLAUSES: dict[type[exp.Expr], str] = {
     exp.Select: f"expressions from_ joins where group having qualify windows distinct {_ORDERING}",
     exp.SetOperation: f"this expression distinct {_ORDERING}",
     exp.Subquery: f"this alias {_ORDERING}",
@@ -29,11 +35,19 @@ _UNDERSTOOD: dict[type[exp.Expr], str] = {
     exp.Group: "expressions all",
     exp.With: "expressions",
 }
-_REFUSED = (exp.Explode, exp.Unnest, exp.Columns, exp.Lateral, exp.Values, exp.Collate, exp.Lambda)
+_UNSUPPORTED = (
+    exp.Explode,
+    exp.Unnest,
+    exp.Columns,
+    exp.Lateral,
+    exp.Values,
+    exp.Collate,
+    exp.Lambda,
+)
 
 
-class Outline:
-    """The resolved tree of a query. Each column in it names its source, and no star is left."""
+class ResolvedQuery:
+    """A query's tree in which every column names its source, and no star is left."""
 
     def __init__(self, query: Query) -> None:
         self._inputs = {f"input {n}": facts for n, facts in enumerate(query.inputs)}
@@ -42,7 +56,7 @@ class Outline:
         except DefinitionError as error:
             raise Unmodelled(str(error)) from None
         for node in self.root.walk():
-            self._vet(node)
+            self._require_supported(node)
         mine = [normalized_name(name) for name in self.names(self.root)]
         theirs = [normalized_name(name) for name in query.columns]
         if len(mine) != len(theirs) or any(
@@ -52,7 +66,7 @@ class Outline:
             raise Unmodelled("the columns are in another order than DuckDB's")
 
     def relation(self, node: exp.Expr) -> Facts | exp.Select | exp.SetOperation:
-        """What a query, or an item of FROM, stands for."""
+        """Return the input table or the query that a node stands for."""
         if isinstance(node, exp.Subquery):
             return self.relation(node.this)
         if isinstance(node, exp.Table) and (cte := cte_of(node)):
@@ -82,7 +96,7 @@ class Outline:
             table.set("alias", exp.TableAlias(this=exp.to_identifier(table.alias_or_name)))
             redirect(table, private.get(fold(table_name(written_name(table))), ""), quoted=True)
         for select in tree.find_all(exp.Select):
-            _vet_having(select)
+            _check_having(select)
         for coalesce in tree.find_all(exp.Coalesce):
             coalesce.meta["written"] = True
         tables = {name: map(normalized_name, f.columns) for name, f in self._inputs.items()}
@@ -92,13 +106,13 @@ class Outline:
             raise Unmodelled("a lateral subquery")
         return tree
 
-    def _vet(self, node: exp.Expr) -> None:
-        for kind, understood in _UNDERSTOOD.items():
+    def _require_supported(self, node: exp.Expr) -> None:
+        for kind, supported in _SUPPORTED_CLAUSES.items():
             if isinstance(node, kind):
                 for key, given in node.args.items():
-                    if given and key not in understood.split():
+                    if given and key not in supported.split():
                         raise Unmodelled(f"{key} in {node.key}")
-        if isinstance(node, _REFUSED) or function_kind(node) == "other":
+        if isinstance(node, _UNSUPPORTED) or function_kind(node) == "other":
             raise Unmodelled(node.key)
         if isinstance(node, exp.Select):
             for item in sources(node):
@@ -107,17 +121,17 @@ class Outline:
                     raise Unmodelled("a subquery with two columns of one name")
             if any(projection.is_star for projection in node.expressions):
                 raise Unmodelled("a star")
-            _vet_grouping(node)
+            _check_grouping(node)
 
 
 def sources(select: exp.Select) -> list[exp.Expr]:
-    """The items of FROM and of its joins."""
+    """Return the items of FROM and of its joins."""
     first = select.args.get("from_")
     return [first.this, *(join.this for join in select.args.get("joins") or ())] if first else []
 
 
 def group_keys(select: exp.Select) -> list[exp.Expr] | None:
-    """The GROUP BY expressions: none for an aggregate of all rows, None without any."""
+    """Return the GROUP BY keys: empty for an aggregate of all rows, None if not grouped."""
     group = select.args.get("group")
     if group is None:
         return [] if select.args.get("having") or aggregate_calls(select) else None
@@ -129,14 +143,13 @@ def group_keys(select: exp.Select) -> list[exp.Expr] | None:
     return keys
 
 
-def is_cut(node: exp.Expr) -> bool:
+def is_limited(node: exp.Expr) -> bool:
     """Whether LIMIT or OFFSET drops rows of a query, directly or around its parentheses."""
-    return any(node.args.get(key) for key in ("limit", "offset")) or (
-        isinstance(node, exp.Subquery) and is_cut(node.this)
-    )
+    own = any(node.args.get(key) for key in ("limit", "offset"))
+    return own or (isinstance(node, exp.Subquery) and is_limited(node.this))
 
 
-def _vet_grouping(select: exp.Select) -> None:
+def _check_grouping(select: exp.Select) -> None:
     keys = group_keys(select)
     if keys is None:
         return
@@ -157,13 +170,13 @@ def _vet_grouping(select: exp.Select) -> None:
                 raise Unmodelled("a column that is neither grouped nor aggregated")
 
 
-def _vet_having(select: exp.Select) -> None:
-    """In HAVING, DuckDB takes a name for a grouped column first, and sqlglot for an alias."""
+def _check_having(select: exp.Select) -> None:
+    """Reject a name in HAVING that DuckDB reads as a grouped column and sqlglot as an alias."""
     having, group = select.args.get("having"), select.args.get("group")
     if not having or not group:
         return
     plain = [projection for projection in select.expressions if not aggregate_calls(projection)]
-    grouped = {column.name for node in (group, *plain) for column in node.find_all(exp.Column)}
+    grouped = column_names(group, *plain)
     used = {column.name for column in having.find_all(exp.Column) if not column.table}
     for projection in select.expressions:
         if isinstance(projection, exp.Alias) and projection.alias in grouped & used:
@@ -173,7 +186,7 @@ def _vet_having(select: exp.Select) -> None:
 
 
 def _resolve_using(tree: exp.Expr) -> None:
-    """sqlglot reads a column of USING as a COALESCE. Only in a FULL JOIN is it one."""
+    """Undo the COALESCE that sqlglot makes of a USING column. Only a FULL JOIN needs it."""
     for merged in list(tree.find_all(exp.Coalesce)):
         select = merged.parent_select
         if select and not merged.meta.get("written"):

@@ -1,11 +1,17 @@
-"""Planning aggregates: which accumulators each one needs."""
+"""Plans aggregate functions: chooses the accumulators that maintain each one.
+
+Any DuckDB aggregate works, by recomputing the touched groups. To merge changes into one instead,
+add it to `_mergeable` and `group`, with accumulators from `operators.accumulators`. To run it on
+PostgreSQL, add it to `sql.postgres.aggregates`. If it ignores row order, say so in `sql.functions`.
+"""
 
 from __future__ import annotations
 
 from sqlglot import exp
 
 from tablewright.declarations.types import FLOATS, decimal_digits
-from tablewright.refresh.operators.aggregate import Aggregate
+from tablewright.refresh.operators import accumulators as acc
+from tablewright.refresh.operators.aggregate import Aggregate, Formula
 from tablewright.refresh.operators.operator import Operator
 from tablewright.refresh.planning.builder import Builder
 from tablewright.refresh.planning.scopes import Unsupported
@@ -18,47 +24,52 @@ _COMPARABLE = ("text", "date", "time", "timestamp", "timestamptz", *FLOATS)
 def group(
     build: Builder, source: Operator, keys: list[exp.Expr], calls: list[exp.Expr]
 ) -> tuple[Aggregate, list[str], list[str]]:
-    """The operator, and the names of its columns for `keys` and for `calls`."""
+    """Return the aggregate operator, and the names of its columns for `keys` and for `calls`."""
     merged = {call: form for call in calls if (form := _mergeable(build, call))}
     source, names = build.extend(source, [*keys, *(value for _, value in merged.values())])
     key_names, values = names[: len(keys)], dict(zip(merged, names[len(keys) :], strict=True))
-    slots: dict[tuple[str, str], list[str]] = {}
+    accumulators: dict[tuple[type[acc.Accumulator], str], acc.Accumulator] = {}
 
-    def slot(kind: str, sql: str, type_name: str) -> str:
-        if (kind, sql) not in slots:
-            slots[kind, sql] = [kind, build.name(kind, type_name), type_name, sql]
-        return slots[kind, sql][1]
+    def merging(cls: type[acc.Accumulator], column: str, kind: str) -> str:
+        if (cls, column) not in accumulators:
+            accumulators[cls, column] = cls(build.name(cls.__name__, kind), kind, column, [column])
+        return accumulators[cls, column].name
 
-    def result(call: exp.Expr, kind: str) -> str:
+    def recomputing(call: exp.Expr, kind: str) -> str:
+        cls, value = _recomputing_class(build, call, kind), build.value(call, kind)
+        if (key := (cls, value.sql)) not in accumulators:
+            name = build.name(cls.__name__, kind)
+            accumulators[key] = cls(name, kind, value.sql, value.columns)
+            if cls is acc.Unordered and (stable := _tie_preserving(build, call, name)):
+                stable_sql = build.value(stable, kind).sql
+                accumulators[key] = acc.Pick(name, kind, value.sql, value.columns, stable_sql)
+        return accumulators[key].name
+
+    def result(call: exp.Expr, kind: str) -> Formula:
         if call not in merged:
-            reread, sql = _reread_kind(build, call, kind), build.value(call, kind)
-            name = slot(reread, sql, kind)
-            if reread == "Unordered" and (keeping := _tie_keeping(build, call, name)):
-                slots[reread, sql] = ["Pick", name, kind, sql, build.value(keeping, kind)]
-            return name
+            return Formula("{0}", [recomputing(call, kind)])
         function, value = merged[call][0], values[call]
         if function in ("min", "max"):
-            return slot("Minimum" if function == "min" else "Maximum", value, kind)
-        if function == "rows":
-            return "n"
-        count = slot("Count", value, "bigint")
-        if function == "count":
-            return count
+            extreme = acc.Minimum if function == "min" else acc.Maximum
+            return Formula("{0}", [merging(extreme, value, kind)])
+        count = "n" if function == "rows" else merging(acc.Count, value, "bigint")
+        if function in ("rows", "count"):
+            return Formula("{0}", [count])
         summed = build.column_types[value]
         if summed in FLOATS:
-            total = slot("FloatTotal", value, "double")
+            total = merging(acc.FloatTotal, value, "double")
         else:
-            total = slot("Total", value, build.types.of(exp.Sum(this=exp.column(value))))
+            total = merging(acc.Total, value, build.types.of(exp.Sum(this=exp.column(value))))
         if function == "sum":
-            return f"case when {count} > 0 then {total} end"
-        return average_sql(total, count, summed)
+            return Formula("case when {0} > 0 then {1} end", [count, total])
+        return Formula(average_sql("{0}", "{1}", summed), [total, count])
 
     results = {}
     for call in calls:
         kind = build.types.of(call)
         results[build.name(AggregateCall.of(call).name, kind)] = result(call, kind)
-    columns = build.typed([*key_names, *results])
-    operator = Aggregate([source], columns, build.typed(key_names), list(slots.values()), results)
+    columns, key_types = build.typed([*key_names, *results]), build.typed(key_names)
+    operator = Aggregate([source], columns, key_types, list(accumulators.values()), results)
     return operator, key_names, list(results)
 
 
@@ -67,7 +78,7 @@ def distinct(build: Builder, source: Operator, columns: list[str]) -> Aggregate:
 
 
 def _mergeable(build: Builder, node: exp.Expr) -> tuple[str, exp.Expr] | None:
-    """The function and the value per row, for an aggregate that accumulators can keep."""
+    """Return the function and its per-row value, if changes can be merged into the aggregate."""
     call = AggregateCall.of(node)
     function = call.name
     if isinstance(call.function, exp.Grouping):
@@ -92,8 +103,8 @@ def _mergeable(build: Builder, node: exp.Expr) -> tuple[str, exp.Expr] | None:
     return function, value
 
 
-def _tie_keeping(build: Builder, node: exp.Expr, slot: str) -> exp.Expr | None:
-    """An aggregate that picks one row's value, as one that settles ties for the stored value."""
+def _tie_preserving(build: Builder, node: exp.Expr, name: str) -> exp.Expr | None:
+    """Rewrite an aggregate that picks one row's value so that the stored value wins a tie."""
     call = AggregateCall.of(node)
     function, values = call.name, [argument.copy() for argument in call.arguments]
     order, present = [term.copy() for term in call.order], values
@@ -105,18 +116,17 @@ def _tie_keeping(build: Builder, node: exp.Expr, slot: str) -> exp.Expr | None:
         return None
     if call.distinct or (call.skips_nulls and function == "first"):
         return None
-    build.column_types[f"was_{slot}"] = build.column_types[slot]
-    stored = exp.NullSafeNEQ(
-        this=parenthesized(values[0].copy()), expression=exp.column(f"was_{slot}")
-    )
-    ordered = exp.Order(this=values[0].copy(), expressions=[*order, exp.Ordered(this=stored)])
+    stored = f"was_{name}"
+    build.column_types[stored] = build.column_types[name]
+    differs = exp.NullSafeNEQ(this=parenthesized(values[0].copy()), expression=exp.column(stored))
+    ordered = exp.Order(this=values[0].copy(), expressions=[*order, exp.Ordered(this=differs)])
     tests: list[exp.Expr] = [parenthesized(value).is_(exp.Null()).not_() for value in present]
     tests += [call.where.copy()] if call.where else []
     first = exp.First(this=ordered)
     return exp.Filter(this=first, expression=exp.Where(this=exp.and_(*tests))) if tests else first
 
 
-def _reread_kind(build: Builder, call: exp.Expr, kind: str) -> str:
+def _recomputing_class(build: Builder, call: exp.Expr, kind: str) -> type[acc.Accumulator]:
     if ignores_order(call, build.types):
-        return "Accumulator"
-    return "Statistic" if kind in FLOATS and not picks_or_lists(call) else "Unordered"
+        return acc.Accumulator
+    return acc.Statistic if kind in FLOATS and not picks_or_lists(call) else acc.Unordered

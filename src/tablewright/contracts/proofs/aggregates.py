@@ -1,4 +1,4 @@
-"""Aggregates, by witnesses: an aggregate's result is tied to a few rows that must be in its group.
+"""Models aggregate functions for the prover, by witness rows that must be in the group.
 
 A sum that is not NULL has a least and a greatest term, and a sum above another has a row that
 contributes more to it. Whatever is known of every input row is then known of those rows.
@@ -14,26 +14,16 @@ import z3
 from sqlglot import exp
 
 from tablewright.contracts.proofs import probes
-from tablewright.contracts.proofs.numbers import SMALL, keep_bounds
+from tablewright.contracts.proofs.numbers import SMALL, assume_bounds
 from tablewright.contracts.proofs.scalars import Scalars
-from tablewright.contracts.proofs.terms import (
-    FALSE,
-    ZERO,
-    Model,
-    Term,
-    Unmodelled,
-    Value,
-    is_exact,
-    is_number,
-    real,
-    scale_of,
-)
+from tablewright.contracts.proofs.terms import FALSE, ZERO, Model, Term, Unmodelled, Value, real
 from tablewright.declarations.types import FLOATS
 from tablewright.sql.functions import is_repeatable
 from tablewright.sql.parse import duckdb_sql
+from tablewright.sql.types import is_exact, is_number, scale_of
 
-_MOST_ROWS = 2**46
-_MOST_COMPARED_TOTALS = 4
+_MAX_ROWS = 2**46
+_MAX_COMPARED_TOTALS = 4
 _LEAST, _GREATEST = (exp.Min, exp.LogicalAnd), (exp.Max, exp.LogicalOr)
 _PICKS = (exp.AnyValue, exp.First, exp.Last, exp.ArgMax, exp.ArgMin, exp.Mode)
 _SPREADS = (exp.Stddev, exp.StddevPop, exp.StddevSamp, exp.Variance, exp.VariancePop)
@@ -41,10 +31,13 @@ _SPREADS = (exp.Stddev, exp.StddevPop, exp.StddevSamp, exp.Variance, exp.Varianc
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """A symbolic row, which is a row of the group where `holds` is true."""
+    """A symbolic row, which belongs to the group if `holds` is true."""
 
     holds: Term
     row: Scalars
+
+
+RowTerm = Callable[[Member], Term]
 
 
 class Group:
@@ -54,21 +47,21 @@ class Group:
         self.model = model
         self._new_member = new_member
         self._members = list(known)
-        self._rules: list[Callable[[Member], Term]] = []
-        self._terms: dict[tuple[exp.Expr, exp.Expr | None], _Terms] = {}
+        self._rules: list[RowTerm] = []
+        self._arguments: dict[tuple[exp.Expr, exp.Expr | None], _Arguments] = {}
         self._results: dict[exp.Expr, Value] = {}
-        self._totals: list[tuple[Term, Callable[[Member], Term]]] = []
+        self._totals: list[tuple[Term, RowTerm]] = []
 
-    def witness(self, exists: Term, such_that: Callable[[Member], Term]) -> Member:
-        """Assume that, if `exists`, the group has a row `such_that`."""
+    def witness(self, exists: Term, such_that: RowTerm) -> Member:
+        """Return a row of the group that satisfies `such_that`, assumed to exist if `exists`."""
         member = self._new_member()
         self._members.append(member)
         self.model.assume(z3.Implies(exists, z3.And(member.holds, such_that(member))))
         self.model.assume(*(z3.Implies(member.holds, rule(member)) for rule in self._rules))
         return member
 
-    def always(self, rule: Callable[[Member], Term]) -> None:
-        """Assume something of every row of the group."""
+    def always(self, rule: RowTerm) -> None:
+        """Assume a rule for every row of the group."""
         self.model.assume(*[z3.Implies(member.holds, rule(member)) for member in self._members])
         self._rules.append(rule)
 
@@ -78,9 +71,9 @@ class Group:
         return self._results[call]
 
     def _aggregate(self, call: exp.Expr) -> Value:
-        function, only = call, None
+        function, where = call, None
         if isinstance(function, exp.Filter):
-            function, only = function.this, function.expression.this
+            function, where = function.this, function.expression.this
         if isinstance(function, exp.IgnoreNulls) and isinstance(function.this, exp.AnyValue):
             function = function.this
         argument = function.this.this if isinstance(function.this, exp.Order) else function.this
@@ -94,29 +87,29 @@ class Group:
         separator = function.args.get("separator")
         if not is_repeatable(call) or (separator and not separator.is_string):
             raise Unmodelled(call.key)
-        if (argument, only) not in self._terms:
-            self._terms[argument, only] = _Terms(self, argument, only)
-        terms = self._terms[argument, only]
+        if (argument, where) not in self._arguments:
+            self._arguments[argument, where] = _Arguments(self, argument, where)
+        arguments = self._arguments[argument, where]
         if isinstance(function, exp.Count):
-            return self._distinct_count(terms) if distinct else terms.count
+            return self._distinct_count(arguments) if distinct else arguments.count
         if isinstance(function, _LEAST + _GREATEST):
-            extreme = terms.least if isinstance(function, _LEAST) else terms.greatest
-            return Value(extreme.type, terms.none, extreme.term)
-        result_type = self._type_of(function, terms.some)
-        if isinstance(function, _PICKS) and result_type == terms.some.type:
-            return self._pick(function, terms)
+            extreme = arguments.least if isinstance(function, _LEAST) else arguments.greatest
+            return Value(extreme.type, arguments.none, extreme.term)
+        result_type = self._type_of(function, arguments.some)
+        if isinstance(function, _PICKS) and result_type == arguments.some.type:
+            return self._pick(function, arguments)
         result = self.model.unknown(result_type)
         if isinstance(function, exp.Sum | exp.CountIf | exp.Avg | exp.Median | exp.GroupConcat):
-            result = Value(result_type, terms.none, result.term)
-        if isinstance(function, exp.CountIf):  # With no rows, it is NULL or 0 by engine.
-            result = self.model.unknown(result_type, z3.And(terms.none, self.model.flag()))
-            self.model.assume(result.term >= 0, result.term <= terms.count.term)
+            result = Value(result_type, arguments.none, result.term)
+        if isinstance(function, exp.CountIf):  # For no rows it is NULL or 0, by engine.
+            result = self.model.unknown(result_type, z3.And(arguments.none, self.model.flag()))
+            self.model.assume(result.term >= 0, result.term <= arguments.count.term)
         elif isinstance(function, _SPREADS):
             self.model.assume(result.term >= 0)
-        elif isinstance(function, exp.Sum) and is_number(terms.some.type):
-            self._sum(terms, result, distinct)
-        elif isinstance(function, exp.Avg | exp.Median) and is_number(terms.some.type):
-            self._middle(function, terms, result)
+        elif isinstance(function, exp.Sum) and is_number(arguments.some.type):
+            self._sum(arguments, result, distinct)
+        elif isinstance(function, exp.Avg | exp.Median) and is_number(arguments.some.type):
+            self._average(function, arguments, result)
         return result
 
     def _type_of(self, function: exp.Expr, argument: Value) -> str:
@@ -126,55 +119,55 @@ class Group:
         probe.set("this", exp.column("a0"))
         return probes.type_of(duckdb_sql(probe), [argument])
 
-    def _distinct_count(self, terms: _Terms) -> Value:
+    def _distinct_count(self, arguments: _Arguments) -> Value:
         count = self.model.unknown("bigint", FALSE)
-        self.model.assume(count.term >= z3.If(terms.none, 0, 1), count.term <= terms.count.term)
+        self.model.assume(
+            count.term >= z3.If(arguments.none, 0, 1), count.term <= arguments.count.term
+        )
         return count
 
-    def _pick(self, function: exp.Expr, terms: _Terms) -> Value:
+    def _pick(self, function: exp.Expr, arguments: _Arguments) -> Value:
         skips_nulls = isinstance(function, exp.AnyValue | exp.Mode)
-        null = terms.none if skips_nulls else self.model.flag()
-        return Value(terms.some.type, null, terms.one(z3.Not(null)).term)
+        null = arguments.none if skips_nulls else self.model.flag()
+        return Value(arguments.some.type, null, arguments.one(z3.Not(null)).term)
 
-    def _sum(self, terms: _Terms, total: Value, distinct: bool) -> None:
-        low, high, y = terms.least.term, terms.greatest.term, total.term
-        if total.type in FLOATS or not is_exact(terms.some.type):
+    def _sum(self, arguments: _Arguments, total: Value, distinct: bool) -> None:
+        low, high, y = arguments.least.term, arguments.greatest.term, total.term
+        if total.type in FLOATS or not is_exact(arguments.some.type):
             signs = [(low >= 0, y >= 0), (low > 0, y > 0), (high <= 0, y <= 0), (high < 0, y < 0)]
         else:
             signs = [(low >= 0, y >= high), (high <= 0, y <= low)]
             if not distinct:
-                self.add_total(z3.If(total.null, ZERO, y), lambda row: terms.share(row, None))
+                self.add_total(z3.If(total.null, ZERO, y), lambda row: arguments.share(row, None))
         facts = z3.And([z3.Implies(*sign) for sign in signs])
         self.model.assume(z3.Implies(total.present, facts))
 
-    def _middle(self, function: exp.Expr, terms: _Terms, result: Value) -> None:
-        source = terms.some.type
+    def _average(self, function: exp.Expr, arguments: _Arguments, result: Value) -> None:
+        source = arguments.some.type
         if isinstance(function, exp.Median) and source in FLOATS:
             return  # Between two infinities it is NaN.
         # A mean is a rounded sum over a count. It is exact at bounds whose multiples stay exact.
-        # A float sum that is merged from changes drifts in its last digits, so has only a sign.
+        # A float sum that is merged from changes drifts, so only its sign is certain.
         up_to = 0 if source in FLOATS else SMALL / 10 ** scale_of(source)
-        low, high = terms.least.term, terms.greatest.term
-        keep_bounds(self.model, low, high, result.term, up_to=up_to, when=result.present)
+        low, high = arguments.least.term, arguments.greatest.term
+        assume_bounds(self.model, low, high, result.term, up_to=up_to, when=result.present)
 
-    def add_total(self, total: Term, share: Callable[[Member], Term]) -> None:
-        """Compare a sum or count with the earlier ones: the greater has a greater term."""
-        for other, other_share in self._totals[:_MOST_COMPARED_TOTALS]:
+    def add_total(self, total: Term, share: RowTerm) -> None:
+        """Relate a sum or count to the earlier ones: the greater one has a greater term."""
+        for other, other_share in self._totals[:_MAX_COMPARED_TOTALS]:
             self._exceeds(total, share, other, other_share)
             self._exceeds(other, other_share, total, share)
         self._totals.append((total, share))
 
-    def _exceeds(
-        self, a: Term, a_share: Callable[[Member], Term], b: Term, b_share: Callable[[Member], Term]
-    ) -> None:
+    def _exceeds(self, a: Term, a_share: RowTerm, b: Term, b_share: RowTerm) -> None:
         self.witness(a > b, lambda member: a_share(member) > b_share(member))
 
 
-class _Terms:
-    """The values, other than NULL, that an aggregate's argument takes in a group."""
+class _Arguments:
+    """The non-NULL values of an aggregate's argument in a group."""
 
-    def __init__(self, group: Group, argument: exp.Expr, only: exp.Expr | None) -> None:
-        self._group, self._argument, self._only = group, argument, only
+    def __init__(self, group: Group, argument: exp.Expr, where: exp.Expr | None) -> None:
+        self._group, self._argument, self._where = group, argument, where
         self._cells: dict[Member, Value] = {}
         self.none = group.model.flag()
         self.some = self.one(z3.Not(self.none))
@@ -184,7 +177,7 @@ class _Terms:
         return self._at(self._group.witness(exists, lambda member: self._at(member).present))
 
     def share(self, member: Member, fixed: Term | None) -> Term:
-        """What a row adds to the sum or, given the `fixed` share of one, to the count."""
+        """Return what a row adds to the sum or, with `fixed` as 1, to the count."""
         value = self._at(member)
         return z3.If(value.null, ZERO, value.term if fixed is None else fixed)
 
@@ -204,13 +197,13 @@ class _Terms:
     def count(self) -> Value:
         model = self._group.model
         count = model.unknown("bigint", FALSE)
-        model.assume(count.term >= 0, count.term < real(_MOST_ROWS), (count.term == 0) == self.none)
+        model.assume(count.term >= 0, count.term < real(_MAX_ROWS), (count.term == 0) == self.none)
         self._group.add_total(count.term, lambda member: self.share(member, real(1)))
         return count
 
     def _at(self, member: Member) -> Value:
         if member not in self._cells:
             value = member.row.value(self._argument)
-            skipped = z3.Not(member.row.truth(self._only).true) if self._only else FALSE
+            skipped = z3.Not(member.row.truth(self._where).true) if self._where else FALSE
             self._cells[member] = value.or_null(skipped)
         return self._cells[member]
