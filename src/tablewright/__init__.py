@@ -9,63 +9,68 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from tablewright.api.handle import Diff, TableHandle
-    from tablewright.api.master import Master
-    from tablewright.api.reader import TableReader
-    from tablewright.api.store import Store, open
+    from tablewright.api.handle import Diff as Diff, TableHandle as TableHandle
+    from tablewright.api.master import Master as Master
+    from tablewright.api.reader import TableReader as TableReader
+    from tablewright.api.store import Store as Store, open as open
     from tablewright.declarations.conditions import (
-        arrives_within,
-        conserves,
-        no_drop,
-        overall,
-        references,
-        unique,
+        arrives_within as arrives_within,
+        conserves as conserves,
+        no_drop as no_drop,
+        overall as overall,
+        references as references,
+        unique as unique,
     )
-    from tablewright.declarations.delta import delta
-    from tablewright.declarations.derived import Derived, derived
-    from tablewright.declarations.files import file
-    from tablewright.declarations.pipeline import pipeline
-    from tablewright.declarations.plans import Skip, grid, weeks
-    from tablewright.declarations.publishing import files, insert, replace, upsert
-    from tablewright.declarations.resources import resource
-    from tablewright.declarations.table import Table
+    from tablewright.declarations.delta import delta as delta
+    from tablewright.declarations.derived import Derived as Derived, derived as derived
+    from tablewright.declarations.files import file as file
+    from tablewright.declarations.pipeline import pipeline as pipeline
+    from tablewright.declarations.plans import Skip as Skip, grid as grid, weeks as weeks
+    from tablewright.declarations.publishing import (
+        files as files,
+        insert as insert,
+        replace as replace,
+        upsert as upsert,
+    )
+    from tablewright.declarations.resources import resource as resource
+    from tablewright.declarations.table import Table as Table
     from tablewright.errors import (
-        ContractError,
-        CorrectionError,
-        DataError,
-        DefinitionError,
-        Error,
-        LimitError,
-        LockError,
-        MasterError,
-        NotFoundError,
-        PipelineError,
-        PostconditionError,
-        PreconditionError,
-        QueryError,
-        RefreshError,
-        SchemaError,
-        StoreError,
+        ContractError as ContractError,
+        CorrectionError as CorrectionError,
+        DataError as DataError,
+        DefinitionError as DefinitionError,
+        Error as Error,
+        LimitError as LimitError,
+        LockError as LockError,
+        MasterError as MasterError,
+        NotFoundError as NotFoundError,
+        PipelineError as PipelineError,
+        PostconditionError as PostconditionError,
+        PreconditionError as PreconditionError,
+        QueryError as QueryError,
+        RefreshError as RefreshError,
+        SchemaError as SchemaError,
+        StoreError as StoreError,
     )
-    from tablewright.pipelines.calls.context import Context
-    from tablewright.pipelines.calls.notify import notify
-    from tablewright.pipelines.project import Project, load
-    from tablewright.pipelines.tick.result import Run
-    from tablewright.refresh.enforcement.quarantine import QuarantineReport
-    from tablewright.refresh.enforcement.retention import RetentionReport
+    from tablewright.pipelines.calls.context import Context as Context
+    from tablewright.pipelines.calls.notify import notify as notify
+    from tablewright.pipelines.project import Project as Project, load as load
+    from tablewright.pipelines.tick.result import Run as Run
+    from tablewright.refresh.enforcement.quarantine import QuarantineReport as QuarantineReport
+    from tablewright.refresh.enforcement.retention import RetentionReport as RetentionReport
     from tablewright.refresh.report import (
-        Discharged,
-        Refresh,
-        RefreshReport,
-        SinkWrite,
-        StageRefresh,
+        Discharged as Discharged,
+        Refresh as Refresh,
+        RefreshReport as RefreshReport,
+        SinkWrite as SinkWrite,
+        StageRefresh as StageRefresh,
     )
-    from tablewright.report.page import write_report
-    from tablewright.storage.commits import Commit
-    from tablewright.storage.compress.apply import apply_compress
-    from tablewright.storage.compress.plan import compress
-    from tablewright.storage.releases import Release
-    from tablewright.storage.writes import Write
+    from tablewright.report.page import write_report as write_report
+    from tablewright.storage.commits import Commit as Commit
+    from tablewright.storage.compress.apply import apply_compress as apply_compress
+    from tablewright.storage.compress.plan import compress as compress
+    from tablewright.storage.releases import Release as Release
+    from tablewright.storage.writes import Write as Write
 
 _NAMES = {
     "declarations.conditions": [
@@ -121,70 +126,9 @@ _NAMES = {
     "api.store": ["Store", "open"],
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names}
-__all__ = [
-    "Commit",
-    "Context",
-    "ContractError",
-    "CorrectionError",
-    "DataError",
-    "DefinitionError",
-    "Derived",
-    "Diff",
-    "Discharged",
-    "Error",
-    "LimitError",
-    "LockError",
-    "Master",
-    "MasterError",
-    "NotFoundError",
-    "PipelineError",
-    "PostconditionError",
-    "PreconditionError",
-    "Project",
-    "QuarantineReport",
-    "QueryError",
-    "Refresh",
-    "RefreshError",
-    "RefreshReport",
-    "Release",
-    "RetentionReport",
-    "Run",
-    "SchemaError",
-    "SinkWrite",
-    "Skip",
-    "StageRefresh",
-    "Store",
-    "StoreError",
-    "Table",
-    "TableHandle",
-    "TableReader",
-    "Write",
-    "apply_compress",
-    "arrives_within",
-    "compress",
-    "conserves",
-    "delta",
-    "derived",
-    "file",
-    "files",
-    "grid",
-    "insert",
-    "load",
-    "no_drop",
-    "notify",
-    "open",
-    "overall",
-    "pipeline",
-    "references",
-    "replace",
-    "resource",
-    "unique",
-    "upsert",
-    "weeks",
-    "write_report",
-]
 
 if not TYPE_CHECKING:
+    __all__ = sorted(_MODULES)
 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:

@@ -99,6 +99,11 @@ FALSE_CLAIMS = [
         tw.references("id", "customers"),
     ),
     ("select cases from cases where deaths > 0", {}, tw.conserves("sum(cases)", "cases")),
+    (
+        "with c as ((select cases from cases) limit 1) select cases from c",
+        {},
+        tw.conserves("sum(cases)", "cases"),
+    ),
     ("select count(*) as n from cases group by week", {}, tw.conserves("count(*)", "cases")),
     (
         "select quantity from orders o left join visits v on v.patient = o.status",

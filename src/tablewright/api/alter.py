@@ -80,7 +80,7 @@ def restore(tx: Transaction, table: StoredTable, version: int) -> writes.Write:
     target = schema.reshape(tx, target, then.types, then.key)
     result = writes.replace(tx, target, rows)
     kind.after_write(tx)
-    if tx.tally(target).altered:
+    if tx.change(target).altered:
         validate_checks(tx, table)
     return result
 

@@ -19,7 +19,7 @@ def is_declared(snap: Snapshot, declaration: Table) -> bool:
     if table is None:
         return declaration.columns is None
     options = table.options | declaration.options()
-    return grown(table, declaration) == table.types and options == table.options
+    return declared_columns(table, declaration) == table.types and options == table.options
 
 
 def declare(
@@ -39,7 +39,7 @@ def declare(
         kind.require_writable()
         if before.get("corrections") and options.get("corrections") is False:
             raise DefinitionError(f"{table.name} has corrections, which cannot be switched off.")
-        extend(tx, table, grown(table, declaration))
+        extend(tx, table, declared_columns(table, declaration))
         if before.get("corrections") and "tolerance" in options:
             schema.set_options(tx, kind.write_target(), {"tolerance": options["tolerance"]})
         table = schema.set_options(tx, table, options)
@@ -80,7 +80,7 @@ def validate_checks(tx: Transaction, table: StoredTable) -> None:
         validate(tx, checked)
 
 
-def grown(table: StoredTable, declaration: Table) -> dict[str, str]:
+def declared_columns(table: StoredTable, declaration: Table) -> dict[str, str]:
     """Return the stored columns, added to and widened as declared. Raise for any other change."""
 
     def refusal(change: str, call: str) -> SchemaError:

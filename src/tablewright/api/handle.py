@@ -217,7 +217,7 @@ class TableHandle(TableReader):
             table = self._stored(tx)
             kind_of(table).require_writable()
             if force:
-                tx.tally(table).forced = True
+                tx.change(table).forced = True
             yield tx, table
 
     def _done(self, verb: str, result: Write) -> Write:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from tablewright.api.store import Store
     from tablewright.masters.backfill import Backfill
     from tablewright.masters.lift import Lift
-    from tablewright.masters.snapshot import Snapshot
+    from tablewright.masters.snapshot import BuildSnapshot
     from tablewright.storage.database import Database
 
 
@@ -45,7 +45,7 @@ class Master:
         encoding: str | None = None,
         catalog: str | PathLike[str] | None = None,
         progress: Progress = silent,
-    ) -> list[Snapshot]:
+    ) -> list[BuildSnapshot]:
         """Freeze the `current` build, the `history`, or `all`, as Parquet in the folder `out`.
 
         `encoding` and `catalog` override the fields of `master.yml`.
@@ -63,7 +63,7 @@ class Master:
     def lift(
         self,
         store: Store | None,
-        parquet: str | PathLike[str] | Snapshot,
+        parquet: str | PathLike[str] | BuildSnapshot,
         *,
         dry_run: bool = True,
         dialect: str | None = None,

@@ -83,7 +83,7 @@ def _erase(tx: Transaction, table: StoredTable, where: str, params: Parameters) 
     kind = kind_of(table)
     kind.require_writable()
     if erased := kind.erase(tx, predicate(tx, table.types, where, params)):
-        tx.tally(table).forced = True
+        tx.change(table).forced = True
         # Only the count: the condition would itself identify those erased.
         tx.remarks.append(f"{table.name}: purged {erased} stored rows")
         validate_checks(tx, table)

@@ -1,4 +1,4 @@
-"""`store.refresh`: updates mirrors, then derived tables, then sinks."""
+"""`store.refresh`, which updates mirrors, then derived tables, then sinks; and `explain`."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def refresh(store: Store, nodes: Sequence[Any], options: dict[str, Any]) -> Refr
         raise StoreError("A Delta source or sink cannot be refreshed inside a transaction.")
     stages = [_mirror(store, node) for node in links if getattr(node, "source", None)]
     if derived or not given:
-        from tablewright.refresh.refresh import refresh as refresh_derived
+        from tablewright.refresh.refresher import refresh as refresh_derived
 
         if not links:
             return refresh_derived(store.database, derived, store.refreshed, **options)
@@ -43,6 +43,13 @@ def refresh(store: Store, nodes: Sequence[Any], options: dict[str, Any]) -> Refr
     if errors and options.get("raise_errors", True):
         raise errors[0]
     return Refresh(stages)
+
+
+def explain(store: Store, node: Any, known: Sequence[Derived] = ()) -> str:
+    """Describe a derived table's plan. `known` overrides stored definitions."""
+    from tablewright.refresh import explain
+
+    return explain.explain(store.database, node, known)
 
 
 def sink_name(table: str) -> str:

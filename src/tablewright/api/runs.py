@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
-from tablewright.api.declare import grown
+from tablewright.api.declare import declared_columns
 from tablewright.api.inputs import InputRules, input_rules
 from tablewright.api.store import Store
 from tablewright.declarations.table import Table
@@ -28,7 +28,7 @@ def write_target(store: Store, declared: Table) -> WriteTarget:
             return WriteTarget(rules, bool(declared.key), 0)
         kind_of(table).require_writable()
         options = table.options | declared.options()
-        rules = input_rules(declared.name, grown(table, declared), options)
+        rules = input_rules(declared.name, declared_columns(table, declared), options)
         return WriteTarget(rules, bool(table.key), table.head.version)
 
 

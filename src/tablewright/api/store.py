@@ -137,21 +137,21 @@ class Store:
 
     def explain(self, node: Any) -> str:
         """How a derived table is maintained, operator by operator, with the SQL."""
-        from tablewright.refresh.explain import explain
+        from tablewright.api.refresh import explain
 
-        return explain(self.database, node)
+        return explain(self, node)
 
     def quarantined(self, node: Any, source: Any) -> pa.Table:
         """The rows of `source` that the derived table `node` has set aside."""
-        from tablewright.refresh.enforcement.quarantine import quarantined
+        from tablewright.api.quarantine import quarantined
 
-        return quarantined(self.database, node, source)
+        return quarantined(self, node, source)
 
     def admit_late(self, node: Any, source: Any, where: str | None = None) -> Any:
         """Let rows that broke `arrives_within` into `node` at its next refresh."""
-        from tablewright.refresh.enforcement.quarantine import admit_late
+        from tablewright.api.quarantine import admit_late
 
-        return admit_late(self.database, node, source, where)
+        return admit_late(self, node, source, where)
 
     def corrections(self, table: Any) -> Corrections:
         """Propose and decide corrections of a table that has `corrections=True`."""

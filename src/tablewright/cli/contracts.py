@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
-import json as json_text
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from itertools import groupby
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
@@ -14,15 +12,10 @@ from cyclopts import Parameter
 from tablewright.cli.options import HERE, Where
 from tablewright.cli.output import print_json, print_rows, say
 from tablewright.declarations.wording import counted
-from tablewright.errors import DefinitionError, NotFoundError, SchemaError, StoreError
+from tablewright.errors import DefinitionError
 
 if TYPE_CHECKING:
-    from tablewright.api.store import Store
-    from tablewright.contracts.prover import Prover
-    from tablewright.declarations.table import Table
-    from tablewright.engines.location import Location
     from tablewright.refresh.enforcement.review import ReviewItem
-    from tablewright.storage.snapshot import Snapshot
 
 _HOW_LABELS = {
     "schema": "follows from the table's key and checks",
@@ -44,17 +37,12 @@ def check(*, json: bool = False, where: Where = HERE) -> int:
     json
         Print the findings as JSON.
     """
-    from tablewright.engines.registry import dialect_of
-    from tablewright.refresh.enforcement.catalog import Catalog
-    from tablewright.refresh.enforcement.review import review
+    from tablewright.api.review import review_declarations
 
     project = where.load()
-    location = project.settings.location
-    snap = _catalog_snapshot(location)
-    catalog = Catalog(snap, dialect_of(location))
-    with _cached_prover(location.side_folder / "proofs.json") as prover:
-        findings = review(project.tables.values(), project.derived.values(), catalog, prover)
-    findings = [*_conflicts(project.tables.values(), snap), *findings]
+    tables, derived = project.tables.values(), project.derived.values()
+    warn = partial(say, aside=True)
+    findings = review_declarations(project.settings.location, tables, derived, warn)
     errors = [str(error) for error in project.build_errors]
     warnings = [str(doubt) for doubt in project.doubts()]
     problems = len(errors) + sum(finding.how == "refused" for finding in findings)
@@ -101,11 +89,13 @@ def quarantine(
         raise DefinitionError(
             "--admit needs a derived table, --where needs --admit, and --limit cannot be negative."
         )
+    from tablewright.api.quarantine import quarantine_counts, required_sources
+
     with at.open_existing() as store:
         if node is None:
-            print_rows(_counts(store), json=json, empty="Nothing is in quarantine.")
+            print_rows(quarantine_counts(store), json=json, empty="Nothing is in quarantine.")
             return 0
-        source = source or _only_source(store, node)
+        source = source or _only_source(node, required_sources(store, node))
         if not admit:
             rows = store.quarantined(node, source)
             print_rows(rows.slice(0, limit or None), json=json, empty="Nothing is in quarantine.")
@@ -118,50 +108,6 @@ def quarantine(
     return refresh(node, json=json, where=at)
 
 
-def _catalog_snapshot(location: Location) -> Snapshot | None:
-    """Return an ended snapshot. Its catalog stays readable, so proofs do not lock the store."""
-    from tablewright.storage.database import Database
-
-    try:
-        with contextlib.closing(Database(location, create=False)) as db, db.read() as snap:
-            return snap
-    except NotFoundError:
-        return None
-    except StoreError as error:
-        say(f"Going by the declarations alone. {error}", aside=True)
-        return None
-
-
-def _conflicts(tables: Iterable[Table], snap: Snapshot | None) -> Iterator[ReviewItem]:
-    """Yield the declarations that the stored tables would reject at their next load."""
-    from tablewright.api.declare import grown
-    from tablewright.refresh.enforcement.review import ReviewItem
-
-    for table in tables:
-        stored = snap.find(table.name) if snap else None
-        try:
-            if stored and stored.columns:
-                grown(stored, table)
-        except SchemaError as error:
-            yield ReviewItem(table.name, "definition", "", "refused", [str(error)])
-
-
-@contextlib.contextmanager
-def _cached_prover(path: Path) -> Iterator[Prover]:
-    """Yield a prover whose answers are cached in a file. Losing the file only costs time."""
-    from tablewright.contracts.prover import Prover
-
-    earlier = {}
-    with contextlib.suppress(OSError, ValueError, TypeError):
-        earlier = dict(json_text.loads(path.read_bytes()))
-    prover = Prover(earlier)
-    yield prover
-    if prover.answers != earlier:
-        with contextlib.suppress(OSError):
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path.write_text(json_text.dumps(prover.answers), encoding="ascii")
-
-
 def _finding_lines(findings: list[ReviewItem]) -> Iterator[str]:
     for table, own in groupby(findings, key=lambda finding: finding.table):
         yield table
@@ -171,18 +117,7 @@ def _finding_lines(findings: list[ReviewItem]) -> Iterator[str]:
             yield from (f"    {note}" for note in finding.notes)
 
 
-def _counts(store: Store) -> list[dict[str, object]]:
-    from tablewright.refresh.enforcement.quarantine import census
-
-    with store.database.read() as snap:
-        return census(snap)
-
-
-def _only_source(store: Store, node: str) -> str:
-    from tablewright.refresh.graph import find
-
-    with store.database.read() as snap:
-        sources = list(find(snap, node).contract.requires)
+def _only_source(node: str, sources: list[str]) -> str:
     if len(sources) != 1:
         choice = f"Name one of them: {', '.join(sources)}." if sources else "It has no quarantine."
         raise DefinitionError(f"{node} has requires for {counted(len(sources), 'input')}. {choice}")

@@ -52,11 +52,11 @@ def explain(name: str, *, where: Where = HERE) -> None:
     name
         The derived table.
     """
-    from tablewright.refresh.explain import explain
+    from tablewright.api.refresh import explain
 
     known, _ = _declared(where)
     with where.open_existing() as store:
-        say(explain(store.database, name, known))
+        say(explain(store, name, known))
 
 
 def _declared(where: Where) -> tuple[list[Derived], bool]:

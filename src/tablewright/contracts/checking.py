@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 # An error holds at most this many offenders; its message counts them all.
-MOST_OFFENDERS = 100_000
+MAX_OFFENDERS = 100_000
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Checker:
         queries = [f"({breach.rows_sql})" for breach in breaches if breach.rows_sql]
         if not queries:
             return None
-        select = f"select * from ({' union '.join(queries)}) o limit {MOST_OFFENDERS}"
+        select = f"select * from ({' union '.join(queries)}) o limit {MAX_OFFENDERS}"
         return self._session.arrow(select, columns=self._columns)
 
     def _may_have_changed(self, condition: Condition) -> bool:
@@ -241,7 +241,7 @@ class Checker:
         return " and ".join(f"{self._short[name]} is not null" for name in names)
 
 
-def described(table: str, breaches: Sequence[Breach]) -> str:
+def breach_message(table: str, breaches: Sequence[Breach]) -> str:
     return f"On {table!r}, {'; '.join(map(str, breaches))}."
 
 

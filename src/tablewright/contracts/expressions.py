@@ -22,7 +22,6 @@ from tablewright.declarations.conditions import (
 from tablewright.declarations.names import fold, suggestion
 from tablewright.declarations.types import decimal_digits
 from tablewright.engines.dialect import DUCKDB, Dialect
-from tablewright.engines.registry import DIALECTS
 from tablewright.engines.scratch import scratch
 from tablewright.errors import DefinitionError, Error, LimitError
 from tablewright.sql.analysis import aggregate_calls, column_names
@@ -118,7 +117,7 @@ def aliases(columns: Mapping[str, str]) -> dict[str, str]:
     return {name: f"x{position}" for position, name in enumerate(columns)}
 
 
-def translated(tree: exp.Expr, columns: Mapping[str, str], dialect: Dialect | str) -> str:
+def translated(tree: exp.Expr, columns: Mapping[str, str], dialect: Dialect) -> str:
     """Return an expression as an engine's SQL, with the columns under their `aliases`."""
     short = aliases(columns)
 
@@ -127,7 +126,6 @@ def translated(tree: exp.Expr, columns: Mapping[str, str], dialect: Dialect | st
         return exp.column(short[_stored_name(node.name, columns)]) if is_column else node
 
     types = {short[name]: type_name for name, type_name in columns.items()}
-    dialect = DIALECTS[dialect] if isinstance(dialect, str) else dialect
     return render(tree.transform(shorten), dialect, columns=types)
 
 

@@ -59,7 +59,7 @@ def base_changed(tx: Transaction, table: StoredTable) -> None:
     before = table.layout
     reshaped = (before.columns, before.key) != (base.columns, base.key)
     rekeyed = [c.id for c in table.key_columns] != [c.id for c in base.key_columns]
-    if not reshaped and not tx.tally(base).moved and not tx.tally(table).moved:
+    if not reshaped and not tx.change(base).moved and not tx.change(table).moved:
         return
     if reshaped:
         _require_key(base)
@@ -81,7 +81,7 @@ def _touched_keys(tx: Transaction, base: StoredTable, table: StoredTable) -> Rel
     """
     keys, version = ", ".join(column.physical for column in base.key_columns), tx.next_version
     parts = [added_at(base, keys, version), removed_at(base, keys, version)]
-    if tx.tally(table).rows_in:
+    if tx.change(table).rows_in:
         parts.append(added_at(table, keys, version))
     return tx.session.temp(" union ".join(parts))
 
@@ -133,7 +133,7 @@ def _copy_uncorrected(
     tx.append(
         table, f"select {_stored(base)} from {base.current} t where {' and '.join(conditions)}"
     )
-    tx.tally(table).writes += 1
+    tx.change(table).writes += 1
 
 
 def _stored(table: StoredTable) -> str:

@@ -91,7 +91,7 @@ def publish(
         leaving = set(part.keys) - set(() if all_change else shown)
         if leaving and table.head.rows:
             staged = stage_keys(tx.session, table.key_columns, leaving)
-            tx.tally(table).writes += bool(tx.retire(table, among(table.key_columns, staged.sql)))
+            tx.change(table).writes += bool(tx.retire(table, among(table.key_columns, staged.sql)))
         if shown and all_change:
             tx.append(table, f"select * from {corrected_rows(base, part).sql} q")
         elif shown:

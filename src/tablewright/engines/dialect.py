@@ -3,6 +3,7 @@
 import datetime as dt
 import decimal
 import uuid
+from collections.abc import Sequence
 
 from tablewright.errors import DataError
 
@@ -23,8 +24,6 @@ class Dialect:
     infers_reference_types = True
     # Whether a correlated subquery is run as a join, and not once for each row.
     decorrelates_subqueries = True
-    # Whether a newly filled table needs ANALYZE before queries on it are planned well.
-    needs_analyze = False
 
     def public_name(self, name: str) -> str:
         """Return the unquoted name under which SQL clients see a user's schema, table or column."""
@@ -55,6 +54,10 @@ class Dialect:
         """Select the `rows` (alias i) that have, or lack, a match in `others` (alias k)."""
         kind = "semi" if found else "anti"
         return f"select i.* from ({rows}) i {kind} join ({others}) k on {condition}"
+
+    def group_key(self, columns: Sequence[str]) -> str:
+        """Return the fastest thing to group by, where distinct rows may now and then be merged."""
+        return columns[0] if len(columns) == 1 else f"hash({', '.join(columns)})"
 
     def series(self, count: str) -> str:
         """Return a select-list item that makes `count` rows out of one."""

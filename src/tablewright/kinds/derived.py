@@ -10,7 +10,7 @@ from tablewright.kinds.base import TableKind
 from tablewright.kinds.dependants import require_unneeded
 from tablewright.refresh import purging, records, verify
 from tablewright.refresh.enforcement import companions
-from tablewright.refresh.refresh import refresh
+from tablewright.refresh.refresher import refresh
 from tablewright.storage import schema
 from tablewright.storage.database import Database
 from tablewright.storage.tables import StoredTable

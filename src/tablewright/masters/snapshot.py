@@ -24,7 +24,7 @@ _MISSING_SUFFIX = ".missing.parquet"
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class BuildSnapshot:
     """The result for one build. `status` is `written`, `skipped` or `failed`."""
 
     file: str
@@ -37,7 +37,9 @@ class Snapshot:
     error: str | None = None
 
 
-def snapshot(config: MasterConfig, out: Path, which: str, progress: Progress) -> list[Snapshot]:
+def snapshot(
+    config: MasterConfig, out: Path, which: str, progress: Progress
+) -> list[BuildSnapshot]:
     if which not in ("current", "history", "all"):
         raise DefinitionError(f"which must be 'current', 'history' or 'all', not {which!r}.")
     if which == "history" and config.history is None:
@@ -51,7 +53,7 @@ def snapshot(config: MasterConfig, out: Path, which: str, progress: Progress) ->
         try:
             results.append(_snapshot_build(config, file, out, progress))
         except Error as error:
-            results.append(Snapshot(file, "failed", error=str(error)))
+            results.append(BuildSnapshot(file, "failed", error=str(error)))
     return results
 
 
@@ -77,7 +79,9 @@ def _older_builds(config: MasterConfig) -> list[str]:
     return builds
 
 
-def _snapshot_build(config: MasterConfig, file: str, out: Path, progress: Progress) -> Snapshot:
+def _snapshot_build(
+    config: MasterConfig, file: str, out: Path, progress: Progress
+) -> BuildSnapshot:
     build = config.snapshots / file
     try:
         stat = build.stat()
@@ -97,7 +101,7 @@ def _snapshot_build(config: MasterConfig, file: str, out: Path, progress: Progre
         ) from None
     meta, lineage = saved.meta, saved.meta["lineage"]
     verdict = key_verdicts(config, saved.parquet)[0].verdict
-    return Snapshot(
+    return BuildSnapshot(
         file, status, parquet, meta["n_rows"], verdict, lineage["release"], lineage["source"]
     )
 

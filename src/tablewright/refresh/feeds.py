@@ -92,4 +92,4 @@ class Feed:
 
 
 def _version_sql(snap: Snapshot, version: int) -> str:
-    return snap.constant(version) if isinstance(snap, Transaction) else f"{version:d}"
+    return snap.session.parameter(version) if isinstance(snap, Transaction) else f"{version:d}"

@@ -76,7 +76,7 @@ class FunctionStep(Step):
                 self.finish("unchanged", "no source changed")
                 return
             calls = self._read(reason or (self._reason_to_call_all() if changed else None))
-            if not self.turn.joined:
+            if not self.context.joined:
                 raise Pause(calls)
         with ExitStack() as files:
             if calls.outcome is None:
@@ -95,7 +95,9 @@ class FunctionStep(Step):
         if not self.node.partition_by:
             return "the function has no partition_by"
         whole = [f.table.name for f in self._inputs if f.changed and not self._partitioned(f)]
-        return f"{whole[0]} changed, which every partition reads" if whole else self.turn.recompute
+        return (
+            f"{whole[0]} changed, which every partition reads" if whole else self.context.recompute
+        )
 
     def _continues(self, earlier: FunctionStep) -> bool:
         """Whether the earlier step's result still applies. If so, take over its source versions."""
@@ -170,13 +172,13 @@ class FunctionStep(Step):
     def _write(self, calls: Calls) -> None:
         tx, outcome = self.tx, calls.outcome
         # Other partitions may give other columns or types, which only a recompute can take in.
-        self.turn.maintaining = calls.reason is None and isinstance(outcome, DataError)
+        self.context.maintaining = calls.reason is None and isinstance(outcome, DataError)
         if not isinstance(outcome, list):
             raise outcome or RefreshError(f"{self.node.name} was not computed.")
         rows, keys = outcome[0], calls.readings[0][0]
         if calls.reason is None and keys is not None:
             if rows.columns != calls.columns:
-                self.turn.maintaining = True
+                self.context.maintaining = True
                 raise DataError(f"{self.node.name}: the function returned a new column.")
             write = self._replace_partitions(rows, keys)
             strategy, reason = "incremental", f"touched partitions: {keys.num_rows:,}"

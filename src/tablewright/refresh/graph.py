@@ -12,7 +12,7 @@ from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold, suggestion, table_name
 from tablewright.errors import DefinitionError, Error, NotFoundError
 from tablewright.refresh import records
-from tablewright.refresh.plan_cache import naming
+from tablewright.refresh.plan_cache import naming_errors
 from tablewright.storage.snapshot import Snapshot
 
 
@@ -30,7 +30,7 @@ def input_names(node: Derived, snap: Snapshot | None = None) -> tuple[str, ...]:
     record = records.load(snap, node.name) if snap else None
     if record and record.fingerprint == node.fingerprint:
         return tuple(record.sources)
-    with naming(node):
+    with naming_errors(node):
         own = _query_inputs(node.query, node.dialect) if node.query else node.inputs
     return tuple({fold(name): name for name in (*own, *node.contract.tables)}.values())
 
@@ -41,7 +41,7 @@ def clock(node: Derived) -> str | None:
         return None
     from tablewright.refresh.planning.planner import query_clock
 
-    with naming(node):
+    with naming_errors(node):
         return query_clock(node)
 
 

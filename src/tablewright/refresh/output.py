@@ -55,5 +55,5 @@ def _replace_groups(
     removed = tx.retire(table, " and ".join(same) or "true", using=f"({old_keys}) k")
     added = tx.append(table, new_rows)
     if added or removed:
-        tx.tally(table).writes += 1
+        tx.change(table).writes += 1
     return Write(table.head.version, added, 0, removed)

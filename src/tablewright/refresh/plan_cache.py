@@ -51,7 +51,7 @@ def planned(
     else:
         from tablewright.refresh.planning.planner import plan_query
 
-        with naming(node):
+        with naming_errors(node):
             plan = plan_query(node, lambda name: schemas.get(fold(name)), snap.dialect)
         # The signature has no generated SQL in it, so it survives a move to another engine.
         read = {
@@ -103,7 +103,7 @@ def digest(value: object) -> str:
 
 
 @contextmanager
-def naming(node: Derived) -> Iterator[None]:
+def naming_errors(node: Derived) -> Iterator[None]:
     """Prefix a definition error with the name of the derived table."""
     try:
         yield

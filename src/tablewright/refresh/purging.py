@@ -173,7 +173,7 @@ class _Eraser:
 
             exclude_quarantined(tx, record.node, feeds, version)
         if plan.operators:
-            rows = plan.recomputed(Evaluation(tx.session, feeds, {}, remembers=False))
+            rows = plan.recomputed(Evaluation(tx.session, feeds, {}, has_state=False))
         else:
             rows = plan.over(plan.direct or "", feeds, tx.dialect, dt.datetime.now(dt.UTC))
         return tx.session.temp(plan.typed(rows, tx.dialect))

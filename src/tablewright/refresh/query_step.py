@@ -17,7 +17,7 @@ from tablewright.refresh.operators.operator import Operator
 from tablewright.refresh.output import write_changes
 from tablewright.refresh.plan import STATE_PREFIX, QueryPlan
 from tablewright.refresh.report import StageRefresh
-from tablewright.refresh.step import Step, Turn
+from tablewright.refresh.step import Step, StepContext
 from tablewright.sql.recursion import deep_recursion
 from tablewright.storage import schema, writes
 from tablewright.storage.tables import StoredTable
@@ -31,9 +31,9 @@ class QueryStep(Step):
     plan: QueryPlan
 
     def __init__(
-        self, turn: Turn, node: Derived, stage: StageRefresh, helper: str | None = None
+        self, context: StepContext, node: Derived, stage: StageRefresh, helper: str | None = None
     ) -> None:
-        super().__init__(turn, node, stage, helper)
+        super().__init__(context, node, stage, helper)
         self._planned = plan_cache.planned(self.tx, node, self.inputs, helper=bool(helper))
         self.plan, self.signature = self._planned.plan, self._planned.signature
 
@@ -53,12 +53,12 @@ class QueryStep(Step):
         else:
             # State tables are written directly, and a joined transaction must know that.
             tx.steps += 1
-            reason = reason or plan.reason or self.turn.recompute
+            reason = reason or plan.reason or self.context.recompute
             try:
                 write = None if reason else self._maintain()
             except CheaperToRecompute as cheaper:
                 reason = str(cheaper)
-            self.turn.maintaining = False
+            self.context.maintaining = False
             if reason:
                 strategy, write = "full", self._recompute()
             else:
@@ -96,24 +96,24 @@ class QueryStep(Step):
             and not run.is_large(plan.root)
         ):
             raise CheaperToRecompute("the query is long and its input is small")
-        self.turn.maintaining = True
+        self.context.maintaining = True
         return write_changes(self.tx, table, plan, run)
 
     def _recompute(self) -> Write:
         plan, tx = self.plan, self.tx
         table = self.shaped(plan.columns)
-        remembers = self.record is not None and self.record.signature == self.signature
-        if not remembers:
+        has_state = self.record is not None and self.record.signature == self.signature
+        if not has_state:
             for suffix in [suffix for suffix in table.states if suffix.startswith(STATE_PREFIX)]:
                 schema.drop_state(tx, table, suffix)
             for number, operator in enumerate(plan.stateful):
                 schema.create_state(tx, table, f"{STATE_PREFIX}{number}", operator.state_columns)
         self.closed = None
         if plan.operators:
-            run = Evaluation(tx.session, self.feeds, plan.states(table), remembers=remembers)
+            run = Evaluation(tx.session, self.feeds, plan.states(table), has_state=has_state)
             for operator in plan.stateful:
                 operator.rebuild(run)
-                if tx.dialect.needs_analyze:
+                if tx.session.needs_indexes:
                     run.execute(f"analyze {run.state(operator)}")
             rows = plan.root.rows(run)
         else:

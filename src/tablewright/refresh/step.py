@@ -47,7 +47,7 @@ class ContractCheck(Protocol):
 
 
 @dataclass
-class Turn:
+class StepContext:
     """What the refresh gives a step, and learns from it.
 
     `enforce` makes the check of a step's contract. `joined` is true inside the caller's own
@@ -70,10 +70,10 @@ class Step(ABC):
     plan: QueryPlan | None = None
 
     def __init__(
-        self, turn: Turn, node: Derived, stage: StageRefresh, helper: str | None = None
+        self, context: StepContext, node: Derived, stage: StageRefresh, helper: str | None = None
     ) -> None:
-        self.turn, self.node, self.stage, self.helper = turn, node, stage, helper
-        self.tx, self.options = turn.tx, turn.options
+        self.context, self.node, self.stage, self.helper = context, node, stage, helper
+        self.tx, self.options = context.tx, context.options
         self.record = record = records.load(self.tx, node.name)
         self.memory: dict[str, Any] = record.memory if record else {}
         self.redefined = record is None or record.fingerprint != node.fingerprint
@@ -110,14 +110,14 @@ class Step(ABC):
             if then is None or obstacle:
                 self._obstacles.append(obstacle or "")
                 self.sources.append(SourceChange(table.name, None, now.version, table.head.rows, 0))
-                self.feeds[fold(name)] = Feed(table, pool=self.turn.pool)
+                self.feeds[fold(name)] = Feed(table, pool=self.context.pool)
                 continue
             moved = (now.rows_in - then.rows_in, now.rows_out - then.rows_out)
             self.sources.append(SourceChange(table.name, then.version, now.version, *moved))
-            self.feeds[fold(name)] = Feed(table, then.version, sum(moved), self.turn.pool)
+            self.feeds[fold(name)] = Feed(table, then.version, sum(moved), self.context.pool)
         self.feeds.update(feeds or {})
         if self.node.contract or self.memory:
-            self._contract = self.turn.enforce(self)
+            self._contract = self.context.enforce(self)
             self._contract.check_inputs()
 
     def reason_to_recompute(self) -> str | None:
@@ -146,7 +146,7 @@ class Step(ABC):
             table = schema.create_table(
                 self.tx, declaration, kind="derived", hidden=bool(self.helper), columns=columns
             )
-            self.tx.tally(table).altered = True
+            self.tx.change(table).altered = True
         elif list(table.types.items()) != list(columns.items()):
             self.stage.schema_changed = True
             table = schema.reshape(self.tx, table, columns)
@@ -196,7 +196,7 @@ class Step(ABC):
             self.memory,
         )
         for name, position in self.positions.items():
-            if self.turn.joined and position.version == tx.next_version:
+            if self.context.joined and position.version == tx.next_version:
                 record.sources[name] = position._replace(final=False)
                 _finalise_at_commit(tx, self.node.name, tx.table(name))
         records.save(tx, record)
@@ -207,11 +207,11 @@ def _finalise_at_commit(tx: Transaction, node: str, source: StoredTable) -> None
 
     Writes in one transaction share a version, so a later one would look as if it had been read.
     """
-    writes = tx.tally(source).writes
+    writes = tx.change(source).writes
 
     def finalise() -> None:
         record = records.load(tx, node)
-        if record and source.name in record.sources and tx.tally(source).writes == writes:
+        if record and source.name in record.sources and tx.change(source).writes == writes:
             version, _, rows_in, rows_out = source.head
             record.sources[source.name] = record.sources[source.name]._replace(
                 version=version, rows_in=rows_in, rows_out=rows_out, final=True

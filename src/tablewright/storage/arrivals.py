@@ -57,7 +57,7 @@ class Arrivals:
         times = [time for _, time in self._latest_times(rows)]
         return Watermark().advanced(times, self.delay, self._now)
 
-    def judge(self, since: int, mark: Watermark) -> tuple[Relation | None, Watermark]:
+    def find_late(self, since: int, mark: Watermark) -> tuple[Relation | None, Watermark]:
         """Return the late rows that first arrived after version `since`, and the new watermark.
 
         The relation has their identity's physical columns, and `cutoff`, the time that they missed.

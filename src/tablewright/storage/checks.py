@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tablewright.contracts.checking import Breach, Checker, described
+from tablewright.contracts.checking import Breach, Checker, breach_message
 from tablewright.contracts.expressions import bind
 from tablewright.contracts.facts import Facts, key_conditions
 from tablewright.contracts.subject import Subject
@@ -31,7 +31,7 @@ from tablewright.storage.transaction import Transaction
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredRows:
     """The `RowSource` of a stored table: its rows, and its changes after the version `since`."""
 
     table: StoredTable
@@ -58,7 +58,7 @@ class Stored:
 
 def subject(table: StoredTable, since: int | None) -> Subject:
     """Return a table to check where it changed after `since`, or with None in full."""
-    return Subject(shape_of(table), Stored(table, since or 0), since is not None)
+    return Subject(shape_of(table), StoredRows(table, since or 0), since is not None)
 
 
 def shape_of(table: StoredTable) -> Facts:
@@ -120,7 +120,8 @@ def validate(tx: Transaction, table: StoredTable) -> None:
         )
         if breaches := checker.check(checks):
             raise ContractError(
-                f"{described(table.name, breaches)} Fix those rows first, or change the checks.",
+                f"{breach_message(table.name, breaches)} "
+                "Fix those rows first, or change the checks.",
                 rows=checker.offenders(breaches),
             )
     tx.set_entry(_state_key(table), {"epoch": table.epoch, "watermarks": marks} if checks else None)
@@ -154,7 +155,9 @@ def _check_changes(
     for check in checks:
         if isinstance(check, ArrivesWithin):
             arrivals = Arrivals(table, check)
-            late, mark = arrivals.judge(tx.version, Watermark.from_json(marks.get(str(check), {})))
+            late, mark = arrivals.find_late(
+                tx.version, Watermark.from_json(marks.get(str(check), {}))
+            )
             marks[str(check)] = (arrivals.present_watermark() if force else mark).to_json()
             if late:
                 rows = arrivals.rows_of(late.sql, subject(table, None).named(table.types))
@@ -163,7 +166,7 @@ def _check_changes(
     if refused := [b for b in breaches if not (force and b in forcible)]:
         remedy = " If that is intended, write again with force=True." if refused == forcible else ""
         raise ContractError(
-            f"{described(table.name, refused)} Nothing was written.{remedy}",
+            f"{breach_message(table.name, refused)} Nothing was written.{remedy}",
             rows=checker.offenders(refused),
         )
     state |= {"version": tx.next_version, "totals": totals.kept, "watermarks": marks}

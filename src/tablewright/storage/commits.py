@@ -44,11 +44,11 @@ class Commit:
 
 def prepare_commit(tx: Transaction) -> None:
     """Check the transaction's writes and log them, just before the database commits."""
-    written = [(tx.table(t.name), t) for t in list(tx.tallies.values()) if t.moved]
-    for table, tally in written:
-        if tally.writes > 1 and tally.rows_in and tally.rows_out and not tally.altered:
-            _cancel_returned_rows(tx, table, tally)
-    written = [(table, tally) for table, tally in written if tally.moved]
+    written = [(tx.table(t.name), t) for t in list(tx.changes.values()) if t.moved]
+    for table, change in written:
+        if change.writes > 1 and change.rows_in and change.rows_out and not change.altered:
+            _cancel_returned_rows(tx, table, change)
+    written = [(table, change) for table, change in written if change.moved]
     _enforce_checks(tx, written)
     for callback in tx.before_commit:
         callback()
@@ -58,7 +58,7 @@ def prepare_commit(tx: Transaction) -> None:
     for table, _ in written:
         update_indexes(tx, table)
         head = tx.head(table.id)
-        del tx.tallies[table.id]
+        del tx.changes[table.id]
         tx.set_entry(f"head/{table.id}", head)
     if tx.unsaved:
         tx.set_entry("store", state | {"stamp": os.urandom(8).hex()})
@@ -71,8 +71,8 @@ def _enforce_checks(tx: Transaction, written: list[tuple[StoredTable, TableChang
         return
     from tablewright.storage.checks import enforce
 
-    for table, tally in written:
-        for condition in enforce(tx, table, tally.forced) or ():
+    for table, change in written:
+        for condition in enforce(tx, table, change.forced) or ():
             tx.remarks.append(f"{table.name}: forced past {condition}")
 
 
@@ -85,7 +85,7 @@ def _log(
     time = datetime.now(UTC)
     time = time if previous is None else max(time, datetime.fromisoformat(previous))
     detail: dict[str, Any] = {
-        "tables": {str(table.id): _counts(tx, table, tally) for table, tally in written}
+        "tables": {str(table.id): _counts(tx, table, change) for table, change in written}
     }
     if tx.remarks:
         detail["remarks"] = tx.remarks
@@ -97,9 +97,9 @@ def _log(
     return time.isoformat()
 
 
-def _counts(tx: Transaction, table: StoredTable, tally: TableChange) -> Counts:
-    changed = tally.changed if tally.writes <= 1 else None
-    if not (table.key and tally.rows_in and tally.rows_out):
+def _counts(tx: Transaction, table: StoredTable, change: TableChange) -> Counts:
+    changed = change.changed if change.writes <= 1 else None
+    if not (table.key and change.rows_in and change.rows_out):
         changed = 0
     elif changed is None:
         keys = ", ".join(column.physical for column in table.key_columns)
@@ -107,10 +107,10 @@ def _counts(tx: Transaction, table: StoredTable, tally: TableChange) -> Counts:
             f"select count(*) from ({removed_at(table, keys, tx.next_version)} "
             f"intersect {added_at(table, keys, tx.next_version)}) q"
         )
-    return Counts(tally.rows_in - changed, changed, tally.rows_out - changed)
+    return Counts(change.rows_in - changed, changed, change.rows_out - changed)
 
 
-def _cancel_returned_rows(tx: Transaction, table: StoredTable, tally: TableChange) -> None:
+def _cancel_returned_rows(tx: Transaction, table: StoredTable, change: TableChange) -> None:
     """Undo both changes where one write removed a row and a later one put it back."""
     session, dialect = tx.session, tx.dialect
     names = ", ".join(column.physical for column in table.columns)
@@ -134,8 +134,8 @@ def _cancel_returned_rows(tx: Transaction, table: StoredTable, tally: TableChang
         f"with kept as (delete from {table.past} t where {gone} returning {stored}) "
         f"insert into {table.current} ({stored}) select {stored} from kept order by valid_from"
     )
-    tally.rows_in -= pairs.count
-    tally.rows_out -= pairs.count
+    change.rows_in -= pairs.count
+    change.rows_out -= pairs.count
 
 
 def read_log(snap: Snapshot, table: StoredTable | None, limit: int | None) -> list[Commit]:

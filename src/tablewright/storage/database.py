@@ -122,12 +122,12 @@ class Database:
             yield tx
         except BaseException:
             # There are no savepoints, so a step that failed halfway aborts the whole transaction.
-            tx.spoiled |= tx.steps != steps
+            tx.aborted |= tx.steps != steps
             raise
         tx.message = tx.message or message
 
     def _usable(self, tx: Transaction) -> Transaction:
-        if tx.spoiled or tx.session.failed:
+        if tx.aborted or tx.session.failed:
             raise StoreError(
                 "An earlier step of this transaction failed, so none of it can be committed."
             )

@@ -74,9 +74,9 @@ def erase_rows(tx: Transaction, table: StoredTable, current: str, past: str) -> 
             mark_amended(tx, release)
     live = session.execute(f"delete from {table.current} t where {current}")
     erased = live + session.execute(f"delete from {table.past} t where {past}")
-    tally = tx.tally(table)
-    tally.rows_out += live
-    tally.changed = 0
+    change = tx.change(table)
+    change.rows_out += live
+    change.changed = 0
     _start_epoch(tx, table)
     return erased
 
@@ -109,5 +109,5 @@ def rebuild_history(
 
 def _start_epoch(tx: Transaction, table: StoredTable) -> None:
     table = tx.table(table.name)
-    tx.tally(table).altered = True
+    tx.change(table).altered = True
     tx.save(dataclasses.replace(table, epoch=table.epoch + 1))

@@ -19,8 +19,8 @@ def require_valid_key(
     key = table.key_columns if key is None else key
     names = ", ".join(column.physical for column in key)
     missing = " or ".join(f"{column.physical} is null" for column in key)
-    # Grouping by one hash is much the faster, and a collision only leads to the exact test.
-    grouped = f"hash({names})" if session.dialect.name == "duckdb" and len(key) > 1 else names
+    # A collision of hashes only leads to the exact test below.
+    grouped = session.dialect.group_key([column.physical for column in key])
     suspects = (
         f"select 1 from ({rows}) t group by {grouped} having count(*) > 1 or bool_or({missing})"
     )

@@ -64,7 +64,7 @@ def drop_table(tx: Transaction, table: StoredTable) -> None:
     views.drop_view(tx, table)
     for relation in table.relations():
         tx.session.execute(f"drop table {relation}")
-    tx.tallies.pop(table.id, None)
+    tx.changes.pop(table.id, None)
     for key in (f"table/{fold(table.name)}", f"head/{table.id}", f"{LOCAL}indexes/{table.id}"):
         tx.set_entry(key, None)
     if not table.hidden:
@@ -115,7 +115,7 @@ def set_layout(
             f"{table.name} would have had more than {MAX_COLUMNS} columns over its history. "
             "Continue in a new table."
         )
-    tx.tally(table).altered = True
+    tx.change(table).altered = True
     tx.steps += 1
     lock_out_readers(tx.session)
     in_place = [(c.id, c.type) for c in before.columns] == [

@@ -54,7 +54,7 @@ class Transaction(Snapshot):
         self.message = message
         self.run = run
         self.token = token
-        self.tallies: dict[int, TableChange] = {}
+        self.changes: dict[int, TableChange] = {}
         self.unsaved: dict[str, str | None] = {}
         # Remarks for the commit log, such as a forced write.
         self.remarks: list[str] = []
@@ -64,31 +64,28 @@ class Transaction(Snapshot):
         self.on_erase: list[Callable[[StoredTable, str, str], None]] = []
         # Counts the changes made, to tell whether a failed step left any behind.
         self.steps = 0
-        self.spoiled = False
+        self.aborted = False
         # The last version written so far, for each table whose history was cleared.
         self._rewritten_to: dict[int, int] = {}
 
     @property
     def latest(self) -> int:
-        moved = any(tally.moved for tally in self.tallies.values())
+        moved = any(change.moved for change in self.changes.values())
         return self.next_version if moved else self.version
 
     def head(self, table_id: int) -> Head:
-        head, tally = super().head(table_id), self.tallies.get(table_id)
-        if tally is None or not tally.moved:
+        head, change = super().head(table_id), self.changes.get(table_id)
+        if change is None or not change.moved:
             return head
         return Head(
             self.next_version,
-            head.rows + tally.rows_in - tally.rows_out,
-            head.rows_in + tally.rows_in,
-            head.rows_out + tally.rows_out,
+            head.rows + change.rows_in - change.rows_out,
+            head.rows_in + change.rows_in,
+            head.rows_out + change.rows_out,
         )
 
-    def constant(self, version: int) -> str:
-        return self.session.parameter(version)
-
-    def tally(self, table: StoredTable) -> TableChange:
-        return self.tallies.setdefault(table.id, TableChange(table.name))
+    def change(self, table: StoredTable) -> TableChange:
+        return self.changes.setdefault(table.id, TableChange(table.name))
 
     def set_entry(self, key: str, value: Any) -> None:
         """Store a JSON document with this commit; None removes it."""
@@ -134,7 +131,7 @@ class Transaction(Snapshot):
             f"select {columns}, {self.session.parameter(self.next_version)} from gone"
         )
         never_seen = 0
-        if count and self.tally(table).rows_in:
+        if count and self.change(table).rows_in:
             never_seen = self.session.execute(
                 f"delete from {table.past} "
                 f"where valid_to = {self.next_version} and valid_from = {self.next_version}"
@@ -147,7 +144,7 @@ class Transaction(Snapshot):
         head = self.head(table.id)
         self.session.execute(f"delete from {table.current}")
         self.session.execute(f"delete from {table.past}")
-        self.tallies.pop(table.id, None)
+        self.changes.pop(table.id, None)
         self.set_entry(f"head/{table.id}", head._replace(rows=0))
         self._rewritten_to[table.id] = -1
 
@@ -161,7 +158,7 @@ class Transaction(Snapshot):
         that it had then. Call `clear_history` first, and write the versions in ascending order.
         """
         last = self._rewritten_to.get(table.id, version)
-        if not last < version <= self.version or table.id in self.tallies:
+        if not last < version <= self.version or table.id in self.changes:
             raise ValueError(f"Version {version} of {table.name} is written out of order.")
         head = self.head(table.id)
         past = Transaction(self.session, self._entries, next_version=version)
@@ -171,8 +168,8 @@ class Transaction(Snapshot):
 
     def _count(self, table: StoredTable, rows_in: int, rows_out: int) -> None:
         if rows_in or rows_out:
-            tally = self.tally(table)
-            tally.rows_in += rows_in
-            tally.rows_out += rows_out
-            tally.changed = None
+            change = self.change(table)
+            change.rows_in += rows_in
+            change.rows_out += rows_out
+            change.changed = None
             self.steps += 1

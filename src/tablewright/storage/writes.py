@@ -88,7 +88,7 @@ def matching(table: StoredTable, dialect: Dialect, relation: str, where: str) ->
 
 def _recorded(tx: Transaction, table: StoredTable, counts: Counts) -> Write:
     if any(counts):
-        tally = tx.tally(table)
-        tally.writes += 1
-        tally.changed = counts.changed
+        change = tx.change(table)
+        change.writes += 1
+        change.changed = counts.changed
     return Write(tx.head(table.id).version, *counts)

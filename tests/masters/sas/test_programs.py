@@ -4,8 +4,7 @@ import re
 import sys
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from tablewright.masters.sas.log import accesses
 from tablewright.masters.sas.program import inline_fixes, members_read

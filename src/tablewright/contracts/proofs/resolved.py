@@ -114,6 +114,12 @@ class ResolvedQuery:
                         raise Unmodelled(f"{key} in {node.key}")
         if isinstance(node, _UNSUPPORTED) or function_kind(node) == "other":
             raise Unmodelled(node.key)
+        if (
+            isinstance(node, exp.CTE)
+            and isinstance(node.this, exp.Subquery)
+            and is_limited(node.this)
+        ):
+            raise Unmodelled("a LIMIT around the parentheses of a CTE")
         if isinstance(node, exp.Select):
             for item in sources(node):
                 names = self.names(item)

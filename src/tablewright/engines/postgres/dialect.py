@@ -1,6 +1,7 @@
 """How PostgreSQL's SQL differs from DuckDB's."""
 
 import hashlib
+from collections.abc import Sequence
 
 from tablewright.engines.dialect import Dialect
 from tablewright.errors import DataError
@@ -13,7 +14,6 @@ class PostgresDialect(Dialect):
     needs_translation = True
     infers_reference_types = False
     decorrelates_subqueries = False
-    needs_analyze = True
 
     def identifier(self, name: str) -> str:
         # A view may have a column called xmin, but a temporary table may not.
@@ -45,6 +45,9 @@ class PostgresDialect(Dialect):
     def semi_join(self, rows: str, others: str, condition: str, *, found: bool) -> str:
         test = f"{'' if found else 'not '}exists (select 1 from ({others}) k where {condition})"
         return f"select i.* from ({rows}) i where {test}"
+
+    def group_key(self, columns: Sequence[str]) -> str:
+        return ", ".join(columns)
 
     def series(self, count: str) -> str:
         return f"generate_series(1, cast({count} as bigint))"

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
+from tablewright.contracts.assessment import Assessment, assess
 from tablewright.contracts.counterexamples import explain
-from tablewright.contracts.discharge import Assessment, assess
 from tablewright.contracts.expressions import bind
 from tablewright.contracts.facts import Facts, key_conditions
 from tablewright.contracts.prover import Prover
@@ -15,7 +15,6 @@ from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold
 from tablewright.declarations.table import Table
 from tablewright.engines.dialect import Dialect
-from tablewright.engines.registry import DIALECTS
 from tablewright.errors import DefinitionError
 from tablewright.refresh import records
 from tablewright.refresh.plan import QueryPlan
@@ -28,9 +27,9 @@ _ROUTES = (None, "exact", "checked")
 class Catalog:
     """Facts about tables. A declaration takes precedence over what is stored."""
 
-    def __init__(self, snap: Snapshot | None, dialect: Dialect | str) -> None:
+    def __init__(self, snap: Snapshot | None, dialect: Dialect) -> None:
         self._snap = snap
-        self.dialect = DIALECTS[dialect] if isinstance(dialect, str) else dialect
+        self.dialect = dialect
         self._declared: dict[str, tuple[Facts, Iterable[Condition]]] = {}
 
     def declare_table(self, table: Table) -> None:
@@ -78,7 +77,9 @@ class Catalog:
         return assess(output, node.contract, sql, inputs, self.facts, self.dialect, prover)
 
 
-def refuse_weak(node: Derived, assessment: Assessment, prover: Prover, route: str | None) -> None:
+def require_proofs(
+    node: Derived, assessment: Assessment, prover: Prover, route: str | None
+) -> None:
     """Raise if `on_unproved='error'` or `route='exact'` demands a proof that is missing."""
     if route not in _ROUTES:
         raise DefinitionError(f"route={route!r}: use 'exact' or 'checked'.")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tablewright.contracts.checking import Breach, Checker, described
-from tablewright.contracts.discharge import Assessment, Requirement, Verdict
+from tablewright.contracts.assessment import Assessment, Requirement, Verdict
+from tablewright.contracts.checking import Breach, Checker, breach_message
 from tablewright.contracts.expressions import columns_read
 from tablewright.contracts.prover import Prover
 from tablewright.contracts.subject import Subject
@@ -25,11 +25,11 @@ from tablewright.declarations.wording import counted
 from tablewright.errors import PostconditionError, PreconditionError
 from tablewright.refresh import plan_cache, records
 from tablewright.refresh.enforcement import companions
-from tablewright.refresh.enforcement.catalog import Catalog, refuse_weak
+from tablewright.refresh.enforcement.catalog import Catalog, require_proofs
 from tablewright.refresh.enforcement.lateness import Lateness
 from tablewright.refresh.enforcement.quarantine import Quarantine
+from tablewright.refresh.enforcement.quarantine_query import ReferencedTable
 from tablewright.refresh.enforcement.retention import close_buckets
-from tablewright.refresh.enforcement.rewrite import ReferencedTable
 from tablewright.refresh.feeds import Feed
 from tablewright.refresh.plan import QueryPlan
 from tablewright.refresh.report import Discharged
@@ -49,11 +49,11 @@ def validate_contract(
     record = records.load(snap, node.name)
     if record and record.fingerprint == node.fingerprint and route is None:
         return
-    catalog = Catalog(snap, snap.dialect.name)
+    catalog = Catalog(snap, snap.dialect)
     for earlier, its_plan in upstream:
         catalog.declare_node(earlier, its_plan.columns)
     prover = Prover(record.memory.get("proofs") if record else None)
-    refuse_weak(
+    require_proofs(
         node, catalog.assess(node, plan, plan.columns if plan else {}, prover), prover, route
     )
 
@@ -72,7 +72,7 @@ class Enforcement:
         self._prover = Prover(step.memory.get("proofs"))
         self._totals = Totals(step.memory.get("totals", {}))
         self._established: dict[str, str] = {}
-        self._catalog = Catalog(step.tx, step.tx.dialect.name)
+        self._catalog = Catalog(step.tx, step.tx.dialect)
         self._quarantines: dict[str, Quarantine] = {}
         self._lateness: dict[str, Lateness] = {}
         self._table_before = step.table
@@ -106,7 +106,7 @@ class Enforcement:
         if breaches := checker.check(conditions):
             raise PostconditionError(
                 f"{table.name} would break what it ensures, so it keeps its earlier rows. "
-                f"{described(table.name, breaches)}",
+                f"{breach_message(table.name, breaches)}",
                 rows=checker.offenders(breaches),
             )
         lists = step.stage.postconditions, step.checked_after
@@ -132,7 +132,7 @@ class Enforcement:
         step = self._step
         assessment = self._catalog.assess(self._node, step.plan, columns, self._prover)
         step.stage.route = assessment.route if self._node.contract else None
-        refuse_weak(self._node, assessment, self._prover, step.options.route)
+        require_proofs(self._node, assessment, self._prover, step.options.route)
         return assessment
 
     def _require(self, needed: Requirement) -> None:
@@ -144,7 +144,7 @@ class Enforcement:
         if any(isinstance(condition, ArrivesWithin) for condition in conditions):
             every = [verdict.condition for verdict in needed.verdicts]
             late = Lateness(self._tx, self._node.name, feed.table, every, step.options.now)
-            late.catch_up(final=not step.turn.joined)
+            late.catch_up(final=not step.context.joined)
             self._lateness[name] = late
         checker = self._checker(Subject(needed.source, feed, incremental))
         on_rows = [condition for condition in conditions if not isinstance(condition, Overall)]
@@ -163,7 +163,7 @@ class Enforcement:
                 )
                 breaches.append(Breach(late.condition, detail, blames))
         if breaches:
-            self._refuse(described(feed.table.name, breaches), checker.offenders(breaches))
+            self._refuse(breach_message(feed.table.name, breaches), checker.offenders(breaches))
         lists = step.stage.preconditions, step.checked_before
         self._report(feed.table.name, needed.verdicts, rows, incremental, *lists)
 

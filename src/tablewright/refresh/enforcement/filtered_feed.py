@@ -12,7 +12,7 @@ from tablewright.declarations.conditions import Condition, Predicate, Unique
 from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold
 from tablewright.refresh.enforcement import companions
-from tablewright.refresh.enforcement.rewrite import COPY
+from tablewright.refresh.enforcement.quarantine_query import COPY
 from tablewright.refresh.feeds import Feed
 from tablewright.refresh.operators.evaluation import Evaluation
 from tablewright.refresh.operators.operator import listed, union_all
@@ -99,8 +99,9 @@ class FilteredFeed(Feed):
         An engine may evaluate the query's filters before it drops the quarantined rows, and such a
         value could make a cast fail.
         """
-        engine = self._run.dialect.name
-        tests = [translated(parse_expression(p.sql), self._types, engine) for p in guards]
+        tests = [
+            translated(parse_expression(p.sql), self._types, self._run.dialect) for p in guards
+        ]
         passes = " and ".join(f"({test})" for test in tests)
         return (
             f"case when {passes} then {self._short[column]} end" if tests else self._short[column]

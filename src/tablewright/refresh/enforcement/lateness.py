@@ -10,10 +10,10 @@ from tablewright.declarations.conditions import ArrivesWithin, Condition, Unique
 from tablewright.declarations.names import fold
 from tablewright.refresh import records
 from tablewright.refresh.enforcement import companions
-from tablewright.refresh.enforcement.rewrite import LateKeys
+from tablewright.refresh.enforcement.quarantine_query import LateKeys
 from tablewright.storage import erasure, schema
 from tablewright.storage.arrivals import Arrivals
-from tablewright.storage.checks import Stored
+from tablewright.storage.checks import StoredRows
 from tablewright.storage.reads import versioned_rows
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
@@ -66,7 +66,7 @@ class Lateness:
         if followed and state["version"] == source.head.version:
             return
         if followed:
-            late, self.watermark = self._arrivals.judge(state["version"], self.watermark)
+            late, self.watermark = self._arrivals.find_late(state["version"], self.watermark)
             if late:
                 known = f"select 1 from {self._records} k where {self._arrivals.same_row('k', 'n')}"
                 tx.append(self.table, f"select * from {late.sql} n where not exists ({known})")
@@ -93,7 +93,7 @@ class Lateness:
 
     @property
     def _records(self) -> str:
-        return f"({Stored(self.table).rows({name: name for name in self.table.types})})"
+        return f"({StoredRows(self.table).rows({name: name for name in self.table.types})})"
 
     def _of_rows(self, where: str) -> str:
         """A predicate for the records of rows that are still late and match `where`."""

@@ -4,22 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from tablewright.contracts.checking import MOST_OFFENDERS
-from tablewright.contracts.discharge import Requirement
-from tablewright.contracts.expressions import bind
-from tablewright.declarations.conditions import ArrivesWithin, Condition, Contract, Unique
+from tablewright.contracts.assessment import Requirement
+from tablewright.contracts.checking import MAX_OFFENDERS
+from tablewright.declarations.conditions import Contract
 from tablewright.declarations.derived import Derived
-from tablewright.declarations.names import fold, table_name, unused_name
+from tablewright.declarations.names import fold, unused_name
 from tablewright.declarations.wording import counted
-from tablewright.engines.types import arrow_schema
-from tablewright.errors import NotFoundError
-from tablewright.refresh import graph, records
+from tablewright.refresh import records
 from tablewright.refresh.enforcement import companions
 from tablewright.refresh.enforcement.filtered_feed import FilteredFeed
 from tablewright.refresh.enforcement.lateness import Lateness
-from tablewright.refresh.enforcement.rewrite import (
+from tablewright.refresh.enforcement.quarantine_query import (
     COPY,
     ReferencedTable,
     quarantine_query,
@@ -29,10 +26,7 @@ from tablewright.refresh.feeds import Feed
 from tablewright.refresh.query_step import QueryStep
 from tablewright.refresh.report import StageRefresh
 from tablewright.refresh.step import Step
-from tablewright.storage import writes
-from tablewright.storage.checks import Stored, shape_of
-from tablewright.storage.database import Database
-from tablewright.storage.queries import predicate
+from tablewright.storage.checks import StoredRows
 from tablewright.storage.reads import versioned_rows
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
@@ -102,7 +96,7 @@ class Quarantine:
         if clean and self.was_empty and current and not step.options.audit:
             return False
         stage = StageRefresh(self.name)
-        QueryStep(step.turn, helper, stage, fold(step.node.name)).run()
+        QueryStep(step.context, helper, stage, fold(step.node.name)).run()
         return stage.strategy == "full"
 
     def filtered_feed(self, *, restart: bool) -> Feed:
@@ -129,7 +123,7 @@ class Quarantine:
             over, allowed = total > limit, counted(limit, "row")
         if not over:
             return None
-        mostly = ", ".join(f"`{cause}` on {rows:,}" for cause, rows, _ in _causes(self.table)[:3])
+        mostly = ", ".join(f"`{cause}` on {rows:,}" for cause, rows, _ in causes(self.table)[:3])
         return (
             f"{total:,} of the {counted(size, 'row')} of {self._source.name!r} would be in "
             f"quarantine ({mostly}), over max_quarantined ({allowed}). "
@@ -137,7 +131,7 @@ class Quarantine:
         )
 
     def rows(self) -> pa.Table:
-        return _read(self._step.tx, self.table, MOST_OFFENDERS)
+        return read_quarantine(self._step.tx, self.table, MAX_OFFENDERS)
 
     def report(self) -> QuarantineReport:
         table, source, before = self.table, self._source, self._before
@@ -152,7 +146,9 @@ class Quarantine:
         source, table, session = self._source, self.table, self._step.tx.session
         identity = {c.physical: c for c in source.select(source.key or None)}
         named = {alias: column.name for alias, column in identity.items()}
-        signed = Stored(table, self._before.version).changes(named | {"v": table.columns[-1].name})
+        signed = StoredRows(table, self._before.version).changes(
+            named | {"v": table.columns[-1].name}
+        )
         copy, keys = f"v = {session.dialect.text(COPY)}", ", ".join(identity)
         net = session.temp(
             f"select {keys}, sum(w) as total, bool_or(w < 0 and {copy}) as copies "
@@ -170,69 +166,7 @@ class Quarantine:
         return int(entered or 0), int(released or 0), int((left or 0) - (released or 0))
 
 
-def quarantined(db: Database, node: Any, source: Any) -> pa.Table:
-    """The rows set aside, with the `conditions` they break and the version `first_seen`."""
-    with db.read() as snap:
-        name, _ = _required(snap, node, source)
-        table = snap.table(source)
-        aside = companions.companions(snap, name, companions.QUARANTINE).get(table.id)
-        if aside is not None:
-            return _read(snap, aside)
-        if graph.find(snap, name).contract.on_violation != "quarantine":
-            raise NotFoundError(f"{name!r} has no quarantine: it lacks on_violation='quarantine'.")
-        # Every condition was established without data, so no row can ever be set aside.
-        return arrow_schema(
-            _shown(table.types | {verdict_column(table.types): "text"})
-        ).empty_table()
-
-
-def census(snap: Snapshot) -> list[dict[str, object]]:
-    """How many rows each node has set aside, by source and conditions."""
-    names, counts = {table.id: table.name for table in snap.tables()}, []
-    for record in records.load_all(snap):
-        node = record.node.name
-        for source, table in companions.companions(snap, node, companions.QUARANTINE).items():
-            about: dict[str, object] = {"node": node, "source": names.get(source)}
-            counts += [
-                about | {"conditions": cause, "rows": rows, "first_seen": version}
-                for cause, rows, version in _causes(table)
-            ]
-    return counts
-
-
-def admit_late(db: Database, node: Any, source: Any, where: str | None = None) -> int:
-    """Treat late rows, or those that match `where`, as on time. Return the number of keys."""
-    joined = db.in_transaction
-    with db.write(message=f"admit late rows of {table_name(source)}") as tx:
-        name, conditions = _required(tx, node, source)
-        table = tx.table(source)
-        if not any(isinstance(condition, ArrivesWithin) for condition in conditions):
-            raise NotFoundError(f"{name!r} requires no arrives_within of {table.name!r}.")
-        relevant = [c for c in conditions if isinstance(c, ArrivesWithin | Unique)]
-        bound = [bind(condition, shape_of(table), lambda _: None) for condition in relevant]
-        matches = "true"
-        if where is not None:
-            test = predicate(tx, table.types, where)
-            matches = writes.matching(table, tx.dialect, table.current, test)
-        lateness = Lateness(tx, name, table, bound)
-        lateness.catch_up(final=not joined)
-        admitted = lateness.admit(matches)
-        if admitted:
-            # Ticks compare the versions of visible tables, so give this one a new version.
-            tx.tally(tx.table(name)).altered = True
-        return admitted
-
-
-def _required(snap: Snapshot, node: Any, source: Any) -> tuple[str, tuple[Condition, ...]]:
-    """The stored definition's name, and what it requires of the source."""
-    stored = graph.find(snap, table_name(node))
-    for name, conditions in stored.contract.requires.items():
-        if fold(name) == fold(table_name(source)):
-            return stored.name, conditions
-    raise NotFoundError(f"{stored.name!r} requires nothing of {table_name(source)!r}.")
-
-
-def _causes(table: StoredTable) -> list[tuple[str, int, int]]:
+def causes(table: StoredTable) -> list[tuple[str, int, int]]:
     """Each verdict, with its number of rows and their earliest version; the commonest first."""
     verdict = table.columns[-1].physical
     return table.snapshot.session.fetch(
@@ -241,13 +175,13 @@ def _causes(table: StoredTable) -> list[tuple[str, int, int]]:
     )
 
 
-def _shown(types: Mapping[str, str]) -> dict[str, str]:
+def shown_columns(types: Mapping[str, str]) -> dict[str, str]:
     return {**types, unused_name("first_seen", types): "bigint"}
 
 
-def _read(snap: Snapshot, table: StoredTable, limit: int | None = None) -> pa.Table:
+def read_quarantine(snap: Snapshot, table: StoredTable, limit: int | None = None) -> pa.Table:
     columns = ", ".join(column.physical for column in table.columns)
     select = f"select * from {versioned_rows(table, columns)} q order by _tw_version"
     return snap.session.arrow(
-        f"{select} limit {limit}" if limit else select, columns=_shown(table.types)
+        f"{select} limit {limit}" if limit else select, columns=shown_columns(table.types)
     )

@@ -17,7 +17,7 @@ from tablewright.errors import DefinitionError, LimitError
 from tablewright.refresh.enforcement.catalog import Catalog
 from tablewright.refresh.graph import input_names
 from tablewright.refresh.plan import QueryPlan
-from tablewright.refresh.plan_cache import naming
+from tablewright.refresh.plan_cache import naming_errors
 from tablewright.refresh.planning.planner import plan_query
 
 
@@ -80,7 +80,7 @@ class _Reviewer:
             return [ReviewItem(node.name, "definition", "", "unknown", [note])]
         dialect = self._catalog.dialect
         try:
-            with naming(node):
+            with naming_errors(node):
                 plan = plan_query(node, self._columns, dialect) if node.query else None
                 stored = self._catalog.shape(node.name)
                 columns = plan.columns if plan else node.columns or (stored and stored.columns)

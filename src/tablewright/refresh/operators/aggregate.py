@@ -49,7 +49,7 @@ class Aggregate(Stateful):
 
     def computed(self, run: Evaluation) -> str:
         computed = self._group_rows(run, self.inputs[0].rows(run))
-        if self.deterministic or not run.remembers:
+        if self.deterministic or not run.has_state:
             return computed
         keys = [f"f.{key}" for key in self.keys]
         values = self._recomputed({column: f"s.{column}" for column in self._accumulated})
@@ -128,7 +128,7 @@ class Aggregate(Stateful):
         for accumulator in self.accumulators:
             values |= accumulator.computed(run.dialect)
         picks = [a for a in self.accumulators if isinstance(a, Pick)]
-        if picks and run.remembers:
+        if picks and run.has_state:
             values |= {pick.name: pick.tie_preserving for pick in picks}
             rows = (
                 f"select i.*, {listed(f's.{pick.name} as was_{pick.name}' for pick in picks)} "

@@ -25,7 +25,7 @@ class CheaperToRecompute(Exception):
 class Evaluation:
     """The context in which operators run.
 
-    `states` names their state tables, and `remembers` says that these hold an earlier result.
+    `states` names their state tables, and `has_state` says that these hold an earlier result.
     """
 
     def __init__(
@@ -34,12 +34,12 @@ class Evaluation:
         feeds: Mapping[str, Feed],
         states: Mapping[Operator, str],
         *,
-        remembers: bool = True,
+        has_state: bool = True,
         forced: bool = False,
         closed: Mapping[Operator, str] | None = None,
     ) -> None:
         self.dialect = session.dialect
-        self.remembers = remembers
+        self.has_state = has_state
         self.forced = forced
         self.closed = closed or {}
         self.states = dict(states)

@@ -31,7 +31,7 @@ class Limit(Stateful):
 
     def computed(self, run: Evaluation) -> str:
         rows = f"select {listed(self.carried)} from ({self.inputs[0].rows(run)}) i"
-        if not run.remembers:
+        if not run.has_state:
             return f"{rows} {self.clause}"
         # In a tie, a stored row that is still in the input wins over a new row.
         stored, pick = f"select * from {run.state(self)} s", "select * from pick_"

@@ -86,7 +86,7 @@ class Stateful(Operator):
 
     def rebuild(self, run: Evaluation) -> None:
         computed = self.computed(run)
-        if run.remembers:
+        if run.has_state:
             computed = computed if self.deterministic else f"select * from {run.temp(computed).sql}"
             run.execute(f"delete from {run.state(self)}")
         run.execute(f"insert into {run.state(self)} {computed}")

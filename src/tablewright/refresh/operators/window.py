@@ -50,7 +50,7 @@ class Window(Stateful):
 
     def computed(self, run: Evaluation) -> str:
         rows = self.inputs[0].rows(run)
-        if not (run.remembers and self.tie_preserving):
+        if not (run.has_state and self.tie_preserving):
             return self._apply(run, rows, None)
         if not (self.where and self.peers and len(set(self.positions.values())) == 1):
             return self._apply(run, rows, run.state(self))

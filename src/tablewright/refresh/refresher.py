@@ -18,7 +18,7 @@ from tablewright.refresh.options import Options
 from tablewright.refresh.plan import QueryPlan
 from tablewright.refresh.query_step import QueryStep
 from tablewright.refresh.report import Refresh, SinkWrite, StageRefresh
-from tablewright.refresh.step import ContractCheck, Held, Step, Turn
+from tablewright.refresh.step import ContractCheck, Held, Step, StepContext
 from tablewright.storage.database import Database
 from tablewright.storage.transaction import Transaction
 
@@ -155,9 +155,9 @@ class _Refresher:
         for key, node in self.nodes.items():
             if node.declaration.query is not None and self._ready(key, done):
                 done[key] = self._stage(tx, key)
-                turn = self._turn(tx, pool, key)
-                with self._isolated(key, done[key], turn):
-                    QueryStep(turn, node.declaration, done[key]).run()
+                context = self._context(tx, pool, key)
+                with self._isolated(key, done[key], context):
+                    QueryStep(context, node.declaration, done[key]).run()
         return done
 
     def _function(self, key: str) -> None:
@@ -169,9 +169,9 @@ class _Refresher:
                 try:
                     with self._transaction() as tx:
                         stage = self._stage(tx, key)
-                        turn = self._turn(tx, ChangePool(tx), key)
-                        with self._isolated(key, stage, turn):
-                            FunctionStep(turn, node, stage).run(calls)
+                        context = self._context(tx, ChangePool(tx), key)
+                        with self._isolated(key, stage, context):
+                            FunctionStep(context, node, stage).run(calls)
                     self.done[key] = stage
                 except Pause as pause:
                     calls = pause.calls
@@ -183,13 +183,15 @@ class _Refresher:
     def _transaction(self) -> AbstractContextManager[Transaction]:
         return self.db.write(message=self.options.message, run=self.options.run)
 
-    def _turn(self, tx: Transaction, pool: ChangePool, key: str) -> Turn:
-        return Turn(tx, self.options, pool, _enforcement, self.joined, self.recompute.get(key))
+    def _context(self, tx: Transaction, pool: ChangePool, key: str) -> StepContext:
+        return StepContext(
+            tx, self.options, pool, _enforcement, self.joined, self.recompute.get(key)
+        )
 
     @contextmanager
-    def _isolated(self, key: str, stage: StageRefresh, turn: Turn) -> Iterator[None]:
+    def _isolated(self, key: str, stage: StageRefresh, context: StepContext) -> Iterator[None]:
         """Record a table's failure. With no savepoints, undoing its writes means a `_Replay`."""
-        steps = turn.tx.steps
+        steps = context.tx.steps
         try:
             yield
         except (Error, Held) as error:
@@ -201,11 +203,11 @@ class _Refresher:
                 stage.held, stage.held_error = error.reason, error.error
             else:
                 stage.error = _named(stage.node, error)
-            untouched = turn.tx.steps == steps and not turn.tx.session.failed
+            untouched = context.tx.steps == steps and not context.tx.session.failed
             if self.joined and not untouched:
-                turn.tx.spoiled = True
+                context.tx.aborted = True
                 raise stage.error or stage.held_error or RefreshError(str(error)) from None
-            if turn.maintaining and turn.recompute is None and stage.error is not None:
+            if context.maintaining and context.recompute is None and stage.error is not None:
                 # A difference pairs new rows with old ones, and may fail where the query does not.
                 self.recompute[key] = f"maintaining failed: {error}"
                 raise _Replay from None
