@@ -234,7 +234,7 @@ class Tick(Scenario):
         if not now["out"] and now["cases"] == after["cases"]:
             # Swapping folders takes two renames, and between them there is none.
             now = now | {"out": after["out"]}
-        super().find_late(before, now, after)
+        super().judge(before, now, after)
         assert now["out"] == before["out"] or now["cases"] == after["cases"]
 
     def _last_run(self):

@@ -109,7 +109,7 @@ def _fail(scenario, injector, fault, before, after):
             scenario.attempt()
     except (tw.Error, KeyboardInterrupt) as error:
         assert isinstance(error, KeyboardInterrupt) == (fault.kind == "interrupt"), error
-        scenario.find_late(before, now := scenario.state(), after)
+        scenario.judge(before, now := scenario.state(), after)
         return now
     assert fault.kind != "interrupt" or not injector.fired, "Ctrl-C was swallowed"
     assert scenario.state() == after, "it reported success, but the work is not done"
