@@ -82,3 +82,9 @@ def test_no_class_name_is_used_twice():
 
 def test_every_module_and_package_says_what_it_is_for():
     assert [name for name, tree in TREES.items() if not ast.get_docstring(tree)] == []
+
+
+def test_the_architecture_page_names_real_files():
+    page = (SOURCE.parents[1] / "docs" / "architecture.md").read_text(encoding="utf-8")
+    named = set(re.findall(r"`((?!tests/)\w+/[\w/]+\.py)`", page))
+    assert named and named - set(TREES) == set()

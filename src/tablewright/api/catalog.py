@@ -59,7 +59,7 @@ def table_details(store: Store, also: Collection[str], commits: int) -> list[Tab
         return [
             _details(table, commits)
             for table in snap.tables()
-            if fold(table.name) in also or (table.kind in ("table", "derived") and not table.hidden)
+            if fold(table.name) in also or not table.is_owned
         ]
 
 

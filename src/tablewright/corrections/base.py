@@ -17,7 +17,7 @@ from tablewright.errors import DefinitionError
 from tablewright.storage import schema
 from tablewright.storage.reads import added_at, removed_at
 from tablewright.storage.snapshot import Snapshot
-from tablewright.storage.tables import StoredTable
+from tablewright.storage.tables import StoredTable, physical_names
 from tablewright.storage.transaction import Transaction
 
 
@@ -46,7 +46,7 @@ def enable(tx: Transaction, table: StoredTable) -> None:
     options = {"since": tx.next_version}
     base = schema.add_table(tx, base_name(table.name), "base", True, table.layouts, options)
     if table.head.rows:
-        tx.append(base, f"select {_stored(table)} from {table.current}")
+        tx.append(base, f"select {physical_names(table.columns)} from {table.current}")
     shapes = (logs.proposal_columns(table), logs.DECISION_COLUMNS, logs.STALE_COLUMNS)
     for name, columns in zip(logs.table_names(table.name), shapes, strict=True):
         declaration = Table(name, key=next(iter(columns)))
@@ -79,7 +79,7 @@ def _touched_keys(tx: Transaction, base: StoredTable, table: StoredTable) -> Rel
 
     The visible table is searched too: the base forgets a row added and removed in one commit.
     """
-    keys, version = ", ".join(column.physical for column in base.key_columns), tx.next_version
+    keys, version = physical_names(base.key_columns), tx.next_version
     parts = [added_at(base, keys, version), removed_at(base, keys, version)]
     if tx.change(table).rows_in:
         parts.append(added_at(table, keys, version))
@@ -130,14 +130,9 @@ def _copy_uncorrected(
             return
         conditions.append(among(key, touched.sql))
         tx.retire(table, " and ".join(conditions))
-    tx.append(
-        table, f"select {_stored(base)} from {base.current} t where {' and '.join(conditions)}"
-    )
+    where = " and ".join(conditions)
+    tx.append(table, f"select {physical_names(base.columns)} from {base.current} t where {where}")
     tx.change(table).writes += 1
-
-
-def _stored(table: StoredTable) -> str:
-    return ", ".join(column.physical for column in table.columns)
 
 
 def _require_key(table: StoredTable) -> None:

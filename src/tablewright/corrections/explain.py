@@ -12,7 +12,7 @@ from tablewright.corrections.values import Key, Text, spelled
 from tablewright.engines.types import arrow_schema
 from tablewright.storage.catalog import COMMITS
 from tablewright.storage.reads import versioned_rows
-from tablewright.storage.tables import Column, StoredTable
+from tablewright.storage.tables import Column, StoredTable, physical_names
 
 _COLUMNS = {
     "version": "bigint",
@@ -65,7 +65,7 @@ def _records(table: StoredTable, where: str) -> list[Event]:
 def _base_values(table: StoredTable, keys: str, column: Column) -> list[Event]:
     """Each value that the base has held, with the commit that wrote it."""
     base = base_of(table.snapshot, table)
-    stored = ", ".join(c.physical for c in (*base.key_columns, column))
+    stored = physical_names((*base.key_columns, column))
     rows = table.snapshot.session.arrow(
         f"select t.{column.physical}, t._tw_version, c.time, c.author "
         f"from {versioned_rows(base, stored, past=True)} t "

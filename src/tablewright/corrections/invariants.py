@@ -6,7 +6,7 @@ from tablewright.corrections.base import base_of
 from tablewright.corrections.log import CorrectionLog
 from tablewright.corrections.lookup import among, stage_keys
 from tablewright.corrections.overlay import corrected_rows, resolve_in
-from tablewright.storage.tables import StoredTable
+from tablewright.storage.tables import StoredTable, physical_names
 
 
 def verify(table: StoredTable) -> Iterator[str]:
@@ -15,7 +15,7 @@ def verify(table: StoredTable) -> Iterator[str]:
     base, log = base_of(snap, table), CorrectionLog(table)
     parts = list(resolve_in(base, log.in_force()))
     keys = stage_keys(snap.session, base.key_columns, [k for p in parts for k in p.keys])
-    stored = ", ".join(column.physical for column in table.columns)
+    stored = physical_names(table.columns)
     corrected = among(base.key_columns, keys.sql)
     expected = " union all ".join(
         [

@@ -8,7 +8,7 @@ from tablewright.storage.tables import StoredTable
 
 def kind_of(table: StoredTable) -> TableKind:
     snap = table.snapshot
-    if table.hidden or table.kind not in ("table", "derived"):
+    if table.is_owned:
         return TableKind(snap, table.name)
     if table.kind == "derived":
         from tablewright.kinds.derived import DerivedTable

@@ -1,7 +1,5 @@
 """SQL for a derived table's sources: their current rows, their earlier rows and their changes."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 

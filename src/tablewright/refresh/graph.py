@@ -1,7 +1,5 @@
 """Finds the derived tables that a refresh covers, and sorts them upstream first."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Calls a derived table's function on each partition of its inputs, without the store."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future

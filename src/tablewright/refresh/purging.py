@@ -1,7 +1,5 @@
 """Carries a purge into every table that was ever derived from the purged one."""
 
-from __future__ import annotations
-
 import datetime as dt
 from collections.abc import Mapping
 from graphlib import TopologicalSorter
@@ -12,7 +10,7 @@ from tablewright.errors import QueryError
 from tablewright.refresh import plan_cache, records
 from tablewright.refresh.feeds import Feed
 from tablewright.refresh.operators.evaluation import Evaluation
-from tablewright.refresh.plan import STATE_PREFIX, QueryPlan
+from tablewright.refresh.plan import QueryPlan
 from tablewright.refresh.records import DerivedRecord
 from tablewright.storage import erasure, schema, writes
 from tablewright.storage.database import Database
@@ -138,8 +136,7 @@ class _Eraser:
         else:
             writes.replace(tx, table, self._rows(record, plan, present, None))
         self.erased[key] = present is not None
-        for suffix in [suffix for suffix in table.states if suffix.startswith(STATE_PREFIX)]:
-            schema.drop_state(tx, table, suffix)
+        schema.drop_states(tx, table)
 
     def _versions_read(
         self, record: DerivedRecord, plan: QueryPlan

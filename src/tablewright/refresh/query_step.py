@@ -1,17 +1,11 @@
 """Refreshes one derived query: chooses a strategy, then maintains or recomputes the table."""
 
-from __future__ import annotations
-
-import datetime as dt
-from collections.abc import Mapping
-
 from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold
 from tablewright.engines.base import Relation
 from tablewright.errors import RefreshError
 from tablewright.refresh import plan_cache
 from tablewright.refresh.audit import differences
-from tablewright.refresh.feeds import Feed
 from tablewright.refresh.operators.evaluation import CheaperToRecompute, Evaluation
 from tablewright.refresh.operators.operator import Operator
 from tablewright.refresh.output import write_changes
@@ -41,9 +35,9 @@ class QueryStep(Step):
         return self.plan.used.get(table.name, [])
 
     @deep_recursion()
-    def run(self, feeds: Mapping[str, Feed] | None = None) -> None:
+    def run(self) -> None:
         plan, tx = self.plan, self.tx
-        self.begin(feeds)
+        self.begin()
         if plan.clock:
             values = plan.over(plan.clock, self.feeds, tx.dialect, self.options.now)
             self.clock = plan_cache.digest(repr(tx.session.fetch(values)))
@@ -68,19 +62,6 @@ class QueryStep(Step):
         plan_cache.save(tx, self.node.name, self._planned)
         self.finish(strategy, reason, write)
 
-    def close_buckets(self, source: str, column: str, before: dt.date) -> tuple[int, int] | None:
-        bucket = self.plan.time_bucket(source, column)
-        if bucket is None or (top := self.plan.top_aggregate) is None:
-            return None
-        session, dialect = self.tx.session, self.tx.dialect
-        state = self.plan.states(self.tx.table(self.node.name))[top]
-        # A bucket is over by `before` if a later bucket has begun by then.
-        begun = f"{bucket} <= {dialect.literal(before)} and not ({self.closed or 'false'})"
-        if floor := session.value(f"select cast(max({bucket}) as text) from {state} where {begun}"):
-            self.closed = f"{bucket} < {dialect.cast(dialect.text(floor), top.keys[bucket])}"
-        dropped = session.execute(f"delete from {state} where {self.closed}") if self.closed else 0
-        return session.value(f"select count(*) from {state}"), dropped
-
     def _maintain(self) -> Write | None:
         plan, table = self.plan, self.tx.table(self.node.name)
         top = plan.top_aggregate
@@ -104,8 +85,7 @@ class QueryStep(Step):
         table = self.shaped(plan.columns)
         has_state = self.record is not None and self.record.signature == self.signature
         if not has_state:
-            for suffix in [suffix for suffix in table.states if suffix.startswith(STATE_PREFIX)]:
-                schema.drop_state(tx, table, suffix)
+            schema.drop_states(tx, table)
             for number, operator in enumerate(plan.stateful):
                 schema.create_state(tx, table, f"{STATE_PREFIX}{number}", operator.state_columns)
         self.closed = None

@@ -1,8 +1,6 @@
 """Runs a refresh: updates derived tables upstream first, and isolates their failures."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import chain
 from typing import Any
@@ -14,18 +12,17 @@ from tablewright.refresh import graph, plan_cache, records
 from tablewright.refresh.feeds import ChangePool
 from tablewright.refresh.operators.join import Join
 from tablewright.refresh.operators.scan import Scan
-from tablewright.refresh.options import Options
 from tablewright.refresh.plan import QueryPlan
 from tablewright.refresh.query_step import QueryStep
 from tablewright.refresh.report import Refresh, SinkWrite, StageRefresh
-from tablewright.refresh.step import ContractCheck, Held, Step, StepContext
+from tablewright.refresh.step import ContractCheck, Held, Options, Step, StepContext
 from tablewright.storage.database import Database
 from tablewright.storage.transaction import Transaction
 
 
 def refresh(
     db: Database,
-    nodes: Iterable[Any],
+    nodes: Sequence[Any],
     seen: set[str],
     /,
     *,
@@ -43,9 +40,8 @@ def refresh(
     given = {key: value for key, value in options.items() if value is not None}
     if unknown := set(given) - set(Options.__dataclass_fields__):
         raise DefinitionError(f"refresh has no option {min(unknown)!r}.")
-    listed = [n for node in nodes for n in (node if isinstance(node, list | tuple) else [node])]
     work = _Refresher(db, seen, Options(**given), raise_errors)
-    result = work.run(lambda tx: graph.resolve(tx, listed, known, upstream=upstream))
+    result = work.run(lambda tx: graph.resolve(tx, nodes, known, upstream=upstream))
     for stage in result if raise_errors else ():
         if stage.error is not None:
             raise stage.error

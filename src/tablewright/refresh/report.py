@@ -1,7 +1,5 @@
 """The reports of a refresh, table by table. No report shows a row."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, is_dataclass

@@ -6,16 +6,15 @@ import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold
 from tablewright.declarations.table import Table
-from tablewright.errors import PreconditionError
+from tablewright.errors import DefinitionError, PreconditionError
 from tablewright.refresh import records
 from tablewright.refresh.feeds import ChangePool, Feed
 from tablewright.refresh.graph import input_names
-from tablewright.refresh.options import Options
 from tablewright.refresh.plan import QueryPlan
 from tablewright.refresh.records import DerivedRecord, SourcePosition
 from tablewright.refresh.report import (
@@ -29,6 +28,30 @@ from tablewright.storage import schema
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 from tablewright.storage.writes import Write
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+_STRATEGIES = ("auto", "incremental", "full")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of a refresh."""
+
+    strategy: str = "auto"
+    audit: bool = False
+    route: str | None = None
+    now: dt.datetime = field(default_factory=lambda: dt.datetime.now(dt.UTC))
+    executor: Executor | None = None
+    message: str | None = None
+    run: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.strategy not in _STRATEGIES:
+            raise DefinitionError(f"strategy={self.strategy!r}: use {', '.join(_STRATEGIES)}.")
+        if not isinstance(self.now, dt.datetime) or self.now.tzinfo is None:
+            raise DefinitionError("now= takes a datetime with a time zone.")
 
 
 class Held(Exception):
@@ -97,7 +120,7 @@ class Step(ABC):
     @abstractmethod
     def columns_used(self, table: StoredTable) -> list[str]: ...
 
-    def begin(self, feeds: Mapping[str, Feed] | None = None) -> None:
+    def begin(self) -> None:
         """Make a feed of each source's changes since the last refresh, and check the inputs."""
         earlier = {fold(n): c for n, c in self.record.sources.items()} if self.record else {}
         for name in self.inputs:
@@ -115,7 +138,6 @@ class Step(ABC):
             moved = (now.rows_in - then.rows_in, now.rows_out - then.rows_out)
             self.sources.append(SourceChange(table.name, then.version, now.version, *moved))
             self.feeds[fold(name)] = Feed(table, then.version, sum(moved), self.context.pool)
-        self.feeds.update(feeds or {})
         if self.node.contract or self.memory:
             self._contract = self.context.enforce(self)
             self._contract.check_inputs()
@@ -170,10 +192,6 @@ class Step(ABC):
         if self._contract:
             self._contract.check_output()
         self._save()
-
-    def close_buckets(self, source: str, column: str, before: dt.date) -> tuple[int, int] | None:
-        """Drop the accumulators of time buckets that end before a time. Count open and dropped."""
-        return None
 
     def _partitioned_like(self, earlier: DerivedRecord) -> bool:
         return earlier.by_partition and earlier.node.partition_by == self.node.partition_by

@@ -1,7 +1,5 @@
 """Finds the keys that arrived late, by replaying a table's commits against its watermark."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import groupby

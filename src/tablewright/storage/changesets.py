@@ -9,7 +9,7 @@ from tablewright.storage.diff import keyed_diff, net_rows, within_tolerance
 from tablewright.storage.key_checks import require_new_keys, require_valid_key, require_within
 from tablewright.storage.scopes import ReplaceScope, ScopeLike, resolve_scope
 from tablewright.storage.slices import key_ranges
-from tablewright.storage.tables import StoredTable
+from tablewright.storage.tables import StoredTable, physical_names
 
 _MAX_PROBED_COLUMNS = 16
 
@@ -58,7 +58,7 @@ def replacing(
         return inserting(session, table, relation)
     if table.key:
         return _replacing_by_key(session, table, new, relation.count, part)
-    names = ", ".join(column.physical for column in table.columns)
+    names = physical_names(table.columns)
     return netting(
         session,
         table,
@@ -76,7 +76,7 @@ def netting(session: Session, table: StoredTable, signed: str) -> Changeset:
         return Changeset(Counts(0, 0, 0), "")
     # Plain equality can use an index or skip blocks, so find the columns that allow it.
     probed = table.key_columns or table.columns[:_MAX_PROBED_COLUMNS]
-    keys = ", ".join(column.physical for column in table.key_columns)
+    keys = physical_names(table.key_columns)
     rows_in, rows_out, most, distinct, *has_null = session.fetch(
         "select coalesce(sum(weight) filter (where weight > 0), 0), "
         "coalesce(-sum(weight) filter (where weight < 0), 0), max(weight), "
@@ -139,7 +139,7 @@ def _keyed(
 ) -> tuple[Changeset, str]:
     """Compare by key. Return the changeset, and a query for only its rows with new keys."""
     dialect, key = session.dialect, table.key_columns
-    names = ", ".join(column.physical for column in table.columns)
+    names = physical_names(table.columns)
     stored = f"select {dialect.row_id} as rid, {names} from {table.current} t where {where}"
     parts = [
         session.temp(

@@ -1,7 +1,5 @@
 """Enforces a table's checks: on all rows when they are declared, then on each commit's changes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -11,7 +11,7 @@ from tablewright.storage import catalog
 from tablewright.storage.indexes import update_indexes
 from tablewright.storage.reads import added_at, removed_at
 from tablewright.storage.snapshot import Snapshot
-from tablewright.storage.tables import StoredTable
+from tablewright.storage.tables import StoredTable, physical_names
 from tablewright.storage.transaction import TableChange, Transaction
 
 
@@ -102,7 +102,7 @@ def _counts(tx: Transaction, table: StoredTable, change: TableChange) -> Counts:
     if not (table.key and change.rows_in and change.rows_out):
         changed = 0
     elif changed is None:
-        keys = ", ".join(column.physical for column in table.key_columns)
+        keys = physical_names(table.key_columns)
         changed = tx.session.value(
             f"select count(*) from ({removed_at(table, keys, tx.next_version)} "
             f"intersect {added_at(table, keys, tx.next_version)}) q"
@@ -113,7 +113,7 @@ def _counts(tx: Transaction, table: StoredTable, change: TableChange) -> Counts:
 def _cancel_returned_rows(tx: Transaction, table: StoredTable, change: TableChange) -> None:
     """Undo both changes where one write removed a row and a later one put it back."""
     session, dialect = tx.session, tx.dialect
-    names = ", ".join(column.physical for column in table.columns)
+    names = physical_names(table.columns)
     copy = "1" if table.key else f"row_number() over (partition by {names})"
     numbered = f"select {dialect.row_id} as rid, {copy} as nth, {names} from"
     equal = " and ".join(

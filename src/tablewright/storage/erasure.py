@@ -8,7 +8,7 @@ from tablewright.engines.base import Relation
 from tablewright.storage import writes
 from tablewright.storage.former_columns import as_today, distinct_layouts
 from tablewright.storage.releases import mark_amended, releases
-from tablewright.storage.tables import StoredTable
+from tablewright.storage.tables import StoredTable, physical_names
 from tablewright.storage.transaction import Transaction
 
 _NEVER = 2**62
@@ -34,7 +34,7 @@ def erase(tx: Transaction, table: StoredTable, where: str) -> int:
         }
         of_key = "false"
         if key:
-            names = ", ".join(column.physical for column in key)
+            names = physical_names(key)
             ends = {table.current: str(_NEVER), table.past: "valid_to"}
             rows = " union all ".join(
                 f"select {names}, {ends[relation]} as ends, {hit} as hit "

@@ -9,7 +9,7 @@ from tablewright.storage.changesets import Changeset
 from tablewright.storage.diff import net_rows
 from tablewright.storage.reads import changes_sql, select_list
 from tablewright.storage.releases import Release
-from tablewright.storage.tables import Column, StoredTable
+from tablewright.storage.tables import Column, StoredTable, physical_names
 
 OPEN = 2_147_483_647
 
@@ -63,7 +63,7 @@ def by_version(table: StoredTable, dialect: Dialect) -> SortedQuery:
 def by_release(table: StoredTable, dialect: Dialect, releases: Sequence[Release]) -> SortedQuery:
     """Each row with the first and last release that has it, as ordinals."""
     columns = _all_columns(table)
-    names = ", ".join(column.physical for column in columns)
+    names = physical_names(columns)
 
     def first_release_from(version: str) -> str:
         cases = "".join(f"when {version} <= {r.version} then {r.ordinal} " for r in releases)

@@ -4,7 +4,7 @@ import hashlib
 
 from tablewright.declarations.names import fold
 from tablewright.storage.catalog import LOCAL
-from tablewright.storage.tables import StoredTable
+from tablewright.storage.tables import StoredTable, physical_names
 from tablewright.storage.transaction import Transaction
 
 _MAX_INDEX_COLUMNS = 32
@@ -38,5 +38,5 @@ def _wanted(table: StoredTable) -> dict[str, str]:
     for names in (table.key, *declared):
         if names and all(fold(name) in table.layout.by_name for name in names):
             columns = table.select(names)[:_MAX_INDEX_COLUMNS]
-            targets.append(f"{table.current} ({', '.join(c.physical for c in columns)})")
+            targets.append(f"{table.current} ({physical_names(columns)})")
     return {f"t{table.id}_{hashlib.sha256(x.encode()).hexdigest()[:12]}": x for x in targets}

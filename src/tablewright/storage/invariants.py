@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tablewright.storage.catalog import COMMITS
 from tablewright.storage.snapshot import Snapshot
-from tablewright.storage.tables import StoredTable
+from tablewright.storage.tables import StoredTable, physical_names
 
 
 def broken_invariants(snap: Snapshot) -> Iterator[str]:
@@ -38,7 +38,7 @@ def _tests(table: StoredTable) -> Iterator[tuple[str, str]]:
     if not table.key:
         return
     ids = {column.id for column in table.key_columns}
-    names = ", ".join(column.physical for column in table.key_columns)
+    names = physical_names(table.key_columns)
     missing = " or ".join(f"{column.physical} is null" for column in table.key_columns)
     yield "current rows have a NULL key", f"select count(*) from {table.current} where {missing}"
     keyed_since = 0

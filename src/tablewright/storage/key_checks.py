@@ -6,7 +6,7 @@ from tablewright.engines.base import Session
 from tablewright.errors import DataError
 from tablewright.storage.reads import added_at
 from tablewright.storage.scopes import ReplaceScope
-from tablewright.storage.tables import Column, StoredTable
+from tablewright.storage.tables import Column, StoredTable, physical_names
 from tablewright.storage.transaction import Transaction
 
 _MAX_OFFENDERS = 10_000
@@ -17,7 +17,7 @@ def require_valid_key(
 ) -> None:
     """Refuse NULL and repeated keys among `rows`, a query under physical names."""
     key = table.key_columns if key is None else key
-    names = ", ".join(column.physical for column in key)
+    names = physical_names(key)
     missing = " or ".join(f"{column.physical} is null" for column in key)
     # A collision of hashes only leads to the exact test below.
     grouped = session.dialect.group_key([column.physical for column in key])
@@ -44,7 +44,7 @@ def require_valid_key(
 
 def require_valid_added_keys(tx: Transaction, table: StoredTable) -> None:
     """Refuse NULL and repeated keys among the rows that this transaction has added."""
-    key = ", ".join(column.physical for column in table.key_columns)
+    key = physical_names(table.key_columns)
     rows = (
         f"{added_at(table, '*', tx.next_version)} union all select * from {table.current} "
         f"where valid_from < {tx.next_version} "
@@ -61,7 +61,7 @@ def require_within(session: Session, table: StoredTable, rows: str, scope: Repla
 
 
 def require_new_keys(session: Session, table: StoredTable, rows: str, advice: str) -> None:
-    names = ", ".join(column.physical for column in table.key_columns)
+    names = physical_names(table.key_columns)
     taken = f"select * from ({rows}) t where ({names}) in (select {names} from {table.current})"
     refuse(session, table, taken, f"a key ({', '.join(table.key)}) that {advice}")
 
@@ -71,7 +71,7 @@ def refuse(session: Session, table: StoredTable, offenders: str, fault: str) -> 
     count = session.value(f"select count(*) from ({offenders}) q")
     if not count:
         return
-    names = ", ".join(column.physical for column in table.columns)
+    names = physical_names(table.columns)
     rows = session.arrow(
         f"select {names} from ({offenders}) q limit {_MAX_OFFENDERS}", (), table.types
     )

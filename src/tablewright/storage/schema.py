@@ -149,24 +149,18 @@ def set_options(tx: Transaction, table: StoredTable, options: Mapping[str, Any])
 def create_state(
     tx: Transaction, owner: StoredTable, suffix: str, columns: Mapping[str, str]
 ) -> str:
-    """Create an unversioned table that is dropped with `owner`, and return its name.
-
-    If it exists with these columns, it keeps its rows. If it has others, it is replaced.
-    """
+    """Create an unversioned table that is dropped with `owner`, and return its name."""
     owner = tx.table(owner.name)
-    if list(owner.states.get(suffix, {}).items()) != list(columns.items()):
-        drop_state(tx, owner, suffix)
-        create_relation(tx.session, owner.state(suffix), columns)
-        tx.save(dataclasses.replace(owner, states=owner.states | {suffix: dict(columns)}))
+    create_relation(tx.session, owner.state(suffix), columns)
+    tx.save(dataclasses.replace(owner, states=owner.states | {suffix: dict(columns)}))
     return owner.state(suffix)
 
 
-def drop_state(tx: Transaction, owner: StoredTable, suffix: str) -> None:
+def drop_states(tx: Transaction, owner: StoredTable) -> None:
     owner = tx.table(owner.name)
-    if suffix in owner.states:
+    for suffix in owner.states:
         tx.session.execute(f"drop table {owner.state(suffix)}")
-        states = {name: columns for name, columns in owner.states.items() if name != suffix}
-        tx.save(dataclasses.replace(owner, states=states))
+    tx.save(dataclasses.replace(owner, states={}))
 
 
 def _alter_physically(tx: Transaction, table: StoredTable, layout: Layout) -> None:

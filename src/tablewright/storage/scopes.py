@@ -1,14 +1,12 @@
 """The part of a table that a `replace` covers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from tablewright.engines.base import Relation, Session
 from tablewright.errors import DefinitionError
-from tablewright.storage.tables import Column, StoredTable
+from tablewright.storage.tables import Column, StoredTable, physical_names
 
 ScopeLike: TypeAlias = str | Sequence[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 # Listed values let an engine skip blocks or use an index; beyond this, a join is cheaper.
@@ -44,7 +42,7 @@ def resolve_scope(
         return ReplaceScope("false", ())
     if all(isinstance(item, str) for item in items):
         columns = table.select(items)
-        groups = session.temp(f"select distinct {_names(columns)} from ({new}) q")
+        groups = session.temp(f"select distinct {physical_names(columns)} from ({new}) q")
         return ReplaceScope(_among(session, columns, groups), columns, from_rows=True)
     if not all(
         isinstance(item, Mapping) and item and item.keys() == items[0].keys() for item in items
@@ -99,7 +97,3 @@ def _among(session: Session, columns: Sequence[Column], groups: Relation) -> str
         tests += [f"t.{column.physical} is null"] if None in values else []
         parts.append(f"({' or '.join(tests)})")
     return " and ".join(parts)
-
-
-def _names(columns: Sequence[Column]) -> str:
-    return ", ".join(column.physical for column in columns)

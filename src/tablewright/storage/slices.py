@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from tablewright.declarations.types import decimal_digits
 from tablewright.engines.base import Session
-from tablewright.storage.tables import StoredTable
+from tablewright.storage.tables import StoredTable, physical_names
 
 ROWS_PER_SLICE = 4_000_000
 # If the new rows are in another order than the stored ones, each slice reads all of them.
@@ -29,7 +29,7 @@ def key_ranges(session: Session, table: StoredTable, rows: int) -> list[str]:
         return ["true"]
     row_id = session.dialect.row_id
     sample = session.fetch(
-        f"select {', '.join(column.physical for column in ordered)} from {table.current} "
+        f"select {physical_names(ordered)} from {table.current} "
         f"where {row_id} % {table.head.rows // _SAMPLE | 1} = 0 order by {row_id}"
     )
     best = ["true"]

@@ -29,6 +29,11 @@ class Column(NamedTuple):
         return f"c{self.id}"
 
 
+def physical_names(columns: Iterable[Column]) -> str:
+    """The columns' stored names, as a list for SQL."""
+    return ", ".join(column.physical for column in columns)
+
+
 class Head(NamedTuple):
     """The table's latest version and size, and how many rows were ever added and removed."""
 
@@ -96,6 +101,11 @@ class StoredTable:
     @property
     def key_columns(self) -> tuple[Column, ...]:
         return self.select(self.key)
+
+    @property
+    def is_owned(self) -> bool:
+        """Whether it belongs to another table, as a base, a quarantine or a log does."""
+        return self.hidden or self.kind not in ("table", "derived")
 
     @property
     def head(self) -> Head:

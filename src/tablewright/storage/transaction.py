@@ -12,7 +12,7 @@ from tablewright.declarations.names import fold
 from tablewright.engines.base import Session
 from tablewright.storage import catalog
 from tablewright.storage.snapshot import Snapshot
-from tablewright.storage.tables import Head, StoredTable
+from tablewright.storage.tables import Head, StoredTable, physical_names
 
 
 @dataclass
@@ -110,7 +110,7 @@ class Transaction(Snapshot):
 
     def append(self, table: StoredTable, select: str) -> int:
         """Add the rows of a query whose columns are the table's, in the table's order."""
-        columns = ", ".join(column.physical for column in table.columns)
+        columns = physical_names(table.columns)
         count = self.session.execute(
             f"insert into {table.current} ({columns}, valid_from) "
             f"select q.*, {self.session.parameter(self.next_version)} from ({select}) q"

@@ -2,7 +2,7 @@
 
 from tablewright.declarations.names import fold, split_name
 from tablewright.engines.dialect import quote
-from tablewright.storage.tables import Layout, StoredTable
+from tablewright.storage.tables import Layout, StoredTable, physical_names
 from tablewright.storage.transaction import Transaction
 
 
@@ -62,6 +62,6 @@ def _names(tx: Transaction, table: StoredTable) -> tuple[str, str]:
 def _query(tx: Transaction, table: StoredTable) -> str:
     public = tx.dialect.public_name
     named = ", ".join(f"{c.physical} as {quote(public(c.name))}" for c in table.columns)
-    stored = ", ".join(column.physical for column in table.columns)
+    stored = physical_names(table.columns)
     # The subquery costs nothing, and keeps PostgreSQL from passing writes through the view.
     return f"select {named} from (select {stored} from {table.current}) stored"

@@ -160,3 +160,13 @@ def test_a_tick_carries_a_change_from_source_to_sink(url, lake, tmp_path, monkey
         write(lake, [(number, "a")])
         assert project.run(tick="5 minutes", quiet=True).ok
         assert pa.table(DeltaTable(tmp_path / "out").scan()).to_pylist() == [{"n": number}]
+
+
+@pytest.mark.parametrize("corrections", [False, True])
+def test_a_dropped_mirror_starts_afresh(store, lake, corrections):
+    table = tw.Table("mirror", key="id", corrections=corrections, source=tw.delta(lake))
+    write(lake, [(1, "a")])
+    follow(store, table)
+    store.drop("mirror")
+    assert store.tables() == []
+    assert follow(store, table).reason == "first refresh"

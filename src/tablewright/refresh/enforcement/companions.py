@@ -1,7 +1,5 @@
 """Finds, creates and drops a contract's companion tables: quarantines and late keys."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from tablewright.declarations.limits import MAX_NAME_LENGTH

@@ -1,7 +1,5 @@
 """Enforces a derived table's contract in a refresh: checks its inputs, then its output."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A feed of a source without its quarantined rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Records which keys of a source arrived late. Each is tested once, so a recompute agrees."""
 
-from __future__ import annotations
-
 import datetime as dt
 from collections.abc import Mapping, Sequence
 

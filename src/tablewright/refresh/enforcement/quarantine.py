@@ -29,7 +29,7 @@ from tablewright.refresh.step import Step
 from tablewright.storage.checks import StoredRows
 from tablewright.storage.reads import versioned_rows
 from tablewright.storage.snapshot import Snapshot
-from tablewright.storage.tables import StoredTable
+from tablewright.storage.tables import StoredTable, physical_names
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -180,7 +180,7 @@ def shown_columns(types: Mapping[str, str]) -> dict[str, str]:
 
 
 def read_quarantine(snap: Snapshot, table: StoredTable, limit: int | None = None) -> pa.Table:
-    columns = ", ".join(column.physical for column in table.columns)
+    columns = physical_names(table.columns)
     select = f"select * from {versioned_rows(table, columns)} q order by _tw_version"
     return snap.session.arrow(
         f"{select} limit {limit}" if limit else select, columns=shown_columns(table.types)

@@ -1,7 +1,5 @@
 """Drops the accumulators of time buckets behind the watermark, to keep the state bounded."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import lru_cache
@@ -40,16 +38,22 @@ class RetentionReport:
 def close_buckets(step: Step, lateness: Lateness) -> RetentionReport | None:
     """Close the finished buckets. Return None if the query does not group by that time."""
     source, column = lateness.source, lateness.condition.column
-    plan, cutoff, session = step.plan, lateness.cutoff, step.tx.session
+    plan, cutoff, session, dialect = step.plan, lateness.cutoff, step.tx.session, step.tx.dialect
     bucket = plan.time_bucket(source.name, column) if plan else None
     if plan is None or plan.top_aggregate is None or bucket is None or cutoff is None:
         return None
     state = plan.states(step.tx.table(step.node.name))[plan.top_aggregate]
-    ahead = f"{bucket} > {session.dialect.literal(lateness.watermark.latest)}"
+    ahead = f"{bucket} > {dialect.literal(lateness.watermark.latest)}"
     buckets = f"count(distinct {bucket})"
     counts = f"select {buckets}, {buckets} filter (where {ahead}), count(*) from {state}"
     before = session.value(counts)
-    step.close_buckets(source.name, column, cutoff)
+    # A bucket is over by the cutoff if a later bucket has begun by then.
+    begun = f"{bucket} <= {dialect.literal(cutoff)} and not ({step.closed or 'false'})"
+    if floor := session.value(f"select cast(max({bucket}) as text) from {state} where {begun}"):
+        kind = plan.top_aggregate.keys[bucket]
+        step.closed = f"{bucket} < {dialect.cast(dialect.text(floor), kind)}"
+    if step.closed:
+        session.execute(f"delete from {state} where {step.closed}")
     [(still_open, beyond, rows)] = session.fetch(counts)
     width = _narrowest_bucket(plan.sql, fold(column), source.types[column])
     bound = math.ceil(lateness.condition.seconds / width) + 1 + beyond
