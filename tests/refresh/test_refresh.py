@@ -352,6 +352,34 @@ def test_a_random_query_is_recomputed_only_when_an_input_changes(store):
     assert "random()" in store.refresh(node, strategy="incremental")[node].reason
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        "current_user",
+        "current_user()",
+        "session_user",
+        "current_catalog",
+        "current_schemas(true)[1]",
+    ],
+)
+def test_a_query_on_the_connection_is_recomputed(tmp_path, value):
+    with tw.open(tmp_path / "store.duckdb") as store:  # PostgreSQL refuses these functions
+        t = load(store, "t", PAIRS, ("a", 1))
+        node = tw.derived("d", f"select x, {value} as v from t")
+        store.refresh(node)
+        t.insert([{"g": "b", "x": 2}])
+        stage = store.refresh(node, strategy="incremental")[node]
+        assert stage.strategy == "full" and value.partition("(")[0] in stage.reason
+
+
+def test_the_items_of_a_list_of_reals_are_compared_as_reals(store):
+    load(store, "t", "g text, x real", ("a", 0.1))
+    query = "select g, list(x order by x)[1] = 0.1 as found from t group by g"
+    store.refresh(tw.derived("d", query))
+    assert rows(store, "d") == [("a", True)]
+    assert store.sql(query)["found"].to_pylist() == [True]
+
+
 def test_the_strategy_follows_the_size_of_the_change_and_of_what_it_touches(store):
     t = store.table("t", key="id")
     t.replace(pa.table({"id": range(60_000), "x": [n % 2 for n in range(60_000)]}))

@@ -1,7 +1,5 @@
 """A cache of the prover's answers, so that z3 is loaded only for a new question."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Mapping
 
@@ -9,7 +7,7 @@ from tablewright.contracts.facts import Facts, Query
 from tablewright.declarations.conditions import Condition, Predicate, Unique
 
 # Raise this with any change to what the prover concludes: stored answers are then asked again.
-_PROVER_VERSION = 2
+_PROVER_VERSION = 3
 
 
 class Prover:

@@ -5,11 +5,17 @@ import decimal
 import uuid
 from collections.abc import Sequence
 
+from tablewright.declarations.types import canonical_type
 from tablewright.errors import DataError
 
 
 def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def described_type(spelled: str) -> str:
+    """The canonical form of a type as DuckDB describes it, in which FLOAT has four bytes."""
+    return canonical_type(spelled.replace("FLOAT", "real"))
 
 
 class Dialect:

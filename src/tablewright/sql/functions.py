@@ -16,7 +16,12 @@ from tablewright.sql.types import Types, scale_of
 CALL_WRAPPERS = (exp.Filter, exp.IgnoreNulls, exp.RespectNulls, exp.WithinGroup)
 _CALL = re.compile(r"(\w+)\s*\(")
 # The volatile functions that the parser interprets. The others are looked up in the catalog.
-_VOLATILE = (exp.Rand, exp.Uuid, exp.CurrentUser, exp.CurrentSchema, exp.CurrentDatabase)
+_VOLATILE = (
+    *(exp.Rand, exp.Uuid, exp.CurrentUser, exp.SessionUser),
+    *(exp.CurrentSchema, exp.CurrentDatabase, exp.CurrentCatalog),
+)
+# DuckDB has no users, so its catalog shows these as constants.
+_USERS = ("current_user", "session_user", "user", "current_role")
 # DuckDB lists these as volatile, but they raise an error or not by their arguments alone.
 _ASSERTIONS = ("error", "assert_true")
 _MANY_ROWS = ("unnest", "unlist", "generate_subscripts", "regexp_split_to_table")
@@ -143,7 +148,8 @@ def volatile_part(query: exp.Expr) -> str | None:
     """Name what, apart from the clock, can make a query give other rows for the same input."""
     if query.find(exp.TableSample):
         return "a sample"
-    names = (name_of(node) for node in query.find_all(exp.Func) if is_volatile(node))
+    calls = filter(is_volatile, query.find_all(exp.Func))
+    names = (name_of(call) or call.sql_name().lower() for call in calls)
     return next((f"{name}()" for name in names if name not in _ASSERTIONS), None)
 
 
@@ -173,4 +179,4 @@ def _function_kinds() -> dict[str, str]:
         called = {kinds.get(word) for word in _CALL.findall((body or "").replace('"', ""))}
         inherited = (kind for kind in ("other", "aggregate", "volatile") if kind in called)
         kinds[name] = next(inherited, kinds[name])
-    return kinds
+    return kinds | dict.fromkeys(_USERS, "volatile")

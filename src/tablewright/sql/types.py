@@ -1,7 +1,5 @@
 """Asks DuckDB for the types of expressions and queries. sqlglot's inference is often wrong."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -10,8 +8,8 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from tablewright.declarations.names import fold, name_list
-from tablewright.declarations.types import FLOATS, canonical_type, decimal_digits
-from tablewright.engines.dialect import quote
+from tablewright.declarations.types import FLOATS, decimal_digits
+from tablewright.engines.dialect import described_type, quote
 from tablewright.engines.scratch import scratch
 from tablewright.errors import DefinitionError, QueryError
 from tablewright.sql.tables import source_tables, written_name
@@ -155,7 +153,7 @@ def query_columns(
 
 def _column_type(name: str, spelled: str) -> str:
     try:
-        return canonical_type(spelled.replace('"NULL"', "integer").replace("FLOAT", "real"))
+        return described_type(spelled.replace('"NULL"', "integer"))
     except DefinitionError:
         raise DefinitionError(
             f"Column {name!r} has the type {spelled}, which a table cannot hold. "
@@ -207,7 +205,7 @@ def _result_type(expression: str, operands: tuple[str, ...]) -> str:
     if spelled == '"NULL"':
         return NULL
     try:
-        return "real" if spelled == "FLOAT" else canonical_type(spelled)
+        return described_type(spelled)
     except DefinitionError:
         return spelled
 

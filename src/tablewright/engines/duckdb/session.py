@@ -14,9 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 
-from tablewright.declarations.types import canonical_type
 from tablewright.engines.base import Limits, LockMode, Params, Relation, Session
-from tablewright.engines.dialect import DUCKDB, quote
+from tablewright.engines.dialect import DUCKDB, described_type, quote
 from tablewright.errors import DefinitionError, Error, QueryError, SchemaError, StoreError
 
 if TYPE_CHECKING:
@@ -134,7 +133,7 @@ class DuckDBSession(Session):
         described = {}
         for name, spelled, *_ in self.fetch(f"describe select * from ({sql})"):
             try:
-                described[name] = canonical_type(re.sub(r"^FLOAT\b", "real", spelled))
+                described[name] = described_type(spelled)
             except DefinitionError:
                 raise SchemaError(
                     f"Column {name!r} has the type {spelled}, which a table cannot hold. "
@@ -171,7 +170,8 @@ class DuckDBSession(Session):
             raise
         finally:
             if not commit:
-                self._roll_back()
+                self._quietly(self.connection.abort)
+                self._quietly(self.connection.rollback)
             self._staged.clear()
             while self._registered:
                 self._quietly(self.connection.unregister, self._registered.pop())
@@ -224,10 +224,6 @@ class DuckDBSession(Session):
             found = self.connection.extract_statements(sql)
             self._statements[sql] = found[0] if len(found) == 1 else sql
         return self._statements[sql]
-
-    def _roll_back(self) -> None:
-        self._quietly(self.connection.abort)
-        self._quietly(self.connection.rollback)
 
     def _quietly(self, call: Any, *arguments: object) -> None:
         # Cleaning up after a failure must not hide that failure.
