@@ -192,7 +192,7 @@ def test_a_full_temporary_folder(store, tmp_path, monkeypatch):
     with small_disk(tmp_path / "disk") as disk, filled(disk, 16 * KIB):
         monkeypatch.setattr("tempfile.tempdir", str(disk))
         monkeypatch.setattr("tablewright.formats.spool.MEMORY_BYTES", 1)
-        monkeypatch.setattr("tablewright.engines.spools._IN_MEMORY_BYTES", KIB)
+        monkeypatch.setattr("tablewright.engines.results._IN_MEMORY_BYTES", KIB)
         with pytest.raises(tw.Error, match="No space left"):
             table.replace(iter([numbers(50_000, seed=2)]))
         if store.location.is_postgres:

@@ -91,7 +91,7 @@ class TableReader:
         at: Moment | None = None,
     ) -> pa.RecordBatchReader:
         """The rows in bounded memory. The store is not held while you iterate."""
-        from tablewright.engines.spools import spooled
+        from tablewright.engines.results import spooled
 
         with self._database.read() as snap:
             sql, types = self._select(snap, columns, where, params, version, release, at)

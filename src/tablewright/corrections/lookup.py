@@ -10,7 +10,7 @@ from tablewright.corrections.values import Key, Text, keys_of, spelled, typed
 from tablewright.engines.base import Relation, Session
 from tablewright.engines.rows import Rows
 from tablewright.storage.reads import rows_sql
-from tablewright.storage.tables import Column, StoredTable
+from tablewright.storage.tables import Column, StoredTable, equal_keys
 
 T = TypeVar("T")
 CELLS_AT_ONCE = 4_000_000
@@ -67,8 +67,7 @@ def stage_keys(session: Session, columns: Sequence[Column], keys: Collection[Key
 
 def among(columns: Sequence[Column], keys: str) -> str:
     """A predicate on the alias `t`, for a relation such as `stage_keys` gives."""
-    equal = " and ".join(f"s.{column.physical} = t.{column.physical}" for column in columns)
-    return f"exists (select 1 from {keys} s where {equal})"
+    return f"exists (select 1 from {keys} s where {equal_keys('s', 't', columns)})"
 
 
 def in_batches(

@@ -35,9 +35,5 @@ def remember_heads(location: Location, heads: dict[str, int]) -> None:
 def _signature(location: Location) -> list[int]:
     # Catches a file put back from a backup, and a removal of the cache that a power cut undid.
     status = os.stat(location.url)
-    return [
-        status.st_ino,
-        status.st_size,
-        status.st_mtime_ns,
-        os.path.exists(location.url + ".wal"),
-    ]
+    has_log = os.path.exists(location.url + ".wal")
+    return [status.st_ino, status.st_size, status.st_mtime_ns, has_log]

@@ -1,7 +1,5 @@
 """Parses SQL text into a sqlglot tree, and writes a tree back as DuckDB SQL."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from tablewright.contracts.watermark import Watermark
 from tablewright.declarations.conditions import ArrivesWithin
 from tablewright.engines.base import Relation
-from tablewright.storage.tables import Column, StoredTable
+from tablewright.storage.tables import Column, StoredTable, equal_keys, same_values
 
 # The latest times of this many days of each commit are enough to move the watermark.
 _DAYS = 64
@@ -35,13 +35,9 @@ class Arrivals:
 
     def same_row(self, left: str, right: str) -> str:
         """A predicate for two physical rows with the same identity."""
-        same = self._session.dialect.same
-        return " and ".join(
-            f"{left}.{c.physical} = {right}.{c.physical}"
-            if self._table.key
-            else same(f"{left}.{c.physical}", f"{right}.{c.physical}", c.type)
-            for c in self.identity
-        )
+        if self._table.key:
+            return equal_keys(left, right, self.identity)
+        return same_values(self._session.dialect, left, right, self.identity)
 
     def rows_of(self, late: str, columns: Mapping[str, str]) -> str:
         """A query for the current rows that `late` lists, by alias and column name."""

@@ -11,7 +11,7 @@ from tablewright.storage import catalog
 from tablewright.storage.indexes import update_indexes
 from tablewright.storage.reads import added_at, removed_at
 from tablewright.storage.snapshot import Snapshot
-from tablewright.storage.tables import StoredTable, physical_names
+from tablewright.storage.tables import StoredTable, physical_names, same_values
 from tablewright.storage.transaction import TableChange, Transaction
 
 
@@ -116,14 +116,11 @@ def _cancel_returned_rows(tx: Transaction, table: StoredTable, change: TableChan
     names = physical_names(table.columns)
     copy = "1" if table.key else f"row_number() over (partition by {names})"
     numbered = f"select {dialect.row_id} as rid, {copy} as nth, {names} from"
-    equal = " and ".join(
-        dialect.same(f"p.{c.physical}", f"t.{c.physical}", c.type) for c in table.columns
-    )
     pairs = session.temp(
         f"select p.rid as gone, t.rid as back "
         f"from ({numbered} {table.past} where valid_to = {tx.next_version}) p "
         f"join ({numbered} {table.current} where valid_from = {tx.next_version}) t "
-        f"on p.nth = t.nth and {equal}"
+        f"on p.nth = t.nth and {same_values(dialect, 'p', 't', table.columns)}"
     )
     if not pairs.count:
         return

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from tablewright.declarations.types import FLOATS
 from tablewright.engines.dialect import Dialect
-from tablewright.storage.tables import Column
+from tablewright.storage.tables import Column, equal_keys, same_values
 
 # Takes a column and the SQL of a new and a stored value; returns a test that they are close.
 Near = Callable[[Column, str, str], str | None]
@@ -43,12 +43,7 @@ def keyed_diff(
     Both sides name their columns physically. `n.present` is NULL where a row was removed, and
     `o.rid`, the stored row's id, where one was added. `selected` may use `{differs}`.
     """
-    matches = " and ".join(
-        dialect.same(f"n.{c.physical}", f"o.{c.physical}", c.type)
-        if null_keys
-        else f"n.{c.physical} = o.{c.physical}"
-        for c in key
-    )
+    matches = same_values(dialect, "n", "o", key) if null_keys else equal_keys("n", "o", key)
     differs = " or ".join(_differs(column, near) for column in values) or "false"
     where = "true" if unchanged else f"o.rid is null or n.present is null or {differs}"
     return (

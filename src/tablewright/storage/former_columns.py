@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from tablewright.declarations.names import fold
-from tablewright.declarations.types import FLOATS, decimal_digits
+from tablewright.declarations.types import decimal_digits
 from tablewright.engines.base import Session
 from tablewright.engines.rows import Rows
 from tablewright.engines.scratch import scratch
+from tablewright.sql.types import is_number
 from tablewright.storage.tables import Column, StoredTable
 
 
@@ -46,7 +47,7 @@ def _converted(session: Session, relation: str, column: Column, old: str, new: s
     """Stage each stored value with its conversion, made by DuckDB's TRY_CAST on any engine."""
     values = session.arrow(f"select distinct {column.physical} from {relation}", (), {"was": old})
     cast = f"try_cast(was as {new})"
-    if new == "text" and _is_number(old):
+    if new == "text" and is_number(old):
         cast = rf"regexp_replace({cast}, '\.0+$', '')"
     elif decimal_digits(new):
         cast = f"case when try_cast(was as double) = {cast}::double then {cast} end"  # no rounding
@@ -55,7 +56,3 @@ def _converted(session: Session, relation: str, column: Column, old: str, new: s
         staged = converter.stage(Rows({"was": old}, len(values), values))
         pairs = converter.arrow(f"select was, {cast} from {staged.sql}", (), types)
     return session.stage(Rows(types, len(pairs), pairs)).sql
-
-
-def _is_number(type_name: str) -> bool:
-    return type_name in FLOATS or decimal_digits(type_name) is not None

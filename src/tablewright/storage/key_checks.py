@@ -27,19 +27,11 @@ def require_valid_key(
     if not session.value(f"select count(*) from ({suspects}) q"):
         return
     spelled = ", ".join(column.name for column in key)
-    refuse(
-        session,
-        table,
-        f"select * from ({rows}) t where {missing}",
-        f"a NULL in the key ({spelled})",
-    )
+    nulls = f"select * from ({rows}) t where {missing}"
+    refuse(session, table, nulls, f"a NULL in the key ({spelled})")
     repeated = f"select {names} from ({rows}) t group by {names} having count(*) > 1"
-    refuse(
-        session,
-        table,
-        f"select * from ({rows}) t where ({names}) in ({repeated}) order by {names}",
-        f"a duplicate key ({spelled})",
-    )
+    duplicates = f"select * from ({rows}) t where ({names}) in ({repeated}) order by {names}"
+    refuse(session, table, duplicates, f"a duplicate key ({spelled})")
 
 
 def require_valid_added_keys(tx: Transaction, table: StoredTable) -> None:

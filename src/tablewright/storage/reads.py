@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from tablewright.engines.dialect import Dialect
-from tablewright.storage.tables import Column, StoredTable
+from tablewright.storage.tables import Column, StoredTable, equal_keys
 
 
 def rows_sql(
@@ -74,15 +74,12 @@ def select_list(table: StoredTable, dialect: Dialect, columns: Sequence[Column])
     if not columns:
         return "1 as _tw_row"
     stored = table.physical_types
-    return ", ".join(
-        (
-            f"t.{c.physical}"
-            if stored[c.physical] == c.type
-            else dialect.cast(f"t.{c.physical}", c.type)
-        )
-        + f" as {dialect.quote(c.name)}"
-        for c in columns
-    )
+
+    def value(column: Column) -> str:
+        held = f"t.{column.physical}"
+        return held if stored[column.physical] == column.type else dialect.cast(held, column.type)
+
+    return ", ".join(f"{value(column)} as {dialect.quote(column.name)}" for column in columns)
 
 
 def versioned_rows(table: StoredTable, selected: str, *, past: bool = False) -> str:
@@ -110,8 +107,7 @@ def added_without_match(other: StoredTable, key: Sequence[Column], since: int) -
 
     The two tables must have the key under the same column ids.
     """
-    equal = " and ".join(f"b.{column.physical} = t.{column.physical}" for column in key)
-    then = f"{equal} and b.valid_from <= t.valid_from"
+    then = f"{equal_keys('b', 't', key)} and b.valid_from <= t.valid_from"
     return (
         f"t.valid_from >= {since:d} "
         f"and not exists (select 1 from {other.current} b where {then}) "

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from tablewright.engines.base import Relation, Session
 from tablewright.errors import DefinitionError
-from tablewright.storage.tables import Column, StoredTable, physical_names
+from tablewright.storage.tables import Column, StoredTable, physical_names, same_values
 
 ScopeLike: TypeAlias = str | Sequence[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 # Listed values let an engine skip blocks or use an index; beyond this, a join is cheaper.
@@ -82,9 +82,7 @@ def _among(session: Session, columns: Sequence[Column], groups: Relation) -> str
     if not groups.count:
         return "false"
     dialect = session.dialect
-    equal = " and ".join(
-        dialect.same(f"s.{c.physical}", f"t.{c.physical}", c.type) for c in columns
-    )
+    equal = same_values(dialect, "s", "t", columns)
     joined = f"exists (select 1 from {groups.sql} s where {equal})"
     if groups.count > _MAX_LITERALS:
         return joined

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tablewright.declarations.names import fold, split_name, suggestion
-from tablewright.engines.dialect import quote
+from tablewright.engines.dialect import Dialect, quote
 from tablewright.engines.registry import portable_name
 from tablewright.errors import NotFoundError, SchemaError
 
@@ -32,6 +32,17 @@ class Column(NamedTuple):
 def physical_names(columns: Iterable[Column]) -> str:
     """The columns' stored names, as a list for SQL."""
     return ", ".join(column.physical for column in columns)
+
+
+def equal_keys(left: str, right: str, columns: Iterable[Column]) -> str:
+    """A predicate for two aliases that agree in these stored columns, none of them NULL."""
+    return " and ".join(f"{left}.{c.physical} = {right}.{c.physical}" for c in columns)
+
+
+def same_values(dialect: Dialect, left: str, right: str, columns: Iterable[Column]) -> str:
+    """Like `equal_keys`, but NULL equals NULL."""
+    pairs = ((f"{left}.{c.physical}", f"{right}.{c.physical}", c.type) for c in columns)
+    return " and ".join(dialect.same(*pair) for pair in pairs)
 
 
 class Head(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Any
 
 from tablewright.declarations.delta import Delta
 from tablewright.declarations.names import unused_name
-from tablewright.engines.spools import spooled
+from tablewright.engines.results import spooled
 from tablewright.errors import RefreshError
 from tablewright.formats.delta import DeltaFolder, can_merge
 from tablewright.refresh.report import RefreshReport, SinkWrite, SourceChange, StageRefresh

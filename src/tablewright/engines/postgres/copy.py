@@ -9,8 +9,8 @@ import psycopg
 import pyarrow as pa
 from pyarrow import csv
 
+from tablewright.engines.results import filling, new_spool
 from tablewright.engines.rows import Rows
-from tablewright.engines.spools import filling, new_spool
 from tablewright.engines.types import arrow_schema, arrow_type
 from tablewright.errors import DataError
 
@@ -59,7 +59,9 @@ def _parsed(
         for position, (name, type_name) in enumerate(types.items())
         if _travels_as_text(type_name)
     }
-    read = csv.ReadOptions(column_names=list(types), use_threads=False)
+    block = max(_BLOCK_BYTES, 2 * longest)
+    # Skip the header, which keeps a BOM in the first cell from being dropped.
+    read = csv.ReadOptions(column_names=[*types], skip_rows=1, block_size=block, use_threads=False)
     parse = csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False)
     convert = csv.ConvertOptions(
         column_types={
@@ -72,8 +74,6 @@ def _parsed(
         true_values=["t"],
         false_values=["f"],
     )
-    read.skip_rows = 1  # the header, which keeps a BOM in the first cell from being dropped
-    read.block_size = max(_BLOCK_BYTES, 2 * longest)
     with spool:
         spool.seek(0)
         spool.readline()

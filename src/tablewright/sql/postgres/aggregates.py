@@ -1,7 +1,5 @@
 """Translates aggregate and window functions for PostgreSQL."""
 
-from __future__ import annotations
-
 from sqlglot import exp
 
 from tablewright.declarations.types import FLOATS, decimal_digits

@@ -1,7 +1,5 @@
 """Translates casts for PostgreSQL."""
 
-from __future__ import annotations
-
 from sqlglot import exp
 
 from tablewright.declarations.types import FLOATS, INTEGER_DIGITS, decimal_digits

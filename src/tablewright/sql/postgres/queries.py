@@ -1,7 +1,5 @@
 """Expands DuckDB's query shorthands for PostgreSQL: stars, aliases, QUALIFY and BY ALL."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from sqlglot import exp, transforms

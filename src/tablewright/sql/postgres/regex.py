@@ -1,7 +1,5 @@
 """Translates the regular expression functions for PostgreSQL."""
 
-from __future__ import annotations
-
 import re
 
 from sqlglot import exp

@@ -1,7 +1,5 @@
 """Building blocks of the rules that translate one function each for PostgreSQL."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any, Protocol

@@ -1,7 +1,5 @@
 """Translates text and list functions for PostgreSQL."""
 
-from __future__ import annotations
-
 from sqlglot import exp
 
 from tablewright.declarations.types import INTEGER_DIGITS

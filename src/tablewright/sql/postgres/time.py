@@ -1,7 +1,5 @@
 """Translates date and time functions, series and `unnest` for PostgreSQL."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

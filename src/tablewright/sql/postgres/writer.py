@@ -1,7 +1,5 @@
 """Writes a tree as PostgreSQL's SQL, node by node. A node without a rule is refused."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Holds a query's result in memory or, once it is large, in an anonymous temporary file."""
+"""Buffers a query's result in memory or, once it is large, in an anonymous temporary file."""
 
 import tempfile
 from collections.abc import Iterator
