@@ -69,8 +69,8 @@ def _query_lines(plan: QueryPlan, dialect: Dialect) -> list[str]:
         return [*lines, f"Recomputed when {when}: {plan.reason}.", "", "SQL:", plan.direct or ""]
     session = _RecordingSession(dialect)
     feeds = {fold(name): cast(Feed, _PlaceholderFeed(name, dialect)) for name in plan.reads}
-    states = {operator: f"state_{number}" for number, operator in enumerate(plan.stateful)}
-    run = Evaluation(cast(Session, session), feeds, cast(Any, states), forced=True)
+    states: dict[Operator, str] = {op: f"state_{n}" for n, op in enumerate(plan.stateful)}
+    run = Evaluation(cast(Session, session), feeds, states, forced=True)
     session.execute(run.changes(plan.root) or "")
     lines += ["Maintained from the changes:", *_tree_lines(plan.root, set())]
     lines += ["", "SQL when every input has changed. The last query gives the rows to add (w = 1)"]
@@ -103,6 +103,8 @@ class _RecordingSession:
 
     def fetch(self, sql: str) -> list[tuple[int, ...]]:
         return [(self.execute(sql),) * 4]
+
+    value = execute
 
 
 class _PlaceholderFeed:

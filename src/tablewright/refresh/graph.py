@@ -1,6 +1,6 @@
 """Finds the derived tables that a refresh covers, and sorts them upstream first."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
@@ -37,18 +37,20 @@ def clock(node: Derived) -> str | None:
     """When time alone makes the table stale: `day` (at midnight UTC), `always`, or None."""
     if node.query is None:
         return None
-    from tablewright.refresh.planning.planner import query_clock
+    from tablewright.refresh.planning.clock import moves_daily, readings
+    from tablewright.sql.parse import parse_query
 
     with naming_errors(node):
-        return query_clock(node)
+        found = readings(parse_query(node.query, node.dialect))
+    return ("day" if all(map(moves_daily, found)) else "always") if found else None
 
 
-def find(snap: Snapshot, node: Any) -> Derived:
-    """A declaration as given, or the stored one of that name."""
-    if isinstance(node, Derived):
-        return node
-    if callable(node):
+def find(snap: Snapshot, node: Any, declared: Mapping[str, Derived] | None = None) -> Derived:
+    """A table's definition: the one in `declared`, by folded name, or else the stored one."""
+    if callable(node) and not isinstance(node, Derived):
         raise DefinitionError("tw.derived was given neither a query nor a function.")
+    if declared and fold(table_name(node)) in declared:
+        return declared[fold(table_name(node))]
     record = records.load(snap, table_name(node))
     if record is None or record.helper:
         hint = suggestion(table_name(node), [r.node.name for r in _stored(snap)])
@@ -72,12 +74,7 @@ def resolve(
     declared |= given
     if not wanted:
         wanted = [*(record.node.name for record in _stored(snap)), *declared]
-    pending = [
-        declared.get(fold(table_name(node))) or find(snap, node)
-        if isinstance(node, Derived) or not callable(node)
-        else find(snap, node)
-        for node in wanted
-    ]
+    pending = [find(snap, node, declared) for node in wanted]
     nodes: dict[str, DerivedNode] = {}
     for declaration in pending:
         if fold(declaration.name) in nodes:
@@ -121,6 +118,7 @@ def _stored(snap: Snapshot) -> list[records.DerivedRecord]:
 
 @lru_cache(maxsize=1_024)
 def _query_inputs(query: str, dialect: str) -> tuple[str, ...]:
-    from tablewright.refresh.planning.planner import query_inputs
+    from tablewright.sql.parse import parse_query
+    from tablewright.sql.tables import source_tables, written_name
 
-    return tuple(query_inputs(query, dialect))
+    return tuple(table_name(written_name(t)) for t in source_tables(parse_query(query, dialect)))

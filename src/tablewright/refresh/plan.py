@@ -14,9 +14,7 @@ from tablewright.refresh.operators.join import Join
 from tablewright.refresh.operators.limit import Limit
 from tablewright.refresh.operators.lookup import Lookup
 from tablewright.refresh.operators.operator import Expression, Operator, Stateful
-from tablewright.refresh.operators.scan import Constant, Scan
-from tablewright.refresh.operators.select import Select
-from tablewright.refresh.operators.union import Union
+from tablewright.refresh.operators.rowwise import Constant, Scan, Select, Union
 from tablewright.refresh.operators.window import Window
 from tablewright.sql.recursion import deep_recursion
 

@@ -6,15 +6,17 @@ from tablewright.engines.base import Relation
 from tablewright.errors import RefreshError
 from tablewright.refresh import plan_cache
 from tablewright.refresh.audit import differences
+from tablewright.refresh.operators.aggregate import Aggregate
 from tablewright.refresh.operators.evaluation import CheaperToRecompute, Evaluation
-from tablewright.refresh.operators.operator import Operator
-from tablewright.refresh.output import write_changes
+from tablewright.refresh.operators.operator import Operator, listed
+from tablewright.refresh.operators.rowwise import Select
 from tablewright.refresh.plan import STATE_PREFIX, QueryPlan
 from tablewright.refresh.report import StageRefresh
 from tablewright.refresh.step import Step, StepContext
 from tablewright.sql.recursion import deep_recursion
-from tablewright.storage import schema, writes
+from tablewright.storage import changesets, schema, writes
 from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
 from tablewright.storage.writes import Write
 
 # Beyond this, the database takes longer to plan a difference than to recompute a small input.
@@ -63,22 +65,29 @@ class QueryStep(Step):
         self.finish(strategy, reason, write)
 
     def _maintain(self) -> Write | None:
-        plan, table = self.plan, self.tx.table(self.node.name)
+        plan, tx, table = self.plan, self.tx, self.tx.table(self.node.name)
         top = plan.top_aggregate
         closed: dict[Operator, str] = {top: self.closed} if top and self.closed else {}
         forced = self.options.strategy == "incremental"
-        states = plan.states(table)
-        run = Evaluation(self.tx.session, self.feeds, states, forced=forced, closed=closed)
+        run = Evaluation(tx.session, self.feeds, plan.states(table), forced=forced, closed=closed)
         size, work = run.estimate(plan.root)
         run.require_small_share(plan.root, work, size, "its input")
-        if (
-            not forced
-            and plan.sql_size > _MAX_SQL_SIZE_FOR_SMALL_INPUT
-            and not run.is_large(plan.root)
-        ):
+        is_long = plan.sql_size > _MAX_SQL_SIZE_FOR_SMALL_INPUT
+        if is_long and not forced and not run.is_large(plan.root):
             raise CheaperToRecompute("the query is long and its input is small")
         self.context.maintaining = True
-        return write_changes(self.tx, table, plan, run)
+        changes = run.changes(plan.root)
+        if changes is None:
+            return None
+        if found := _one_row_per_group(plan):
+            return _replace_groups(tx, table, run, *found)
+        exact = tx.dialect.infers_reference_types
+        named = [
+            f"{own if exact else tx.dialect.cast(own, column.type)} as {column.physical}"
+            for own, column in zip(plan.root.columns, table.columns, strict=True)
+        ]
+        signed = f"select {listed(named)}, w as weight from ({changes}) q"
+        return writes.apply(tx, table, changesets.netting(tx.session, table, signed))
 
     def _recompute(self) -> Write:
         plan, tx = self.plan, self.tx
@@ -94,7 +103,7 @@ class QueryStep(Step):
             for operator in plan.stateful:
                 operator.rebuild(run)
                 if tx.session.needs_indexes:
-                    run.execute(f"analyze {run.state(operator)}")
+                    tx.session.execute(f"analyze {run.states[operator]}")
             rows = plan.root.rows(run)
         else:
             rows = plan.over(plan.direct or "", self.feeds, tx.dialect, self.options.now)
@@ -109,3 +118,32 @@ class QueryStep(Step):
                 f"{self.node.name}: the audit found {wrong:,} rows that differ from a recompute, "
                 "so nothing was committed. Refresh it with strategy='full'."
             )
+
+
+def _one_row_per_group(plan: QueryPlan) -> tuple[Aggregate, list[str]] | None:
+    """If the table just shows an aggregate's groups, return that and the columns shown."""
+    root = plan.root
+    if not isinstance(root, Select) or root.where or root.copies:
+        return None
+    top = root.inputs[0]
+    shown = [root.values[name].sql.strip('"') for name in root.columns]
+    if isinstance(top, Aggregate) and set(top.keys) <= set(shown) <= set(top.columns):
+        return top, shown
+    return None
+
+
+def _replace_groups(
+    tx: Transaction, table: StoredTable, run: Evaluation, top: Aggregate, shown: list[str]
+) -> Write:
+    """Replace the changed groups' rows by key. Groups are unique, so nothing needs netting."""
+    old_keys, new_rows = top.changed_groups(run, shown)
+    stored = dict(zip(shown, table.columns, strict=True))
+    same = [
+        tx.dialect.same(f"t.{stored[key].physical}", f"k.{key}", kind)
+        for key, kind in top.keys.items()
+    ]
+    removed = tx.retire(table, " and ".join(same) or "true", using=f"({old_keys}) k")
+    added = tx.append(table, new_rows)
+    if added or removed:
+        tx.change(table).writes += 1
+    return Write(table.head.version, added, 0, removed)

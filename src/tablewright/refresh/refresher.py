@@ -11,7 +11,7 @@ from tablewright.errors import DefinitionError, Error, LockError, RefreshError, 
 from tablewright.refresh import graph, plan_cache, records
 from tablewright.refresh.feeds import ChangePool
 from tablewright.refresh.operators.join import Join
-from tablewright.refresh.operators.scan import Scan
+from tablewright.refresh.operators.rowwise import Scan
 from tablewright.refresh.plan import QueryPlan
 from tablewright.refresh.query_step import QueryStep
 from tablewright.refresh.report import Refresh, SinkWrite, StageRefresh

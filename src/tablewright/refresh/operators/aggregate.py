@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tablewright.refresh.operators.accumulators import Accumulator, Pick
 from tablewright.refresh.operators.evaluation import CheaperToRecompute, Evaluation, any_null
-from tablewright.refresh.operators.operator import Stateful, aliased, listed, union_all
+from tablewright.refresh.operators.operator import Stateful, aliased, listed, signed, union_all
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Aggregate(Stateful):
         values = self._recomputed({column: f"s.{column}" for column in self._accumulated})
         return (
             f"select {listed(keys, aliased(values))} from ({computed}) f "
-            f"left join {run.state(self)} s on {run.same(self.keys, 'f', 's')}"
+            f"left join {run.states[self]} s on {run.same(self.keys, 'f', 's')}"
         )
 
     def changes(self, run: Evaluation) -> str | None:
@@ -75,14 +75,10 @@ class Aggregate(Stateful):
         visible = dict.fromkeys(c for result in self.results.values() for c in result.columns)
         changed = [f"{column} is distinct from old_{column}" for column in visible]
         differs = " or ".join(["old_n is null", "n = 0", *changed])
-        differing = f"from {touched} where ({differs})"
-        return union_all(
-            f"select {listed(values, [f'{sign} as w'])} {differing} and {exists}"
-            for values, sign, exists in (
-                (aliased(self._values(old=True)), -1, "old_n is not null"),
-                (aliased(self._values()), 1, self._exists),
-            )
-        )
+        differing = f"{touched} where ({differs})"
+        removed = signed(aliased(self._values(old=True)), f"{differing} and old_n is not null", -1)
+        added = signed(aliased(self._values()), f"{differing} and {self._exists}", 1)
+        return union_all([removed, added])
 
     def changed_groups(self, run: Evaluation, shown: list[str]) -> tuple[str, str]:
         """After `changes`, return the keys and the rows of the groups where `shown` differ."""
@@ -132,7 +128,7 @@ class Aggregate(Stateful):
             values |= {pick.name: pick.tie_preserving for pick in picks}
             rows = (
                 f"select i.*, {listed(f's.{pick.name} as was_{pick.name}' for pick in picks)} "
-                f"from ({rows}) i left join {run.state(self)} s on {run.same(self.keys, 'i', 's')}"
+                f"from ({rows}) i left join {run.states[self]} s on {run.same(self.keys, 'i', 's')}"
             )
         return self._by_group(values, rows)
 
@@ -152,16 +148,16 @@ class Aggregate(Stateful):
             values["stale"] = f"coalesce({' or '.join(stale_tests)}, false)"
         return (
             f"select {listed(aliased(values))} from ({self._by_group(partial, changes)}) d "
-            f"left join {run.state(self)} s on {run.same(self.keys, 'd', 's')}"
+            f"left join {run.states[self]} s on {run.same(self.keys, 'd', 's')}"
         )
 
     def _recompute_stale(self, run: Evaluation, merged: str) -> str:
         if not any(accumulator.stale() for accumulator in self.accumulators):
             return merged
         stale = f"select * from {merged} where stale and {self._exists}"
-        groups, rows, nulls, total = run.row(
+        [(groups, rows, nulls, total)] = run.session.fetch(
             f"select count(*), sum(n), count(*) filter (where {any_null(self.keys)}), "
-            f"(select sum(n) from {run.state(self)}) from ({stale}) t"
+            f"(select sum(n) from {run.states[self]}) from ({stale}) t"
         )
         if not groups:
             return merged
@@ -195,6 +191,6 @@ class Aggregate(Stateful):
         if closed:
             before = self.inputs[0].rows(run, old=True)
             members = run.matching(before, closed, run.same(self.keys, "i", "k"))
-            run.execute(f"delete from {run.state(self)} where {run.closed[self]}")
-            run.execute(f"insert into {run.state(self)} {self._group_rows(run, members)}")
+            run.session.execute(f"delete from {run.states[self]} where {run.closed[self]}")
+            run.session.execute(f"insert into {run.states[self]} {self._group_rows(run, members)}")
         return changes

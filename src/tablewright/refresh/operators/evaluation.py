@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from tablewright.declarations.names import fold
 from tablewright.refresh.operators.operator import Estimate, Operator, listed, union_all
 
 if TYPE_CHECKING:
@@ -22,44 +22,31 @@ class CheaperToRecompute(Exception):
     """Raised when a change touches so much that recomputing is faster than maintaining."""
 
 
+@dataclass(eq=False)
 class Evaluation:
     """The context in which operators run.
 
     `states` names their state tables, and `has_state` says that these hold an earlier result.
     """
 
-    def __init__(
-        self,
-        session: Session,
-        feeds: Mapping[str, Feed],
-        states: Mapping[Operator, str],
-        *,
-        has_state: bool = True,
-        forced: bool = False,
-        closed: Mapping[Operator, str] | None = None,
-    ) -> None:
-        self.dialect = session.dialect
-        self.has_state = has_state
-        self.forced = forced
-        self.closed = closed or {}
-        self.states = dict(states)
+    session: Session
+    feeds: Mapping[str, Feed]
+    states: dict[Operator, str]
+    has_state: bool = True
+    forced: bool = False
+    closed: Mapping[Operator, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.dialect = self.session.dialect
         # For each state table that this pass has changed, a query for its earlier rows.
         self._earlier: dict[Operator, str] = {}
         # For each aggregate, the table of the groups that this pass has touched.
         self.groups: dict[Operator, str] = {}
-        self._session = session
-        self._feeds = feeds
         self._changes: dict[Operator, str | None] = {}
         self._estimates: dict[Operator, Estimate] = {}
 
-    def feed(self, table: str) -> Feed:
-        return self._feeds[fold(table)]
-
-    def state(self, operator: Operator) -> str:
-        return self.states[operator]
-
     def stored(self, operator: Operator, *, old: bool) -> str:
-        return (old and self._earlier.get(operator)) or f"select * from {self.state(operator)} s"
+        return (old and self._earlier.get(operator)) or f"select * from {self.states[operator]} s"
 
     def replace_keys(
         self,
@@ -74,22 +61,16 @@ class Evaluation:
 
         The table `located` has the row ids of `before`, as `stored_at`.
         """
-        state = self.state(operator)
+        state = self.states[operator]
         gone = self.dialect.among_rows("s", f"select stored_at from {located}")
-        self.execute(f"delete from {state} as s where {gone}")
-        self.execute(f"insert into {state} {after}")
+        self.session.execute(f"delete from {state} as s where {gone}")
+        self.session.execute(f"insert into {state} {after}")
         everything = f"select * from {state}"
         others = self.matching(everything, touched, self.same(keys, "i", "k"), found=False)
         self._earlier[operator] = union_all([others, before])
 
     def temp(self, select: str) -> Relation:
-        return self._session.temp(select)
-
-    def execute(self, sql: str) -> int:
-        return self._session.execute(sql)
-
-    def row(self, sql: str) -> tuple[Any, ...]:
-        return self._session.fetch(sql)[0]
+        return self.session.temp(select)
 
     def changes(self, operator: Operator) -> str | None:
         """Return an operator's changes. The first call also updates its and its inputs' state."""

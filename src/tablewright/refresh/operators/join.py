@@ -19,7 +19,7 @@ from tablewright.refresh.operators.operator import (
 
 @dataclass(eq=False)
 class Join(Operator):
-    """Has a term for each changed input: its changes, earlier inputs new and later ones old."""
+    """Joins each input's changes to the new rows of earlier inputs and the old rows of later."""
 
     conditions: list[Expression]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from tablewright.refresh.operators.evaluation import Evaluation
-from tablewright.refresh.operators.operator import Stateful, listed, signed, union_all
+from tablewright.refresh.operators.operator import Stateful, listed
 
 
 @dataclass(eq=False)
@@ -26,15 +26,12 @@ class Limit(Stateful):
     def deterministic(self) -> bool:
         return False
 
-    def rows(self, run: Evaluation, *, old: bool = False) -> str:
-        return f"select {listed(self.columns)} from ({run.stored(self, old=old)}) i"
-
     def computed(self, run: Evaluation) -> str:
         rows = f"select {listed(self.carried)} from ({self.inputs[0].rows(run)}) i"
         if not run.has_state:
             return f"{rows} {self.clause}"
         # In a tie, a stored row that is still in the input wins over a new row.
-        stored, pick = f"select * from {run.state(self)} s", "select * from pick_"
+        stored, pick = f"select * from {run.states[self]} s", "select * from pick_"
         arrived = "select * from arrived_"
         tied = run.matching(f"{stored} except all {pick}", arrived, run.same(self.keys, "i", "k"))
         present = run.matching(rows, "select * from tied_", run.same(self.carried, "i", "k"))
@@ -55,12 +52,9 @@ class Limit(Stateful):
     def changes(self, run: Evaluation) -> str | None:
         if run.changes(self.inputs[0]) is None:
             return None
-        before = run.temp(f"select *, {run.dialect.row_id} as stored_at from {run.state(self)}").sql
-        after = run.temp(self.computed(run)).sql
-        old, new = (f"select {listed(self.carried)} from {side}" for side in (before, after))
-        run.replace_keys(self, {}, "select 1", before, old, new)
-        sides = [signed(self.columns, before, -1), signed(self.columns, after, 1)]
-        return run.materialize(run.net(self.columns, union_all(sides)))
+        before = run.temp(f"select *, {run.dialect.row_id} as stored_at from {run.states[self]}")
+        after = run.temp(self.computed(run))
+        return self.replace_result(run, {}, "select 1", before.sql, after.sql)
 
     def prune(self, needed: set[str]) -> set[str]:
         super().prune(needed)

@@ -84,7 +84,7 @@ class Lookup(Operator):
         unknown = []
         if self.nullable:
             value, option = self.nullable
-            if run.row(f"select count(*) from ({changes}) d where {option} is null")[0]:
+            if run.session.value(f"select count(*) from ({changes}) d where {option} is null"):
                 match = "true"
             else:
                 unknown = [f"select * from ({rows}) i where {value} is null"]

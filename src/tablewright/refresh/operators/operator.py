@@ -84,12 +84,24 @@ class Stateful(Operator):
     def computed(self, run: Evaluation) -> str:
         """Return a query for the state from scratch, preferring stored ties and rounding."""
 
+    def rows(self, run: Evaluation, *, old: bool = False) -> str:
+        return f"select {listed(self.columns)} from ({run.stored(self, old=old)}) i"
+
+    def replace_result(
+        self, run: Evaluation, keys: Mapping[str, str], touched: str, before: str, after: str
+    ) -> str | None:
+        """Replace the stored rows in the table `before` by those in `after`. Return the changes."""
+        old, new = (f"select {listed(self.state_columns)} from {t}" for t in (before, after))
+        run.replace_keys(self, keys, touched, before, old, new)
+        sides = [signed(self.columns, before, -1), signed(self.columns, after, 1)]
+        return run.materialize(run.net(self.columns, union_all(sides)))
+
     def rebuild(self, run: Evaluation) -> None:
         computed = self.computed(run)
         if run.has_state:
             computed = computed if self.deterministic else f"select * from {run.temp(computed).sql}"
-            run.execute(f"delete from {run.state(self)}")
-        run.execute(f"insert into {run.state(self)} {computed}")
+            run.session.execute(f"delete from {run.states[self]}")
+        run.session.execute(f"insert into {run.states[self]} {computed}")
 
 
 def columns_of(*expressions: Expression | None) -> set[str]:

@@ -11,7 +11,6 @@ from tablewright.refresh.operators.operator import (
     aliased,
     columns_of,
     listed,
-    signed,
     union_all,
 )
 
@@ -45,36 +44,33 @@ class Window(Stateful):
     def deterministic(self) -> bool:
         return self.exact and not self.tie_preserving
 
-    def rows(self, run: Evaluation, *, old: bool = False) -> str:
-        return f"select {listed(self.columns)} from ({run.stored(self, old=old)}) i"
-
     def computed(self, run: Evaluation) -> str:
         rows = self.inputs[0].rows(run)
         if not (run.has_state and self.tie_preserving):
             return self._apply(run, rows, None)
         if not (self.where and self.peers and len(set(self.positions.values())) == 1):
-            return self._apply(run, rows, run.state(self))
+            return self._apply(run, rows, run.states[self])
         # Preserving ties doubles the cost, so do it only in partitions where a tie was lost.
         plain = f"select * from {run.temp(self._apply(run, rows, None)).sql}"
         lost = self._lost_ties(run, rows, plain)
         if lost is None:
             return plain
         same = run.same(self.keys, "i", "k")
-        again = self._apply(run, run.matching(rows, lost, same), run.state(self))
+        again = self._apply(run, run.matching(rows, lost, same), run.states[self])
         return union_all([run.matching(plain, lost, same, found=False), again])
 
     def changes(self, run: Evaluation) -> str | None:
         changes = run.changes(self.inputs[0])
         if changes is None:
             return None
-        state = run.state(self)
+        state = run.states[self]
         if not self.exact:
             # Rows that were removed and added again would be summed in another order.
             changes = run.net(self.inputs[0].columns, changes)
         keys = run.temp(f"select distinct {listed(self.keys)} from ({changes}) d")
         if not keys.count:
             return None
-        nulls, stored, *_ = run.row(
+        [(nulls, stored, *_)] = run.session.fetch(
             f"select count(*), (select count(*) from {state}) from {keys.sql} "
             f"where {any_null(self.keys)}"
         )
@@ -85,10 +81,7 @@ class Window(Stateful):
         run.require_small_share(self, before.count, stored, "the partitioned rows")
         members = run.matching(self.inputs[0].rows(run), touched, condition)
         after = run.temp(self._apply(run, members, before.sql))
-        old, new = (f"select {listed(self.state_columns)} from {t.sql}" for t in (before, after))
-        run.replace_keys(self, self.keys, touched, before.sql, old, new)
-        sides = [signed(self.columns, before.sql, -1), signed(self.columns, after.sql, 1)]
-        return run.materialize(run.net(self.columns, union_all(sides)))
+        return self.replace_result(run, self.keys, touched, before.sql, after.sql)
 
     def prune(self, needed: set[str]) -> set[str]:
         super().prune(needed)

@@ -14,8 +14,7 @@ from tablewright.engines.dialect import Dialect
 from tablewright.refresh.operators.join import Join
 from tablewright.refresh.operators.lookup import Lookup
 from tablewright.refresh.operators.operator import Expression, Operator, all_of, columns_of
-from tablewright.refresh.operators.scan import Scan
-from tablewright.refresh.operators.select import Select
+from tablewright.refresh.operators.rowwise import Scan, Select
 from tablewright.refresh.planning.scopes import PlannedQuery, Unsupported
 from tablewright.sql.analysis import bare, column_names
 from tablewright.sql.functions import gives_many_rows

@@ -10,9 +10,7 @@ from tablewright.declarations.names import fold
 from tablewright.refresh.operators.join import Join
 from tablewright.refresh.operators.lookup import RIGHT, Lookup
 from tablewright.refresh.operators.operator import Expression, Operator
-from tablewright.refresh.operators.scan import Constant
-from tablewright.refresh.operators.select import Select
-from tablewright.refresh.operators.union import Union
+from tablewright.refresh.operators.rowwise import Constant, Select, Union
 from tablewright.refresh.planning.builder import Builder
 from tablewright.refresh.planning.scopes import Scope, ScopeColumn, Unsupported, allow_only
 from tablewright.sql.analysis import conjuncts

@@ -1,4 +1,4 @@
-"""The planner's entry points: turn a derived query into a plan, without reading any data."""
+"""The planner's entry point: turns a derived query into a plan, without reading any data."""
 
 from __future__ import annotations
 
@@ -27,16 +27,6 @@ from tablewright.sql.types import NULL, query_columns
 # Shared operators are written out for each reader, which doubles with every level of sharing.
 MAX_WRITTEN_OPERATORS = 1_000
 FindTable = Callable[[str], tuple[str, Mapping[str, str]] | None]
-
-
-def query_inputs(query: str, dialect: str) -> list[str]:
-    tree = parse_query(query, dialect)
-    return [table_name(written_name(table)) for table in source_tables(tree)]
-
-
-def query_clock(node: Derived) -> str | None:
-    readings = clock.readings(parse_query(node.query or "", node.dialect))
-    return ("day" if all(map(clock.moves_daily, readings)) else "always") if readings else None
 
 
 @deep_recursion()

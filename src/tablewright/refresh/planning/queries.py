@@ -11,9 +11,7 @@ from sqlglot import exp
 from tablewright.declarations.names import fold
 from tablewright.errors import DefinitionError
 from tablewright.refresh.operators.operator import Expression, Operator
-from tablewright.refresh.operators.scan import Constant
-from tablewright.refresh.operators.select import Select
-from tablewright.refresh.operators.union import Union
+from tablewright.refresh.operators.rowwise import Constant, Select, Union
 from tablewright.refresh.planning.aggregates import distinct, group
 from tablewright.refresh.planning.builder import Builder
 from tablewright.refresh.planning.scopes import (
