@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from tablewright.declarations.delta import delta as delta
     from tablewright.declarations.derived import Derived as Derived, derived as derived
     from tablewright.declarations.files import file as file
-    from tablewright.declarations.pipeline import pipeline as pipeline
+    from tablewright.declarations.pipeline import pipeline as pipeline, resource as resource
     from tablewright.declarations.plans import Skip as Skip, grid as grid, weeks as weeks
     from tablewright.declarations.publishing import (
         files as files,
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
         replace as replace,
         upsert as upsert,
     )
-    from tablewright.declarations.resources import resource as resource
     from tablewright.declarations.table import Table as Table
     from tablewright.errors import (
         ContractError as ContractError,
@@ -81,10 +80,9 @@ _NAMES = {
     "declarations.delta": "delta",
     "declarations.derived": "Derived derived",
     "declarations.files": "file",
-    "declarations.pipeline": "pipeline",
+    "declarations.pipeline": "pipeline resource",
     "declarations.plans": "Skip grid weeks",
     "declarations.publishing": "files insert replace upsert",
-    "declarations.resources": "resource",
     "declarations.table": "Table",
     "errors": """
         ContractError CorrectionError DataError DefinitionError Error LimitError LockError

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from tablewright.corrections.privacy import private_errors
 from tablewright.engines.dialect import DUCKDB
 from tablewright.errors import DefinitionError
+from tablewright.masters import Progress, silent
 from tablewright.masters.config import MasterConfig, load_config
-from tablewright.masters.progress import Progress, silent
 
 if TYPE_CHECKING:
     from tablewright.api.store import Store

@@ -11,7 +11,7 @@ from tablewright.api.master import Master
 from tablewright.cli.options import HERE, Json, Where
 from tablewright.cli.output import print_json, print_rows, progress, say
 from tablewright.declarations.wording import counted
-from tablewright.masters.progress import Progress
+from tablewright.masters import Progress
 
 app = App(name="master", version_flags=(), default_parameter=Parameter(negative=()))
 _CONFIG = Path("master.yml")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from tablewright.declarations.durations import UNIT_SECONDS, Duration, positive_seconds
@@ -192,13 +192,12 @@ def to_json(conditions: Iterable[Condition]) -> list[dict[str, Any]]:
     """Return conditions as the JSON values that a store keeps."""
     return [
         {"kind": _KIND_NAMES[type(condition)]}
-        | {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(condition).items()}
+        | {k: list(v) if isinstance(v, tuple) else v for k, v in vars(condition).items()}
         for condition in conditions
     ]
 
 
 def from_json(documents: Iterable[Mapping[str, Any]] | None) -> tuple[Condition, ...]:
-    """The inverse of `to_json`."""
     return tuple(map(_from_document, documents or ()))
 
 
@@ -218,11 +217,11 @@ class Contract:
     @classmethod
     def declare(
         cls,
-        requires: Mapping[Any, Conditions] | None = None,
-        ensures: Conditions = None,
-        on_violation: str = "error",
-        on_unproved: str = "check",
-        max_quarantined: int | float | str | None = None,
+        requires: Mapping[Any, Conditions] | None,
+        ensures: Conditions,
+        on_violation: str,
+        on_unproved: str,
+        max_quarantined: int | float | str | None,
     ) -> Contract:
         """Build a contract from the keywords of `tw.derived`."""
         if requires is not None and not isinstance(requires, Mapping):
@@ -260,13 +259,8 @@ class Contract:
         return tuple({fold(name): name for name in names}.values())
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "requires": {source: to_json(group) for source, group in self.requires.items()},
-            "ensures": to_json(self.ensures),
-            "on_violation": self.on_violation,
-            "on_unproved": self.on_unproved,
-            "max_quarantined": self.max_quarantined,
-        }
+        requires = {source: to_json(group) for source, group in self.requires.items()}
+        return vars(self) | {"requires": requires, "ensures": to_json(self.ensures)}
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any] | None) -> Contract:

@@ -13,8 +13,8 @@ class Delta:
     """What `tw.delta` returns."""
 
     uri: str
-    storage_options: dict[str, str] = field(default_factory=dict, hash=False)
-    overwrite: bool = False
+    storage_options: dict[str, str] = field(hash=False)
+    overwrite: bool
 
     def __repr__(self) -> str:
         return f"delta({str(self)!r}{', overwrite=True' * self.overwrite})"

@@ -1,7 +1,5 @@
 """Parses durations such as `15 minutes`."""
 
-from __future__ import annotations
-
 from datetime import timedelta
 
 from tablewright.errors import DefinitionError

@@ -25,18 +25,18 @@ class File:
 
     path: Path
     format: str
-    sheet: str | int | None = None
-    encoding: str | None = None
-    delimiter: str | None = None
-    decimal: str | None = None
-    date_format: str | None = None
-    tz: str | None = None
-    header: int | None = None
-    first_row: int | None = None
-    skip_footer: int | None = None
-    nulls: tuple[str, ...] = ()
-    zero_padded: bool = False
-    verbatim: bool = False
+    sheet: str | int | None
+    encoding: str | None
+    delimiter: str | None
+    decimal: str | None
+    date_format: str | None
+    tz: str | None
+    header: int | None
+    first_row: int | None
+    skip_footer: int | None
+    nulls: tuple[str, ...]
+    zero_padded: bool
+    verbatim: bool
 
 
 def file(

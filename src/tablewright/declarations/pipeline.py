@@ -1,23 +1,23 @@
-"""The `@tw.pipeline` decorator, and what it records."""
+"""The `@tw.pipeline` and `@tw.resource` decorators, and what they record."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date
-from typing import Any, Literal, NamedTuple, TypedDict, Unpack, overload
+from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack, overload
 
 from tablewright.declarations.durations import Duration, positive_seconds
 from tablewright.declarations.names import suggestion
 from tablewright.declarations.plans import Work
 from tablewright.declarations.registry import register
-from tablewright.declarations.resources import Function
 from tablewright.errors import DefinitionError
 
 LOG_LEVELS = {"DEBUG": 10, "INFO": 20, "WARNING": 30, "WARN": 30, "ERROR": 40, "CRITICAL": 50}
 CADENCE_KEYWORDS = ("every", "cron", "start", "tz", "hours", "days", "months")
 _GENERATOR_FLAGS = 0x20 | 0x200  # of code objects; `inspect` is slow to import
-_WORK_KEYWORDS = ("for_each", "select", "analyses", "args", "writes", "skip_unchanged")
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Keywords(TypedDict, total=False):
@@ -51,7 +51,7 @@ class Keywords(TypedDict, total=False):
 
 
 class Pipeline(NamedTuple):
-    """A function with its keywords. Edges are resolved, and the cadence parsed, by the project."""
+    """A function with its keywords. The project later resolves its edges and parses its cadence."""
 
     name: str
     function: Callable[..., Any]
@@ -85,6 +85,13 @@ class BrokenPipeline(NamedTuple):
     outputs: tuple[object, ...]
 
 
+class Resource(NamedTuple):
+    """A function that builds the value of the pipeline parameter called `name`."""
+
+    name: str
+    function: Callable[..., Any]
+
+
 @overload
 def pipeline(function: Function, /) -> Function: ...
 @overload
@@ -116,18 +123,43 @@ def pipeline(
     return declare if function is None else declare(function)
 
 
+@overload
+def resource(function: Function, /) -> Function: ...
+@overload
+def resource(*, name: str | None = None) -> Callable[[Function], Function]: ...
+def resource(
+    function: Function | None = None, /, *, name: str | None = None
+) -> Function | Callable[[Function], Function]:
+    """Supply the parameter that has this function's name, building it once per process.
+
+    The function may take other resources, and may `yield` its value to tear down afterwards.
+    """
+
+    def declare(function: Function) -> Function:
+        register(Resource(name or function.__name__, function))
+        return function
+
+    return declare if function is None else declare(function)
+
+
 def _declare(
     name: str, function: Callable[..., Any], file: str, line: int, keywords: dict[str, Any]
 ) -> Pipeline:
     given = {keyword: value for keyword, value in keywords.items() if value is not None}
-    _refuse_unknown(given)
+    known = Keywords.__optional_keys__
+    for keyword in given.keys() - known:
+        hint = suggestion(keyword, known) or f" It takes {', '.join(sorted(known))}."
+        raise DefinitionError(f"tw.pipeline has no keyword {keyword}.{hint}")
     if not isinstance(name, str) or not name or name == "<lambda>" or not name.isprintable():
         raise DefinitionError("This pipeline needs a name: give it name=, as printable text.")
     for keyword, value in given.items():
         is_valid, expected = _RULES.get(keyword, (None, ""))
         if is_valid and not is_valid(value):
             raise DefinitionError(f"{keyword}={value!r} must be {expected}.")
-    _refuse_generator(function, "writes" in given)
+    code_flags = getattr(getattr(function, "__code__", None), "co_flags", 0)
+    if code_flags & _GENERATOR_FLAGS and "writes" not in given:
+        # Nothing would run the generator's body, yet the run would succeed.
+        raise DefinitionError("A pipeline that yields needs writes=. Otherwise, return a list.")
     inputs = given.get("inputs", ())
     return Pipeline(
         name=name,
@@ -149,7 +181,7 @@ def _declare(
         run_if=given.get("run_if"),
         retries=given.get("retries", 0),
         timeout=positive_seconds(given["timeout"], "timeout") if "timeout" in given else None,
-        work=Work.declare(**{key: given[key] for key in _WORK_KEYWORDS if key in given}),
+        work=Work.declare(given),
     )
 
 
@@ -165,20 +197,6 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
         "DEBUG, INFO, WARNING, ERROR or CRITICAL",
     ),
 }
-
-
-def _refuse_unknown(given: dict[str, Any]) -> None:
-    known = Keywords.__optional_keys__
-    for keyword in given.keys() - known:
-        hint = suggestion(keyword, known) or f" It takes {', '.join(sorted(known))}."
-        raise DefinitionError(f"tw.pipeline has no keyword {keyword}.{hint}")
-
-
-def _refuse_generator(function: Callable[..., Any], writes: bool) -> None:
-    """Raise for a generator without `writes=`: its body would not run, yet it would succeed."""
-    flags = getattr(getattr(function, "__code__", None), "co_flags", 0)
-    if flags & _GENERATOR_FLAGS and not writes:
-        raise DefinitionError("A pipeline that yields needs writes=. Otherwise, return a list.")
 
 
 def _listed(value: object) -> object:

@@ -32,19 +32,11 @@ class Work(NamedTuple):
     skip_unchanged: bool = False
 
     @classmethod
-    def declare(
-        cls,
-        *,
-        for_each: Any = None,
-        select: Any = None,
-        analyses: Any = None,
-        args: Any = None,
-        writes: Any = None,
-        skip_unchanged: bool | None = False,
-    ) -> Work:
-        """Check the keywords of `tw.pipeline` that concern plans."""
-        if not skip_unchanged and for_each is select is analyses is args is writes is None:
+    def declare(cls, given: Mapping[str, Any]) -> Work:
+        """Check the keywords of `tw.pipeline` that concern plans, and ignore the others."""
+        if given.keys().isdisjoint(cls._fields):
             return _PLAIN
+        for_each, select, analyses, args, writes, skip_unchanged = map(given.get, cls._fields)
         if select is not None and not callable(select):
             raise DefinitionError("select= takes a function that returns one plan's data.")
         if args is not None and not _is_arguments(args):

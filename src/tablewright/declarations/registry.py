@@ -1,7 +1,5 @@
 """Registers declarations with the project being loaded, even those not assigned to a name."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager

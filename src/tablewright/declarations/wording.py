@@ -1,6 +1,13 @@
 """Wording shared by the messages of every layer."""
 
+from collections.abc import Sequence
+
 
 def counted(count: int, noun: str) -> str:
     """Return a count with its noun, such as "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int) -> str:
+    """Return the first `most` items and a count of the rest, such as "a, b and 3 more"."""
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if items[most:] else "")

@@ -38,6 +38,10 @@ def any_true(mask: pa.Array) -> bool:
     return bool(pc.any(mask).as_py())
 
 
+def any_match(text: pa.Array, regex: str) -> bool:
+    return len(text) > 0 and any_true(pc.match_substring_regex(text, regex))
+
+
 def null_where(mask: pa.Array, values: pa.Array) -> pa.Array:
     return pc.if_else(mask, pa.nulls(1, values.type)[0], values) if any_true(mask) else values
 
@@ -49,9 +53,8 @@ def map_distinct(
 ) -> pa.Array:
     """Apply a Python function once to each distinct value, where Arrow has no kernel to use."""
     encoded = values.dictionary_encode()
-    return build([function(value) for value in encoded.dictionary.to_pylist()]).take(
-        encoded.indices
-    )
+    results = [function(value) for value in encoded.dictionary.to_pylist()]
+    return build(results).take(encoded.indices)
 
 
 def _array(arrow_type: pa.DataType, values: Sequence[object], *buffers: object) -> pa.Array:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -73,9 +74,7 @@ def _filled_rows(arrays: Sequence[pa.Array]) -> pa.Array | None:
     """Return the positions of the rows that are not empty, or None if none is empty."""
     if not all(array.null_count for array in arrays):
         return None
-    blank = arrays[0].is_null()
-    for array in arrays[1:]:
-        blank = pc.and_(blank, array.is_null())
+    blank = reduce(pc.and_, (array.is_null() for array in arrays))
     return pc.indices_nonzero(pc.invert(blank)) if any_true(blank) else None
 
 

@@ -1,6 +1,7 @@
 """Converts an array to a column's type, and raises if any value would change."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from uuid import UUID
 
@@ -57,7 +58,7 @@ def to_type(
 def convert(values: pa.Array, type_name: str, notation: Notation = PLAIN) -> pa.Array:
     """Convert to the Arrow type of `type_name`. Raise `BadValue` if any value would change."""
     target = arrow_type(type_name)
-    if values.type == target and type_name != "uuid" and type_name != "uuid[]":
+    if values.type == target and type_name not in ("uuid", "uuid[]"):
         return values
     values = _decoded(values)
     if values.null_count == len(values):
@@ -86,9 +87,7 @@ def convert(values: pa.Array, type_name: str, notation: Notation = PLAIN) -> pa.
     raise BadValue(f"is of type {source}, not {type_name}. Convert it, or declare another type")
 
 
-def first_bad(
-    values: pa.Array, attempt: Callable[[pa.Array], object], limit: int = MAX_BAD_CELLS
-) -> list[tuple[int, str]]:
+def first_bad(values: pa.Array, attempt: Callable[[pa.Array], object]) -> list[tuple[int, str]]:
     """Return the position and problem of the first values that `attempt` refuses, by bisection."""
 
     def search(start: int, length: int) -> Iterator[tuple[int, str]]:
@@ -101,7 +100,7 @@ def first_bad(
                 yield from search(start, length // 2)
                 yield from search(start + length // 2, length - length // 2)
 
-    return list(islice(search(0, len(values)), limit))
+    return list(islice(search(0, len(values)), MAX_BAD_CELLS))
 
 
 def preview(values: pa.Array, index: int) -> str:
@@ -183,9 +182,7 @@ def _uuid(cell: str) -> str:
 
 
 def _blob(cell: str) -> bytes:
-    try:
-        if cell.startswith("\\x"):
+    if cell.startswith("\\x"):
+        with suppress(ValueError):
             return bytes.fromhex(cell[2:])
-    except ValueError:
-        pass
     raise BadValue("is not bytes, which text spells as \\x and hexadecimal digits")

@@ -30,6 +30,7 @@ BEFORE_CLOCK = "(?:[t:]|,? +)"
 _NOT_A_DATE = "is not a date such as 2026-04-03. For another spelling, set the option date_format"
 _ZONED = "has a time zone, which {} would lose. Declare the column as timestamptz"
 _NAIVE = "has no time zone, which timestamptz needs. Give it one (for a file, with the option tz)"
+_TIMED = "has a time of day, which a date would lose"
 _TOO_FINE = "is finer than a microsecond, or out of range. Round it first"
 
 
@@ -53,7 +54,7 @@ def convert_dates(values: pa.Array, type_name: str) -> pa.Array:
         raise BadValue(_ZONED.format(type_name) if zoned else _NAIVE)
     result = _cast(values, arrow_type(type_name), _TOO_FINE)
     if type_name == "date" and any_true(pc.not_equal(result.cast(values.type), values)):
-        raise BadValue("has a time of day, which a date would lose")
+        raise BadValue(_TIMED)
     return result
 
 
@@ -110,7 +111,7 @@ def _iso_datetime(cell: str, type_name: str, notation: Notation) -> str:
     if type_name == "timestamp":
         return moment.isoformat()
     if moment.time() != datetime.min.time():
-        raise BadValue("has a time of day, which a date would lose")
+        raise BadValue(_TIMED)
     return moment.date().isoformat()
 
 
@@ -144,12 +145,12 @@ def parse_datetime(cell: str, notation: Notation) -> datetime:
 
 def _split_date(cell: str, notation: Notation) -> tuple[str, str, str, str]:
     """Return the year, the month, the day and the rest of the cell."""
-    if match := re.match(YEAR_FIRST, cell):
-        if notation.date_format and re.match(r"%Y.%d", notation.date_format):
-            raise BadValue(f"does not match the date_format {notation.date_format}")
-        year, month, day = match.groups()
-    elif notation.date_format:
+    match = re.match(YEAR_FIRST, cell)
+    # Besides the given format, 2026-04-03 is accepted, unless that format would read it otherwise.
+    if notation.date_format and (not match or re.match(r"%Y.%d", notation.date_format)):
         raise BadValue(f"does not match the date_format {notation.date_format}")
+    if match:
+        year, month, day = match.groups()
     elif match := re.match(YEAR_LAST, cell):
         day, month, year = match.groups()
         if notation.day_first is None:

@@ -14,12 +14,11 @@ from contextlib import suppress
 from itertools import chain, islice
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from tablewright.declarations.files import File
 from tablewright.errors import DataError
-from tablewright.formats.arrays import any_true, texts
+from tablewright.formats.arrays import any_match, texts
 from tablewright.formats.cells import Block, cell_pieces
 from tablewright.formats.header import HEAD_ROWS, Header, Line, find_header, num_filled, num_known
 from tablewright.formats.source import Piece, Source, read_ahead
@@ -110,10 +109,8 @@ class _DelimitedReader:
                     yield block
 
     def _plain_columns(self, chunk: str) -> list[pa.Array] | None:
-        if '"' in chunk:
-            whole = texts([chunk]).cast(pa.binary())
-            if not any_true(pc.match_substring_regex(whole, self._plain)):
-                return None
+        if '"' in chunk and not any_match(texts([chunk]).cast(pa.binary()), self._plain):
+            return None
         data = chunk.encode()
         names = [str(position) for position in range(self._width)]
         try:

@@ -3,8 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-import pyarrow as pa
-
 from tablewright.declarations.files import File
 from tablewright.declarations.limits import MAX_COLUMNS
 from tablewright.declarations.names import fold
@@ -125,7 +123,7 @@ def _holds_values(lines: Sequence[Line], position: int) -> bool:
 
 
 def _patterns(cells: Sequence[str]) -> set[str]:
-    values: pa.Array = without_missing(texts([cell[:100] for cell in cells])).drop_null()
+    values = without_missing(texts([cell[:100] for cell in cells])).drop_null()
     return patterns_of(values, PLAIN)
 
 

@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -47,11 +48,9 @@ def parse_lists(text: pa.Array) -> pa.Array:
     """Parse cells such as [1, 2] as lists of text."""
 
     def items(cell: str) -> list[str | None]:
-        try:
+        with suppress(ValueError, RecursionError):
             if isinstance(parsed := _decode(cell), list):
                 return [_as_text(item) for item in parsed]
-        except (ValueError, RecursionError):
-            pass
         raise BadValue("is not a list such as [1, 2]")
 
     return map_distinct(text, items, lambda lists: from_objects("list", lists)[1])

@@ -1,9 +1,10 @@
 """Matches a source's column names to the table's."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from tablewright.declarations.limits import MAX_COLUMNS
 from tablewright.declarations.names import fold, suggestion
+from tablewright.declarations.wording import listed
 from tablewright.errors import LimitError, SchemaError
 
 
@@ -75,6 +76,5 @@ def _columns(names: Sequence[str]) -> str:
     return f"column{'s' if len(names) > 1 else ''} {_listed(names)}"
 
 
-def _listed(names: Iterable[str]) -> str:
-    shown = [repr(name[:80]) for name in names]
-    return ", ".join(shown[:10]) + (f" and {len(shown) - 10} more" if len(shown) > 10 else "")
+def _listed(names: Sequence[str]) -> str:
+    return listed([repr(name[:80]) for name in names], 10)

@@ -14,7 +14,7 @@ class BadValue(Exception):
 
 @dataclass(frozen=True)
 class Notation:
-    """The default is what programs write: 1234.5 and 2026-04-03. None means undecided."""
+    """How cells are written: by default as 1234.5 and 2026-04-03. None means undecided."""
 
     decimal: str | None = "."
     grouped: bool = False
@@ -27,7 +27,7 @@ class Notation:
     def of(cls, file: File | None) -> "Notation":
         """Return the notation that a file's options give, before any cell is read."""
         if file is None:
-            return cls()
+            return PLAIN
         return cls(
             decimal=file.decimal or ".",
             grouped=file.decimal is not None,

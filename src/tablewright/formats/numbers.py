@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from tablewright.declarations.types import FLOATS, INTEGER_DIGITS, decimal_digits
 from tablewright.engines.types import arrow_type
-from tablewright.formats.arrays import any_true, constant, map_distinct
+from tablewright.formats.arrays import any_match, any_true, constant, map_distinct
 from tablewright.formats.notation import BadValue, Notation
 
 SPACES = " \u00a0\u202f\u2009'’"
@@ -26,7 +26,7 @@ def parse_numbers(text: pa.Array, type_name: str, notation: Notation) -> pa.Arra
     """Parse trimmed text as numbers of a type."""
     # Otherwise a German 25.000 would silently become 25.
     is_count = type_name in INTEGER_DIGITS and not notation.grouped
-    if is_count and _any_match(text.filter(pc.ends_with(text, ".000")), r"^-?[1-9]\d?\d?\.000$"):
+    if is_count and any_match(text.filter(pc.ends_with(text, ".000")), r"^-?[1-9]\d?\d?\.000$"):
         raise BadValue(_AMBIGUOUS)
     text = _plain_notation(text, notation)
     try:
@@ -51,7 +51,8 @@ def convert_numbers(values: pa.Array, type_name: str) -> pa.Array:
         text = values.cast(pa.string())
         result = _parse_floats(text, type_name)
         if pa.types.is_decimal(values.type) and values.type.precision > 15:
-            map_distinct(text.filter(_longer(text, 15)), _check_float_digits)
+            long = pc.greater(pc.binary_length(text), constant("15", pa.int32()))
+            map_distinct(text.filter(long), _check_float_digits)
         return result
     if floating and _largest(values) >= _WHOLE_IN_FLOAT[values.type]:
         raise BadValue(f"is a float too large to be exact, so it may not be the {type_name} meant")
@@ -68,9 +69,9 @@ def _parse(text: pa.Array, type_name: str, notation: Notation) -> pa.Array:
     zeros = text.filter(pc.or_(pc.starts_with(text, "0"), pc.starts_with(text, "-0")))
     plus = text.filter(pc.starts_with(text, "+0"))
     zeros = pa.concat_arrays([zeros, plus]) if len(plus) else zeros
-    if _any_match(zeros, "^-?0[xX]"):
+    if any_match(zeros, "^-?0[xX]"):
         raise BadValue("is not a decimal number")
-    if not notation.zero_padded and _any_match(zeros, "^[-+]?0[0-9]"):
+    if not notation.zero_padded and any_match(zeros, "^[-+]?0[0-9]"):
         raise BadValue(
             "has leading zeros, which a number would lose. "
             "Declare the column as text, or set the option zero_padded"
@@ -81,7 +82,7 @@ def _parse(text: pa.Array, type_name: str, notation: Notation) -> pa.Array:
 def _plain_notation(text: pa.Array, notation: Notation) -> pa.Array:
     """Rewrite numbers with a decimal point and no thousands separators."""
     mark = notation.decimal
-    if mark is None and _any_match(text, "^[-−+]?[0-9][0-9.,]*[.,][0-9]+$"):
+    if mark is None and any_match(text, "^[-−+]?[0-9][0-9.,]*[.,][0-9]+$"):
         raise BadValue(_AMBIGUOUS)
     if notation.grouped:
         between = f"[{SPACES}{',' if mark == '.' else '.'}]"
@@ -90,7 +91,7 @@ def _plain_notation(text: pa.Array, notation: Notation) -> pa.Array:
         if any_true(grouped):
             text = pc.if_else(grouped, pc.replace_substring_regex(text, between, ""), text)
     if mark == ",":
-        if _any_match(text, r"^[-−+]?[0-9]*\.[0-9]"):
+        if any_match(text, r"^[-−+]?[0-9]*\.[0-9]"):
             raise BadValue("has a decimal point, where the file has decimal commas")
         text = pc.replace_substring(text, ",", ".")
     return text
@@ -104,7 +105,7 @@ def _parse_floats(text: pa.Array, type_name: str) -> pa.Array:
     if _largest(values) >= 2**53:
         large = pc.greater_equal(pc.abs(values), constant(str(2**53), pa.float64()))
         map_distinct(text.filter(large), _check_large_float)
-    if _any_match(text.filter(pc.equal(values, constant("0", pa.float64()))), "[1-9].*[eE]"):
+    if any_match(text.filter(pc.equal(values, constant("0", pa.float64()))), "[1-9].*[eE]"):
         raise BadValue("is too close to zero for a float")
     return values if type_name == "double" else _to_real(values)
 
@@ -174,11 +175,3 @@ def _check_float_digits(cell: str) -> None:
 def _largest(values: pa.Array) -> float:
     extremes = pc.min_max(values).as_py()
     return max(abs(extremes["min"] or 0), abs(extremes["max"] or 0))
-
-
-def _longer(text: pa.Array, size: int) -> pa.Array:
-    return pc.greater(pc.binary_length(text), constant(str(size), pa.int32()))
-
-
-def _any_match(text: pa.Array, pattern: str) -> bool:
-    return len(text) > 0 and any_true(pc.match_substring_regex(text, pattern))

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tablewright.formats import dates
-from tablewright.formats.arrays import any_true
+from tablewright.formats.arrays import any_match, any_true
 from tablewright.formats.notation import BadValue, Notation
 from tablewright.formats.numbers import SPACES
 
@@ -86,7 +86,7 @@ def type_of(patterns: set[str], notation: Notation) -> str | None:
 
 def _details(pattern: str, cells: pa.Array) -> set[str]:
     if pattern in _DATE_TYPES:
-        return {hint for hint, regex in _DATE_HINTS.items() if _any(cells, regex)}
+        return {hint for hint, regex in _DATE_HINTS.items() if any_match(cells, regex)}
     if pattern == "long":
         try:
             cells.cast(pa.int64())
@@ -94,9 +94,9 @@ def _details(pattern: str, cells: pa.Array) -> set[str]:
             return {"text"}
     elif pattern in POINT | COMMA:
         # A double holds 17 digits at best. A longer number stays as it was written.
-        if _any(cells, r"^[^1-9]*[1-9]([.,]?\d){16,}[.,]?[1-9]0*$|^-?\d{16}"):
+        if any_match(cells, r"^[^1-9]*[1-9]([.,]?\d){16,}[.,]?[1-9]0*$|^-?\d{16}"):
             return {"text"}
-        if _any(cells, r"\.\d+$" if pattern in POINT else r",\d+$"):
+        if any_match(cells, r"\.\d+$" if pattern in POINT else r",\d+$"):
             return {"fraction"}
     return set()
 
@@ -111,7 +111,3 @@ def _formatted_dates(cells: pa.Array, given: Notation) -> set[str]:
         timed = ":" in cell.as_py() or moment.time() != moment.time().min
         found.add("timestamptz" if moment.tzinfo else "timestamp" if timed else "date")
     return found
-
-
-def _any(cells: pa.Array, regex: str) -> bool:
-    return any_true(pc.match_substring_regex(cells, regex))

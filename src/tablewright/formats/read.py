@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 from tablewright.declarations.files import File, file
@@ -60,8 +60,7 @@ def read_rows(
             sources = [spool.repeatable(each) if each.once else each for each in sources]
             profiles = [Profile(each, matcher) for each in sources]
             spool.columns |= infer_types(profiles, columns)
-        for index, each in enumerate(sources):
-            profile = profiles[index] if profiles else None
+        for each, profile in zip_longest(sources, profiles):
             for batch in Conformer(each, spool.columns, matcher, profile).batches():
                 spool.add(batch, resident=each.resident)
                 if report := on_progress.get():

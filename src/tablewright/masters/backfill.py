@@ -1,7 +1,6 @@
 """Records the inline fixes of a SAS build program as corrections already applied to the base."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from tablewright.corrections import proposals
@@ -17,7 +16,6 @@ from tablewright.masters.sas.literals import literal_text
 from tablewright.masters.sas.program import Fix, inline_fixes
 from tablewright.masters.sas.tokens import Token
 from tablewright.storage.database import Database
-from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import Column, StoredTable
 from tablewright.storage.transaction import Transaction
 
@@ -50,10 +48,7 @@ class _CellFix:
 
 def backfill(config: MasterConfig, db: Database, *, dry_run: bool) -> Backfill:
     program, source = config.program_text(), config.build_program.name
-    opened: AbstractContextManager[Snapshot] = (
-        db.read() if dry_run else db.write(message=f"Backfill the fixes in {source}")
-    )
-    with opened as snap:
+    with db.read() if dry_run else db.write(message=f"Backfill the fixes in {source}") as snap:
         if not records.lifts(snap, config.name):
             raise MasterError(f"{config.name} has no passing lift in this store. Lift it first.")
         table = snap.table(config.name)

@@ -21,7 +21,7 @@ class Behind:
 
 
 def corrections_behind(snap: Snapshot) -> list[Behind]:
-    """One entry for each lifted master whose parent takes corrections in this store."""
+    """Return one entry for each lifted master whose parent takes corrections in this store."""
     found = []
     for table in snap.tables():
         if table.kind != PARITY_KIND:
@@ -57,7 +57,7 @@ def _unseen(parent: StoredTable, version: int | None) -> int:
     then = base.layout_at(version)
     if not set(base.key_columns) <= set(then.columns):
         version, then = None, base.layout
-    # Read as baked, a correction is lost exactly where the base does not hold its value.
+    # A baked correction is stale exactly when the base lacks its value, so treat all as baked.
     as_baked = [
         replace(c, baked=True, has_variable=c.variable is None or c.variable in then.types)
         for c in active

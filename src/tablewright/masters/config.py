@@ -1,7 +1,7 @@
 """Loads and checks `master.yml`, which says where a master's builds are and what its keys are."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,13 +30,13 @@ class MasterConfig:
     snapshots: Path
     current: str
     build_program: Path
-    alt_keys: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    parent: Parent | None = None
-    parent_release: str | None = None
-    history: re.Pattern[str] | None = None
-    deciders: tuple[str, ...] | None = None
-    catalog: Path | None = None
-    encoding: str | None = None
+    alt_keys: dict[str, tuple[str, ...]]
+    parent: Parent | None
+    parent_release: str | None
+    history: re.Pattern[str] | None
+    deciders: tuple[str, ...] | None
+    catalog: Path | None
+    encoding: str | None
 
     def __post_init__(self) -> None:
         try:

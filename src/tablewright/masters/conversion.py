@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tablewright.engines.types import arrow_schema
+from tablewright.masters import Progress
 from tablewright.masters.config import MasterConfig
-from tablewright.masters.progress import Progress
 
 ROW_GROUP_BYTES = 128 * 2**20
 """The unit in which a lift loads and resumes. Smaller groups bloat a wide file's footer."""

@@ -1,10 +1,8 @@
 """Takes a snapshot into the store: verify, load, prove parity, and only then publish."""
 
-from __future__ import annotations
-
-import dataclasses
+from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -13,18 +11,16 @@ import pyarrow.parquet as pq
 
 from tablewright.corrections.base import base_changed, base_of, enable
 from tablewright.corrections.log import CorrectionLog
-from tablewright.declarations.names import fold
+from tablewright.declarations.names import fold, split_name
 from tablewright.declarations.table import Table
+from tablewright.engines.dialect import Dialect, quote
 from tablewright.engines.registry import dialect_named
 from tablewright.errors import DataError, MasterError
-from tablewright.masters import records
+from tablewright.masters import Progress, records
 from tablewright.masters.config import MasterConfig
-from tablewright.masters.ddl import create_statement
-from tablewright.masters.keys import key_verdicts, repeated_keys
 from tablewright.masters.memory_limit import LimitedDatabase
 from tablewright.masters.parity import Mismatch, check_parity
-from tablewright.masters.progress import Progress
-from tablewright.masters.snapshot_file import SnapshotFile
+from tablewright.masters.snapshot_file import SnapshotFile, key_verdicts, repeated_keys
 from tablewright.masters.staging_table import StagingTable
 from tablewright.storage import schema, writes
 from tablewright.storage.database import Database
@@ -54,10 +50,27 @@ def dry_run(config: MasterConfig, parquet: Path, dialect: str, progress: Progres
     snapshot, declaration = _verified(config, parquet, progress)
     path = parquet.with_suffix(f".{spelling.name}.sql")
     try:
-        path.write_text(create_statement(declaration, snapshot.types, spelling), "utf-8")
+        path.write_text(_create_statement(declaration, snapshot.types, spelling), "utf-8")
     except OSError as error:
         raise MasterError(f"{path} cannot be written: {error.strerror}.") from None
     return Lift(declaration.name, True, snapshot.meta["n_rows"], len(snapshot.types), ddl=path)
+
+
+def _create_statement(table: Table, types: Mapping[str, str], dialect: Dialect) -> str:
+    """Return the DDL of the table as SQL clients will see it, for a dry run's review."""
+
+    def named(*names: str | None, joint: str = ", ") -> str:
+        return joint.join(quote(dialect.public_name(name)) for name in names if name)
+
+    name = named(*split_name(table.name), joint=".")
+    lines = [f"{named(column)} {dialect.type(type_name)}" for column, type_name in types.items()]
+    lines.append(f"primary key ({named(*table.key or ())})")
+    lines += [f"unique ({named(*columns)})" for columns in (table.alt_keys or {}).values()]
+    comments = [
+        f"comment on column {name}.{named(column)} is {dialect.literal(text)};\n"
+        for column, text in (table.comments or {}).items()
+    ]
+    return f"create table {name} (\n    " + ",\n    ".join(lines) + "\n);\n" + "".join(comments)
 
 
 def lift(
@@ -70,7 +83,7 @@ def lift(
         _require_successor(tx, name, snapshot, allow_older)
         if (table := _already_holding(tx, declaration, snapshot)) is not None:
             _set_options(tx, table, declaration)
-            return dataclasses.replace(passed, write=Write(table.head.version, 0, 0, 0))
+            return replace(passed, write=Write(table.head.version, 0, 0, 0))
     seed = int(digest[:8], 16)
     with pq.ParquetFile(parquet) as file, closing(LimitedDatabase(db, _row_bytes(file))) as limited:
         staging = StagingTable(limited, name, file, snapshot.types, digest)
@@ -89,13 +102,11 @@ def lift(
             write, made_stale = _publish(tx, declaration, staging)
             records.add(tx, name, _record(snapshot, tx.next_version, seed, cells))
         progress("Publishing", 1, 1)
-    return dataclasses.replace(
-        passed, write=write, made_stale=made_stale, resumed_row_groups=resumed
-    )
+    return replace(passed, write=write, made_stale=made_stale, resumed_row_groups=resumed)
 
 
 def _row_bytes(file: pq.ParquetFile) -> int:
-    """About what a row takes uncompressed."""
+    """Estimate a row's uncompressed size from the first row group."""
     if not file.metadata.num_rows:
         return 0
     first = file.read_row_group(0)
@@ -162,7 +173,7 @@ def _require_successor(
 def _already_holding(
     snap: Snapshot, declaration: Table, snapshot: SnapshotFile
 ) -> StoredTable | None:
-    """The table, if its last lift was of this very snapshot and nothing was written since."""
+    """Return the table if its last lift was of this snapshot, and nothing was written since."""
     table, earlier = snap.find(declaration.name), records.lifts(snap, declaration.name)
     if table is None or not earlier:
         return None
@@ -183,11 +194,11 @@ def _publish(tx: Transaction, declaration: Table, staging: StagingTable) -> tupl
     was_stale = CorrectionLog(table).stale_reasons()
     base = schema.reshape(tx, base_of(tx, table), staging.types, declaration.key or ())
     # A declared tolerance would undo the parity just proved.
-    write = writes.replace(tx, dataclasses.replace(base, options={}), staging.relation(tx))
+    write = writes.replace(tx, replace(base, options={}), staging.relation(tx))
     staging.discard(tx)
     base_changed(tx, table)
     _set_options(tx, table, declaration)
-    write = dataclasses.replace(write, version=tx.head(table.id).version)
+    write = replace(write, version=tx.head(table.id).version)
     return write, len(CorrectionLog(table).stale_reasons().keys() - was_stale.keys())
 
 

@@ -1,6 +1,6 @@
 """Finds which release of its parent master a build read.
 
-A program can be edited after it ran, so its log is trusted first, then it, then `master.yml`.
+A program can be edited after it ran, so the order of trust is: log, program, `master.yml`.
 """
 
 from dataclasses import dataclass

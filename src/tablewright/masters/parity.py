@@ -2,7 +2,6 @@
 
 import operator
 import random
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +10,8 @@ import pyarrow.compute as pc
 
 from tablewright.corrections.values import spelled
 from tablewright.declarations.types import FLOATS
-from tablewright.masters.progress import Progress
+from tablewright.declarations.wording import listed
+from tablewright.masters import Progress
 from tablewright.masters.staging_table import StagingTable
 
 SAMPLE_ROWS = 100
@@ -66,7 +66,7 @@ def _compare_aggregates(staging: StagingTable) -> None:
             [values] = snap.session.fetch(f"select {selected} from {staging.table(snap)}")
         failed = [test[0] for test, value in zip(tests, values, strict=True) if test[2] != value]
         if failed:
-            raise Mismatch(f"it differs in {_listed(failed)}")
+            raise Mismatch(f"it differs in {listed(failed, 5)}")
 
 
 def _compare_cells(staging: StagingTable, part: int, sample: Sequence[int] | None = None) -> int:
@@ -85,15 +85,15 @@ def _compare_cells(staging: StagingTable, part: int, sample: Sequence[int] | Non
     places = loaded["place"]
     if not pc.all(pc.less(places[:-1], places[1:]), min_count=0).as_py():
         loaded = loaded.sort_by("place")
-    differing: Counter[str] = Counter()
-    for name, stored in zip(staging.types, staging.stored, strict=True):
-        if count := _differing(expected[name], loaded[stored]):
-            differing[repr(name)] = count
+    differing = {
+        repr(name): count
+        for name, stored in zip(staging.types, staging.stored, strict=True)
+        if (count := _differing(expected[name], loaded[stored]))
+    }
     if differing:
         test = "the sample" if sample else f"row group {part}"
-        raise Mismatch(
-            f"{differing.total():,} of the cells in {test} differ, in {_listed([*differing])}"
-        )
+        count, columns = sum(differing.values()), listed(list(differing), 5)
+        raise Mismatch(f"{count:,} of the cells in {test} differ, in {columns}")
     return int(expected.num_rows * expected.num_columns)
 
 
@@ -102,7 +102,3 @@ def _differing(expected: pa.ChunkedArray, loaded: pa.ChunkedArray) -> int:
         return 0
     # Compare as text, since in Arrow NaN differs from NaN.
     return sum(map(operator.ne, spelled(expected), spelled(loaded)))
-
-
-def _listed(items: Sequence[str]) -> str:
-    return ", ".join(items[:5]) + (f" and {len(items) - 5} more" if len(items) > 5 else "")

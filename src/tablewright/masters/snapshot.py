@@ -4,6 +4,7 @@ import datetime as dt
 import itertools
 import json
 import os
+import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -12,12 +13,17 @@ from pathlib import Path
 from typing import Any
 
 from tablewright.errors import DefinitionError, Error, MasterError
+from tablewright.masters import Progress, silent
 from tablewright.masters.config import MasterConfig
 from tablewright.masters.conversion import convert
-from tablewright.masters.keys import key_verdicts
 from tablewright.masters.lineage import find_lineage
-from tablewright.masters.progress import Progress, silent
-from tablewright.masters.snapshot_file import META_FORMAT, SnapshotFile, meta_path, sha256
+from tablewright.masters.snapshot_file import (
+    META_FORMAT,
+    SnapshotFile,
+    key_verdicts,
+    meta_path,
+    sha256,
+)
 
 _BUILD_SUFFIXES = (".sas7bdat", ".xpt", ".parquet", ".csv")
 _MISSING_SUFFIX = ".missing.parquet"
@@ -49,19 +55,17 @@ def snapshot(
     results = []
     if which != "history":
         results.append(_snapshot_build(config, config.current, out, progress))
-    for file in _older_builds(config) if which != "current" else ():
-        try:
-            results.append(_snapshot_build(config, file, out, progress))
-        except Error as error:
-            results.append(BuildSnapshot(file, "failed", error=str(error)))
+    if which != "current" and config.history:
+        for file in _older_builds(config, config.history):
+            try:
+                results.append(_snapshot_build(config, file, out, progress))
+            except Error as error:
+                results.append(BuildSnapshot(file, "failed", error=str(error)))
     return results
 
 
-def _older_builds(config: MasterConfig) -> list[str]:
-    """Return the builds, at any depth, whose name or relative path matches `history`."""
-    pattern = config.history
-    if pattern is None:
-        return []
+def _older_builds(config: MasterConfig, pattern: re.Pattern[str]) -> list[str]:
+    """Return the builds, at any depth, whose name or relative path matches `pattern`."""
     builds = []
     for path in sorted(config.snapshots.rglob("*")):
         file = path.relative_to(config.snapshots).as_posix()

@@ -11,14 +11,14 @@ from tablewright.engines.base import Relation
 from tablewright.engines.rows import Rows
 from tablewright.errors import MasterError
 from tablewright.kinds.master import STAGING_KIND, STAGING_SUFFIX
+from tablewright.masters import Progress
 from tablewright.masters.memory_limit import LimitedDatabase
-from tablewright.masters.progress import Progress
 from tablewright.storage import schema
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 
-# A past row also has two extra numbers, so a row that is too wide for history fails here already.
+# As wide as a past row's two versions, so a row too wide for history fails while it is staged.
 _PLACE = {"part": "bigint", "place": "bigint"}
 
 

@@ -1,14 +1,12 @@
 """Words the report's findings, with advice. `pipelines/status/problems.py` detects most."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
 from tablewright.declarations.names import fold
-from tablewright.declarations.wording import counted
+from tablewright.declarations.wording import counted, listed
 from tablewright.pipelines.definition.nodes import Node, reachable
 from tablewright.pipelines.project import Project
 from tablewright.pipelines.status.problems import Problem
@@ -89,7 +87,9 @@ def _problem_finding(project: Project, problem: Problem) -> Finding:
             advice, commands = "Build it again from the corrected parent, and lift it.", []
     if problem.is_notice:
         return Finding("warn", problem.kind, name, text, advice, tuple(commands[:3]))
-    text += _downstream_text(node)
+    start: list[Node] = [node] if node else []
+    if downstream := reachable(start, lambda each: each.children)[1:]:
+        text += f" Downstream: {listed([each.name for each in downstream], 3)}."
     return Finding("bad", problem.kind, name, text, advice, tuple(commands))
 
 
@@ -109,14 +109,6 @@ def _table_findings(table: TableView) -> Iterator[Finding]:
             text = f"has {counted(count, 'correction')} {text}."
             command = _command(f"correct {state}", name)
             yield Finding("warn", "table", name, text, advice, (command,))
-
-
-def _downstream_text(node: Node | None) -> str:
-    downstream = reachable([node] if node else [], lambda each: each.children)[1:]
-    if not downstream:
-        return ""
-    more = f" and {len(downstream) - 3} more" if downstream[3:] else ""
-    return f" Downstream: {', '.join(each.name for each in downstream[:3])}{more}."
 
 
 def _command(verb: str, *names: str) -> str:

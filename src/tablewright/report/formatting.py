@@ -1,7 +1,5 @@
 """Formats states, times and amounts for the report."""
 
-from __future__ import annotations
-
 import math
 from datetime import UTC, datetime
 from typing import Literal

@@ -1,7 +1,5 @@
 """`tw.write_report`: gathers the report's data and renders the templates as one HTML file."""
 
-from __future__ import annotations
-
 import os
 from datetime import timedelta
 from pathlib import Path

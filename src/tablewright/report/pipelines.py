@@ -4,8 +4,6 @@ Logs, metrics, exceptions' messages and the reasons for skips may quote data, so
 ledger. Only an exception's type is shown.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from datetime import datetime
 from statistics import median

@@ -3,8 +3,6 @@
 Plans are shown by number, because their labels hold their arguments, which may be keys.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -64,9 +64,8 @@ def _choose_sheet(workbook: Any, file: File, known: Collection[str]) -> Any:
     best: list[str] = []
     best_score, chosen = (-1, False, False), None
     for entry in workbook.sheets_metadata:
-        if entry.typ != calamine.SheetTypeEnum.WorkSheet:
-            continue
-        if entry.visible != calamine.SheetVisibleEnum.Visible:
+        is_visible = entry.visible == calamine.SheetVisibleEnum.Visible
+        if not is_visible or entry.typ != calamine.SheetTypeEnum.WorkSheet:
             continue
         sheet = workbook.get_sheet_by_name(entry.name, load_merged_cells=True)
         head = [cells for _, cells in _head(sheet, file)]

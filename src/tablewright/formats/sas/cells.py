@@ -84,7 +84,7 @@ def _numbers(values: list[Any], has_letters: bool) -> Cells:
 
 
 def _refuse_mislabelled_utf8(texts: Sequence[pa.Array], stated: str | None) -> None:
-    """Any bytes pass for Latin-1, so a wrong header would garble text without an error."""
+    """Raise if the header says Latin-1 or the like, but the text is UTF-8 and would be garbled."""
     if not stated or not stated.upper().startswith(("ISO-8859", "WINDOWS-125")):
         return
     accented = [text.filter(pc.invert(pc.string_is_ascii(text))) for text in texts]

@@ -9,8 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
 from tablewright.declarations.names import fold, split_name, suggestion, table_name
-from tablewright.declarations.pipeline import BrokenPipeline, Pipeline
-from tablewright.declarations.resources import Resource
+from tablewright.declarations.pipeline import BrokenPipeline, Pipeline, Resource
 from tablewright.errors import DefinitionError, Error
 from tablewright.pipelines.definition.loader import BuildError, Declarations
 from tablewright.pipelines.definition.nodes import Node, PipelineNode, TableNode, reachable

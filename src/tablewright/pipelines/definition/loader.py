@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tablewright.declarations.pipeline import BrokenPipeline, Pipeline
+from tablewright.declarations.pipeline import BrokenPipeline, Pipeline, Resource
 from tablewright.declarations.registry import Registration, collecting
-from tablewright.declarations.resources import Resource
 from tablewright.errors import DefinitionError
 from tablewright.pipelines.definition.importer import PACKAGE, ProjectModules
 from tablewright.pipelines.definition.parameters import Resources

@@ -8,7 +8,7 @@ from types import FunctionType, GeneratorType
 from typing import Any
 
 from tablewright.declarations.names import suggestion
-from tablewright.declarations.resources import Resource
+from tablewright.declarations.pipeline import Resource
 from tablewright.errors import PipelineError
 
 PLAN, DATA, ANALYSIS, ARGS = "the plan", "select=", "the analysis", "args="
