@@ -3,8 +3,6 @@
 A command's docstring is its help. Its module is imported only when it is called.
 """
 
-from __future__ import annotations
-
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from tablewright import __version__
@@ -29,7 +27,7 @@ COMMANDS = {
         "next": ("overview:next_runs", "List the coming runs."),
         "slots": ("overview:slots", "Show how busy each time slot is."),
         "graph": ("overview:graph", "Show what depends on what."),
-        "check": ("contracts:check", "Load, validate and prove, without touching data."),
+        "check": ("derived:check", "Load, validate and prove, without touching data."),
         "explain": ("derived:explain", "Show how a derived table is kept current."),
         "report": ("report:report", "Write a one-page HTML report."),
     },
@@ -48,7 +46,7 @@ COMMANDS = {
         "drop": ("store:drop", "Remove a table with its history."),
         "backup": ("store:backup", "Copy the store and its ledger to a DuckDB file."),
         "copy": ("store:copy", "Move a store between DuckDB and PostgreSQL."),
-        "quarantine": ("contracts:quarantine", "Show the rows that were set aside."),
+        "quarantine": ("derived:quarantine", "Show the rows that were set aside."),
     },
     "Master datasets": {
         "master": ("master:app", "Snapshot, lift and backfill a SAS master dataset."),
@@ -57,8 +55,8 @@ COMMANDS = {
 }
 
 
-def build_app() -> App:
-    """Return the parser of the whole command line."""
+def dispatch(arguments: list[str]) -> int:
+    """Parse the arguments and run the command, which returns its exit code or None for 0."""
     app = App(
         name="tablewright",
         help="Keeps tables current, correct and accountable, from one cron line and no server.",
@@ -71,12 +69,6 @@ def build_app() -> App:
         for order, (name, (target, summary)) in enumerate(commands.items()):
             path = f"tablewright.cli.{target}"
             app.command(path, name=name, help=summary, group=group, sort_key=order)
-    return app
-
-
-def dispatch(arguments: list[str]) -> int:
-    """Parse the arguments and run the command, which returns its exit code or None for 0."""
-    app = build_app()
     # After a command's name, --version is that command's: a table's version.
     if arguments != ["--version"]:
         app.version_flags = ()

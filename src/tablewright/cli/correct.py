@@ -20,6 +20,8 @@ app = App(name="correct", version_flags=(), default_parameter=Parameter(negative
 # Values are taken as text and converted by the table, since the parser's errors would quote them.
 CellValue = Annotated[str, Parameter(allow_leading_hyphen=True)]
 Pairs = Annotated[list[str], Parameter(json_list=False)]
+Key = Annotated[Pairs, Parameter(help="COLUMN=VALUE, once for each column of the key.")]
+Corrected = Annotated[str, Parameter(help="A table with corrections on.")]
 Stray = Annotated[str, Parameter(show=False, allow_leading_hyphen=True)]
 
 
@@ -51,10 +53,10 @@ _NO_EVIDENCE = Evidence()
 
 @app.command(sort_key=1)
 def propose(
-    table: str,
+    table: Corrected,
     variable: str,
     *stray: Stray,
-    key: Pairs,
+    key: Key,
     prior: CellValue,
     value: CellValue,
     evidence: Evidence = _NO_EVIDENCE,
@@ -64,12 +66,8 @@ def propose(
 
     Parameters
     ----------
-    table
-        A table with corrections on.
     variable
         The column.
-    key
-        COLUMN=VALUE, once for each column of the key.
     prior
         What the table shows now; "" for NULL.
     value
@@ -84,9 +82,9 @@ def propose(
 
 @app.command(sort_key=2)
 def propose_key(
-    table: str,
+    table: Corrected,
     *stray: Stray,
-    key: Pairs,
+    key: Key,
     new_key: Pairs,
     evidence: Evidence = _NO_EVIDENCE,
     where: Where = HERE,
@@ -95,10 +93,6 @@ def propose_key(
 
     Parameters
     ----------
-    table
-        A table with corrections on.
-    key
-        COLUMN=VALUE, once for each column of the key.
     new_key
         COLUMN=VALUE, once for each column of the primary key.
     """
@@ -109,7 +103,7 @@ def propose_key(
 
 @app.command(sort_key=3)
 def propose_file(
-    table: str,
+    table: Corrected,
     path: Path,
     *,
     evidence: Evidence = _NO_EVIDENCE,
@@ -120,8 +114,6 @@ def propose_file(
 
     Parameters
     ----------
-    table
-        A table with corrections on.
     path
         A file with the key's columns, variable, prior and value.
     """
@@ -137,7 +129,7 @@ def propose_file(
 
 @app.command(sort_key=4)
 def decide(
-    table: str,
+    table: Corrected,
     decision: str,
     *ids: str,
     reason: str | None = None,
@@ -148,8 +140,6 @@ def decide(
 
     Parameters
     ----------
-    table
-        A table with corrections on.
     decision
         accept, reject, supersede or bake.
     ids
@@ -185,10 +175,10 @@ def stale(table: str, *, json: bool = False, where: Where = HERE) -> None:
 
 @app.command(sort_key=7)
 def explain(
-    table: str,
+    table: Corrected,
     variable: str,
     *stray: Stray,
-    key: Pairs,
+    key: Key,
     alt_key: str | None = None,
     json: Json = False,
     where: Where = HERE,
@@ -197,12 +187,8 @@ def explain(
 
     Parameters
     ----------
-    table
-        A table with corrections on.
     variable
         The column.
-    key
-        COLUMN=VALUE, once for each column of the key.
     alt_key
         The alternate key that names the row.
     """

@@ -1,14 +1,31 @@
-"""The commands for derived tables: `refresh` and `explain`."""
+"""The commands for derived tables and contracts: `refresh`, `explain`, `check`, `quarantine`."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from tablewright.cli.options import HERE, Where
-from tablewright.cli.output import print_json, say
+from cyclopts import Parameter
+
+from tablewright.cli.options import HERE, Json, Where
+from tablewright.cli.output import print_json, print_rows, say
+from tablewright.declarations.wording import counted
+from tablewright.errors import DefinitionError
 
 if TYPE_CHECKING:
     from tablewright.declarations.derived import Derived
+    from tablewright.refresh.enforcement.review import ReviewItem
+
+_HOW_LABELS = {
+    "schema": "follows from the table's key and checks",
+    "upstream": "follows from what the input ensures",
+    "proof": "proved",
+    "data": "checked on data",
+    "unknown": "cannot be validated yet",
+    "refused": "REFUSED",
+}
 
 
 def refresh(
@@ -59,6 +76,83 @@ def explain(name: str, *, where: Where = HERE) -> None:
         say(explain(store, name, known))
 
 
+def check(*, json: bool = False, where: Where = HERE) -> int:
+    """Load the project, validate its queries and conditions, and prove what can be proved.
+
+    No row is read. Columns that the project does not declare are taken from the store.
+
+    Parameters
+    ----------
+    json
+        Print the findings as JSON.
+    """
+    from tablewright.api.review import review_declarations
+
+    project = where.load()
+    tables, derived = project.tables.values(), project.derived.values()
+    warn = partial(say, aside=True)
+    findings = review_declarations(project.settings.location, tables, derived, warn)
+    errors = [str(error) for error in project.build_errors]
+    warnings = [str(doubt) for doubt in project.doubts()]
+    problems = len(errors) + sum(finding.how == "refused" for finding in findings)
+    if json:
+        found = {"build_errors": errors, "warnings": warnings, "findings": findings}
+        print_json({"ok": not problems, **found})
+    else:
+        for line in (*errors, *_finding_lines(findings), *(f"Warning: {w}" for w in warnings)):
+            say(line)
+        sizes = (len(project.graph.pipelines), len(project.tables), len(project.derived))
+        parts = map(counted, sizes, ("pipeline", "table", "derived table"))
+        say(f"{', '.join(parts)}: {counted(problems, 'problem') if problems else 'no problems'}.")
+    return 1 if problems else 0
+
+
+def quarantine(
+    node: str | None = None,
+    source: str | None = None,
+    *,
+    admit: bool = False,
+    condition: Annotated[str | None, Parameter(name="--where")] = None,
+    limit: int = 100,
+    json: Json = False,
+    at: Where = HERE,
+) -> int:
+    """Count the rows that are set aside, show those of one derived table, or admit late ones.
+
+    Parameters
+    ----------
+    node
+        The derived table whose rows to show. Without it, only counts are shown.
+    source
+        The input they are from, if the table requires something of several.
+    admit
+        Take the rows that broke arrives_within as on time, and refresh the table.
+    condition
+        With --admit: only the rows for which this SQL condition is true.
+    limit
+        The most rows to show; 0 for all.
+    """
+    if (admit and node is None) or (condition is not None and not admit) or limit < 0:
+        raise DefinitionError(
+            "--admit needs a derived table, --where needs --admit, and --limit cannot be negative."
+        )
+    from tablewright.api.quarantine import quarantine_counts, required_sources
+
+    with at.open_existing() as store:
+        if node is None:
+            print_rows(quarantine_counts(store), json=json, empty="Nothing is in quarantine.")
+            return 0
+        source = source or _only_source(node, required_sources(store, node))
+        if not admit:
+            rows = store.quarantined(node, source)
+            print_rows(rows.slice(0, limit or None), json=json, empty="Nothing is in quarantine.")
+            if 0 < limit < len(rows):
+                say(f"{len(rows) - limit:,} more; --limit 0 shows all.", aside=True)
+            return 0
+        say(f"Admitted {counted(store.admit_late(node, source, condition), 'late row')}.")
+    return refresh(node, json=json, where=at)
+
+
 def _declared(where: Where) -> tuple[list[Derived], bool]:
     """Return the project's derived tables, if it has files, and whether they all loaded."""
     if not (where.settings().root / "pipelines").is_dir():
@@ -67,3 +161,19 @@ def _declared(where: Where) -> tuple[list[Derived], bool]:
     for error in project.build_errors:
         say(str(error), aside=True)
     return list(project.derived.values()), not project.build_errors
+
+
+def _finding_lines(findings: list[ReviewItem]) -> Iterator[str]:
+    for table, own in groupby(findings, key=lambda finding: finding.table):
+        yield table
+        for finding in own:
+            about = f"{finding.place} `{finding.condition}`" if finding.condition else finding.place
+            yield f"  {about}: {_HOW_LABELS[finding.how]}"
+            yield from (f"    {note}" for note in finding.notes)
+
+
+def _only_source(node: str, sources: list[str]) -> str:
+    if len(sources) != 1:
+        choice = f"Name one of them: {', '.join(sources)}." if sources else "It has no quarantine."
+        raise DefinitionError(f"{node} has requires for {counted(len(sources), 'input')}. {choice}")
+    return sources[0]

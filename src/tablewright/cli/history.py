@@ -1,11 +1,20 @@
 """The commands on versions: `log`, `diff`, `release`, `restore`, `prune` and `purge`."""
 
-from __future__ import annotations
-
 from datetime import UTC
 from pathlib import Path
 
-from tablewright.cli.options import HERE, NOW, Json, JsonOutcome, When, Where
+from tablewright.cli.options import (
+    HERE,
+    NOW,
+    Force,
+    Json,
+    JsonCounts,
+    JsonOutcome,
+    Message,
+    TableName,
+    When,
+    Where,
+)
 from tablewright.cli.output import output_rows, print_result, print_rows, progress
 from tablewright.declarations.wording import counted
 from tablewright.errors import DefinitionError
@@ -47,7 +56,7 @@ def log(
 
 
 def diff(
-    table: str,
+    table: TableName,
     /,
     *,
     since: str | None = None,
@@ -61,8 +70,6 @@ def diff(
 
     Parameters
     ----------
-    table
-        The table.
     since
         A release's name or a version. By default the one before the table's latest change.
     until
@@ -114,28 +121,16 @@ def release(
 
 
 def restore(
-    table: str,
+    table: TableName,
     /,
     *,
-    message: str | None = None,
-    force: bool = False,
-    json: bool = False,
+    message: Message = None,
+    force: Force = False,
+    json: JsonCounts = False,
     when: When = NOW,
     place: Where = HERE,
 ) -> None:
-    """Put a table back as it was. This is a new commit, so it can be undone too.
-
-    Parameters
-    ----------
-    table
-        The table.
-    message
-        A note for the log.
-    force
-        Override a no_drop check this once.
-    json
-        Print the counts as JSON.
-    """
+    """Put a table back as it was. This is a new commit, so it can be undone too."""
     with place.open_existing() as store, progress(f"Restoring {table}"):
         write = store.table(table).restore(**vars(when), message=message, force=force)
     print_result({"table": table} | vars(write), f"{table} {write}", json)
@@ -157,7 +152,7 @@ def prune(*, keep: str, json: bool = False, place: Where = HERE) -> None:
 
 
 def purge(
-    table: str,
+    table: TableName,
     /,
     *,
     where: str,
@@ -170,8 +165,6 @@ def purge(
 
     Parameters
     ----------
-    table
-        The table.
     where
         The SQL condition that the rows meet. It is not logged.
     yes

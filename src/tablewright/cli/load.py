@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from tablewright.cli.options import HERE, Where, split_names, split_pairs
+from tablewright.cli.options import (
+    HERE,
+    Force,
+    JsonCounts,
+    Message,
+    Where,
+    split_names,
+    split_pairs,
+)
 from tablewright.cli.output import print_result, progress
 from tablewright.declarations.files import File, file
 from tablewright.declarations.names import fold, table_name
@@ -86,11 +94,11 @@ def load(
     scope: list[str] | None = None,
     extra: Extra | None = None,
     tolerance: float | None = None,
-    message: str | None = None,
-    force: bool = False,
+    message: Message = None,
+    force: Force = False,
     allow_empty: bool = False,
     dry_run: bool = False,
-    json: bool = False,
+    json: JsonCounts = False,
     reading: Reading = DEFAULT_READING,
     place: Where = HERE,
 ) -> None:
@@ -116,16 +124,10 @@ def load(
         What an unknown column does, from now on.
     tolerance
         Floats this close, relatively, count as unchanged from now on, as in 1e-6.
-    message
-        A note for the log.
-    force
-        Override a no_drop check this once.
     allow_empty
         Let files without a row empty the table.
     dry_run
         Only count what a replace would change.
-    json
-        Print the counts as JSON.
     """
     if mode != "replace" and (scope or dry_run):
         raise DefinitionError("--scope and --dry-run go with --mode replace only.")
@@ -133,8 +135,7 @@ def load(
         raise DefinitionError("--dry-run changes nothing, so it takes no rules for the table.")
     files = [file(each, **vars(reading)) for each in (path, *more)]
     rules = {"key": split_names(key), "extra": extra, "tolerance": tolerance}
-    opened = place.open_existing() if dry_run else place.open_store()
-    with opened as store, progress(f"Loading {table}") as update, _row_progress(update, table):
+    with place.open_existing() if dry_run else place.open_store() as store, _row_progress(table):
         if dry_run:
             result: Any = store.table(table).diff(files, split_names(scope))
         else:
@@ -153,9 +154,8 @@ def load(
                         f"of {table}, so they were kept. If it is right, add --allow-empty."
                     )
     counts = {name: value for name, value in vars(result).items() if name != "rows"}
-    print_result(
-        {"table": table} | counts, f"{table} {'would change: ' if dry_run else ''}{result}", json
-    )
+    text = f"{table} would change: {result}" if dry_run else f"{table} {result}"
+    print_result({"table": table} | counts, text, json)
 
 
 def _declaration(store: Store, place: Where, table: str, rules: dict[str, Any]) -> Table:
@@ -197,11 +197,12 @@ def _rows(store: Store, table: Table, files: list[File], types: dict[str, str]) 
 
 
 @contextmanager
-def _row_progress(update: Callable[..., None], table: str) -> Iterator[None]:
+def _row_progress(table: str) -> Iterator[None]:
     from tablewright.formats.read import on_progress
 
-    token = on_progress.set(lambda n: update(description=f"Loading {table}: {n:,} rows read"))
-    try:
-        yield
-    finally:
-        on_progress.reset(token)
+    with progress(f"Loading {table}") as update:
+        token = on_progress.set(lambda n: update(description=f"Loading {table}: {n:,} rows read"))
+        try:
+            yield
+        finally:
+            on_progress.reset(token)

@@ -1,9 +1,9 @@
 """The `master` commands, which take a SAS build to a corrected table."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
@@ -14,6 +14,7 @@ from tablewright.declarations.wording import counted
 from tablewright.masters import Progress
 
 app = App(name="master", version_flags=(), default_parameter=Parameter(negative=()))
+Config = Annotated[Path, Parameter(help="The master's description.")]
 _CONFIG = Path("master.yml")
 
 
@@ -21,7 +22,7 @@ _CONFIG = Path("master.yml")
 def snapshot(
     out: Path,
     *,
-    config: Path = _CONFIG,
+    config: Config = _CONFIG,
     which: Literal["current", "history", "all"] = "current",
     encoding: str | None = None,
     catalog: Path | None = None,
@@ -33,8 +34,6 @@ def snapshot(
     ----------
     out
         The folder for the snapshots.
-    config
-        The master's description.
     which
         The current build, the older ones, or all.
     encoding
@@ -42,9 +41,9 @@ def snapshot(
     catalog
         A sas7bcat file with value labels.
     """
-    with _progress() as on_progress:
+    with _progress() as show:
         results = Master.load(config).snapshot(
-            out, which, encoding=encoding, catalog=catalog, progress=on_progress
+            out, which, encoding=encoding, catalog=catalog, progress=show
         )
     shown = ["file", "status", "n_rows", "key_verdict", "parent_release", "parent_source"]
     print_rows(results, json=json, columns=[*shown, "parquet"], empty="No build matches.")
@@ -58,7 +57,7 @@ def snapshot(
 def lift(
     parquet: Path,
     *,
-    config: Path = _CONFIG,
+    config: Config = _CONFIG,
     apply: bool = False,
     dialect: Literal["duckdb", "postgres"] | None = None,
     allow_older: bool = False,
@@ -71,8 +70,6 @@ def lift(
     ----------
     parquet
         The snapshot.
-    config
-        The master's description.
     apply
         Load and publish. Without it, only check the snapshot and write its DDL.
     dialect
@@ -80,23 +77,14 @@ def lift(
     allow_older
         Let an older build replace a newer one.
     """
-    master = Master.load(config)
-    with _progress() as on_progress:
-        if apply:
-            with where.open_store() as store:
-                result = master.lift(
-                    store,
-                    parquet,
-                    dry_run=False,
-                    dialect=dialect,
-                    allow_older=allow_older,
-                    progress=on_progress,
-                )
-        else:
-            from tablewright.engines.registry import dialect_of
+    from tablewright.engines.registry import dialect_of
 
-            name = dialect or dialect_of(where.settings().location).name
-            result = master.lift(None, parquet, dialect=name, progress=on_progress)
+    master = Master.load(config)
+    name = dialect if dialect or apply else dialect_of(where.settings().location).name
+    with _progress() as show, where.open_store() if apply else nullcontext() as store:
+        result = master.lift(
+            store, parquet, dry_run=not apply, dialect=name, allow_older=allow_older, progress=show
+        )
     size = f"{counted(result.n_rows, 'row')} and {counted(result.n_columns, 'column')}"
     if json:
         print_json(result)
@@ -110,14 +98,12 @@ def lift(
 
 @app.command(sort_key=3)
 def backfill(
-    *, config: Path = _CONFIG, apply: bool = False, json: Json = False, where: Where = HERE
+    *, config: Config = _CONFIG, apply: bool = False, json: Json = False, where: Where = HERE
 ) -> None:
     """Record the fixes written in the build program. A dry run unless --apply is given.
 
     Parameters
     ----------
-    config
-        The master's description.
     apply
         Record the fixes. Without it, only count them.
     """

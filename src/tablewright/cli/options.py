@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 
 Json = Annotated[bool, Parameter(help="Print JSON.")]
 JsonOutcome = Annotated[bool, Parameter(help="Print the outcome as JSON.")]
+JsonCounts = Annotated[bool, Parameter(help="Print the counts as JSON.")]
+TableName = Annotated[str, Parameter(help="The table.")]
+Message = Annotated[str | None, Parameter(help="A note for the log.")]
+Force = Annotated[bool, Parameter(help="Override a no_drop check this once.")]
 
 
 @Parameter(name="*", group="Where")
@@ -57,9 +61,8 @@ class Where:
     def load(self, *, or_store: bool = False) -> Project:
         """Import the project's files. With `or_store`, a store alone is an empty project."""
         settings = self.settings()
-        with in_project(
-            settings, may_be_empty=or_store and not settings.location.is_missing
-        ) as project:
+        may_be_empty = or_store and not settings.location.is_missing
+        with in_project(settings, may_be_empty=may_be_empty) as project:
             return project
 
 

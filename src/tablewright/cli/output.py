@@ -1,7 +1,5 @@
 """What commands print: tables for people, JSON for programs, and progress on a terminal."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 import math
@@ -9,7 +7,7 @@ import re
 import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
@@ -135,10 +133,8 @@ def _column_values(column: Any) -> list[Any]:
     from tablewright.formats.to_text import as_text
 
     if str(column.type) not in ("month_day_nano_interval", "float"):
-        try:
+        with suppress(OverflowError, ValueError):
             return list(column.to_pylist())
-        except (OverflowError, ValueError):
-            pass
     texts = as_text(column.combine_chunks()).to_pylist()
     return [cell and float(cell) for cell in texts] if str(column.type) == "float" else [*texts]
 

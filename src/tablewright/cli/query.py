@@ -1,18 +1,25 @@
 """The commands that read rows: `export` and `sql`."""
 
-from __future__ import annotations
-
 import sys
 from pathlib import Path
 from typing import Literal
 
-from tablewright.cli.options import HERE, NOW, JsonOutcome, When, Where, split_names, split_pairs
+from tablewright.cli.options import (
+    HERE,
+    NOW,
+    JsonOutcome,
+    TableName,
+    When,
+    Where,
+    split_names,
+    split_pairs,
+)
 from tablewright.cli.output import output_rows, print_written, progress
 from tablewright.errors import DefinitionError
 
 
 def export(
-    table: str,
+    table: TableName,
     path: Path,
     /,
     *,
@@ -28,8 +35,6 @@ def export(
 
     Parameters
     ----------
-    table
-        The table.
     path
         The file to write or replace. Its suffix chooses the format.
     columns

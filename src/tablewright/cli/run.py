@@ -1,7 +1,5 @@
 """The commands that run pipelines: `run`, `invoke`, `retry`, `backfill` and `rewind`."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass
 from typing import Annotated
@@ -13,6 +11,9 @@ from tablewright.cli.options import HERE, Where
 from tablewright.cli.output import print_json, print_result
 from tablewright.pipelines.project import RunOptions
 from tablewright.pipelines.tick.result import Run
+
+Only = Annotated[bool, Parameter(help="Leave out what follows it.")]
+DryRun = Annotated[bool, Parameter(help="Only list what would run.")]
 
 
 @Parameter(name="*", group="How")
@@ -75,7 +76,7 @@ def run(
     tick: str | None = None,
     everything: Annotated[bool, Parameter(name="--all")] = False,
     flag: list[str] | None = None,
-    dry_run: bool = False,
+    dry_run: DryRun = False,
     how: How = _DEFAULT_HOW,
     where: Where = HERE,
 ) -> int:
@@ -89,8 +90,6 @@ def run(
         Run every pipeline, whatever its schedule and skip.
     flag
         Keep to the pipelines that have this flag. May be repeated.
-    dry_run
-        Only list what would run.
     """
     options = how.options(manual=False)
     with in_project(where.settings()) as project:
@@ -103,7 +102,7 @@ def invoke(
     pipeline: str,
     /,
     *,
-    only: bool = False,
+    only: Only = False,
     send: bool = False,
     how: How = _DEFAULT_HOW,
     where: Where = HERE,
@@ -114,8 +113,6 @@ def invoke(
     ----------
     pipeline
         Its name.
-    only
-        Leave out what follows it.
     send
         Let tw.notify send.
     """
@@ -128,7 +125,7 @@ def retry(
     pipeline: str | None = None,
     /,
     *,
-    only: bool = False,
+    only: Only = False,
     send: bool = False,
     how: How = _DEFAULT_HOW,
     where: Where = HERE,
@@ -139,8 +136,6 @@ def retry(
     ----------
     pipeline
         Its name. By default every pipeline that is failing.
-    only
-        Leave out what follows it.
     send
         Let tw.notify send even if the failed run came from invoke or backfill.
     """
@@ -157,7 +152,7 @@ def backfill(
     end: Annotated[str | None, Parameter(name="--to")] = None,
     only: bool = False,
     send: bool = False,
-    dry_run: bool = False,
+    dry_run: DryRun = False,
     how: How = _DEFAULT_HOW,
     where: Where = HERE,
 ) -> int:
@@ -175,8 +170,6 @@ def backfill(
         Leave out what follows the pipeline.
     send
         Let tw.notify send.
-    dry_run
-        Only list what would run.
     """
     options = how.options(manual=True)
     with in_project(where.settings()) as project:

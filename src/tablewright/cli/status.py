@@ -1,7 +1,5 @@
 """The `status` and `logs` commands. `pipelines/status/problems.py` detects the findings."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Annotated
 

@@ -1,10 +1,8 @@
 """The commands that manage a store: `tables`, `drop`, `backup` and `copy`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
-from tablewright.cli.options import HERE, Json, JsonOutcome, Where
+from tablewright.cli.options import HERE, Json, JsonOutcome, TableName, Where
 from tablewright.cli.output import print_result, print_rows, progress
 from tablewright.declarations.names import fold
 from tablewright.declarations.wording import counted
@@ -46,14 +44,12 @@ def tables(table: str | None = None, /, *, json: Json = False, place: Where = HE
 
 
 def drop(
-    table: str, /, *, yes: bool = False, json: JsonOutcome = False, place: Where = HERE
+    table: TableName, /, *, yes: bool = False, json: JsonOutcome = False, place: Where = HERE
 ) -> None:
     """Remove a table with its history, for good. Refused if a release or a table needs it.
 
     Parameters
     ----------
-    table
-        The table.
     yes
         Go ahead. Without it, the command only counts the table's rows, and fails.
     """

@@ -1,7 +1,5 @@
 """Finds or generates the demo's feed: a file a week, each the whole series as known then."""
 
-from __future__ import annotations
-
 import csv
 import math
 import random

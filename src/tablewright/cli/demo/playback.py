@@ -1,7 +1,5 @@
 """Runs the demo's ticks and prints what they did. Every number is read from the store."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import groupby

@@ -1,7 +1,6 @@
 """The files that `init --with` writes to schedule ticks: cron, systemd, GitHub and others."""
 
-from __future__ import annotations
-
+import json
 import re
 import shlex
 from collections.abc import Callable
@@ -129,7 +128,6 @@ jobs:
 
 def _requirement() -> str:
     """Return the pip requirement for the installed Tablewright, by its repository if it has one."""
-    import json
     from importlib.metadata import distribution
 
     installed = distribution("tablewright")
