@@ -36,7 +36,7 @@ STATED = {
     "Bytes of `master.yml`": "masters.config.MAX_CONFIG_BYTES",
     "Steps of a derived query": "refresh.planning.builder.MAX_STEPS",
     "Operators of a derived query": "refresh.planning.planner.MAX_WRITTEN_OPERATORS",
-    "Log records of a run": "pipelines.calls.capture.MAX_RECORDS",
+    "Log records of a run": "ledger.records.MAX_RECORDS",
     "Characters of a log message": "pipelines.calls.capture.MAX_MESSAGE_LENGTH",
     "Crashes on one slot": "pipelines.tick.triggers.MAX_CRASHES",
 }

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from tablewright.schedule.catch_up import Cursor
 
+MAX_RECORDS = 10_000
+
 
 class RunRecord(NamedTuple):
     """One run of one pipeline. Times are in UTC.
@@ -52,6 +54,16 @@ class LogRecord(NamedTuple):
     def __str__(self) -> str:
         when = datetime.fromtimestamp(self.time, UTC)
         return f"{when:%Y-%m-%d %H:%M:%S}Z {self.level:<7} [{self.pipeline}] {self.message}"
+
+
+def abridged(records: list[LogRecord]) -> list[LogRecord]:
+    """Return at most `MAX_RECORDS`: the first and the last ones, with a note in the gap."""
+    if len(records) <= MAX_RECORDS:
+        return records
+    half = MAX_RECORDS // 2
+    note = f"Records were dropped here; a run keeps its first and last {half:,}."
+    gap = records[half]._replace(level="WARNING", source="log", message=note)
+    return [*records[:half], gap, *records[1 - half :]]
 
 
 class ErrorRecord(NamedTuple):

@@ -6,7 +6,8 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
-from datetime import UTC, date, datetime, timedelta
+from contextlib import closing
+from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from tablewright.declarations.durations import Duration, positive_seconds
@@ -18,7 +19,6 @@ from tablewright.pipelines.definition.graph import Graph
 from tablewright.pipelines.definition.importer import PACKAGE
 from tablewright.pipelines.definition.loader import BuildError, Declarations
 from tablewright.pipelines.definition.nodes import Node, PipelineNode
-from tablewright.pipelines.definition.parameters import Resources
 from tablewright.pipelines.definition.settings import Settings, read_settings
 from tablewright.pipelines.listing import Listing, cell_text, format_table
 from tablewright.pipelines.status.forecast import first_runs, planned_runs
@@ -169,11 +169,10 @@ class Project:
         Both are in the pipeline's zone unless they have an offset. A date is the whole day.
         """
         node = self._node(pipeline)
-        tz = node.cadence.tz if node.cadence else UTC
-        last = math.inf if end is None else parse_instant(end, "end", tz)
+        last = math.inf if end is None else parse_instant(end, "end", node.tz)
         if end is not None and _is_date(end):
-            last = midnight(parse_moment(end, "end").date() + timedelta(days=1), tz) - 1
-        first = parse_instant(start, "start", tz)
+            last = midnight(parse_moment(end, "end").date() + timedelta(days=1), node.tz) - 1
+        first = parse_instant(start, "start", node.tz)
         scheduler = self._scheduler("backfill", options, dry_run)
         return self._print(scheduler.backfill(node, first, last, only=only, send=send), options)
 
@@ -202,7 +201,7 @@ class Project:
 
         Inputs whose return value it takes are invoked. The pipeline itself is not run.
         """
-        from tablewright.pipelines.execute.execution import debug
+        from tablewright.pipelines.execute.plan_run import find_plan
 
         node = self._node(pipeline)
         values: dict[Node, Any] = {}
@@ -212,15 +211,13 @@ class Project:
                 raise PipelineError(f"The input {source.name} gave no result.\n{run!r}")
             values[source] = run.artifacts[source.name]
         self._declared.modules.activate()
-        settings = self.settings._replace(workers=1)
-        run_resources = Resources(self.graph.resources.values(), resources)
-        services = Services(settings, run_resources, None, loaded_at=self._loaded_at)
-        try:
+        # As in a dry run, no executor is started.
+        options = {"resources": resources}
+        services = DryRunServices(self.settings, self.graph, options, self._loaded_at)
+        with closing(services):
             heads = services.store.heads() if node.tables else {}
             claim = Claim(0, math.floor(_instant(now)), "debug", "debug", heads, 0.0)
-            return debug(services.make_job(node, claim, values, send=False), **arguments)
-        finally:
-            services.close()
+            return find_plan(services.make_job(node, claim, values, send=False), arguments)
 
     def schedule(self) -> Listing[overview.Scheduled]:
         """List each pipeline's file and keywords."""
@@ -319,15 +316,8 @@ class Project:
             hint = suggestion(option, RunOptions.__optional_keys__)
             raise DefinitionError(f"{name} has no option {option!r}.{hint}")
         self._declared.modules.activate()
-        settings = self.settings.overridden(options)
-        services = (DryRunServices if dry_run else Services)(
-            settings,
-            Resources(self.graph.resources.values(), options.get("resources")),
-            options.get("executor") or settings.executor,
-            loaded_at=self._loaded_at,
-            restart=options.get("restart", False),
-            quiet=options.get("quiet", False),
-        )
+        kind = DryRunServices if dry_run else Services
+        services = kind(self.settings, self.graph, options, self._loaded_at)
         return Scheduler(self.graph, services, name, _instant(options.get("now")))
 
     def _print(self, run: Run, options: RunOptions, *, upcoming: bool = False) -> Run:

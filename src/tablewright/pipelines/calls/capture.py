@@ -13,10 +13,9 @@ from contextvars import ContextVar
 from typing import Any, TextIO
 
 from tablewright.declarations.pipeline import LOG_LEVELS
-from tablewright.ledger.records import LogRecord
+from tablewright.ledger.records import MAX_RECORDS, LogRecord, abridged
 from tablewright.pipelines.secrets import redact
 
-MAX_RECORDS = 10_000
 MAX_MESSAGE_LENGTH = 20_000
 
 pipeline_log = logging.getLogger("tablewright.pipeline")
@@ -57,16 +56,6 @@ class Capture:
         for stream, rest in self._partial_lines.items():
             if rest:
                 self.write(stream, "\n")
-
-
-def abridged(records: list[LogRecord]) -> list[LogRecord]:
-    """Return at most `MAX_RECORDS`: the first and the last ones, with a note in the gap."""
-    if len(records) <= MAX_RECORDS:
-        return records
-    half = MAX_RECORDS // 2
-    note = f"Records were dropped here; a run keeps its first and last {half:,}."
-    gap = records[half]._replace(level="WARNING", source="log", message=note)
-    return [*records[:half], gap, *records[1 - half :]]
 
 
 def _fix_arguments(record: logging.LogRecord) -> bool:

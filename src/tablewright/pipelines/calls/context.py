@@ -39,7 +39,7 @@ class Context:
     @property
     def slot(self) -> datetime:
         """The scheduled time that this run serves, in the pipeline's zone."""
-        return self._runtime.slot
+        return self._runtime.job.slot
 
     @property
     def today(self) -> date:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tablewright.errors import PipelineError
 from tablewright.pipelines.definition.importer import PACKAGE
+from tablewright.pipelines.definition.loader import visible_files
 from tablewright.pipelines.digests import digest
 
 MANIFEST = "manifest.json"
@@ -49,12 +50,10 @@ def source_files(root: Path) -> Iterator[Path]:
         elif (
             entry.name == PACKAGE or entry.name in imported or os.path.isfile(entry / "__init__.py")
         ):
-            for parent, folders, names in os.walk(entry):
-                folders[:] = sorted(n for n in folders if not n.startswith((".", "__pycache__")))
-                for path in (Path(parent, name) for name in sorted(names) if name[0] != "."):
-                    is_data = entry.name == PACKAGE and _is_small(path)
-                    if is_data or (path.suffix in _CODE and path.is_file()):
-                        yield path
+            for path in visible_files(entry):
+                is_data = entry.name == PACKAGE and _is_small(path)
+                if is_data or (path.suffix in _CODE and path.is_file()):
+                    yield path
 
 
 def source_digest(root: Path, loaded_at: float) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Collection, Mapping
-from datetime import UTC, datetime
 from functools import cached_property
 from types import CoroutineType, MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -33,14 +32,6 @@ class JobRuntime:
         self.shares_disk = True
         self._bindings: dict[tuple[Any, ...], dict[str, str]] = {}
         self.handles: dict[str, Any] = {}
-
-    @cached_property
-    def slot(self) -> datetime:
-        if self.job.pipeline.tz == "UTC":
-            return self.job.slot.astimezone(UTC)
-        from zoneinfo import ZoneInfo
-
-        return self.job.slot.astimezone(ZoneInfo(self.job.pipeline.tz))
 
     @cached_property
     def shared_fingerprint(self) -> str | UnhashableError:
@@ -91,6 +82,7 @@ class JobRuntime:
         return self.handles[parameter]
 
     def inputs(self) -> dict[str, Any]:
+        # Read each by key, since a worker unpickles a result when it is first read.
         results = {name: self.job.results[name] for name in self.job.results}
         return results | {parameter: self.table(parameter) for parameter in self.job.tables}
 

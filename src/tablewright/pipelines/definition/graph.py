@@ -269,7 +269,7 @@ def _dependants(node: Node) -> list[Node]:
 
 
 def _configure(node: PipelineNode) -> None:
-    """Set a pipeline's cadence, and the inputs whose return values it takes."""
+    """Set a pipeline's cadence, its zone, and the inputs whose return values it takes."""
     pipeline = node.pipeline
     keywords = pipeline.cadence
     if not node.parents or "every" in keywords or "cron" in keywords:
@@ -279,8 +279,7 @@ def _configure(node: PipelineNode) -> None:
             f"{unused[0]}= does nothing on a pipeline that runs after its inputs. "
             "Add every=, or use run_if=."
         )
-    else:
-        zone(pipeline.tz)
+    node.tz = zone(pipeline.tz)
     if node.upstream:
         functions = [pipeline.function, pipeline.run_if, *pipeline.work.functions]
         names = {name for function in functions if function for name in parameters_of(function)}

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
 
 from tablewright.declarations.names import fold
 from tablewright.errors import PipelineError
 from tablewright.pipelines.definition.graph import Graph
 from tablewright.pipelines.definition.loader import BuildError
 from tablewright.pipelines.definition.nodes import PipelineNode
-from tablewright.pipelines.definition.parameters import bind, sources
+from tablewright.pipelines.definition.parameters import Call, bind, plan_calls, sources
 
 
 def lint(graph: Graph) -> list[BuildError]:
@@ -33,28 +32,13 @@ def lint(graph: Graph) -> list[BuildError]:
 
 
 def _unfilled_parameters(node: PipelineNode, resources: Collection[str]) -> Iterator[str]:
-    shared = (node.pipeline.work.args, node.upstream, node.tables, resources)
+    pipeline, for_each = node.pipeline, node.pipeline.work.for_each
+    calls: list[Call] = [(f, (), (), ()) for f in (pipeline.run_if, for_each) if callable(f)]
+    if not callable(for_each):
+        calls += plan_calls(pipeline, [{}] if for_each is None else for_each)
+    shared = (pipeline.work.args, node.upstream, node.tables, resources)
     try:
-        for function, *own in _calls(node):
+        for function, *own in calls:
             bind(function, sources(*own, *shared))
     except PipelineError as error:
         yield str(error)
-
-
-def _calls(node: PipelineNode) -> Iterator[tuple[Callable[..., Any], Any, Any, Any]]:
-    """Yield each function with the declared names of its plan, data and analysis."""
-    pipeline, work = node.pipeline, node.pipeline.work
-    if pipeline.run_if:
-        yield pipeline.run_if, (), (), ()
-    if callable(work.for_each):
-        yield work.for_each, (), (), ()
-        return
-    data = () if work.select is None else ("data",)
-    for plan in dict.fromkeys(map(tuple, [{}] if work.for_each is None else work.for_each)):
-        for function in filter(None, (work.select, work.writes.fresh)):
-            yield function, plan, (), ()
-        if callable(work.analyses):
-            yield work.analyses, plan, data, ()
-            continue
-        for analysis in dict.fromkeys(map(tuple, work.analyses or [{}])):
-            yield pipeline.function, plan, data, analysis

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from tablewright.declarations.pipeline import BrokenPipeline, Pipeline, Resource
+from tablewright.declarations.pipeline import BrokenPipeline, Pipeline
 from tablewright.declarations.registry import Registration, collecting
 from tablewright.errors import DefinitionError
 from tablewright.pipelines.definition.importer import PACKAGE, ProjectModules
-from tablewright.pipelines.definition.parameters import Resources
 from tablewright.pipelines.secrets import redact
 
 # Recognised by module name, since a project without tables need not import these.
@@ -44,7 +43,7 @@ class Declarations:
         self.modules = ProjectModules(root)
         self.modules.activate()
         self.entries = self.modules.declarations
-        files = list(_project_files(root / PACKAGE))
+        files = list(visible_files(root / PACKAGE))
         self._read_each([path for path in files if path.suffix == ".py"], self.modules.import_file)
         self._add_preimported_tables()
         self._failed_files = [error.file for error in self.errors]
@@ -55,10 +54,6 @@ class Declarations:
         """The pipelines, in file and line order."""
         found = [d for d, _, _ in self.entries if isinstance(d, Pipeline | BrokenPipeline)]
         return sorted(found, key=lambda pipeline: (pipeline.file.split(os.sep), pipeline.line))
-
-    @property
-    def resources(self) -> list[Resource]:
-        return [d for d, _, _ in self.entries if isinstance(d, Resource)]
 
     def relative(self, file: str) -> str:
         """Return a file's path from the project's folder, with forward slashes."""
@@ -83,7 +78,7 @@ class Declarations:
                 values = [source for _, source in pipeline.inputs]
                 values += [target.declaration for target in pipeline.work.writes.tables]
                 candidates += [(value, pipeline.file, pipeline.line) for value in values]
-        known = {id(announcement.declaration) for announcement in self.entries}
+        known = {id(entry.declaration) for entry in self.entries}
         for value, file, line in candidates:
             if type(value).__module__ in _TABLE_MODULES and id(value) not in known:
                 known.add(id(value))
@@ -136,26 +131,8 @@ class Declarations:
         return file.startswith(self._prefix) and "site-packages" not in file
 
 
-def _project_files(folder: Path) -> Iterator[Path]:
+def visible_files(folder: Path) -> Iterator[Path]:
+    """Yield the files at any depth, in order, without hidden files and bytecode."""
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__pycache__")))
-        for name in sorted(files):
-            if name.endswith((".py", ".sql")) and not name.startswith("."):
-                yield Path(parent, name)
-
-
-class WorkerProject(NamedTuple):
-    """What a worker needs of a project."""
-
-    pipelines: Mapping[str, Pipeline]
-    resources: Resources
-    errors: list[BuildError]
-    modules: ProjectModules
-
-
-def load_for_worker(root: Path, given: Mapping[str, Any]) -> WorkerProject:
-    """Import a project's files in a worker. Neither its settings nor its store are read."""
-    declared = Declarations(root)
-    pipelines = {p.name: p for p in declared.pipelines if isinstance(p, Pipeline)}
-    resources = Resources(declared.resources, given)
-    return WorkerProject(pipelines, resources, declared.errors, declared.modules)
+        yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))

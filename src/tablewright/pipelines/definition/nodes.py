@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Iterable
+from datetime import UTC, tzinfo
 from typing import TYPE_CHECKING, TypeVar
 
 from tablewright.declarations.names import fold
@@ -35,8 +36,8 @@ class Node:
 class TableNode(Node):
     """A table that is declared, written, derived, or only read by a query."""
 
-    def __init__(self, name: str, file: str = "", line: int | None = None) -> None:
-        super().__init__(name, file, line)
+    def __init__(self, name: str) -> None:
+        super().__init__(name, "", None)
         self.key = fold(name)
         self.table: Table | None = None
         self.derived: Derived | None = None
@@ -66,6 +67,7 @@ class PipelineNode(Node):
     def __init__(self, pipeline: Pipeline, file: str) -> None:
         super().__init__(pipeline.name, file, pipeline.line)
         self.pipeline = pipeline
+        self.tz: tzinfo = UTC
         self.cadence: Cadence | None = None
         self.upstream: dict[str, PipelineNode] = {}
         self.tables: dict[str, TableNode] = {}

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Generator, Iterable, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from types import FunctionType, GeneratorType
 from typing import Any
 
 from tablewright.declarations.names import suggestion
-from tablewright.declarations.pipeline import Resource
+from tablewright.declarations.pipeline import Pipeline, Resource
+from tablewright.declarations.plans import Arguments
 from tablewright.errors import PipelineError
 
 PLAN, DATA, ANALYSIS, ARGS = "the plan", "select=", "the analysis", "args="
 RESULT, TABLE, RESOURCE = "an input pipeline", "an input table", "a resource"
 CONTEXT = "the context"
+# A function, and the names that its plan, its data and its analysis offer.
+Call = tuple[Callable[..., Any], Collection[str], Collection[str], Collection[str]]
 
 
 def sources(*names: Collection[str]) -> dict[str, Collection[str]]:
@@ -64,6 +67,21 @@ def bind(function: Callable[..., Any], offers: Mapping[str, Collection[str]]) ->
                 "argument, an input or a resource of that name."
             )
     return bound
+
+
+def plan_calls(pipeline: Pipeline, plans: Iterable[Arguments]) -> Iterator[Call]:
+    """Yield each distinct call that these plans make, so that it can be bound before any runs."""
+    work = pipeline.work
+    data = () if work.select is None else ("data",)
+    for plan in dict.fromkeys(map(tuple, plans)):
+        for function in filter(None, (work.select, work.writes.fresh)):
+            yield function, plan, (), ()
+        if callable(work.analyses):
+            # These analyses' arguments are not known until each plan runs.
+            yield work.analyses, plan, data, ()
+            continue
+        for analysis in dict.fromkeys(map(tuple, work.analyses or [{}])):
+            yield pipeline.function, plan, data, analysis
 
 
 class Resources:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
@@ -11,11 +12,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tablewright.declarations.plans import Arguments
 from tablewright.declarations.publishing import Publishing
 from tablewright.errors import Error, NotFoundError
-from tablewright.pipelines.calls.collector import ResultCollector, plan_label
 from tablewright.pipelines.calls.context import Context
-from tablewright.pipelines.calls.job import Action, Failure
+from tablewright.pipelines.calls.job import Action, Failure, Job, Outcome, plan_label
 from tablewright.pipelines.calls.runtime import JobRuntime
 from tablewright.pipelines.calls.tasks import RunningTask, Task, TaskResult, list_plans
+from tablewright.pipelines.definition.parameters import plan_calls
 from tablewright.pipelines.execute.dispatch import Dispatcher
 
 if TYPE_CHECKING:
@@ -32,10 +33,8 @@ class Plan(NamedTuple):
 
 
 class PlanRun:
-    def __init__(
-        self, runtime: JobRuntime, dispatcher: Dispatcher, collector: ResultCollector
-    ) -> None:
-        self._runtime, self._dispatcher, self._collector = runtime, dispatcher, collector
+    def __init__(self, runtime: JobRuntime, dispatcher: Dispatcher, outcome: Outcome) -> None:
+        self._runtime, self._dispatcher, self._outcome = runtime, dispatcher, outcome
         self._work = runtime.job.pipeline.work
         self._plans: list[Arguments] = []
         self._pending: list[int] = []
@@ -53,12 +52,12 @@ class PlanRun:
 
                 self._files = cleanup.enter_context(FolderPublisher(self._runtime))
             if writes.tables:
-                publisher = _publisher_class(writes)(self._runtime, self._collector)
+                publisher = _publisher_class(writes)(self._runtime, self._outcome)
                 self._tables = cleanup.enter_context(publisher)
             if not self._already_published() and self._list_plans() and self._plans:
                 self._run_plans()
-            if self._collector.outcome.state == "succeeded":
-                self._collector.outcome.artifact = self._artifact()
+            if self._outcome.state == "succeeded":
+                self._outcome.artifact = self._artifact()
 
     def _already_published(self) -> bool:
         """Finish what a crashed run left half published, and return whether this slot is done."""
@@ -75,12 +74,13 @@ class PlanRun:
         # Use a worker only to enforce a timeout, and only a local one, which can reach the store.
         here = self._runtime.job.pipeline.timeout is None or not self._runtime.shares_disk
         result = self._dispatcher.run_one(0, lambda _: Task(0, {}), list_plans, here=here)
-        self._collector.set_result(result)
-        self._plans, self._collector.outcome.artifact = self._collector.outcome.artifact, None
+        self._outcome.set_result(result)
+        self._plans, self._outcome.artifact = self._outcome.artifact, None
         return result.state == "done"
 
     def _run_plans(self) -> None:
-        self._check_parameters()
+        for call in plan_calls(self._runtime.job.pipeline, self._plans):
+            self._runtime.bind_parameters(*call)
         everything = list(range(len(self._plans)))
         self._pending = self._tables.begin(self._plans) if self._tables else everything
         self._unfinished = set(self._pending)
@@ -90,11 +90,11 @@ class PlanRun:
             self._dispatcher.run(self._pending, self._make_task, partial(self._on_result, advance))
         for position in sorted(self._unfinished):
             self._add_events(position, "not run")
-        if self._collector.outcome.errors:
+        if self._outcome.errors:
             return
         assert not self._unfinished
         if len(self._skip_reasons) == len(self._plans):
-            self._collector.skip(self._skip_reasons[0])
+            self._outcome.skip(self._skip_reasons[0])
             return
         # The files are sealed before the commit, so that a crash after it can still publish them.
         if self._files:
@@ -103,19 +103,6 @@ class PlanRun:
             self._tables.finish()
         if self._files:
             self._files.publish()
-
-    def _check_parameters(self) -> None:
-        work, runtime = self._work, self._runtime
-        data = () if work.select is None else ("data",)
-        for names in dict.fromkeys(tuple(plan) for plan in self._plans):
-            for function in filter(None, (work.select, work.writes.fresh)):
-                runtime.bind_parameters(function, names)
-            if callable(work.analyses):
-                # These analyses' arguments are not known until each plan runs.
-                runtime.bind_parameters(work.analyses, names, data)
-                continue
-            for analysis in dict.fromkeys(map(tuple, work.analyses or [{}])):
-                runtime.bind_parameters(runtime.job.pipeline.function, names, data, analysis)
 
     def _make_task(self, position: int) -> Task:
         first, last = position == self._pending[0], position == self._pending[-1]
@@ -130,14 +117,14 @@ class PlanRun:
         position, arguments = result.position, self._plans[result.position]
         self._unfinished.remove(position)
         label = plan_label(arguments)
-        self._collector.add_output(result, label)
+        self._outcome.add_output(result, label)
         if result.failure is None:
             try:
                 self._stage(result, label)
             except (Error, OSError) as error:
                 result.failure = Failure.of(error)
         if result.failure:
-            self._collector.fail(result.failure, label)
+            self._outcome.fail(result.failure, label)
             self._add_events(position, "fail")
         return result.failure is None
 
@@ -149,13 +136,13 @@ class PlanRun:
             last = position == self._pending[-1]
             count = self._files.add_result(result, self._plans[position], label, last=last)
             if result.state == "done":
-                self._collector.add_event(position, label, self._files.name, "write", count)
+                self._outcome.add_event(position, label, self._files.name, "write", count)
         if result.state != "done":
             self._add_events(position, "skip")
         if result.state == "skipped":
             self._skip_reasons.append(result.reason)
             if label:
-                self._collector.log(self._runtime.log_records(f"Skipped {label}: {result.reason}"))
+                self._outcome.log(self._runtime.log_records(f"Skipped {label}: {result.reason}"))
         if not self._work.writes:
             self._values[position] = result.values if result.state == "done" else [None]
 
@@ -163,7 +150,7 @@ class PlanRun:
         label = plan_label(self._plans[position])
         targets = [*self._work.tables, *([self._files.name] if self._files else [])]
         for target in targets or [""]:
-            self._collector.add_event(position, label, target, action)
+            self._outcome.add_event(position, label, target, action)
 
     def _artifact(self) -> Any:
         written: dict[str, Any] = dict(self._tables.written) if self._tables else {}
@@ -195,11 +182,9 @@ def _publisher_class(writes: Publishing) -> type[Publisher]:
     return Publisher if writes.files else RetryPublisher
 
 
-def find_plan(runtime: JobRuntime, wanted: Arguments) -> Plan:
+def find_plan(job: Job, wanted: Arguments) -> Plan:
     """Find a plan for `project.debug`. Output and exceptions reach the caller uncaptured."""
-    import logging
-
-    work, log = runtime.job.pipeline.work, logging.getLogger(runtime.job.pipeline.name)
+    runtime, work, log = JobRuntime(job), job.pipeline.work, logging.getLogger(job.pipeline.name)
     plans = runtime.plans(Context(RunningTask(runtime, Task(0, {})), log))
     matching = (
         position
@@ -209,7 +194,7 @@ def find_plan(runtime: JobRuntime, wanted: Arguments) -> Plan:
     if (position := next(matching, None)) is None:
         example = f"; the first is {plan_label(plans[0])}" if plans else ""
         raise NotFoundError(
-            f"None of the {len(plans):,} plans of {runtime.job.pipeline.name!r} has "
+            f"None of the {len(plans):,} plans of {job.pipeline.name!r} has "
             f"{plan_label(wanted) or 'been listed'}{example}."
         )
     plan = plans[position]

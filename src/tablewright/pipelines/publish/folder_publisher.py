@@ -19,7 +19,7 @@ class FolderPublisher:
         self._runtime, self._job = runtime, runtime.job
         self.name = target.template
         self.published: Path | None = None
-        path = runtime.job.root / Path(target.folder(runtime.slot)).expanduser()
+        path = runtime.job.root / Path(target.folder(runtime.job.slot)).expanduser()
         self._folder = Folder(path, runtime.job.pipeline.name)
 
     def __enter__(self) -> Self:
@@ -64,7 +64,7 @@ class FolderPublisher:
 
     def seal(self) -> None:
         self._folder.seal(
-            slot=self._runtime.slot.isoformat(),
+            slot=self._runtime.job.slot.isoformat(),
             run=self._job.run_id,
             token=self._job.token,
             inputs=self._runtime.input_versions,

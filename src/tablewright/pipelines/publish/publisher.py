@@ -10,8 +10,7 @@ from tablewright.declarations.plans import Arguments
 from tablewright.declarations.publishing import TableTarget
 from tablewright.declarations.table import Table
 from tablewright.errors import DataError, PipelineError
-from tablewright.pipelines.calls.collector import ResultCollector, plan_label
-from tablewright.pipelines.calls.job import Action
+from tablewright.pipelines.calls.job import Action, Outcome, plan_label
 from tablewright.pipelines.calls.returned_rows import ReturnedRows, TableSpec
 from tablewright.pipelines.calls.runtime import JobRuntime
 from tablewright.pipelines.calls.tasks import TaskResult
@@ -32,8 +31,8 @@ class Publisher:
     The steps are `recover`, `begin`, `add_result` for each plan, and `finish`.
     """
 
-    def __init__(self, runtime: JobRuntime, collector: ResultCollector) -> None:
-        self._runtime, self._job, self._collector = runtime, runtime.job, collector
+    def __init__(self, runtime: JobRuntime, outcome: Outcome) -> None:
+        self._runtime, self._job, self._outcome = runtime, runtime.job, outcome
         self._writes = runtime.job.pipeline.work.writes
         self._targets = self._writes.tables
         own = digest(self._job.pipeline.name)
@@ -94,7 +93,7 @@ class Publisher:
             self._stage(position, result.rows, label)
             for target, count in zip(self._targets, counts, strict=True):
                 action: Action = "clear" if target.mode == "replace" and not count else "write"
-                self._collector.add_event(position, label, target.name, action, count)
+                self._outcome.add_event(position, label, target.name, action, count)
             self._plan_staged(position)
 
     def finish(self) -> None:
@@ -104,7 +103,7 @@ class Publisher:
             except Exception:
                 last = max(self._staged_plans)
                 for target in self._targets:
-                    self._collector.add_event(last, self._label(last), target.name, "fail")
+                    self._outcome.add_event(last, self._label(last), target.name, "fail")
                 raise
         self._record_tables()
 
@@ -122,7 +121,7 @@ class Publisher:
         with run_transaction(
             self._store,
             [new for new in rows if new is not None],
-            message=f"{name} for {self._runtime.slot:%Y-%m-%d %H:%M}",
+            message=f"{name} for {self._job.slot:%Y-%m-%d %H:%M}",
             run=self._job.run_id,
             token=token,
         ):
@@ -150,9 +149,9 @@ class Publisher:
                 so_far.removed + write.removed,
             )
             if write:
-                self._collector.outcome.wrote[target.name] = write.version
+                self._outcome.wrote[target.name] = write.version
             last = positions[-1]
-            self._collector.add_event(last, self._label(last), target.name, "swap", staged.count)
+            self._outcome.add_event(last, self._label(last), target.name, "swap", staged.count)
 
     def _write(self, target: TableTarget, rows: object, positions: list[int]) -> Write:
         declared = target.declaration
@@ -191,14 +190,14 @@ class Publisher:
         self._has_rows = [seen or bool(n) for seen, n in zip(self._has_rows, counts, strict=True)]
 
     def _log(self, message: str) -> None:
-        self._collector.log(self._runtime.log_records(message))
+        self._outcome.log(self._runtime.log_records(message))
 
     def _label(self, position: int) -> str:
         return plan_label(self._scopes.plans[position])
 
     def _record_tables(self) -> None:
         for target in self._targets:
-            self._collector.outcome.wrote.setdefault(target.name, None)
+            self._outcome.wrote.setdefault(target.name, None)
 
     def _remove_staging(self) -> None:
         for folder in self._folders:

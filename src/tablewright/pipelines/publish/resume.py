@@ -133,7 +133,7 @@ class ResumePublisher(Publisher):
             return chosen
 
         result = RunningTask(self._runtime, Task(0, {})).run(select)
-        self._collector.add_output(result)
+        self._outcome.add_output(result)
         if result.state != "done":
             cause = result.failure.exception if result.failure else None
             raise PipelineError(f"The function given as fresh= raised {cause!r}.") from cause

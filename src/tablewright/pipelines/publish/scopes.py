@@ -11,7 +11,7 @@ from tablewright.declarations.plans import Arguments
 from tablewright.declarations.publishing import TableTarget
 from tablewright.errors import DataError, PipelineError, SchemaError
 from tablewright.formats.conversion import to_type
-from tablewright.pipelines.calls.collector import plan_label
+from tablewright.pipelines.calls.job import plan_label
 from tablewright.pipelines.calls.returned_rows import ReturnedRows, TableSpec
 from tablewright.pipelines.digests import UnhashableError, digest
 

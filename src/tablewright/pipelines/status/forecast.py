@@ -12,7 +12,7 @@ from tablewright.errors import LimitError
 from tablewright.ledger.records import PipelineState
 from tablewright.pipelines.definition.graph import Graph
 from tablewright.pipelines.definition.nodes import PipelineNode, reachable
-from tablewright.schedule.instants import local, zone
+from tablewright.schedule.instants import local
 
 MAX_ENTRIES = 1_000_000
 
@@ -24,7 +24,7 @@ def first_runs(
     found = list(islice(runs, MAX_ENTRIES + 1 if n is None else min(n, MAX_ENTRIES + 1)))
     if len(found) > MAX_ENTRIES:
         raise LimitError(f"That is more than {MAX_ENTRIES:,} runs. Ask for a shorter stretch.")
-    return [(node, local(slot, zone(node.pipeline.tz))) for slot, node in found]
+    return [(node, local(slot, node.tz)) for slot, node in found]
 
 
 def planned_runs(
@@ -83,4 +83,4 @@ def next_runs(graph: Graph, now: float, states: Mapping[str, PipelineState]) -> 
             slot = choose((slots[up] for up in sources if up in slots), default=None)
         if slot is not None:
             slots[node] = slot
-    return {node.name: local(slot, zone(node.pipeline.tz)) for node, slot in slots.items()}
+    return {node.name: local(slot, node.tz) for node, slot in slots.items()}

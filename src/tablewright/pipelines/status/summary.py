@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, tzinfo
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from tablewright.errors import StoreError
 from tablewright.ledger.history import LAST_TICK, History
 from tablewright.ledger.records import RunRecord
 from tablewright.pipelines.definition.graph import Graph
-from tablewright.pipelines.definition.nodes import PipelineNode, TableNode
+from tablewright.pipelines.definition.nodes import TableNode
 from tablewright.pipelines.definition.settings import Settings
 from tablewright.pipelines.listing import Listing, cell_text, printable
 from tablewright.pipelines.status.forecast import next_runs
@@ -28,7 +28,7 @@ from tablewright.pipelines.status.problems import (
     table_problems,
 )
 from tablewright.pipelines.status.table_marks import TableMark, is_written, loaded_at, why_outdated
-from tablewright.schedule.instants import local, zone
+from tablewright.schedule.instants import local
 
 Heads = Mapping[str, int]
 
@@ -89,7 +89,7 @@ def summarize(graph: Graph, settings: Settings, now: float) -> ProjectSummary:
             entry.state, entry.reason = "skipped", "skip=True"
         if (state := states.get(name)) and state.last_run:
             run = runs[state.last_run]
-            _fill_in_run(entry, node, run, state.last_success)
+            _fill_in_run(entry, node.tz, run, state.last_success)
             if run.state == "running" and run.tick in dead:
                 entry.state, entry.reason = "crashed", "its process died"
                 problems.append(Problem("pipeline", name, "failing", f"crash in run {run.id}"))
@@ -111,9 +111,8 @@ def summarize(graph: Graph, settings: Settings, now: float) -> ProjectSummary:
 
 
 def _fill_in_run(
-    entry: PipelineSummary, node: PipelineNode, run: RunRecord, last_success: float | None
+    entry: PipelineSummary, tz: tzinfo, run: RunRecord, last_success: float | None
 ) -> None:
-    tz = zone(node.pipeline.tz)
     entry.state, entry.reason, entry.run = run.state, run.reason, run.id
     entry.slot, entry.started = run.slot.astimezone(tz), run.started.astimezone(tz)
     entry.ended = run.ended and run.ended.astimezone(tz)

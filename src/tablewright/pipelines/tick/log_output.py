@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 
 from tablewright.errors import PipelineError
 from tablewright.ledger.records import LogRecord
@@ -16,10 +16,13 @@ DEFAULT_LOG_FILE = "tablewright.log"
 _BACKUP_COUNT = 3
 
 
-@contextmanager
-def log_writer(settings: Settings) -> Iterator[Callable[[list[LogRecord]], None]]:
-    """Yield a function that writes log records to the console, a rotated file, or both."""
+def log_writer(settings: Settings, cleanup: ExitStack) -> Callable[[list[LogRecord]], None]:
+    """Return a function that writes log records to the console, a rotated file, or both."""
     handlers: list[logging.Handler] = []
+    if settings.log_to_console:
+        handlers.append(logging.StreamHandler(sys.stderr))
+    if settings.log_to_file:
+        handlers.append(cleanup.enter_context(closing(_log_file(settings))))
 
     def write(records: list[LogRecord]) -> None:
         for record in records:
@@ -27,12 +30,7 @@ def log_writer(settings: Settings) -> Iterator[Callable[[list[LogRecord]], None]
             for handler in handlers:
                 handler.handle(line)
 
-    with ExitStack() as cleanup:
-        if settings.log_to_console:
-            handlers.append(logging.StreamHandler(sys.stderr))
-        if settings.log_to_file:
-            handlers.append(cleanup.enter_context(closing(_log_file(settings))))
-        yield write
+    return write
 
 
 def _log_file(settings: Settings) -> logging.Handler:

@@ -13,7 +13,7 @@ from tablewright.ledger.records import (
     RunDetails,
     RunRecord,
     Signal,
-    TableEvent,
+    abridged,
     backoff_seconds,
 )
 from tablewright.ledger.writer import MANUAL_CAUSES
@@ -21,7 +21,7 @@ from tablewright.pipelines.definition.nodes import PipelineNode
 from tablewright.pipelines.secrets import redact
 from tablewright.pipelines.tick.result import Run, StatusRow
 from tablewright.pipelines.tick.state import Claim, Decision, TickState
-from tablewright.schedule.instants import local, zone
+from tablewright.schedule.instants import local
 
 if TYPE_CHECKING:
     from tablewright.pipelines.calls.job import Failure, Outcome
@@ -42,7 +42,7 @@ class Recorder:
 
     def record_crash(self, node: PipelineNode, run: RunRecord) -> None:
         """Report a run whose process was found dead."""
-        slot = run.slot.astimezone(zone(node.pipeline.tz))
+        slot = run.slot.astimezone(node.tz)
         row = StatusRow(node.name, node.file, "crashed", "its process died", slot, run.started)
         self._run.rows.append(row._replace(errors=1, run=run.id))
 
@@ -61,20 +61,12 @@ class Recorder:
         from tablewright.pipelines.calls.job import Failure, Outcome
 
         outcome = Outcome()
-        outcome.reason = reason
+        outcome.state, outcome.reason = state, reason
         outcome.errors = [Failure("PipelineError", reason, "")] if state == "failed" else []
-        self._end(node, claim, state, outcome)
+        self.record_outcome(node, claim, outcome)
 
     def record_outcome(self, node: PipelineNode, claim: Claim, outcome: Outcome) -> None:
-        self._end(node, claim, outcome.state, outcome)
-
-    def finish(self) -> None:
-        """Add the pipelines that had no run."""
-        listed = {row.pipeline for row in self._run.rows if row.state != "crashed"}
-        self._run.rows += [row for name, row in self._without_run.items() if name not in listed]
-
-    def _end(self, node: PipelineNode, claim: Claim, state: str, outcome: Outcome) -> None:
-        tick, ledger = self._tick, self._tick.ledger
+        tick, ledger, run, state = self._tick, self._tick.ledger, self._run, outcome.state
         errors = [_clean_failure(failure) for failure in outcome.errors]
         details = _details(node.name, outcome, errors)
         warnings = [r.message for r in details.logs if r.level not in _ROUTINE_LEVELS]
@@ -90,21 +82,25 @@ class Recorder:
             tick.refresher.note_written(outcome.wrote)
         tick.slots[node] = claim.slot
         if state == "succeeded":
-            tick.return_values[node] = self._run.artifacts[node.name] = outcome.artifact
+            tick.return_values[node] = run.artifacts[node.name] = outcome.artifact
         else:
             verb = {"failed": "failed", "skipped": "was skipped"}.get(state)
             tick.blockers[node] = f"{node.name} {verb}" if verb else reason
-        run, tz = self._run, zone(node.pipeline.tz)
-        slot = local(claim.slot, tz)
+        slot = local(claim.slot, node.tz)
         started = ended = None
         if state != "blocked":
-            started, ended = local(claim.started, tz), local(ledger.clock(), tz)
+            started, ended = local(claim.started, node.tz), local(ledger.clock(), node.tz)
         row = StatusRow(node.name, node.file, state, reason, slot, started, ended, *counts)
         run.rows.append(row._replace(run=claim.run))
         _extend(run.errors, node.name, errors)
         _extend(run.warnings, node.name, warnings)
         _extend(run.messages, node.name, messages)
         _extend(run.metrics, node.name, outcome.metrics)
+
+    def finish(self) -> None:
+        """Add the pipelines that had no run."""
+        listed = {row.pipeline for row in self._run.rows if row.state != "crashed"}
+        self._run.rows += [row for name, row in self._without_run.items() if name not in listed]
 
     def _next_state(
         self, node: PipelineNode, claim: Claim, run_state: str, errors: list[Failure]
@@ -153,14 +149,9 @@ def _clean_failure(failure: Failure) -> Failure:
 
 
 def _details(name: str, outcome: Outcome, errors: list[Failure]) -> RunDetails:
-    logs = outcome.records
-    if logs:
-        from tablewright.pipelines.calls.capture import abridged
-
-        logs = abridged(logs)
     return RunDetails(
-        tuple(logs),
+        tuple(abridged(outcome.records)),
         tuple(ErrorRecord(name, *failure[:4]) for failure in errors[:_MAX_STORED_ERRORS]),
         tuple(outcome.metrics),
-        tuple(TableEvent(*e)._replace(label=_clean_text(e.label)) for e in outcome.events),
+        tuple(event._replace(label=_clean_text(event.label)) for event in outcome.events),
     )

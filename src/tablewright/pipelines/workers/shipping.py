@@ -11,13 +11,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tablewright.declarations.pipeline import Pipeline, Resource
 from tablewright.engines.location import Location
 from tablewright.errors import PipelineError
 from tablewright.pipelines.calls.files import source_files, write_folder
 from tablewright.pipelines.calls.job import Job
 from tablewright.pipelines.calls.runtime import JobRuntime
-from tablewright.pipelines.definition.loader import load_for_worker
-from tablewright.pipelines.definition.parameters import parameters_of
+from tablewright.pipelines.definition.loader import Declarations
+from tablewright.pipelines.definition.parameters import Resources, parameters_of
 from tablewright.pipelines.workers.remote import Broadcast, pack
 
 if TYPE_CHECKING:
@@ -53,11 +54,14 @@ class LoadedProject:
             self._copy = TemporaryDirectory(prefix="tablewright-")
             self.root = Path(self._copy.name).resolve()
             write_folder(self.root, source)
-        self.project = load_for_worker(self.root, {})
-        self.project.resources.given = self.given = _LazyValues()
+        self.declared = declared = Declarations(self.root)
+        self.pipelines = {p.name: p for p in declared.pipelines if isinstance(p, Pipeline)}
+        resources = [d for d, _, _ in declared.entries if isinstance(d, Resource)]
+        self.resources = Resources(resources, None)
+        self.resources.given = _LazyValues()
 
     def activate(self) -> None:
-        self.project.modules.activate()
+        self.declared.modules.activate()
 
     def store(self, location: Location | None) -> Store:
         if location is None:
@@ -75,7 +79,7 @@ class LoadedProject:
 
     def close(self) -> None:
         try:
-            self.project.resources.close()
+            self.resources.close()
         finally:
             if self._store is not None:
                 self._store.close()
@@ -151,14 +155,13 @@ def _rebuild(
     given: dict[str, Any],
     tables: dict[str, Any] | None,
     fingerprint: Any,
-    loaded: LoadedProject,
+    project: LoadedProject,
 ) -> JobRuntime:
-    project = loaded.project
     if name not in project.pipelines:
-        problems = "; ".join(map(str, project.errors)) or "its file no longer declares it"
+        problems = "; ".join(map(str, project.declared.errors)) or "its file no longer declares it"
         raise PipelineError(f"The worker could not load the pipeline {name!r}: {problems}")
     for resource, value in given.items():
-        loaded.given.setdefault(resource, value)
+        project.resources.given.setdefault(resource, value)
     project.resources.names |= given.keys()
     fields["results"] = _LazyValues(fields["results"])
     if project.pipelines[name].work.tables:
@@ -168,8 +171,8 @@ def _rebuild(
         import_module("pyarrow").array([0])  # its first conversion imports pandas, if installed
     job = Job(
         pipeline=project.pipelines[name],
-        root=loaded.root,
-        store=partial(loaded.store, fields["location"]),
+        root=project.root,
+        store=partial(project.store, fields["location"]),
         resources=project.resources,
         **fields,
     )
