@@ -105,10 +105,11 @@ def assess(
     quarantines = contract.on_violation == "quarantine"
     requirements: dict[str, Requirement] = {}
     filtered: set[str] = set()
-    for name in _parents_first(output.name, required, quarantines):
+    for name in _parents_first(output.name, required) if quarantines else required:
         source = _without_references_to(sources[name], filtered)
         verdicts = [_implied(source, c, dialect, prover) for c in required[name]]
-        if quarantines and any(_may_quarantine_rows(verdict) for verdict in verdicts):
+        on_data = [verdict.condition for verdict in verdicts if verdict.how == "data"]
+        if quarantines and any(not isinstance(condition, Overall) for condition in on_data):
             filtered.add(name)
             # What is true of a whole table need not be true of the rows outside quarantine.
             verdicts = [
@@ -148,12 +149,8 @@ def _required(
     return required
 
 
-def _parents_first(
-    node: str, required: Mapping[str, tuple[Condition, ...]], quarantines: bool
-) -> list[str]:
+def _parents_first(node: str, required: Mapping[str, tuple[Condition, ...]]) -> list[str]:
     """Order the sources. Quarantining a parent row orphans its children, so parents go first."""
-    if not quarantines:
-        return list(required)
     parents = {
         name: {fold(c.table) for c in conditions if isinstance(c, References)} & required.keys()
         for name, conditions in required.items()
@@ -177,10 +174,6 @@ def _without_references_to(table: Facts, filtered: set[str]) -> Facts:
 def _assumed(table: Facts, required: tuple[Condition, ...], filtered: set[str]) -> Facts:
     own = {fold(table.name)} & filtered
     return _without_references_to(_without_references_to(table, filtered).given(required), own)
-
-
-def _may_quarantine_rows(verdict: Verdict) -> bool:
-    return verdict.how == "data" and not isinstance(verdict.condition, Overall)
 
 
 def _implied(source: Facts, condition: Condition, dialect: Dialect, prover: Prover) -> Verdict:

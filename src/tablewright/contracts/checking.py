@@ -7,15 +7,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from tablewright.contracts.expressions import (
-    aliases,
-    columns_in,
-    depends_on_clock,
-    parse_expression,
-    translated,
-)
+from tablewright.contracts.expressions import aliases, columns_in, depends_on_clock, translated
 from tablewright.contracts.subject import Subject
-from tablewright.contracts.totals import Totals, agree
+from tablewright.contracts.totals import Totals
 from tablewright.declarations.conditions import (
     Condition,
     Conserves,
@@ -83,7 +77,7 @@ class Checker:
                     found[condition] = Breach(condition, "is NULL" if value is None else "is false")
             elif isinstance(condition, Conserves):
                 source = self._other(condition)
-                if not agree(self._session, self._totals, condition, self._subject, source):
+                if not self._totals.agree(self._session, condition, self._subject, source):
                     found[condition] = Breach(condition, "fails: the two differ")
             elif isinstance(condition, NoDrop) and (breach := self._check_no_drop(condition)):
                 found[condition] = breach
@@ -143,13 +137,10 @@ class Checker:
         used += [name for key in keys for name in key.columns]
         counters = ["count(*)"]
         counters += [f"count(*) filter (where ({test}) is not true)" for test in tests]
-        counters += [
-            f"count(*) filter (where not ({self._all_not_null(key.columns)}))" for key in keys
-        ]
+        counters += [f"count(*) filter (where not ({self._all_not_null(k.columns)}))" for k in keys]
         new_rows = f"{self._subject.signed(used)} s where w > 0"
-        [(self.rows_checked, *counts)] = self._session.fetch(
-            f"select {', '.join(counters)} from {new_rows}"
-        )
+        select = f"select {', '.join(counters)} from {new_rows}"
+        [(self.rows_checked, *counts)] = self._session.fetch(select)
         found: dict[Condition, Breach] = {}
         for predicate, test, count in zip(predicates, tests, counts, strict=False):
             if count:
@@ -247,4 +238,4 @@ def breach_message(table: str, breaches: Sequence[Breach]) -> str:
 
 @lru_cache(maxsize=1024)
 def _predicate_sql(sql: str, columns: tuple[tuple[str, str], ...], dialect: Dialect) -> str:
-    return translated(parse_expression(sql), dict(columns), dialect)
+    return translated(sql, dict(columns), dialect)

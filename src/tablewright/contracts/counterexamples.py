@@ -43,26 +43,12 @@ _SIZES = (0, *[1] * 12, *[2] * 6, *[4] * 6, *[12] * 4, *[40] * 4)
 _MAX_CANDIDATES = 40
 
 
-@dataclass(frozen=True)
-class UnprovedClaim:
-    """By input: the counterexample's `rows` in the columns used, and `missing` preconditions."""
-
-    rows: dict[str, list[dict[str, object]]] | None
-    missing: dict[str, list[Condition]]
-
-    def lines(self) -> list[str]:
-        lines = ["no counterexample was found, so it may well be true"] if self.rows is None else []
-        for name, rows in (self.rows or {}).items():
-            shown = "; ".join(_shown(row) for row in rows) or "no rows"
-            lines.append(f"counterexample: {name} has {shown}")
-        for name, conditions in self.missing.items():
-            lines.append(f"it is proved if {name} requires: {', '.join(map(str, conditions))}")
-        return lines
-
-
-def explain(query: Query, claim: Condition, prover: Prover) -> UnprovedClaim:
-    rows = _CounterexampleSearch(query, claim).run()
-    return UnprovedClaim(rows, _missing_preconditions(query, claim, prover))
+def explain(query: Query, claim: Condition, prover: Prover) -> list[str]:
+    """Return lines of text: a counterexample, then the preconditions that are missing."""
+    lines = _CounterexampleSearch(query, claim).run()
+    for name, conditions in _missing_preconditions(query, claim, prover).items():
+        lines.append(f"it is proved if {name} requires: {', '.join(map(str, conditions))}")
+    return lines
 
 
 def _missing_preconditions(
@@ -122,20 +108,20 @@ class _CounterexampleSearch:
         trees += [parse_expression(c.sql) for c in conditions if isinstance(c, Predicate)]
         self._literals = [literal for tree in trees for literal in tree.find_all(exp.Literal)]
 
-    def run(self) -> dict[str, list[dict[str, object]]] | None:
+    def run(self) -> list[str]:
         for size in _SIZES:
             tables = {name: self._random_rows(table, size) for name, table in self._inputs.items()}
             if self._refutes(tables):
-                smallest = self._minimized(tables)
-                return {self._inputs[n].name: self._named(n, rows) for n, rows in smallest.items()}
-        return None
+                return [self._line(name, rows) for name, rows in self._minimized(tables).items()]
+        return ["no counterexample was found, so it may well be true"]
 
-    def _named(self, name: str, rows: list[Cells]) -> list[dict[str, object]]:
-        table = self._inputs[name]
+    def _line(self, name: str, rows: list[Cells]) -> str:
+        table, shown = self._inputs[name], []
         used = _used_columns(self._query, table)
-        return [
-            {c: v for c, v in zip(table.columns, row, strict=True) if c in used} for row in rows
-        ]
+        for row in rows:
+            cells = zip(table.columns, row, strict=True)
+            shown.append(f"({', '.join(f'{c} = {_shown(v)}' for c, v in cells if c in used)})")
+        return f"counterexample: {table.name} has {'; '.join(shown) or 'no rows'}"
 
     def _random_rows(self, table: Facts, size: int) -> list[Cells]:
         """Return rows that satisfy the table's predicates and keys."""
@@ -248,8 +234,5 @@ def _values(table: Facts, rows: list[Cells]) -> str:
     return f"(from (values {listed}) v({', '.join(map(quote, table.columns))}) limit {len(rows)})"
 
 
-def _shown(row: Mapping[str, object]) -> str:
-    def cell(value: object) -> object:
-        return "NULL" if value is None else DUCKDB.text(value) if isinstance(value, str) else value
-
-    return f"({', '.join(f'{name} = {cell(value)}' for name, value in row.items())})"
+def _shown(value: object) -> object:
+    return "NULL" if value is None else DUCKDB.text(value) if isinstance(value, str) else value

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -55,7 +54,7 @@ def bind(
     Raise DefinitionError, naming the condition, if it cannot be checked in `dialect`.
     """
     types = tuple(table.columns.items())
-    with _naming_errors(condition, table):
+    try:
         match condition:
             case Predicate(sql) | Overall(sql):
                 kind = _validated_type(sql, types, isinstance(condition, Overall), dialect)
@@ -81,6 +80,9 @@ def bind(
                 if table.columns[column] not in ("date", "timestamp", "timestamptz"):
                     raise DefinitionError(f"{column!r} is {table.columns[column]}, not a time.")
                 return replace(condition, column=column)
+    except Error as error:
+        cls = LimitError if isinstance(error, LimitError) else DefinitionError
+        raise cls(f"The condition `{str(condition)[:500]}` on {table.name!r}: {error}") from None
     return condition
 
 
@@ -117,8 +119,9 @@ def aliases(columns: Mapping[str, str]) -> dict[str, str]:
     return {name: f"x{position}" for position, name in enumerate(columns)}
 
 
-def translated(tree: exp.Expr, columns: Mapping[str, str], dialect: Dialect) -> str:
+def translated(sql: str | exp.Expr, columns: Mapping[str, str], dialect: Dialect) -> str:
     """Return an expression as an engine's SQL, with the columns under their `aliases`."""
+    tree = parse_expression(sql) if isinstance(sql, str) else sql
     short = aliases(columns)
 
     def shorten(node: exp.Expr) -> exp.Expr:
@@ -133,15 +136,6 @@ def type_of(tree: exp.Expr, columns: Mapping[str, str]) -> str:
     """Return the type that DuckDB gives an expression over these columns."""
     used = {_stored_name(name, columns) for name in column_names(tree)}
     return expression_type(duckdb_sql(tree), tuple((name, columns[name]) for name in used))
-
-
-@contextmanager
-def _naming_errors(condition: Condition, table: Facts) -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        kind = LimitError if isinstance(error, LimitError) else DefinitionError
-        raise kind(f"The condition `{str(condition)[:500]}` on {table.name!r}: {error}") from None
 
 
 @lru_cache(maxsize=1024)

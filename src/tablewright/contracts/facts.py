@@ -39,6 +39,6 @@ def not_null(column: str) -> Predicate:
     return Predicate(f"{column_sql(column)} is not null")
 
 
-def key_conditions(key: Sequence[str] | None) -> tuple[Condition, ...]:
+def key_conditions(key: Sequence[str]) -> tuple[Condition, ...]:
     """Return the conditions that a table's key guarantees."""
     return (Unique(tuple(key)), *map(not_null, key)) if key else ()

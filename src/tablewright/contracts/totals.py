@@ -6,6 +6,7 @@ import decimal
 import math
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from sqlglot import exp
@@ -50,24 +51,21 @@ class Totals:
         types = tuple(kind for _, kind in parts)
         return _value_from_sums(sql, tuple(map(tuple, self.kept[label])), types)
 
-
-def agree(
-    session: Session, totals: Totals, condition: Conserves, table: Subject, source: Subject
-) -> bool:
-    """Whether the sides of `conserves` are equal. An empty sum is 0; floats may differ a little."""
-    sides = ((table, condition.sql), (source, condition.source_sql or condition.sql))
-    a, b = (totals.value(session, subject, sql) for subject, sql in sides)
-    if not all(isinstance(v, int | float | decimal.Decimal | None) for v in (a, b)):
-        return bool(a == b)
-    a, b = a or 0, b or 0
-    if not (isinstance(a, float) or isinstance(b, float)):
-        return bool(a == b)
-    if math.isclose(a, b, rel_tol=_FLOAT_TOLERANCE) or (math.isnan(a) and math.isnan(b)):
-        return True
-    # Terms of both signs may cancel, so the error is relative to their size and not the sum's.
-    size = _full_scan(session, source, parse_expression(sides[1][1]).transform(_sum_of_magnitudes))
-    tolerance = _FLOAT_TOLERANCE * abs(float(size or 0))
-    return math.isfinite(tolerance) and math.isclose(a, b, abs_tol=tolerance)
+    def agree(self, session: Session, claim: Conserves, table: Subject, source: Subject) -> bool:
+        """Whether both sides are equal. An empty sum is 0, and floats may differ a little."""
+        source_sql = claim.source_sql or claim.sql
+        a, b = self.value(session, table, claim.sql), self.value(session, source, source_sql)
+        if not all(isinstance(v, int | float | decimal.Decimal | None) for v in (a, b)):
+            return bool(a == b)
+        a, b = a or 0, b or 0
+        if not (isinstance(a, float) or isinstance(b, float)):
+            return bool(a == b)
+        if math.isclose(a, b, rel_tol=_FLOAT_TOLERANCE) or (math.isnan(a) and math.isnan(b)):
+            return True
+        # Terms of both signs may cancel, so the error is relative to their size and not the sum's.
+        magnitudes = parse_expression(source_sql).transform(_sum_of_magnitudes)
+        tolerance = _FLOAT_TOLERANCE * abs(float(_full_scan(session, source, magnitudes) or 0))
+        return math.isfinite(tolerance) and math.isclose(a, b, abs_tol=tolerance)
 
 
 def _sum_of_magnitudes(node: exp.Expr) -> exp.Expr:
@@ -98,14 +96,12 @@ def _updated_sums(
     )
     rows = subject.signed(columns_in(sql, subject.facts.columns))
     deltas = iter(number or 0 for number in session.fetch(f"select {sums} from {rows} t")[0])
+    updated = []
     with decimal.localcontext(_EXACT):
-        return [
-            [
-                f"{decimal.Decimal(total) + next(deltas) - next(deltas):f}",
-                count + next(deltas) - next(deltas),
-            ]
-            for total, count in earlier
-        ]
+        for total, count in earlier:
+            added, removed, came, went = islice(deltas, 4)
+            updated.append([f"{decimal.Decimal(total) + added - removed:f}", count + came - went])
+    return updated
 
 
 @lru_cache(maxsize=256)

@@ -95,9 +95,9 @@ class FunctionStep(Step):
         if not self.node.partition_by:
             return "the function has no partition_by"
         whole = [f.table.name for f in self._inputs if f.changed and not self._partitioned(f)]
-        return (
-            f"{whole[0]} changed, which every partition reads" if whole else self.context.recompute
-        )
+        if whole:
+            return f"{whole[0]} changed, which every partition reads"
+        return self.context.recompute
 
     def _continues(self, earlier: FunctionStep) -> bool:
         """Whether the earlier step's result still applies. If so, take over its source versions."""
@@ -157,11 +157,8 @@ class FunctionStep(Step):
         return partitions.Input(self.tx.session.arrow(rows, columns=feed.table.types))
 
     def _key_types(self) -> dict[str, str]:
-        found = [
-            feed.table.select(self.node.partition_by)
-            for feed in self._inputs
-            if self._partitioned(feed)
-        ]
+        feeds = filter(self._partitioned, self._inputs)
+        found = [feed.table.select(self.node.partition_by) for feed in feeds]
         if len({tuple(column.type for column in columns) for columns in found}) != 1:
             raise DefinitionError(
                 f"{self.node.name}: partition_by={list(self.node.partition_by)} must name columns "

@@ -55,10 +55,6 @@ class QueryPlan:
     repeatable: bool = True
 
     @property
-    def inputs(self) -> tuple[str, ...]:
-        return tuple(self.reads)
-
-    @property
     def root(self) -> Operator:
         return self.operators[-1]
 

@@ -21,7 +21,7 @@ Schemas = Mapping[str, tuple[str, Mapping[str, str]]]
 
 
 class CachedPlan(NamedTuple):
-    """A plan, a hash of the planner's input (`key`), and one of its result and state layout."""
+    """`key` hashes the planner's input, and `signature` the plan's result and state layout."""
 
     plan: QueryPlan
     key: str

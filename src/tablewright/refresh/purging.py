@@ -1,7 +1,6 @@
 """Carries a purge into every table that was ever derived from the purged one."""
 
 import datetime as dt
-from collections.abc import Mapping
 from graphlib import TopologicalSorter
 
 from tablewright.declarations.names import fold
@@ -17,6 +16,9 @@ from tablewright.storage.database import Database
 from tablewright.storage.releases import mark_amended, releases
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
+
+# The version at which to read each source, or None for its current rows.
+_Versions = dict[str, int | None]
 
 
 def erase_descendants(db: Database) -> list[DerivedRecord]:
@@ -41,7 +43,7 @@ def erase_descendants(db: Database) -> list[DerivedRecord]:
 
 
 def erase_partitions(tx: Transaction, source: StoredTable, current: str, past: str) -> None:
-    """Erase only the partitions that functions made of the rows which are about to be erased."""
+    """Before a source's rows are erased, erase the partitions that functions made from them."""
     for record in records.load_all(tx):
         if not record.by_partition or record.lineage.get(str(source.id)) != source.epoch:
             continue
@@ -138,29 +140,22 @@ class _Eraser:
         self.erased[key] = present is not None
         schema.drop_states(tx, table)
 
-    def _versions_read(
-        self, record: DerivedRecord, plan: QueryPlan
-    ) -> dict[str, int | None] | None:
+    def _versions_read(self, record: DerivedRecord, plan: QueryPlan) -> _Versions | None:
         """The version to read of each source. None if that would skip its contract's checks."""
-        found: dict[str, int | None] = {}
+        found: _Versions = {}
         for name, position in record.sources.items():
             source = self.tx.table(name)
+            latest = self.heads_before.get(position.id, source.head.version)
             if position.id not in self.erased and _readable_at(source, plan, position.version):
                 found[name] = position.version
-            elif record.node.contract and position.version < self.heads_before.get(
-                position.id, source.head.version
-            ):
+            elif record.node.contract and position.version < latest:
                 return None
             else:
                 found[name] = None
         return found
 
     def _rows(
-        self,
-        record: DerivedRecord,
-        plan: QueryPlan | None,
-        at: Mapping[str, int | None],
-        version: int | None,
+        self, record: DerivedRecord, plan: QueryPlan | None, at: _Versions, version: int | None
     ) -> Relation:
         assert plan is not None
         tx = self.tx

@@ -19,7 +19,7 @@ _PREFIX = "derived/"
 class SourcePosition(NamedTuple):
     """How far a source has been read. `columns` are the ids of those that were used.
 
-    It is not `final` while the transaction that it read from may still write the source.
+    `final` is false while the transaction that read the source may still write it.
     """
 
     id: int
@@ -117,7 +117,5 @@ def plan_key(name: str) -> str:
 
 
 def _record(document: dict[str, Any]) -> DerivedRecord:
-    document["sources"] = {
-        name: SourcePosition(*cursor) for name, cursor in document["sources"].items()
-    }
+    document["sources"] = {name: SourcePosition(*at) for name, at in document["sources"].items()}
     return DerivedRecord(**document)

@@ -1,6 +1,6 @@
 """Runs a refresh: updates derived tables upstream first, and isolates their failures."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import chain
 from typing import Any
@@ -40,8 +40,7 @@ def refresh(
     given = {key: value for key, value in options.items() if value is not None}
     if unknown := set(given) - set(Options.__dataclass_fields__):
         raise DefinitionError(f"refresh has no option {min(unknown)!r}.")
-    work = _Refresher(db, seen, Options(**given), raise_errors)
-    result = work.run(lambda tx: graph.resolve(tx, nodes, known, upstream=upstream))
+    result = _Refresher(db, seen, Options(**given), raise_errors).run(nodes, known, upstream)
     for stage in result if raise_errors else ():
         if stage.error is not None:
             raise stage.error
@@ -53,7 +52,7 @@ class _Replay(Exception):
 
 
 class _PurgeUnfinished(Exception):
-    """A crash came between a purge and the erasure of what derives from it."""
+    """A purge crashed before it had erased the derived tables."""
 
 
 class _Refresher:
@@ -65,13 +64,13 @@ class _Refresher:
         self.done: dict[str, StageRefresh] = {}
         self.recompute: dict[str, str] = {}
 
-    def run(self, resolve: Callable[[Transaction], dict[str, graph.DerivedNode]]) -> Refresh:
+    def run(self, wanted: Sequence[Any], known: Iterable[Derived], upstream: bool) -> Refresh:
         resolved = False
         while not resolved or len(self.done) < len(self.nodes):
             try:
                 with self._transaction() as tx:
                     if not resolved:
-                        self.nodes = resolve(tx)
+                        self.nodes = graph.resolve(tx, wanted, known, upstream=upstream)
                         self._detect_unfinished_purge(tx)
                         self._check_definitions(tx)
                         resolved = True
@@ -106,17 +105,16 @@ class _Refresher:
                     raise node.error
                 if unknown & set(map(fold, node.inputs)):
                     unknown.add(key)
-                    continue
-                if declaration.query is None:
+                elif declaration.query is None:
                     for name in node.inputs:
                         plan_cache.schema_of(tx, declaration, name, coming)
                     self._validate_contract(tx, declaration, None)
                     unknown.add(key)
-                    continue
-                plan = plan_cache.planned(tx, declaration, node.inputs, coming).plan
-                self._validate_contract(tx, declaration, plan)
-                self.plans[key] = plan
-                coming[key] = (table.name if table else declaration.name, plan.columns)
+                else:
+                    plan = plan_cache.planned(tx, declaration, node.inputs, coming).plan
+                    self._validate_contract(tx, declaration, plan)
+                    self.plans[key] = plan
+                    coming[key] = (table.name if table else declaration.name, plan.columns)
             except Error as error:
                 if self.strict or tx.session.failed:
                     raise
@@ -180,9 +178,8 @@ class _Refresher:
         return self.db.write(message=self.options.message, run=self.options.run)
 
     def _context(self, tx: Transaction, pool: ChangePool, key: str) -> StepContext:
-        return StepContext(
-            tx, self.options, pool, _enforcement, self.joined, self.recompute.get(key)
-        )
+        recompute = self.recompute.get(key)
+        return StepContext(tx, self.options, pool, _enforcement, self.joined, recompute)
 
     @contextmanager
     def _isolated(self, key: str, stage: StageRefresh, context: StepContext) -> Iterator[None]:
@@ -190,19 +187,22 @@ class _Refresher:
         steps = context.tx.steps
         try:
             yield
+        except LockError:
+            raise
         except (Error, Held) as error:
-            if isinstance(error, LockError):
-                raise
             stage.strategy, stage.reason, stage.report = "unchanged", "", None
             stage.write, stage.schema_changed = SinkWrite("skipped", None), False
             if isinstance(error, Held):
                 stage.held, stage.held_error = error.reason, error.error
+            elif isinstance(error, StoreError):
+                message = f"{stage.node} could not be refreshed, and keeps its rows. {error}"
+                stage.error = RefreshError(message)
             else:
-                stage.error = _named(stage.node, error)
+                stage.error = error
             untouched = context.tx.steps == steps and not context.tx.session.failed
             if self.joined and not untouched:
                 context.tx.aborted = True
-                raise stage.error or stage.held_error or RefreshError(str(error)) from None
+                raise stage.error or stage.held_error or error from None
             if context.maintaining and context.recompute is None and stage.error is not None:
                 # A difference pairs new rows with old ones, and may fail where the query does not.
                 self.recompute[key] = f"maintaining failed: {error}"
@@ -242,9 +242,3 @@ def _enforcement(step: Step) -> ContractCheck:
     from tablewright.refresh.enforcement.enforcement import Enforcement
 
     return Enforcement(step)
-
-
-def _named(node: str, error: Error) -> Error:
-    if not isinstance(error, StoreError):
-        return error
-    return RefreshError(f"{node} could not be refreshed, and keeps its rows. {error}")

@@ -26,7 +26,7 @@ class Discharged:
 
 @dataclass(frozen=True)
 class SourceChange:
-    """What one source did between the version a node had read and the one it reads now."""
+    """The rows added to and removed from a source since the last refresh."""
 
     table: str
     from_version: int | None
@@ -54,10 +54,10 @@ class RefreshReport:
     def __str__(self) -> str:
         parts = [str(s) for s in self.sources if s.from_version != s.to_version]
         for label, done in (("requires", self.preconditions), ("ensures", self.postconditions)):
-            checked = {d.table: 0 for d in done if d.how == "data"}
-            for discharged in done:
-                if discharged.how == "data":
-                    checked[discharged.table] = max(checked[discharged.table], discharged.rows)
+            checked: dict[str, int] = {}
+            for check in done:
+                if check.how == "data":
+                    checked[check.table] = max(checked.get(check.table, 0), check.rows)
             if checked:
                 parts.append(f"{label} checked on {counted(sum(checked.values()), 'row')}")
         if self.strategy == "full":
@@ -210,10 +210,7 @@ class Refresh:
     def summary(self) -> str:
         return "\n".join(stage.summary() for stage in self.stages)
 
-    def __str__(self) -> str:
-        return self.summary()
-
-    __repr__ = __str__
+    __str__ = __repr__ = summary
 
     def to_dict(self) -> dict[str, Any]:
         return {stage.node: stage.to_dict() for stage in self.stages}

@@ -1,4 +1,4 @@
-"""What refreshing a query and a function share: find the changes, check, report and record."""
+"""The base of `QueryStep` and `FunctionStep`: finds the changes, checks, reports and records."""
 
 from __future__ import annotations
 
@@ -37,8 +37,6 @@ _STRATEGIES = ("auto", "incremental", "full")
 
 @dataclass(frozen=True)
 class Options:
-    """The options of a refresh."""
-
     strategy: str = "auto"
     audit: bool = False
     route: str | None = None
@@ -57,7 +55,7 @@ class Options:
 class Held(Exception):
     """The table refuses this batch of changes, and keeps its last good state."""
 
-    def __init__(self, reason: str, error: PreconditionError | None = None) -> None:
+    def __init__(self, reason: str, error: PreconditionError) -> None:
         super().__init__(reason)
         self.reason, self.error = reason, error
 
@@ -71,7 +69,7 @@ class ContractCheck(Protocol):
 
 @dataclass
 class StepContext:
-    """What the refresh gives a step, and learns from it.
+    """The transaction and settings that a step runs with.
 
     `enforce` makes the check of a step's contract. `joined` is true inside the caller's own
     transaction. `recompute` is a reason not to maintain the table. The step sets `maintaining`
@@ -99,7 +97,6 @@ class Step(ABC):
         self.tx, self.options = context.tx, context.options
         self.record = record = records.load(self.tx, node.name)
         self.memory: dict[str, Any] = record.memory if record else {}
-        self.redefined = record is None or record.fingerprint != node.fingerprint
         self.version_before = self.table.head.version if self.table else None
         self.inputs = input_names(node, self.tx)
         self.feeds: dict[str, Feed] = {}
@@ -125,9 +122,8 @@ class Step(ABC):
         earlier = {fold(n): c for n, c in self.record.sources.items()} if self.record else {}
         for name in self.inputs:
             table = self.tx.table(name)
-            now = self.positions[table.name] = SourcePosition.at_head(
-                table, self.columns_used(table)
-            )
+            now = SourcePosition.at_head(table, self.columns_used(table))
+            self.positions[table.name] = now
             then = earlier.get(fold(name))
             obstacle = then.obstacle(table, now) if then else f"{table.name} is a new input"
             if then is None or obstacle:
@@ -146,7 +142,7 @@ class Step(ABC):
         """Why the table cannot be maintained from its sources' changes, or None if it can."""
         if self.record is None:
             return "first computation"
-        if self.redefined:
+        if self.record.fingerprint != self.node.fingerprint:
             return "the definition changed"
         if self._obstacles:
             return self._obstacles[0]
@@ -193,16 +189,16 @@ class Step(ABC):
             self._contract.check_output()
         self._save()
 
-    def _partitioned_like(self, earlier: DerivedRecord) -> bool:
-        return earlier.by_partition and earlier.node.partition_by == self.node.partition_by
-
     def _save(self) -> None:
-        tx, earlier = self.tx, self.record
+        tx, node, earlier = self.tx, self.node, self.record
         epochs = {str(position.id): position.epoch for position in self.positions.values()}
-        same = earlier is not None and earlier.definition == self.node.to_json()
+        same = earlier is not None and earlier.definition == node.to_json()
+        by_partition = bool(node.partition_by)
+        if by_partition and earlier:
+            by_partition = earlier.by_partition and earlier.node.partition_by == node.partition_by
         record = DerivedRecord(
-            self.node.to_json(),
-            self.node.fingerprint,
+            node.to_json(),
+            node.fingerprint,
             self.signature,
             earlier.defined_at if earlier and same else tx.next_version,
             dict(self.positions),
@@ -210,13 +206,13 @@ class Step(ABC):
             self.clock,
             self.closed,
             self.helper,
-            bool(self.node.partition_by) and (earlier is None or self._partitioned_like(earlier)),
+            by_partition,
             self.memory,
         )
         for name, position in self.positions.items():
             if self.context.joined and position.version == tx.next_version:
                 record.sources[name] = position._replace(final=False)
-                _finalise_at_commit(tx, self.node.name, tx.table(name))
+                _finalise_at_commit(tx, node.name, tx.table(name))
         records.save(tx, record)
 
 

@@ -32,9 +32,7 @@ def verify(table: StoredTable) -> Iterator[str]:
         from tablewright.refresh.enforcement.filtered_feed import exclude_quarantined
 
         exclude_quarantined(snap, record.node, feeds)
-    reshaped = any(
-        feed.table.layout_at(feed.at) is not feed.table.layout for feed in feeds.values()
-    )
+    reshaped = any(f.table.layout_at(f.at) is not f.table.layout for f in feeds.values())
     if reshaped and plan.operators:
         # The plain query names every column, and an earlier version may lack a new one.
         plan = dataclasses.replace(plan, direct=None)

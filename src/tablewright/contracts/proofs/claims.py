@@ -8,11 +8,10 @@ import z3
 from sqlglot import exp
 
 from tablewright.contracts.expressions import parse_expression
-from tablewright.contracts.facts import Query
+from tablewright.contracts.facts import Facts, Query
 from tablewright.contracts.proofs.aggregates import Group, Member
-from tablewright.contracts.proofs.conservation import Summed, trace_total
-from tablewright.contracts.proofs.keys import is_unique
-from tablewright.contracts.proofs.resolved import ResolvedQuery
+from tablewright.contracts.proofs.keys import KeyClosure, is_unique
+from tablewright.contracts.proofs.resolved import ResolvedQuery, group_keys, is_limited, sources
 from tablewright.contracts.proofs.rows import Relations, Row, RowScope
 from tablewright.contracts.proofs.terms import Model, Term, Unmodelled
 from tablewright.declarations.conditions import (
@@ -29,6 +28,8 @@ from tablewright.sql.analysis import bare
 from tablewright.sql.recursion import deep_recursion
 from tablewright.sql.types import is_exact
 
+# A total: the position of the column that is summed, or None for the number of rows.
+Summed = int | None
 _z3 = threading.Lock()  # Its context is not safe to share between threads.
 
 
@@ -91,16 +92,15 @@ class _ClaimProof:
             ]
             for columns in key_columns:
                 pairs = list(zip(values, (base[name] for name in columns), strict=True))
-                if all(
-                    a.type == b.type or (is_exact(a.type) and is_exact(b.type)) for a, b in pairs
-                ):
+                types = [(a.type, b.type) for a, b in pairs]
+                if all(a == b or (is_exact(a) and is_exact(b)) for a, b in types):
                     equal = (z3.And(b.present, a.term == b.term) for a, b in pairs)
                     origins.append(z3.And(base.holds, *equal))
         return z3.Implies(z3.And(row.holds, *(value.present for value in values)), z3.Or(origins))
 
     def _conserves(self, claim: Conserves) -> bool:
         summed = _summed(claim.sql, list(self.query.columns))
-        facts, summed = trace_total(self.relations, self.root, summed)
+        facts, summed = _trace_total(self.relations, self.root, summed)
         if fold(facts.name) != fold(claim.source):
             return False
         return summed == _summed(claim.source_sql or claim.sql, list(facts.columns))
@@ -113,3 +113,43 @@ def _summed(sql: str, columns: list[str]) -> Summed:
     if isinstance(call, exp.Sum) and isinstance(call.this, exp.Column):
         return [fold(name) for name in columns].index(fold(call.this.name))
     raise Unmodelled("neither a sum of a column nor count(*)")
+
+
+def _trace_total(relations: Relations, node: exp.Expr, summed: Summed) -> tuple[Facts, Summed]:
+    """Return the input, and the total over it, that always equals a relation's total."""
+    relation = relations.query.relation(node)
+    if isinstance(relation, Facts):
+        if summed is None or is_exact(list(relation.columns.values())[summed]):
+            return relation, summed
+        raise Unmodelled("a float sum depends on its order")
+    if not isinstance(relation, exp.Select) or is_limited(node) or is_limited(relation):
+        raise Unmodelled("rows are combined or cut")
+    if any(relation.args.get(key) for key in ("where", "having", "qualify", "distinct")):
+        raise Unmodelled("rows are dropped")
+    first = _preserved_source(relations, relation)
+    term = None if summed is None else bare(relation.expressions[summed])
+    if group_keys(relation) is not None:
+        if isinstance(term, exp.Count) and isinstance(term.this, exp.Star):
+            term = None
+        elif isinstance(term, exp.Sum):
+            term = bare(term.this)
+        else:
+            raise Unmodelled("not a sum of sums or counts")
+    if term is None:
+        return _trace_total(relations, first, None)
+    if not isinstance(term, exp.Column) or term.table != first.alias_or_name:
+        raise Unmodelled("not a column of the first source")
+    return _trace_total(relations, first, relations.query.names(first).index(term.name))
+
+
+def _preserved_source(relations: Relations, select: exp.Select) -> exp.Expr:
+    """Return the first source. Raise unless the joins keep each of its rows exactly once."""
+    items = sources(select)
+    if not items or any(join.side != "LEFT" for join in select.args.get("joins") or ()):
+        raise Unmodelled("a join may drop rows")
+    closure = KeyClosure(relations, select, [])
+    closure.same_row.add(items[0].alias_or_name)
+    closure.close()
+    if len(closure.same_row) < len(items):
+        raise Unmodelled("a join may repeat rows")
+    return items[0]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 
 import z3
@@ -12,7 +11,6 @@ from tablewright.contracts.proofs.numbers import assume_bounds, assume_near
 from tablewright.contracts.proofs.terms import (
     DAY,
     FALSE,
-    INFINITY,
     NAN,
     Model,
     Term,
@@ -36,14 +34,9 @@ _STRICT_NAMES = (
     *("lpad", "rpad", "repeat", "reverse", "translate", "sha256", "strip_accents"),
     *("regexp_matches", "regexp_full_match", "regexp_replace"),
 )
-_PART_FUNCTIONS: dict[type[exp.Expr], str] = {
-    exp.Year: "year",
-    exp.Quarter: "quarter",
-    exp.Month: "month",
-    exp.Day: "day",
-}
 _NUMERIC = (exp.IsNan, exp.Abs, exp.Sqrt, exp.Exp, exp.Sign, exp.Round, exp.Floor, exp.Ceil)
-_TEMPORAL = (*_PART_FUNCTIONS, exp.Extract, exp.DateTrunc, exp.TimestampTrunc)
+_PARTS = (exp.Year, exp.Quarter, exp.Month, exp.Day, exp.Extract)
+_TEMPORAL = (*_PARTS, exp.DateTrunc, exp.TimestampTrunc)
 _PART_RANGES = {
     "year": (-6_000_000, 6_000_000),
     "quarter": (1, 4),
@@ -57,10 +50,6 @@ _PART_RANGES = {
 }
 # Seconds from 1970 within which a date or timestamp is certainly not 'infinity'.
 _FINITE_TIME = 10**12
-
-
-def non_finite(number: float) -> Term:
-    return NAN if math.isnan(number) else INFINITY if number > 0 else -INFINITY
 
 
 def null_of_call(node: exp.Expr, operands: Sequence[Value]) -> Term | None:
@@ -120,7 +109,7 @@ def _numeric(model: Model, node: exp.Expr, x: Value, result: Value) -> Value:
 
 def _temporal(model: Model, node: exp.Expr, x: Value, result: Value) -> None:
     y = result.term
-    part = node.name.lower() if isinstance(node, exp.Extract) else _PART_FUNCTIONS.get(type(node))
+    part = node.name.lower() if isinstance(node, exp.Extract) else node.key
     if part in _PART_RANGES and result.type in INTEGER_DIGITS:
         low, high = _PART_RANGES[part]
         model.assume(y >= low, y <= high, z3.Implies(_is_finite_time(x), result.present))

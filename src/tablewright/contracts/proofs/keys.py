@@ -84,11 +84,7 @@ class KeyClosure:
         size = None
         while size != (size := (len(self._agreed), len(self.same_row))):
             for left, right in self._equal:
-                if (
-                    right not in self._agreed
-                    and self._agrees(left)
-                    and self._determines(left, right)
-                ):
+                if right not in self._agreed and self._fixes(left, right):
                     self._agreed.add(right)
             for name in self._sources.keys() - self.same_row:
                 if self._identifies(name):
@@ -104,10 +100,7 @@ class KeyClosure:
             if not {column.table for column in on.find_all(exp.Column)} <= {name, *self.same_row}:
                 return False
             # Both rows then have the same matches, or none.
-            determined = [
-                b for a, b in _equalities(on) if self._agrees(a) and self._determines(a, b)
-            ]
-            columns |= self._columns(name, determined)
+            columns |= self._columns(name, [b for a, b in _equalities(on) if self._fixes(a, b)])
         return is_unique(self._relations, self._sources[name], columns)
 
     def _only_padding_join(self, name: str) -> exp.Join | None:
@@ -134,12 +127,15 @@ class KeyClosure:
             for column in expression.find_all(exp.Column)
         )
 
-    def _determines(self, left: exp.Expr, right: exp.Expr) -> bool:
-        """Whether just one value of `right` can equal a value of `left`: no lossy conversion."""
+    def _fixes(self, left: exp.Expr, right: exp.Expr) -> bool:
+        """Whether the rows agree on `left`, and just one value of `right` can equal that."""
+        if not self._agrees(left):
+            return False
         if isinstance(right, exp.Window):
             return left.is_int
         if not right.find(exp.Column) or left.find(exp.Window) or right.find(exp.Window):
             return False
+        # A lossy conversion would let several values be equal to one.
         a, b = self._type(left), self._type(right)
         widens = is_exact(a) and (is_exact(b) or b == "double")
         return "" not in (a, b) and (a == b or left.is_string or widens)

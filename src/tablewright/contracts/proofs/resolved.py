@@ -35,15 +35,8 @@ _SUPPORTED_CLAUSES: dict[type[exp.Expr], str] = {
     exp.Group: "expressions all",
     exp.With: "expressions",
 }
-_UNSUPPORTED = (
-    exp.Explode,
-    exp.Unnest,
-    exp.Columns,
-    exp.Lateral,
-    exp.Values,
-    exp.Collate,
-    exp.Lambda,
-)
+_ROW_SOURCES = (exp.Explode, exp.Unnest, exp.Lateral, exp.Values)
+_UNSUPPORTED = (*_ROW_SOURCES, exp.Columns, exp.Collate, exp.Lambda)
 
 
 class ResolvedQuery:
@@ -114,11 +107,8 @@ class ResolvedQuery:
                         raise Unmodelled(f"{key} in {node.key}")
         if isinstance(node, _UNSUPPORTED) or function_kind(node) == "other":
             raise Unmodelled(node.key)
-        if (
-            isinstance(node, exp.CTE)
-            and isinstance(node.this, exp.Subquery)
-            and is_limited(node.this)
-        ):
+        body = node.this if isinstance(node, exp.CTE) else None
+        if isinstance(body, exp.Subquery) and is_limited(body):
             raise Unmodelled("a LIMIT around the parentheses of a CTE")
         if isinstance(node, exp.Select):
             for item in sources(node):

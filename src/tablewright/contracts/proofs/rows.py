@@ -39,9 +39,8 @@ class Row:
     cell: Callable[[int], Value]
 
     def __getitem__(self, name: str) -> Value:
-        for position, known in enumerate(self.names):
-            if known == name:
-                return self.cell(position)
+        if name in self.names:
+            return self.cell(self.names.index(name))
         for position, known in enumerate(self.names):
             if fold(known) == fold(name):
                 return self.cell(position)

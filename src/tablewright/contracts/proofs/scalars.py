@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from fractions import Fraction
 from functools import reduce
 from typing import Any
@@ -16,6 +17,7 @@ from tablewright.contracts.proofs import functions, probes
 from tablewright.contracts.proofs.numbers import arithmetic, convert
 from tablewright.contracts.proofs.terms import (
     FALSE,
+    INFINITY,
     NAN,
     TRUE,
     Model,
@@ -79,10 +81,8 @@ class Scalars:
         """Return a formula that `condition` implies: its conjuncts that can be modelled."""
         parts = []
         for part in conjuncts(condition):
-            try:
+            with suppress(Unmodelled):
                 parts.append(self.truth(part).true)
-            except Unmodelled:
-                continue
         return z3.And(parts)
 
     def compare(self, test: Callable[[Term, Term], Term], left: Value, right: Value) -> Value:
@@ -170,7 +170,8 @@ class Scalars:
 
     def _number(self, number: Any, type_name: str) -> Value:
         if not math.isfinite(number):
-            return Value(type_name, FALSE, functions.non_finite(number))
+            term = NAN if math.isnan(number) else INFINITY if number > 0 else -INFINITY
+            return Value(type_name, FALSE, term)
         self.model.add_threshold(Fraction(number))
         return Value(type_name, FALSE, real(Fraction(number)))
 
@@ -189,9 +190,6 @@ class Scalars:
         if x.type in FLOATS:
             return Value(x.type, x.null, z3.If(x.term == NAN, NAN, -x.term))
         return Value(x.type, x.null, -x.term) if is_exact(x.type) else None
-
-    def _not(self, node: exp.Expr) -> Value:
-        return _negated(self.truth(node.this))
 
     def _connective(self, node: exp.Expr) -> Value:
         parts = [self.truth(part) for part in node.flatten()]
@@ -304,7 +302,7 @@ _HANDLERS: dict[type[exp.Expr], tuple[Callable[[Scalars, exp.Expr], Value | None
     exp.Boolean: (lambda self, node: Value("boolean", FALSE, TRUE if node.this else FALSE), "this"),
     exp.Literal: (Scalars._literal, "this is_string"),
     exp.Neg: (Scalars._negation, "this"),
-    exp.Not: (Scalars._not, "this"),
+    exp.Not: (lambda self, node: _negated(self.truth(node.this)), "this"),
     exp.And: (Scalars._connective, "this expression"),
     exp.Or: (Scalars._connective, "this expression"),
     exp.Is: (Scalars._is, "this expression"),

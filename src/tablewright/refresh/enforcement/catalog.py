@@ -72,7 +72,7 @@ class Catalog:
         self, node: Derived, plan: QueryPlan | None, columns: Mapping[str, str], prover: Prover
     ) -> Assessment:
         """Assess a contract. A function has no `plan`, and no `columns` before its first call."""
-        sql, inputs = (plan.sql, plan.inputs) if plan else (None, node.inputs)
+        sql, inputs = (plan.sql, tuple(plan.reads)) if plan else (None, node.inputs)
         output = Facts(node.name, columns)
         return assess(output, node.contract, sql, inputs, self.facts, self.dialect, prover)
 
@@ -90,7 +90,7 @@ def require_proofs(
             )
         for verdict in assessment.ensures:
             if not verdict.provable:
-                why = "; ".join(explain(assessment.query, verdict.condition, prover).lines())
+                why = "; ".join(explain(assessment.query, verdict.condition, prover))
                 raise DefinitionError(
                     f"{node.name}: `{verdict.condition}` is not proved ({why}). Strengthen "
                     "requires, or let on_unproved='check' test it on the data."

@@ -21,17 +21,18 @@ def companions(snap: Snapshot, node: str, kind: str) -> dict[int, StoredTable]:
     return {int(source): snap.table(name) for source, name in found.items()}
 
 
-def create(
+def find_or_create(
     tx: Transaction, node: str, kind: str, source: StoredTable, columns: Mapping[str, str]
 ) -> StoredTable:
+    if table := companions(tx, node, kind).get(source.id):
+        return table
     name = f"{source.name[: MAX_NAME_LENGTH // 2]}_{kind}_{split_name(node)[1][:100]}"
     name = name if split_name(source.name)[0] or "." in source.name else name.replace(".", "_")
     while tx.find(name):
         name += "_"
     table = schema.create_table(tx, Table(name), kind=kind, hidden=kind == LATE, columns=columns)
-    tx.set_entry(
-        _key(node, kind), (tx.entry(_key(node, kind)) or {}) | {str(source.id): table.name}
-    )
+    key = _key(node, kind)
+    tx.set_entry(key, (tx.entry(key) or {}) | {str(source.id): table.name})
     return table
 
 

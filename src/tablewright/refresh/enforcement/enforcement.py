@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tablewright.contracts.assessment import Assessment, Requirement, Verdict
-from tablewright.contracts.checking import Breach, Checker, breach_message
+from tablewright.contracts.checking import MAX_OFFENDERS, Breach, Checker, breach_message
 from tablewright.contracts.expressions import columns_read
 from tablewright.contracts.prover import Prover
 from tablewright.contracts.subject import Subject
@@ -25,7 +25,7 @@ from tablewright.refresh import plan_cache, records
 from tablewright.refresh.enforcement import companions
 from tablewright.refresh.enforcement.catalog import Catalog, require_proofs
 from tablewright.refresh.enforcement.lateness import Lateness
-from tablewright.refresh.enforcement.quarantine import Quarantine
+from tablewright.refresh.enforcement.quarantine import Quarantine, read_quarantine
 from tablewright.refresh.enforcement.quarantine_query import ReferencedTable
 from tablewright.refresh.enforcement.retention import close_buckets
 from tablewright.refresh.feeds import Feed
@@ -51,9 +51,8 @@ def validate_contract(
     for earlier, its_plan in upstream:
         catalog.declare_node(earlier, its_plan.columns)
     prover = Prover(record.memory.get("proofs") if record else None)
-    require_proofs(
-        node, catalog.assess(node, plan, plan.columns if plan else {}, prover), prover, route
-    )
+    assessment = catalog.assess(node, plan, plan.columns if plan else {}, prover)
+    require_proofs(node, assessment, prover, route)
 
 
 class Enforcement:
@@ -97,9 +96,8 @@ class Enforcement:
         since = step.version_before
         epoch = self._table_before.epoch if self._table_before else 0
         known = self._is_established("ensures", table.name, verdicts, epoch)
-        incremental = (
-            known and since is not None and since < self._tx.next_version and table.readable(since)
-        )
+        readable = since is not None and since < self._tx.next_version and table.readable(since)
+        incremental = known and readable
         checker = self._checker(subject(table, since if incremental else None), ensures=True)
         if breaches := checker.check(conditions):
             raise PostconditionError(
@@ -155,11 +153,10 @@ class Enforcement:
             breaches = checker.check(conditions)
             rows = checker.rows_checked
             if late and late.table.head.rows:
-                blames = late.late_rows(subject(feed.table, None).named(feed.table.types))
-                detail = (
-                    f"fails on {counted(late.table.head.rows, 'row')}, which admit_late can let in"
-                )
-                breaches.append(Breach(late.condition, detail, blames))
+                late_rows = late.late_rows(subject(feed.table, None).named(feed.table.types))
+                count = counted(late.table.head.rows, "row")
+                detail = f"fails on {count}, which admit_late can let in"
+                breaches.append(Breach(late.condition, detail, late_rows))
         if breaches:
             self._refuse(breach_message(feed.table.name, breaches), checker.offenders(breaches))
         lists = step.stage.preconditions, step.checked_before
@@ -189,7 +186,7 @@ class Enforcement:
         clean = clean and quarantine.was_empty and not checker.check(conditions)
         in_full = quarantine.maintain(parents, late, clean=clean)
         if excess := quarantine.excess(self._node.contract):
-            self._refuse(excess, quarantine.rows())
+            self._refuse(excess, read_quarantine(self._tx, quarantine.table, MAX_OFFENDERS))
         self._quarantines[name] = quarantine
         step.feeds[name] = quarantine.filtered_feed(restart=not known)
         if in_full or feed.since is None:
@@ -197,11 +194,8 @@ class Enforcement:
         return next(s.rows_in for s in step.sources if fold(s.table) == name)
 
     def _refuse(self, why: str, rows: Any) -> None:
-        node = self._node
-        error = PreconditionError(f"{node.name} cannot take its input. {why}", rows=rows)
-        if node.contract.on_violation == "error":
-            raise error
-        raise Held(why, error)
+        error = PreconditionError(f"{self._node.name} cannot take its input. {why}", rows=rows)
+        raise error if self._node.contract.on_violation == "error" else Held(why, error)
 
     def _checker(self, table: Subject, *, ensures: bool = False) -> Checker:
         def other(condition: Condition) -> Subject:
@@ -239,12 +233,8 @@ class Enforcement:
             done = Discharged(table, str(verdict.condition), verdict.how, rows if on_data else 0)
             if not incremental:
                 in_full.append(done)
-            elif on_data and self._has_batch:
+            elif on_data and any(feed.changed for feed in self._step.feeds.values()):
                 on_batch.append(done)
-
-    @property
-    def _has_batch(self) -> bool:
-        return any(feed.changed for feed in self._step.feeds.values())
 
     def _report_quarantined(self) -> None:
         aside = companions.companions(self._tx, self._node.name, companions.QUARANTINE).values()
@@ -253,10 +243,8 @@ class Enforcement:
 
     def _drop_unused(self) -> None:
         step, node = self._step, self._node.name
-        for kind, used in (
-            (companions.QUARANTINE, self._quarantines),
-            (companions.LATE, self._lateness),
-        ):
+        in_use = {companions.QUARANTINE: [*self._quarantines], companions.LATE: [*self._lateness]}
+        for kind, used in in_use.items():
             wanted = {self._whole[name].table.id for name in used}
             for source, table in companions.companions(self._tx, node, kind).items():
                 if source in wanted:

@@ -1,7 +1,6 @@
 """A feed of a source without its quarantined rows."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 from sqlglot import exp
 
@@ -19,37 +18,34 @@ from tablewright.storage.snapshot import Snapshot
 
 
 class FilteredFeed(Feed):
-    """`source` less the rows of `aside`, the quarantine's feed over the same versions."""
+    """The rows of `source` that are not in `aside`, its quarantine at the same versions."""
 
     def __init__(
-        self, source: Feed, aside: Feed, key: Iterable[str], conditions: Iterable[Condition]
+        self, source: Feed, aside: Feed, key: Iterable[str], conditions: Sequence[Condition]
     ) -> None:
         since = None if aside.since is None else source.since
-        super().__init__(
-            source.table, since, source.changed + aside.changed, source.pool, source.at
-        )
+        changed = source.changed + aside.changed
+        super().__init__(source.table, since, changed, source.pool, source.at)
         self._source, self._aside, self._key = source, aside, tuple(key)
         *columns, self._verdict = aside.table.types
         self._types = {name: aside.table.types[name] for name in columns}
         self._short = aliases(self._types)
-        conditions = list(conditions)
         self._has_copies = not self._key and any(isinstance(c, Unique) for c in conditions)
         self._predicates = [
-            c for c in conditions if isinstance(c, Predicate) and not _is_null_test(c)
+            c.sql for c in conditions if isinstance(c, Predicate) and not _is_null_test(c)
         ]
         self._run = Evaluation(source.table.snapshot.session, {}, {})
-        self._netted: dict[tuple[Any, ...], str] = {}
+        self._netted: dict[tuple[str, ...], str] = {}
 
     @property
     def size(self) -> int:
         return self._source.size - self._aside.size
 
     def rows(self, columns: Mapping[str, str], *, old: bool = False) -> str:
-        run, short = self._run, self._short
-        columns = {alias: self._spelled(name) for alias, name in columns.items()}
+        run, short, columns = self._run, self._short, self._spelled(columns)
         identity = self._key or tuple(self._types)
-        guards = {name: self._guards(name) for name in columns.values()}
-        tested = [n for ps in guards.values() for p in ps for n in columns_in(p.sql, self._types)]
+        guards = [sql for name in columns.values() for sql in self._guards(name)]
+        tested = [name for sql in guards for name in columns_in(sql, self._types)]
         read = self._aliased([*identity, *columns.values(), *tested])
         same = run.same({short[n]: self._types[n] for n in identity}, "i", "k", nulls=not self._key)
         aside = self._aside.rows(self._aliased(identity), old=old)
@@ -61,49 +57,42 @@ class FilteredFeed(Feed):
                 f"select {listed(read)} from ({judged}) q "
                 f"group by {listed(read)} having {only_copies}"
             )
-        items = [
-            f"{self._guarded(name, guards[name])} as {alias}" for alias, name in columns.items()
-        ]
+        items = [f"{self._guarded(name)} as {alias}" for alias, name in columns.items()]
         return f"select {listed(items)} from ({union_all(parts)}) i"
 
     def changes(self, columns: Mapping[str, str]) -> str:
         """The changes are netted first, so that the query never evaluates a quarantined row."""
-        read = self._aliased(map(self._spelled, columns.values()))
+        columns = self._spelled(columns)
+        read = self._aliased(columns.values())
         if (wanted := tuple(read)) not in self._netted:
             sides = [self._source.changes(read)] if self._source.changed else []
             if self._aside.changed or not sides:
-                sides.append(
-                    f"select {listed(read, ['-w as w'])} from ({self._aside.changes(read)}) q"
-                )
+                aside = self._aside.changes(read)
+                sides.append(f"select {listed(read, ['-w as w'])} from ({aside}) q")
             self._netted[wanted] = self._run.temp(self._run.net(read, union_all(sides))).sql
-        items = (
-            f"{self._short[self._spelled(name)]} as {alias}" for alias, name in columns.items()
-        )
+        items = (f"{self._short[name]} as {alias}" for alias, name in columns.items())
         return f"select {listed(items, ['w'])} from {self._netted[wanted]} c"
 
     def _aliased(self, names: Iterable[str]) -> dict[str, str]:
         wanted = set(names)
         return {alias: name for name, alias in self._short.items() if name in wanted}
 
-    def _spelled(self, name: str) -> str:
-        return self._aside.table.column(name).name
+    def _spelled(self, columns: Mapping[str, str]) -> dict[str, str]:
+        return {alias: self._aside.table.column(name).name for alias, name in columns.items()}
 
-    def _guards(self, column: str) -> list[Predicate]:
-        return [p for p in self._predicates if column in columns_in(p.sql, self._types)]
+    def _guards(self, column: str) -> list[str]:
+        return [sql for sql in self._predicates if column in columns_in(sql, self._types)]
 
-    def _guarded(self, column: str, guards: list[Predicate]) -> str:
+    def _guarded(self, column: str) -> str:
         """The column, or NULL where its value breaks a predicate.
 
         An engine may evaluate the query's filters before it drops the quarantined rows, and such a
         value could make a cast fail.
         """
-        tests = [
-            translated(parse_expression(p.sql), self._types, self._run.dialect) for p in guards
-        ]
+        dialect, short = self._run.dialect, self._short[column]
+        tests = [translated(sql, self._types, dialect) for sql in self._guards(column)]
         passes = " and ".join(f"({test})" for test in tests)
-        return (
-            f"case when {passes} then {self._short[column]} end" if tests else self._short[column]
-        )
+        return f"case when {passes} then {short} end" if tests else short
 
 
 def _is_null_test(predicate: Predicate) -> bool:

@@ -1,4 +1,4 @@
-"""Records which keys of a source arrived late. Each is tested once, so a recompute agrees."""
+"""Records which keys of a source arrived late, so that a recompute finds the same ones late."""
 
 import datetime as dt
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,6 @@ from tablewright.declarations.conditions import ArrivesWithin, Condition, Unique
 from tablewright.declarations.names import fold
 from tablewright.refresh import records
 from tablewright.refresh.enforcement import companions
-from tablewright.refresh.enforcement.quarantine_query import LateKeys
 from tablewright.storage import erasure, schema
 from tablewright.storage.arrivals import Arrivals
 from tablewright.storage.checks import StoredRows
@@ -34,29 +33,19 @@ class Lateness:
         self._tx, self.source = tx, source
         [self.condition] = [c for c in conditions if isinstance(c, ArrivesWithin)]
         identity = next((c.columns for c in conditions if isinstance(c, Unique)), ())
-        self._arrivals = Arrivals(source, self.condition, identity, now)
-        columns = {c.physical: c.type for c in self._arrivals.identity} | {"cutoff": "timestamp"}
-        table = companions.companions(tx, node, companions.LATE).get(source.id)
-        if table is None:
-            table = companions.create(tx, node, companions.LATE, source, columns)
-        elif table.types != columns:
+        self.arrivals = Arrivals(source, self.condition, identity, now)
+        columns = {c.physical: c.type for c in self.arrivals.identity} | {"cutoff": "timestamp"}
+        table = companions.find_or_create(tx, node, companions.LATE, source, columns)
+        if table.types != columns:
             table = schema.reshape(tx, table, columns)
         self.table = table
         self._key = companions.state_key(table)
         self.watermark = Watermark.from_json((tx.entry(self._key) or {}).get("watermark", {}))
 
-    @property
-    def keys(self) -> LateKeys:
-        return LateKeys(self.table.name, {c.name: c.physical for c in self._arrivals.identity})
-
-    @property
-    def cutoff(self) -> dt.datetime | None:
-        return self.watermark.cutoff(self._arrivals.delay)
-
     def catch_up(self, *, final: bool = True) -> None:
         """Test the rows added since the last call. At the first call, all rows count as on time.
 
-        It is not `final` if this transaction may write the source again, under the same version.
+        Pass `final=False` if this transaction may write the source again, under the same version.
         """
         tx, source, state = self._tx, self.source, self._tx.entry(self._key)
         column = source.column(self.condition.column).id
@@ -64,12 +53,12 @@ class Lateness:
         if followed and state["version"] == source.head.version:
             return
         if followed:
-            late, self.watermark = self._arrivals.find_late(state["version"], self.watermark)
+            late, self.watermark = self.arrivals.find_late(state["version"], self.watermark)
             if late:
-                known = f"select 1 from {self._records} k where {self._arrivals.same_row('k', 'n')}"
+                known = f"select 1 from {self._records} k where {self.arrivals.same_row('k', 'n')}"
                 tx.append(self.table, f"select * from {late.sql} n where not exists ({known})")
         else:
-            self.watermark = self._arrivals.present_watermark()
+            self.watermark = self.arrivals.present_watermark()
         if self.table.head.rows:
             tx.retire(self.table, f"not {self._of_rows('true')}")
         if final or source.head.version < tx.next_version:
@@ -77,7 +66,7 @@ class Lateness:
 
     def late_rows(self, columns: Mapping[str, str]) -> str:
         """A query for the source's rows that are late, by alias and column name."""
-        return self._arrivals.rows_of(self._records, columns)
+        return self.arrivals.rows_of(self._records, columns)
 
     def admit(self, where: str) -> int:
         """Forget the lateness of the rows that match `where`, on the source's physical alias `t`.
@@ -85,7 +74,7 @@ class Lateness:
         The watermark is recomputed from the rows now present, in case a wrong time had moved it.
         """
         admitted = self._tx.retire(self.table, self._of_rows(where))
-        self.watermark = self._arrivals.present_watermark()
+        self.watermark = self.arrivals.present_watermark()
         self._save()
         return admitted
 
@@ -95,7 +84,7 @@ class Lateness:
 
     def _of_rows(self, where: str) -> str:
         """A predicate for the records of rows that are still late and match `where`."""
-        dialect, arrivals = self._tx.dialect, self._arrivals
+        dialect, arrivals = self._tx.dialect, self.arrivals
         named = ", ".join(f"{c.physical} as {c.name}" for c in self.table.columns)
         stored = f"select {dialect.row_id} as rid, {named} from {self.table.current}"
         rows = f"select * from {self.source.current} t where {where}"
@@ -131,23 +120,22 @@ def _forget_erased(tx: Transaction, late: StoredTable, source: StoredTable, seco
     )
     gone = f"not exists (select 1 from {source.current} s where {same})"
     erasure.erase_rows(tx, late, gone, gone)
-    state = tx.entry(companions.state_key(late))
+    key = companions.state_key(late)
+    state = tx.entry(key)
     column = next((c for c in source.columns if state and c.id == state["column"]), None)
     if column is None:
-        tx.set_entry(companions.state_key(late), None)
+        tx.set_entry(key, None)
         return
     keys = ", ".join(c.name for c in late.columns[:-1])
-    rows = versioned_rows(
-        source, f"{keys}, cast({column.physical} as timestamp) as seen", past=True
-    )
+    seen = f"cast({column.physical} as timestamp) as seen"
+    rows = versioned_rows(source, f"{keys}, {seen}", past=True)
     mark, literal = Watermark.from_json(state["watermark"]), tx.dialect.literal
     [(latest, stray)] = tx.session.fetch(
         f"select max(seen) filter (where seen <= {literal(mark.latest)}), "
         f"max(seen) filter (where seen = {literal(mark.stray)}) from {rows} s "
         f"where _tw_version <= {state['version']:d} and seen >= {literal(dt.datetime.min)}"
     )
-    kept = Watermark(latest, stray).to_json()
-    tx.set_entry(companions.state_key(late), state | {"watermark": kept})
+    tx.set_entry(key, state | {"watermark": Watermark(latest, stray).to_json()})
     # A cutoff is an earlier watermark less the delay, so it can reveal an erased time. Lower such
     # a cutoff as far as leaves the same rows of its key late.
     cutoff, delay = f"t.{late.columns[-1].physical}", literal(dt.timedelta(seconds=seconds))

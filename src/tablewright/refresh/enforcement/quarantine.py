@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tablewright.contracts.assessment import Requirement
-from tablewright.contracts.checking import MAX_OFFENDERS
 from tablewright.declarations.conditions import Contract
 from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold, unused_name
 from tablewright.declarations.wording import counted
 from tablewright.refresh import records
-from tablewright.refresh.enforcement import companions
+from tablewright.refresh.enforcement.companions import QUARANTINE, find_or_create
 from tablewright.refresh.enforcement.filtered_feed import FilteredFeed
 from tablewright.refresh.enforcement.lateness import Lateness
 from tablewright.refresh.enforcement.quarantine_query import (
@@ -33,7 +32,6 @@ from tablewright.storage.tables import StoredTable, physical_names
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
 
 _DEFAULT_SHARE, _DEFAULT_ROWS = 0.05, 100
 
@@ -62,13 +60,10 @@ class Quarantine:
 
     def __init__(self, step: Step, requirement: Requirement) -> None:
         self._step, self._requirement = step, requirement
-        tx, node = step.tx, step.node.name
         self._feed = step.feeds[fold(requirement.source.name)]
         self._source = source = self._feed.table
-        table = companions.companions(tx, node, companions.QUARANTINE).get(source.id)
-        if table is None:
-            columns = source.types | {verdict_column(source.types): "text"}
-            table = companions.create(tx, node, companions.QUARANTINE, source, columns)
+        columns = source.types | {verdict_column(source.types): "text"}
+        table = find_or_create(step.tx, step.node.name, QUARANTINE, source, columns)
         self.name, self._before = table.name, table.head
 
     @property
@@ -88,9 +83,7 @@ class Quarantine:
         are read when it is next maintained.
         """
         step, needed = self._step, self._requirement
-        query = quarantine_query(
-            needed.source, needed.on_data, parents, late.keys if late else None
-        )
+        query = quarantine_query(needed.source, needed.on_data, parents, late)
         helper, record = Derived(self.name, query), records.load(step.tx, self.name)
         current = record is not None and record.fingerprint == helper.fingerprint
         if clean and self.was_empty and current and not step.options.audit:
@@ -101,19 +94,18 @@ class Quarantine:
 
     def filtered_feed(self, *, restart: bool) -> Feed:
         """The source's feed without these rows. With `restart`, it forces a recompute."""
-        table, feed, before = self.table, self._feed, self._before
+        table, source, feed, before = self.table, self._source, self._feed, self._before
         if self.was_empty and not table.head.rows:
             return feed
         moved = table.head.rows_in + table.head.rows_out - before.rows_in - before.rows_out
         # Rows without a key are matched on all columns, which must then be the same as before.
-        source = self._source
         reshaped = not source.key and source.layout_at(feed.since) is not source.layout
         followed = not (restart or reshaped or before.version == self._step.tx.next_version)
         aside = Feed(table, before.version if followed else None, moved, feed.pool)
-        return FilteredFeed(feed, aside, self._source.key, self._requirement.on_data)
+        return FilteredFeed(feed, aside, source.key, self._requirement.on_data)
 
     def excess(self, contract: Contract) -> str | None:
-        """Why there is too much in quarantine, if there is."""
+        """Return the message for a quarantine over `max_quarantined`, or None if within it."""
         total, size, limit = self.table.head.rows, self._source.head.rows, contract.max_quarantined
         if limit is None:
             over, allowed = total > max(_DEFAULT_ROWS, _DEFAULT_SHARE * size), "5% and 100 rows"
@@ -130,9 +122,6 @@ class Quarantine:
             "Fix the source, or raise the limit."
         )
 
-    def rows(self) -> pa.Table:
-        return read_quarantine(self._step.tx, self.table, MAX_OFFENDERS)
-
     def report(self) -> QuarantineReport:
         table, source, before = self.table, self._source, self._before
         moved = (0, 0, 0)
@@ -146,9 +135,8 @@ class Quarantine:
         source, table, session = self._source, self.table, self._step.tx.session
         identity = {c.physical: c for c in source.select(source.key or None)}
         named = {alias: column.name for alias, column in identity.items()}
-        signed = StoredRows(table, self._before.version).changes(
-            named | {"v": table.columns[-1].name}
-        )
+        named["v"] = table.columns[-1].name
+        signed = StoredRows(table, self._before.version).changes(named)
         copy, keys = f"v = {session.dialect.text(COPY)}", ", ".join(identity)
         net = session.temp(
             f"select {keys}, sum(w) as total, bool_or(w < 0 and {copy}) as copies "
@@ -182,6 +170,5 @@ def shown_columns(types: Mapping[str, str]) -> dict[str, str]:
 def read_quarantine(snap: Snapshot, table: StoredTable, limit: int | None = None) -> pa.Table:
     columns = physical_names(table.columns)
     select = f"select * from {versioned_rows(table, columns)} q order by _tw_version"
-    return snap.session.arrow(
-        f"{select} limit {limit}" if limit else select, columns=shown_columns(table.types)
-    )
+    select += f" limit {limit}" if limit else ""
+    return snap.session.arrow(select, columns=shown_columns(table.types))

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tablewright.contracts.expressions import aliases, parse_expression, translated
+from tablewright.contracts.expressions import aliases, translated
 from tablewright.contracts.facts import Facts, not_null
 from tablewright.declarations.conditions import (
     ArrivesWithin,
@@ -20,6 +20,7 @@ from tablewright.declarations.conditions import (
 )
 from tablewright.declarations.names import fold, split_name, unused_name
 from tablewright.engines.dialect import DUCKDB, quote
+from tablewright.refresh.enforcement.lateness import Lateness
 from tablewright.sql.types import is_number
 
 # The verdict on all but one of several identical rows. The remaining one is checked further.
@@ -43,14 +44,6 @@ class ReferencedTable:
     quarantine: str | None = None
 
 
-@dataclass(frozen=True)
-class LateKeys:
-    """The table of late arrivals. `columns` maps the source's column names to this table's."""
-
-    table: str
-    columns: Mapping[str, str]
-
-
 def verdict_column(source: Iterable[str]) -> str:
     return unused_name("conditions", source)
 
@@ -59,7 +52,7 @@ def quarantine_query(
     source: Facts,
     conditions: Sequence[Condition],
     parents: Mapping[str, ReferencedTable],
-    late: LateKeys | None,
+    late: Lateness | None,
 ) -> str:
     """Return DuckDB SQL for the source's offending rows, with the conditions that each breaks."""
     query = _QuarantineQuery(source, conditions)
@@ -82,18 +75,18 @@ class _QuarantineQuery:
         named = ", ".join(f"{quote(name)} as {alias}" for name, alias in self._short.items())
         self._last = self._add(f"select {named} from {_table(source.name)}")
 
-    def check_rows(self, conditions: Sequence[Condition], late: LateKeys | None) -> None:
+    def check_rows(self, conditions: Sequence[Condition], late: Lateness | None) -> None:
         failures, joined = [], ""
         for condition in conditions:
             if isinstance(condition, Predicate):
-                test = translated(parse_expression(condition.sql), self._source.columns, DUCKDB)
+                test = translated(condition.sql, self._source.columns, DUCKDB)
                 failures.append(f"case when ({test}) is not true then {_label(condition)} end")
             elif isinstance(condition, ArrivesWithin) and late:
                 on = " and ".join(
-                    _equal(f"s.{self._short[name]}", f"l.{own}", self._source, name)
-                    for name, own in late.columns.items()
+                    _equal(f"s.{self._short[c.name]}", f"l.{c.physical}", self._source, c.name)
+                    for c in late.arrivals.identity
                 )
-                joined = f" left join {_table(late.table)} l on {on}"
+                joined = f" left join {_table(late.table.name)} l on {on}"
                 behind = f"cast({self._short[condition.column]} as timestamp) < l.cutoff"
                 failures.append(f"case when {behind} then {_label(condition)} end")
         verdict = f"nullif(concat_ws('; ', {', '.join(failures)}), '')" if failures else "null"
@@ -132,9 +125,7 @@ class _QuarantineQuery:
     def check_reference(self, link: References, parent: ReferencedTable) -> None:
         facts, to = parent.facts, link.to or ()
         own = [self._short[name] for name in link.columns]
-        named = ", ".join(
-            f"p.{quote(name)} as {alias}" for name, alias in zip(to, own, strict=True)
-        )
+        named = ", ".join(f"p.{quote(c)} as {alias}" for c, alias in zip(to, own, strict=True))
         distinct = "" if facts.key and set(facts.key) <= set(to) else "distinct "
         keys = f"select {distinct}{named}, true as found from {_table(facts.name)} p"
         if parent.quarantine:

@@ -38,7 +38,8 @@ class RetentionReport:
 def close_buckets(step: Step, lateness: Lateness) -> RetentionReport | None:
     """Close the finished buckets. Return None if the query does not group by that time."""
     source, column = lateness.source, lateness.condition.column
-    plan, cutoff, session, dialect = step.plan, lateness.cutoff, step.tx.session, step.tx.dialect
+    plan, session, dialect = step.plan, step.tx.session, step.tx.dialect
+    cutoff = lateness.watermark.cutoff(lateness.arrivals.delay)
     bucket = plan.time_bucket(source.name, column) if plan else None
     if plan is None or plan.top_aggregate is None or bucket is None or cutoff is None:
         return None

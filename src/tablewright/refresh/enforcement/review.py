@@ -115,5 +115,5 @@ class _Reviewer:
                 how = "refused" if strict else how
                 notes = ["nothing can be proved of a Python function"]
                 if assessment.query:
-                    notes = explain(assessment.query, verdict.condition, self._prover).lines()
+                    notes = explain(assessment.query, verdict.condition, self._prover)
             yield ReviewItem(node.name, "ensures", str(verdict.condition), how, notes)

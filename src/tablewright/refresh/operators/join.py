@@ -19,7 +19,7 @@ from tablewright.refresh.operators.operator import (
 
 @dataclass(eq=False)
 class Join(Operator):
-    """Joins each input's changes to the new rows of earlier inputs and the old rows of later."""
+    """Joins each input's changes to earlier inputs' new rows and later inputs' old rows."""
 
     conditions: list[Expression]
 

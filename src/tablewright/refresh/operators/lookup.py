@@ -92,9 +92,8 @@ class Lookup(Operator):
         if match == "true":
             found = f"select * from ({rows}) i where exists ({changes})"
         affected = run.temp(union_all([found, *unknown]))
-        run.require_small_share(
-            left, affected.count, run.estimate(left).size, f"the rows of a {self.kind}"
-        )
+        total = run.estimate(left).size
+        run.require_small_share(left, affected.count, total, f"the rows of a {self.kind}")
         return affected.sql if affected.count else None
 
     def _matched_right_rows(

@@ -55,14 +55,9 @@ def join_to_groups(
         used = sorted(column_names(*inner.correlation, *calls) - own)
         combinations, copies = build.renamed(distinct(build, outer, used), [(n, n) for n in used])
         copied: dict[exp.Expr, exp.Expr] = {exp.column(n): exp.column(c) for n, c in copies}
-        conditions = [
-            build.value(substituted(test, copied), "boolean") for test in inner.correlation
-        ]
-        joined = Join(
-            [combinations, inner.operator],
-            combinations.columns | inner.operator.columns,
-            conditions,
-        )
+        on = [build.value(substituted(test, copied), "boolean") for test in inner.correlation]
+        columns = combinations.columns | inner.operator.columns
+        joined = Join([combinations, inner.operator], columns, on)
         measured = [substituted(call, copied) for call in calls]
         groups, _, names = group(build, joined, list(copied.values()), measured)
         tests = [

@@ -126,6 +126,5 @@ def _using(
             visible.append(column)
     if len(tests) != len(shared):
         raise Unsupported("USING a name that occurs twice")
-    return tests, visible + [
-        c._replace(unqualified=c.unqualified and c.name not in shared) for c in right
-    ]
+    visible += [c._replace(unqualified=False) if c.name in shared else c for c in right]
+    return tests, visible

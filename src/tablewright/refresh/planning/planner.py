@@ -92,15 +92,14 @@ def _operators(
     if tree.find(exp.Collate):
         raise Unsupported("COLLATE")
     build = Builder(dialect)
-    top, names = QueryPlanner(build, sources).plan(tree)
+    root, names = QueryPlanner(build, sources).plan(tree)
     kinds = [build.column_types[column] for _, column in names]
     agree = all(own in (kind, NULL) for own, kind in zip(kinds, columns.values(), strict=False))
     if len(kinds) != len(columns) or not agree:
         raise Unsupported("a result whose types depend on the whole query")
-    root = top
     if NULL in kinds:
         values: list[tuple[str, exp.Expr]] = [(name, exp.column(c)) for name, c in names]
-        root = build.project_as(top, values, build.names(columns.items())).operator
+        root = build.project_as(root, values, build.names(columns.items())).operator
     sizes: dict[Operator, int] = {}
 
     def visit(operator: Operator) -> int:

@@ -49,9 +49,9 @@ class QueryPlanner:
 
     def plan(self, query: exp.Expr) -> PlannedQuery:
         inner = self._with_ctes(query.args["with_"]) if query.args.get("with_") else self
-        if isinstance(query, exp.Select) and query.find(exp.Explode) and _reads_no_table(query):
-            return self.constant(query.subquery("constant"))
         if isinstance(query, exp.Select):
+            if query.find(exp.Explode) and _reads_no_table(query):
+                return self.constant(query.subquery("constant"))
             return SelectPlanner(inner, query).plan()
         if isinstance(query, exp.Values):
             return self.constant(query)

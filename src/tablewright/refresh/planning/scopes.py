@@ -69,11 +69,9 @@ class Scope:
             found = self.aliases.get(fold(column.name))
         if found is not None:
             return parenthesized(found.copy())
-        if self.outer is None:
-            raise UnresolvedName(
-                f"the name {duckdb_sql(column)} is not a plain column of its query"
-            )
-        return self.outer.value(column)
+        if self.outer:
+            return self.outer.value(column)
+        raise UnresolvedName(f"the name {duckdb_sql(column)} is not a plain column of its query")
 
     def resolve(self, node: exp.Expr) -> exp.Expr:
         """Return a copy that refers to the plan's columns. Subqueries are left as written."""
