@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -71,10 +71,6 @@ class Connection(ABC):
         """Start a transaction. With `write`, wait for the ledger's single write lock."""
 
     @abstractmethod
-    def roll_back(self) -> None:
-        """Roll back any open transaction."""
-
-    @abstractmethod
     def lock_tick(self, tick: int) -> None:
         """Take a tick's lock, which is freed when this connection closes or its process dies."""
 
@@ -100,6 +96,11 @@ class Connection(ABC):
         except BaseException:
             self.roll_back()
             raise
+
+    def roll_back(self) -> None:
+        """Roll back the open transaction, if there is one."""
+        with suppress(StoreError):
+            self.execute("rollback")
 
     def create_tables(self) -> None:
         with self.transaction(durable=True):

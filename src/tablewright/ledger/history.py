@@ -48,7 +48,6 @@ class History:
         return self._runs(f"{where} order by id desc limit ?", [*filters.values(), max(limit, 0)])
 
     def run(self, run: int) -> RunRecord:
-        """Return the run with this id."""
         if found := self.runs_by_id([run] if 0 < run < 2**63 else []):
             return found[run]
         raise NotFoundError(f"There is no run {run}. `tablewright logs` lists the latest ones.")
@@ -123,11 +122,6 @@ class History:
         # One may have ended normally since the first query.
         return {tick for tick in unlocked if self.tick_state(tick) == "running"}
 
-    def pinned_versions(self) -> set[int]:
-        """Return the table versions that running pipelines read, and crashed ones will reread."""
-        runs = [run for s in self.states().values() for run in (s.running, s.crashed) if run]
-        return {v for run in self.runs_by_id(runs).values() for v in run.versions.values()}
-
     def _first_run(self, where: str, params: Sequence[object]) -> RunRecord | None:
         return next(iter(self._runs(f"{where} limit 1", params)), None)
 
@@ -143,6 +137,7 @@ def _run_record(fields: dict[str, Any]) -> RunRecord:
 
 
 def pinned_versions(address: Address) -> set[int]:
-    """Return the versions of a store that must stay readable for its pipelines."""
+    """Return the table versions that running pipelines read, and crashed ones will reread."""
     with History(address) as history:
-        return history.pinned_versions()
+        runs = [run for s in history.states().values() for run in (s.running, s.crashed) if run]
+        return {v for run in history.runs_by_id(runs).values() for v in run.versions.values()}

@@ -90,10 +90,6 @@ class PostgresConnection(Connection):
         else:
             self.execute("begin isolation level repeatable read")
 
-    def roll_back(self) -> None:
-        with suppress(StoreError):
-            self.execute("rollback")
-
     def lock_tick(self, tick: int) -> None:
         self.execute(f"select pg_advisory_lock({_LOCK_SPACE}, {tick:d})")
 

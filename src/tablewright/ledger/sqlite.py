@@ -73,10 +73,6 @@ class SqliteConnection(Connection):
             self._synchronous = wanted
         self.execute("begin immediate" if write else "begin")
 
-    def roll_back(self) -> None:
-        with suppress(sqlite3.Error):
-            self._sqlite.rollback()
-
     def lock_tick(self, tick: int) -> None:
         # An open exclusive transaction on an empty database is a file lock on every platform.
         with self._translating_errors():

@@ -14,7 +14,6 @@ from tablewright.declarations.durations import Duration, positive_seconds
 from tablewright.declarations.names import fold, suggestion
 from tablewright.errors import DefinitionError, NotFoundError, PipelineError
 from tablewright.ledger.history import History
-from tablewright.ledger.writer import Ledger
 from tablewright.pipelines.definition.graph import Graph
 from tablewright.pipelines.definition.importer import PACKAGE
 from tablewright.pipelines.definition.loader import BuildError, Declarations
@@ -178,9 +177,7 @@ class Project:
 
     def rewind(self, now: Moment | None = None) -> list[str]:
         """Give back the slots that a tick with a future time used up. Return the pipelines."""
-        instant = _instant(now)
-        with Ledger(self.settings.location, "rewind", instant) as ledger:
-            return rewind(self.graph, ledger, instant)
+        return rewind(self.graph, self.settings.location, _instant(now))
 
     def doubts(self) -> list[BuildError]:
         """Return what builds but looks wrong, such as a parameter that nothing declared fills."""

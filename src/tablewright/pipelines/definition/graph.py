@@ -115,7 +115,7 @@ class Graph:
         counts = Counter(pipeline.name for pipeline in pipelines)
         for pipeline in pipelines:
             file = self._declared.relative(pipeline.file)
-            node: Node = Node(pipeline.name, file, pipeline.line)
+            node = Node(pipeline.name, file, pipeline.line)
             if isinstance(pipeline, BrokenPipeline):
                 self._reject(node, pipeline.message)
             elif counts[pipeline.name] > 1:

@@ -39,8 +39,9 @@ class ProjectModules:
         """Make this project's modules the importable ones."""
         if ProjectModules._active is self:
             return
-        if ProjectModules._active:
-            ProjectModules._active._deactivate()
+        if other := ProjectModules._active:
+            other._inactive = _pop_modules(other._names)
+            sys.meta_path[:] = [finder for finder in sys.meta_path if finder not in other._finders]
         _pop_modules({PACKAGE})
         sys.modules.update(self._inactive)
         sys.meta_path.insert(0, self._finders[0])
@@ -81,10 +82,6 @@ class ProjectModules:
         if not (helper and helper.loader) and self.find(name, [str(self.root / PACKAGE)]):
             return ModuleSpec(name, _AliasLoader(f"{PACKAGE}.{name}"))  # type: ignore[arg-type]
         return helper
-
-    def _deactivate(self) -> None:
-        self._inactive = _pop_modules(self._names)
-        sys.meta_path[:] = [finder for finder in sys.meta_path if finder not in self._finders]
 
 
 class _ProjectFinder:

@@ -62,7 +62,6 @@ class Settings(NamedTuple):
         return store
 
     def open_store(self, *, create: bool = True) -> Store:
-        """Open the project's store."""
         from tablewright.api.store import Store
 
         options: dict[str, Any] = {"create": create}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,7 +20,7 @@ from tablewright.pipelines.definition.parameters import plan_calls
 from tablewright.pipelines.execute.dispatch import Dispatcher
 
 if TYPE_CHECKING:
-    from tablewright.pipelines.publish.folder_publisher import FolderPublisher
+    from tablewright.pipelines.publish.folder_swap import Folder
     from tablewright.pipelines.publish.publisher import Publisher
 
 
@@ -42,15 +42,15 @@ class PlanRun:
         self._values: dict[int, list[Any]] = {}
         self._skip_reasons: list[str] = []
         self._tables: Publisher | None = None
-        self._files: FolderPublisher | None = None
+        self._files: Folder | None = None
 
     def run(self) -> None:
         writes = self._work.writes
         with ExitStack() as cleanup:
             if writes.files:
-                from tablewright.pipelines.publish.folder_publisher import FolderPublisher
+                from tablewright.pipelines.publish.folder_swap import Folder
 
-                self._files = cleanup.enter_context(FolderPublisher(self._runtime))
+                self._files = cleanup.enter_context(closing(Folder(self._runtime)))
             if writes.tables:
                 publisher = _publisher_class(writes)(self._runtime, self._outcome)
                 self._tables = cleanup.enter_context(publisher)
@@ -61,9 +61,11 @@ class PlanRun:
 
     def _already_published(self) -> bool:
         """Finish what a crashed run left half published, and return whether this slot is done."""
-        committed = self._tables.committed if self._tables else None
-        files_published = self._files is not None and self._files.recover(committed)
-        return self._tables.recover() if self._tables else files_published
+        if self._files:
+            self._files.recover(self._tables.committed if self._tables else None)
+        if self._tables:
+            return self._tables.recover()
+        return self._files is not None and self._files.is_published()
 
     def _list_plans(self) -> bool:
         for_each = self._work.for_each
@@ -155,7 +157,7 @@ class PlanRun:
     def _artifact(self) -> Any:
         written: dict[str, Any] = dict(self._tables.written) if self._tables else {}
         if self._files:
-            written[self._files.name] = self._files.published
+            written[self._files.name] = self._files.path if self._files.is_published() else None
         if written:
             return written if self._work.writes.by_name else next(iter(written.values()))
         values = [value for position in sorted(self._values) for value in self._values[position]]

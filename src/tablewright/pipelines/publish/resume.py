@@ -35,11 +35,10 @@ class ResumePublisher(Publisher):
         self._skipped_units: set[str] = set()
         if not self._job.restart:
             self._staged_plans = self._reusable([p for p in positions if p not in self._fresh])
-        wanted = {f"{self._keys[position]}.parquet" for position in self._staged_plans}
         for folder in self._saved_folders:
-            for path in folder.glob("*"):
-                if path.name not in wanted:
-                    path.unlink()
+            wanted = {self._path(folder, position) for position in self._staged_plans}
+            for path in set(folder.glob("*")) - wanted:
+                path.unlink()
         if self._staged_plans:
             resumed = len(self._staged_plans)
             self._log(f"Resuming: {resumed:,} of {len(plans):,} plans are already staged.")

@@ -46,7 +46,7 @@ def save_rows(staged: StagedTable, path: Path, **metadata: Any) -> None:
 
 
 def load_rows(path: Path) -> SavedRows | None:
-    """Return None if the file is missing or damaged."""
+    """Read a saved file's footer. Return None if the file is missing or damaged."""
     try:
         footer, written = pq.read_metadata(path), path.stat().st_mtime
     except (OSError, pa.ArrowException):

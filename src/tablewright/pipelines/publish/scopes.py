@@ -85,7 +85,7 @@ class Scopes:
             if target.mode != "replace":
                 continue
             scopes = self.values(target, range(len(self.plans)), spec.columns)
-            if duplicate := _first_duplicate(_comparable(scope) for scope in scopes):
+            if duplicate := _first_duplicate(map(_comparable, scopes)):
                 first, second = (plan_label(self.plans[position]) for position in duplicate)
                 raise PipelineError(
                     f"{feature} needs each plan to have its own scope in {target.name!r}, but the "
@@ -96,6 +96,7 @@ class Scopes:
 
 
 def _comparable(scope: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Replace lists, which have no hash, and NaN, which does not equal itself, by their text."""
     return tuple(repr(v) if isinstance(v, list) or v != v else v for v in scope)
 
 
