@@ -1,7 +1,5 @@
 """Decides, without data, whether each condition of a derived table is proved or checked."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter

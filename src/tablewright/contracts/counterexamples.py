@@ -4,8 +4,6 @@ A counterexample is found by running the query, so one that is shown is always r
 is read.
 """
 
-from __future__ import annotations
-
 import contextlib
 import datetime as dt
 import random

@@ -1,7 +1,5 @@
 """Parses and validates the SQL in conditions, and binds it to a table's columns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """A table under check: SQL for its rows, and for its changes since the last check."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Protocol

@@ -1,7 +1,5 @@
 """Evaluates whole-table aggregates in conditions. Exact sums and counts are incremental."""
 
-from __future__ import annotations
-
 import decimal
 import math
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Audits a derived table: compares its rows with a recompute, as multisets."""
 
-from __future__ import annotations
-
 import datetime as dt
 from collections.abc import Mapping
 

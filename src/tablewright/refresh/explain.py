@@ -1,7 +1,5 @@
 """`explain`: describes how a derived table is maintained, in words and in SQL."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, cast

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tablewright.declarations.names import fold
+from tablewright.engines.dialect import Dialect
+from tablewright.refresh.feeds import Feed
 from tablewright.refresh.operators.accumulators import ACCUMULATORS
 from tablewright.refresh.operators.aggregate import Aggregate, Formula
+from tablewright.refresh.operators.evaluation import Evaluation
 from tablewright.refresh.operators.join import Join
 from tablewright.refresh.operators.limit import Limit
 from tablewright.refresh.operators.lookup import Lookup
@@ -17,14 +21,7 @@ from tablewright.refresh.operators.operator import Expression, Operator, Statefu
 from tablewright.refresh.operators.rowwise import Constant, Scan, Select, Union
 from tablewright.refresh.operators.window import Window
 from tablewright.sql.recursion import deep_recursion
-
-if TYPE_CHECKING:
-    import datetime as dt
-
-    from tablewright.engines.dialect import Dialect
-    from tablewright.refresh.feeds import Feed
-    from tablewright.refresh.operators.evaluation import Evaluation
-    from tablewright.storage.tables import StoredTable
+from tablewright.storage.tables import StoredTable
 
 # Raise this when the fields of operators or their SQL change. Stored plans are then made again.
 PLAN_FORMAT = 2

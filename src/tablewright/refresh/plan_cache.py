@@ -1,7 +1,5 @@
 """Finds a query's plan: in memory, else in the store, else by planning it."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Iterator, Mapping

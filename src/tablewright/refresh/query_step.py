@@ -121,7 +121,7 @@ class QueryStep(Step):
 
 
 def _one_row_per_group(plan: QueryPlan) -> tuple[Aggregate, list[str]] | None:
-    """If the table just shows an aggregate's groups, return that and the columns shown."""
+    """If the result is just an aggregate's groups, return the aggregate and the columns used."""
     root = plan.root
     if not isinstance(root, Select) or root.where or root.copies:
         return None

@@ -1,7 +1,5 @@
 """The prover's entry point: proves each kind of condition about a query's rows."""
 
-from __future__ import annotations
-
 import threading
 
 import z3

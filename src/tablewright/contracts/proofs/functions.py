@@ -1,7 +1,5 @@
 """Axioms about scalar functions. Of a function not listed, only repeatability is assumed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import z3

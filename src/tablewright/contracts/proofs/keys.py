@@ -1,7 +1,5 @@
 """Proves uniqueness: that two rows of a query that agree on some columns are the same row."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Set
 
 import z3

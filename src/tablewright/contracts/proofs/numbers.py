@@ -4,8 +4,6 @@ The axioms stay linear, which keeps the solver fast and decisive: a product or q
 unknowns is not computed, but bounded against each of the model's thresholds.
 """
 
-from __future__ import annotations
-
 from fractions import Fraction
 
 import z3

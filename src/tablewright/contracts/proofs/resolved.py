@@ -1,7 +1,5 @@
 """Resolves a query's names for the prover, and rejects the clauses that it cannot model."""
 
-from __future__ import annotations
-
 from sqlglot import exp
 
 from tablewright.contracts.facts import Facts, Query

@@ -1,7 +1,5 @@
 """Models scalar expressions for the prover, under SQL's three-valued logic."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Models window functions for the prover. A frame is a group of the window's input rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from sqlglot import exp

@@ -1,7 +1,5 @@
 """Looks up the columns and known conditions of a contract's tables, stored or only declared."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 

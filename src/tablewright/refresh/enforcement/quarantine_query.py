@@ -4,8 +4,6 @@ Each row has a verdict, NULL while it is valid, and passes one stage for each ki
 predicates and lateness, then keys, then references. Its verdict names the first stage it fails.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """`tablewright check`: validates and proves a project's declarations without reading a row."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter

@@ -4,8 +4,6 @@ In their SQL, `s` is the stored group, `d` the group's summed changes, and `f` t
 from all its rows. `planning.aggregates` chooses the accumulators for each aggregate function.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from tablewright.engines.dialect import Dialect
@@ -66,7 +64,7 @@ class Pick(Unordered):
 
 
 class Statistic(Unordered):
-    """A float whose last digits depend on the row order. A change in those is ignored."""
+    """A float aggregate. It keeps its stored value if only the last digits would change."""
 
     def after_recompute(self, before: dict[str, str]) -> dict[str, str]:
         old, new = before[self.name], f"f.{self.name}"

@@ -1,7 +1,5 @@
 """The operator for GROUP BY and DISTINCT, which stores a row of accumulators for each group."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The operator for an inner join of any number of inputs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The operator for ORDER BY with LIMIT or OFFSET."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from tablewright.refresh.operators.evaluation import Evaluation

@@ -1,7 +1,5 @@
 """The operator for window functions with one partitioning, and the filter that follows them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from tablewright.refresh.operators.evaluation import Evaluation, any_null

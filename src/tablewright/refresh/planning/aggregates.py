@@ -5,8 +5,6 @@ add it to `_mergeable` and `group`, with accumulators from `operators.accumulato
 PostgreSQL, add it to `sql.postgres.aggregates`. If it ignores row order, say so in `sql.functions`.
 """
 
-from __future__ import annotations
-
 from sqlglot import exp
 
 from tablewright.declarations.types import FLOATS, decimal_digits

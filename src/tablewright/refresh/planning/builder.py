@@ -1,7 +1,5 @@
 """Builds simple operators, with unique column names and SQL for the store's engine."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Iterable, Mapping

@@ -1,7 +1,5 @@
 """Plans queries that read the current time. A refresh passes in one instant, on any engine."""
 
-from __future__ import annotations
-
 from sqlglot import exp
 
 from tablewright.refresh.plan import CLOCK

@@ -1,7 +1,5 @@
 """Plans a correlated aggregate subquery as an outer join to groups with their own accumulators."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from sqlglot import exp

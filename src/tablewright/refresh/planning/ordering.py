@@ -1,7 +1,5 @@
 """Plans window functions, and ORDER BY with LIMIT or OFFSET."""
 
-from __future__ import annotations
-
 from sqlglot import exp
 
 from tablewright.refresh.operators.limit import Limit

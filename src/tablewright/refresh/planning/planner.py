@@ -1,7 +1,5 @@
 """The planner's entry point: turns a derived query into a plan, without reading any data."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 
 from sqlglot import exp
