@@ -27,12 +27,11 @@ from tablewright.declarations.conditions import (
     other_table,
 )
 from tablewright.declarations.names import fold, split_name
-from tablewright.declarations.types import FLOATS, decimal_digits
+from tablewright.declarations.types import DATES, FLOATS, decimal_digits, is_number
 from tablewright.engines.dialect import DUCKDB, quote
 from tablewright.engines.scratch import scratch
 from tablewright.errors import Error
 from tablewright.sql.parse import column_sql, duckdb_sql, parse
-from tablewright.sql.types import is_number
 
 Cells = tuple[object, ...]
 Tables = dict[str, list[Cells]]
@@ -147,7 +146,7 @@ class _CounterexampleSearch:
             near = {0, 1, 2, -1, *(number + step for number in whole for step in (-1, 0, 1))}
             pool += sorted(n for n in near if abs(n) <= 10 ** (precision - scale - 1))
             pool += [0.5, float("nan")] if type_name in FLOATS else []
-        elif type_name in ("date", "timestamp", "timestamptz"):
+        elif type_name in DATES:
             days = [dt.date(2000, 1, 1), dt.date(2030, 1, 1)]
             for text in texts:
                 with contextlib.suppress(ValueError, OverflowError):

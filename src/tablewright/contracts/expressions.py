@@ -17,7 +17,7 @@ from tablewright.declarations.conditions import (
     Unique,
 )
 from tablewright.declarations.names import fold, suggestion
-from tablewright.declarations.types import decimal_digits
+from tablewright.declarations.types import DATES, decimal_digits
 from tablewright.engines.dialect import DUCKDB, Dialect
 from tablewright.engines.scratch import scratch
 from tablewright.errors import DefinitionError, Error, LimitError
@@ -75,7 +75,7 @@ def bind(
                 return replace(condition, source=source.name)
             case ArrivesWithin(column):
                 column = _stored_name(column, table.columns)
-                if table.columns[column] not in ("date", "timestamp", "timestamptz"):
+                if table.columns[column] not in DATES:
                     raise DefinitionError(f"{column!r} is {table.columns[column]}, not a time.")
                 return replace(condition, column=column)
     except Error as error:

@@ -6,6 +6,7 @@ from tablewright.errors import DefinitionError
 
 INTEGER_DIGITS = {"tinyint": 3, "smallint": 5, "integer": 10, "bigint": 19, "hugeint": 38}
 FLOATS = ("real", "double")
+DATES = ("date", "timestamp", "timestamptz")
 _TEMPORAL = ("date", "time", "timestamp", "timestamptz", "interval")
 _OTHERS = ("boolean", "text", "blob", *_TEMPORAL, "uuid")
 _ALIASES = {
@@ -59,6 +60,10 @@ def decimal_digits(type_name: str) -> tuple[int, int] | None:
         return INTEGER_DIGITS[type_name], 0
     match = _DECIMAL.fullmatch(type_name)
     return (int(match[1]), int(match[2] or 0)) if match else None
+
+
+def is_number(type_name: str) -> bool:
+    return type_name in FLOATS or decimal_digits(type_name) is not None
 
 
 def widens(narrow: str, wide: str) -> bool:

@@ -8,7 +8,7 @@ from uuid import UUID
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tablewright.declarations.types import FLOATS, canonical_type, decimal_digits
+from tablewright.declarations.types import DATES, canonical_type, is_number
 from tablewright.engines.types import arrow_type
 from tablewright.errors import DataError
 from tablewright.formats import dates
@@ -24,7 +24,6 @@ _MISSING = texts(MISSING)
 _TRUE, _FALSE = texts(["true", "t", "yes", "y", "1"]), texts(["false", "f", "no", "n", "0"])
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
-_DATES = ("date", "timestamp", "timestamptz")
 
 
 def to_type(
@@ -70,11 +69,11 @@ def convert(values: pa.Array, type_name: str, notation: Notation = PLAIN) -> pa.
     if source == target and type_name != "uuid[]":
         return values
     numeric = pa.types.is_integer(source) or pa.types.is_floating(source)
-    if (numeric or pa.types.is_decimal(source)) and _is_number(type_name):
+    if (numeric or pa.types.is_decimal(source)) and is_number(type_name):
         return convert_numbers(values, type_name)
     if numeric and type_name == "boolean":
         return _booleans(values.cast(pa.string()))
-    if (pa.types.is_timestamp(source) or pa.types.is_date(source)) and type_name in _DATES:
+    if (pa.types.is_timestamp(source) or pa.types.is_date(source)) and type_name in DATES:
         return dates.convert_dates(values, type_name)
     if pa.types.is_time(source) and type_name == "time":
         return dates.convert_times(values)
@@ -120,9 +119,9 @@ def without_missing(text: pa.Array) -> pa.Array:
 
 def _parse(text: pa.Array, type_name: str, notation: Notation) -> pa.Array:
     text = without_missing(text)
-    if _is_number(type_name):
+    if is_number(type_name):
         return parse_numbers(text, type_name, notation)
-    if type_name in (*_DATES, "time"):
+    if type_name in (*DATES, "time"):
         return dates.parse_dates(text, type_name, notation)
     if type_name == "boolean":
         return _booleans(text)
@@ -135,10 +134,6 @@ def _parse(text: pa.Array, type_name: str, notation: Notation) -> pa.Array:
     from tablewright.formats.json_lines import parse_lists
 
     return _lists(parse_lists(text), type_name[:-2], PLAIN)
-
-
-def _is_number(type_name: str) -> bool:
-    return type_name in FLOATS or decimal_digits(type_name) is not None
 
 
 def _decoded(values: pa.Array) -> pa.Array:

@@ -3,6 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tablewright.declarations.types import DATES
 from tablewright.formats import dates
 from tablewright.formats.arrays import any_match, any_true
 from tablewright.formats.notation import BadValue, Notation
@@ -46,7 +47,7 @@ _DATE_HINTS = {
     "month first": rf"^\d{{1,2}}[-/.]{_OVER_12}[-/.]\d{{4}}",
     "dotted date": r"^\d{1,2}\.\d{1,2}\.\d{4}",
 }
-_DATE_TYPES = {"date", "timestamp", "timestamptz"}
+_DATE_TYPES = set(DATES)
 
 
 def patterns_of(cells: pa.Array, given: Notation) -> set[str]:

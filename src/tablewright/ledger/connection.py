@@ -5,8 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from tablewright.errors import StoreError
 
@@ -34,19 +33,6 @@ _INDEXES = (
     "ledger_runs_unwell on ledger_runs (pipeline, id) "
     "where state in ('failed', 'crashed', 'blocked')",
 )
-
-
-class Address(Protocol):
-    """The part of a store's `Location` that the ledger uses."""
-
-    @property
-    def url(self) -> str: ...
-    @property
-    def is_postgres(self) -> bool: ...
-    @property
-    def display(self) -> str: ...
-    @property
-    def side_folder(self) -> Path: ...
 
 
 class Connection(ABC):

@@ -1,18 +1,19 @@
 """Chooses the driver for a store's ledger, SQLite or PostgreSQL, and connects."""
 
-from tablewright.ledger.connection import Address, Connection
+from tablewright.engines.location import Location
+from tablewright.ledger.connection import Connection
 from tablewright.ledger.sqlite import LEDGER_FILE, SqliteConnection
 
 
-def connect(address: Address, *, create: bool) -> Connection:
+def connect(location: Location, *, create: bool) -> Connection:
     """Connect to a store's ledger. Without `create`, a missing ledger reads as empty."""
     connection: Connection
-    if address.is_postgres:
+    if location.is_postgres:
         from tablewright.ledger.postgres import PostgresConnection
 
-        connection = PostgresConnection(address)
+        connection = PostgresConnection(location)
     else:
-        path = address.side_folder / LEDGER_FILE
+        path = location.side_folder / LEDGER_FILE
         connection = SqliteConnection(path if create or path.exists() else None, reading=not create)
     try:
         if connection.has_tables():

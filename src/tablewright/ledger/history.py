@@ -6,8 +6,8 @@ import json
 from collections.abc import Collection, Sequence
 from typing import Any, Self
 
+from tablewright.engines.location import Location
 from tablewright.errors import NotFoundError
-from tablewright.ledger.connection import Address
 from tablewright.ledger.drivers import connect
 from tablewright.ledger.records import (
     ErrorRecord,
@@ -28,8 +28,8 @@ class History:
 
     _creates = False
 
-    def __init__(self, address: Address) -> None:
-        self.connection = connect(address, create=self._creates)
+    def __init__(self, location: Location) -> None:
+        self.connection = connect(location, create=self._creates)
         self._decoded: dict[str, tuple[str, PipelineState]] = {}
 
     def __enter__(self) -> Self:
@@ -136,8 +136,8 @@ def _run_record(fields: dict[str, Any]) -> RunRecord:
     return RunRecord(**fields | {"versions": json.loads(fields["versions"] or "{}")})
 
 
-def pinned_versions(address: Address) -> set[int]:
+def pinned_versions(location: Location) -> set[int]:
     """Return the table versions that running pipelines read, and crashed ones will reread."""
-    with History(address) as history:
+    with History(location) as history:
         runs = [run for s in history.states().values() for run in (s.running, s.crashed) if run]
         return {v for run in history.runs_by_id(runs).values() for v in run.versions.values()}

@@ -7,16 +7,15 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from tablewright.declarations.extras import needs_extra
+from tablewright.engines.location import CREATION_LOCK, Location
 from tablewright.errors import StoreError
-from tablewright.ledger.connection import LOCK_WAIT_SECONDS, Address, Connection
+from tablewright.ledger.connection import LOCK_WAIT_SECONDS, Connection
 
 with needs_extra("postgres", "A PostgreSQL store"):
     import psycopg
 
 # The first half of an advisory lock's key. The second is a tick's id, or 0 for the write lock.
 _LOCK_SPACE = int.from_bytes(b"TWlg")
-# The store takes this one to create the schema that the ledger shares with it.
-_STORE_LOCK = int.from_bytes(b"tablewri")
 _SETTINGS = {
     "search_path": "_tablewright",
     "client_encoding": "UTF8",
@@ -36,11 +35,11 @@ class PostgresConnection(Connection):
 
     id_type = "bigint primary key"
 
-    def __init__(self, address: Address) -> None:
-        self._display = address.display
+    def __init__(self, location: Location) -> None:
+        self._display = location.display
         try:
             self._postgres = psycopg.connect(
-                address.url,
+                location.url,
                 autocommit=True,
                 prepare_threshold=None,
                 fallback_application_name="tablewright",
@@ -76,7 +75,7 @@ class PostgresConnection(Connection):
 
     def create_tables(self) -> None:
         with self.transaction(write=False):
-            self.execute(f"select pg_advisory_xact_lock({_STORE_LOCK})")
+            self.execute(f"select pg_advisory_xact_lock({CREATION_LOCK})")
             if not self.execute("select 1 where to_regnamespace('_tablewright') is not null"):
                 self.execute("create schema if not exists _tablewright")
         super().create_tables()

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
+from tablewright.engines.location import Location
 from tablewright.errors import StoreError
-from tablewright.ledger.connection import TABLES, Address, Connection
+from tablewright.ledger.connection import TABLES, Connection
 from tablewright.ledger.drivers import connect
 
 _PAGE = 2_000
 
 
-def copy_ledger(source: Address, target: Address, *, replace: bool = False) -> None:
+def copy_ledger(source: Location, target: Location, *, replace: bool = False) -> None:
     """Copy one consistent state of a ledger, all or nothing, while ticks go on.
 
     Runs in progress count as crashed in the copy. Copy the ledger before its store: a run

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
 
-from tablewright.ledger.connection import Address
+from tablewright.engines.location import Location
 from tablewright.ledger.history import History
 from tablewright.ledger.records import MessageCounts, PipelineState, RunDetails, RunRecord
 from tablewright.schedule.catch_up import Missed
@@ -25,8 +25,8 @@ class Ledger(History):
 
     _creates = True
 
-    def __init__(self, address: Address, command: str, now: float) -> None:
-        super().__init__(address)
+    def __init__(self, location: Location, command: str, now: float) -> None:
+        super().__init__(location)
         self.tick_id: int | None = None
         """This command's id, from its first run on. An idle tick leaves no row."""
         self._command = command

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from tablewright.declarations.names import fold
+from tablewright.declarations.types import DATES
 from tablewright.engines.dialect import Dialect
 from tablewright.refresh.feeds import Feed
 from tablewright.refresh.operators.accumulators import ACCUMULATORS
@@ -29,7 +30,6 @@ PLAN_FORMAT = 2
 STATE_FORMAT = 1
 CLOCK = "tw_clock"
 STATE_PREFIX = "operator_"
-_TIMES = ("date", "timestamp", "timestamptz")
 _OPERATORS = (Aggregate, Constant, Join, Limit, Lookup, Scan, Select, Union, Window)
 _STORED_CLASSES = {cls.__name__: cls for cls in (*_OPERATORS, *ACCUMULATORS, Expression, Formula)}
 
@@ -97,7 +97,7 @@ class QueryPlan:
         top = self.top_aggregate
         for key, kind in top.keys.items() if top else ():
             origin = [fold(part) for part in (top and top.origin(key)) or ()]
-            if kind in _TIMES and origin == [fold(source), fold(column)]:
+            if kind in DATES and origin == [fold(source), fold(column)]:
                 return key
         return None
 

@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from tablewright.declarations.names import fold, name_list
-from tablewright.declarations.types import FLOATS, decimal_digits
+from tablewright.declarations.types import decimal_digits
 from tablewright.engines.dialect import described_type, quote
 from tablewright.engines.scratch import scratch
 from tablewright.errors import DefinitionError, QueryError
@@ -175,10 +175,6 @@ def empty_relation(columns: Mapping[str, str]) -> str:
 
 def is_exact(type_name: str) -> bool:
     return decimal_digits(type_name) is not None
-
-
-def is_number(type_name: str) -> bool:
-    return type_name in FLOATS or is_exact(type_name)
 
 
 def scale_of(type_name: str) -> int:

@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from tablewright.declarations.names import fold
-from tablewright.declarations.types import decimal_digits
+from tablewright.declarations.types import decimal_digits, is_number
 from tablewright.engines.base import Session
 from tablewright.engines.rows import Rows
 from tablewright.engines.scratch import scratch
-from tablewright.sql.types import is_number
 from tablewright.storage.tables import Column, StoredTable
 
 

@@ -17,10 +17,10 @@ from tablewright.contracts.proofs import probes
 from tablewright.contracts.proofs.numbers import SMALL, assume_bounds
 from tablewright.contracts.proofs.scalars import Scalars
 from tablewright.contracts.proofs.terms import FALSE, ZERO, Model, Term, Unmodelled, Value, real
-from tablewright.declarations.types import FLOATS
+from tablewright.declarations.types import FLOATS, is_number
 from tablewright.sql.functions import is_repeatable
 from tablewright.sql.parse import duckdb_sql
-from tablewright.sql.types import is_exact, is_number, scale_of
+from tablewright.sql.types import is_exact, scale_of
 
 _MAX_ROWS = 2**46
 _MAX_COMPARED_TOTALS = 4

@@ -17,8 +17,8 @@ from tablewright.contracts.proofs.terms import (
     finite,
     real,
 )
-from tablewright.declarations.types import FLOATS, INTEGER_DIGITS
-from tablewright.sql.types import is_exact, is_number
+from tablewright.declarations.types import DATES, FLOATS, INTEGER_DIGITS, is_number
+from tablewright.sql.types import is_exact
 
 # Functions that give NULL if and only if an operand is NULL.
 _STRICT = (
@@ -79,7 +79,7 @@ def with_known_range(
         return _numeric(model, node, value(node.this), result)
     elif isinstance(node, _TEMPORAL):
         x = value(node.expression if isinstance(node, exp.Extract) else node.this)
-        if x.type in ("date", "timestamp", "timestamptz"):
+        if x.type in DATES:
             _temporal(model, node, x, result)
     return result
 

@@ -21,8 +21,8 @@ from tablewright.contracts.proofs.terms import (
     null_of,
     real,
 )
-from tablewright.declarations.types import INTEGER_DIGITS, decimal_digits
-from tablewright.sql.types import NULL, is_exact, is_number, scale_of
+from tablewright.declarations.types import INTEGER_DIGITS, decimal_digits, is_number
+from tablewright.sql.types import NULL, is_exact, scale_of
 
 # Whole numbers up to here stay exact in a float of either width, also when scaled for rounding.
 SMALL = 2**20

@@ -28,11 +28,11 @@ from tablewright.contracts.proofs.terms import (
     real,
     same,
 )
-from tablewright.declarations.types import FLOATS
+from tablewright.declarations.types import DATES, FLOATS, is_number
 from tablewright.sql.analysis import conjuncts
 from tablewright.sql.functions import CALL_WRAPPERS, function_kind, is_repeatable
 from tablewright.sql.parse import duckdb_sql
-from tablewright.sql.types import NULL, is_exact, is_number
+from tablewright.sql.types import NULL, is_exact
 
 _COMPARISONS: dict[type[exp.Expr], Callable[[Term, Term], Term]] = {
     exp.EQ: operator.eq,
@@ -50,7 +50,6 @@ _OPERATORS: dict[type[exp.Expr], str] = {
     exp.IntDiv: "//",
     exp.Mod: "%",
 }
-_TIMES = ("date", "timestamp", "timestamptz")
 # Nodes whose value depends on the current row, and not only on their operands.
 _ROW_NODES = (exp.Column, exp.AggFunc, exp.Window, exp.Subquery, exp.Exists, *CALL_WRAPPERS)
 
@@ -160,7 +159,7 @@ class Scalars:
         if not value.literal or target == "text":
             return convert(self.model, value, target, purpose)
         cast = f"cast({value.literal} as {target})"
-        if target in _TIMES and (micros := probes.constant(f"epoch_us({cast})")) is not None:
+        if target in DATES and (micros := probes.constant(f"epoch_us({cast})")) is not None:
             return Value(target, FALSE, real(Fraction(micros, 1_000_000)))
         if target == "double":
             return self._number(probes.constant(cast), target)

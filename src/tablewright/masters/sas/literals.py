@@ -5,7 +5,7 @@ import re
 from decimal import Decimal
 
 from tablewright.corrections.values import Misfit, Text
-from tablewright.declarations.types import FLOATS, decimal_digits
+from tablewright.declarations.types import is_number
 from tablewright.masters.sas.tokens import Token
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -24,7 +24,7 @@ def literal_text(literal: Token, type_name: str) -> Text | Misfit:
         return text or None if type_name == "text" or not text else Misfit.MISFIT
     try:
         number = _number(literal)
-        if type_name in FLOATS or decimal_digits(type_name) or type_name == "boolean":
+        if is_number(type_name) or type_name == "boolean":
             return str(number)
         if type_name == "date" or (type_name == "timestamp" and literal.kind == "d"):
             return (_EPOCH + dt.timedelta(days=float(number))).isoformat()

@@ -12,8 +12,8 @@ from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 
+from tablewright.engines.location import Location
 from tablewright.errors import DefinitionError, Error, LimitError, NotFoundError, PipelineError
-from tablewright.ledger.connection import Address
 from tablewright.ledger.history import LAST_TICK
 from tablewright.ledger.writer import DryRunLedger, Ledger
 from tablewright.pipelines.definition.graph import Graph
@@ -241,10 +241,10 @@ def _as_dry_run(row: StatusRow) -> StatusRow:
     return row._replace(state=state, run=None, started=None, ended=None)
 
 
-def rewind(graph: Graph, address: Address, now: float) -> list[str]:
+def rewind(graph: Graph, location: Location, now: float) -> list[str]:
     """Reset each pipeline that is ahead to its last slot up to `now`, and return their names."""
     rewound = []
-    with Ledger(address, "rewind", now) as ledger, ledger.transaction(durable=True):
+    with Ledger(location, "rewind", now) as ledger, ledger.transaction(durable=True):
         for name, state in ledger.states().items():
             node, cursor = graph.pipelines.get(name), state.cursor
             if node and cursor and is_ahead(node, state, now):

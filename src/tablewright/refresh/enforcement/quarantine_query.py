@@ -17,14 +17,14 @@ from tablewright.declarations.conditions import (
     Unique,
 )
 from tablewright.declarations.names import fold, split_name, unused_name
+from tablewright.declarations.types import DATES, is_number
 from tablewright.engines.dialect import DUCKDB, quote
 from tablewright.refresh.enforcement.lateness import Lateness
-from tablewright.sql.types import is_number
 
 # The verdict on all but one of several identical rows. The remaining one is checked further.
 COPY = "unique: an exact copy of another row"
 _PLACEHOLDERS = {
-    **dict.fromkeys(("date", "timestamp", "timestamptz"), "2000-01-01"),
+    **dict.fromkeys(DATES, "2000-01-01"),
     "text": "",
     "blob": "",
     "boolean": "false",

@@ -2,9 +2,9 @@
 
 from sqlglot import exp
 
-from tablewright.declarations.types import FLOATS, INTEGER_DIGITS, decimal_digits
+from tablewright.declarations.types import FLOATS, INTEGER_DIGITS, decimal_digits, is_number
 from tablewright.sql.postgres.rules import Writer, cast, refusal
-from tablewright.sql.types import INTEGER_BITS, NULL, is_number
+from tablewright.sql.types import INTEGER_BITS, NULL
 
 _SPACE = r"[ \t-\r]*"
 _DIGITS = "[0-9]+(?:_[0-9]+)*"

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tablewright.declarations.names import fold, name_list
 from tablewright.declarations.table import Names
-from tablewright.declarations.types import FLOATS, decimal_digits, widens
+from tablewright.declarations.types import is_number, widens
 from tablewright.engines.base import Session
 from tablewright.engines.dialect import DUCKDB, quote
 from tablewright.engines.rows import Rows
@@ -54,7 +54,7 @@ class Rules:
         return [column for column in columns if column not in chosen], chosen
 
     def near(self, column: Column, new: str, old: str) -> str | None:
-        if column.type not in FLOATS and decimal_digits(column.type) is None:
+        if not is_number(column.type):
             return None
         tol, rel_tol = DUCKDB.literal(float(self.tol)), DUCKDB.literal(float(self.rel_tol))
         slack = f"greatest({tol}, {rel_tol} * abs(cast({old} as double)))"
@@ -198,8 +198,7 @@ def _wider(kinds: list[str]) -> str:
     first, last = kinds[0], kinds[-1]
     if widens(first, last) or widens(last, first):
         return last if widens(first, last) else first
-    numbers = all(kind in FLOATS or decimal_digits(kind) for kind in kinds)
-    return "double" if numbers else first
+    return "double" if all(map(is_number, kinds)) else first
 
 
 def require_same_columns(remote: Mapping[str, str], local: Mapping[str, str], rules: Rules) -> None:
