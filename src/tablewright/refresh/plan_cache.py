@@ -39,8 +39,7 @@ def planned(
 ) -> CachedPlan:
     """Return a query's plan. `coming` has the columns of tables about to be refreshed."""
     schemas = {fold(name): schema_of(snap, node, name, coming, helper=helper) for name in inputs}
-    given = [node.query, node.dialect, sorted(schemas.items())]
-    key = digest([PLAN_FORMAT, snap.dialect.name, *given])
+    key = _key(snap, node, schemas, PLAN_FORMAT)
     if found := _in_memory.get(key):
         return found
     stored = snap.entry(plan_key(node.name))
@@ -65,17 +64,37 @@ def planned(
     return found
 
 
-def as_computed(snap: Snapshot, record: DerivedRecord) -> QueryPlan | None:
-    """Return the plan that computed a table, or None if its inputs no longer fit that plan."""
+def as_computed(
+    snap: Snapshot, record: DerivedRecord, *, needs_state: bool = True
+) -> QueryPlan | None:
+    """Return the plan that computed a table, or None if its inputs no longer fit that plan.
+
+    Without `needs_state`, it may be a new plan for a table that an earlier release planned.
+    """
     if record.node.query is None:
         return None
     try:
         found = planned(snap, record.node, tuple(record.sources), helper=bool(record.helper))
     except DefinitionError:
         return None
+    if found.plan.columns != snap.table(record.node.name).types:
+        return None
     # After a purge there is no state, and so no signature.
-    same = found.plan.columns == snap.table(record.node.name).types
-    return found.plan if same and record.signature in ("", found.signature) else None
+    fits = record.signature in ("", found.signature)
+    return found.plan if fits or (not needs_state and _only_format_changed(snap, record)) else None
+
+
+def _only_format_changed(snap: Snapshot, record: DerivedRecord) -> bool:
+    """Whether the table was planned in an earlier format, for the same query and inputs."""
+    node, stored = record.node, snap.entry(plan_key(record.node.name))
+    schemas = {fold(n): schema_of(snap, node, n, None, helper=True) for n in record.sources}
+    earlier = [_key(snap, node, schemas, plan_format) for plan_format in range(1, PLAN_FORMAT)]
+    return bool(stored) and stored["key"] in earlier and stored["signature"] == record.signature
+
+
+def _key(snap: Snapshot, node: Derived, schemas: Schemas, plan_format: int) -> str:
+    given = [node.query, node.dialect, sorted(schemas.items())]
+    return digest([plan_format, snap.dialect.name, *given])
 
 
 def schema_of(

@@ -76,7 +76,10 @@ class _Eraser:
         self.tx, self.failed, self.current = tx, failed, ""
         self.records = {tx.table(r.node.name).id: r for r in records.load_all(tx)}
         self.heads_before = {key: tx.head(key).version for key in self.records}
-        self.plans = {key: plan_cache.as_computed(tx, r) for key, r in self.records.items()}
+        self.plans = {
+            key: plan_cache.as_computed(tx, record, needs_state=False)
+            for key, record in self.records.items()
+        }
         self.erased: dict[int, bool] = {}  # whether the rows could be derived again
 
     def run(self) -> list[DerivedRecord]:
