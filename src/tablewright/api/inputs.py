@@ -14,7 +14,7 @@ class InputRules(TypedDict):
 
 
 def input_rules(table: str, columns: Mapping[str, str], options: Mapping[str, Any]) -> InputRules:
-    """A table without columns takes those of the rows. One with corrections is never quoted."""
+    """A table without columns takes the rows' own. A corrected table's errors show no values."""
     extra = options.get("extra", "error") if columns else "add"
     private = bool(options.get("corrections"))
     return InputRules(table=table, columns=columns, extra=extra, private=private)

@@ -10,7 +10,7 @@ from tablewright.cli.output import print_result, say
 from tablewright.pipelines.definition.nodes import Node
 from tablewright.pipelines.listing import Listing, printable
 from tablewright.pipelines.project import Project
-from tablewright.pipelines.status.overview import kind_of
+from tablewright.pipelines.status.overview import node_type
 
 
 def schedule(*, json: Json = False, where: Where = HERE) -> int:
@@ -93,7 +93,7 @@ def graph(*, mermaid: bool = False, json: Json = False, where: Where = HERE) -> 
 
 def _node_line(node: Node) -> str:
     children = ", ".join(child.name for child in node.children)
-    return f"{kind_of(node):<8}  {node.name}" + (f" -> {children}" if children else "")
+    return f"{node_type(node):<8}  {node.name}" + (f" -> {children}" if children else "")
 
 
 def _flowchart(nodes: list[Node]) -> Iterator[str]:
@@ -102,7 +102,7 @@ def _flowchart(nodes: list[Node]) -> Iterator[str]:
     yield "flowchart LR"
     for node in nodes:
         label = "".join(c if c.isalnum() or c in "_. " else f"#{ord(c)};" for c in node.name)
-        yield f"  {ids[node]}{shapes[kind_of(node)].format(label)}"
+        yield f"  {ids[node]}{shapes[node_type(node)].format(label)}"
     yield from (f"  {ids[node]} --> {ids[child]}" for node in nodes for child in node.children)
 
 

@@ -190,7 +190,7 @@ class Corrections:
         return rows.drop_columns(["variable_id", "fingerprint", "_tw_decision", "_tw_order"])
 
     def stale(self) -> pa.Table:
-        """The accepted corrections that do not apply, and the baked ones that the base lost."""
+        """The accepted corrections that do not apply, and baked ones whose value is gone again."""
         with self._db.read() as snap:
             log = CorrectionLog(self._table(snap))
             return snap.session.arrow(

@@ -101,7 +101,7 @@ class CorrectionLog:
         )
 
     def read(self, where: str) -> pa.Table:
-        """Proposals (alias `p`) with their latest decisions, in the order of those."""
+        """Proposals (alias `p`) with their latest decisions, in order of decision."""
         types = self.proposals.types | {"_tw_decision": "text", "_tw_order": "bigint"}
         return self._snap.session.arrow(
             f"select * from {self.decided_sql()} p where {where} order by _tw_order, correction_id",

@@ -45,7 +45,7 @@ class Location(NamedTuple):
 
     @property
     def is_missing(self) -> bool:
-        """True for a file that does not exist. Whether a server has a store takes a connection."""
+        """Whether the file does not exist. Always false for a server, which is not contacted."""
         return not self.is_postgres and not self.path.exists()
 
     @property

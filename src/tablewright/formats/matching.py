@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from tablewright.declarations.limits import MAX_COLUMNS
 from tablewright.declarations.names import fold, suggestion
-from tablewright.declarations.wording import listed
+from tablewright.declarations.wording import first_few
 from tablewright.errors import LimitError, SchemaError
 
 
@@ -77,4 +77,4 @@ def _columns(names: Sequence[str]) -> str:
 
 
 def _listed(names: Sequence[str]) -> str:
-    return listed([repr(name[:80]) for name in names], 10)
+    return first_few([repr(name[:80]) for name in names], 10)

@@ -1,4 +1,4 @@
-"""What every kind of table defines. The defaults suit a table that belongs to another."""
+"""The base class of table kinds. By default, users can neither write nor drop the table."""
 
 from collections.abc import Iterable, Mapping
 
@@ -47,7 +47,10 @@ class TableKind:
         """Follow renamed columns. `names` maps folded old names to new ones, or None if dropped."""
 
     def erase(self, tx: Transaction, where: str) -> int:
-        """Erase matching rows from every version, here and in owned tables. Return their number."""
+        """Erase matching rows from every version, and return their number.
+
+        This reaches only the table itself. A kind whose owned tables hold rows must override it.
+        """
         from tablewright.storage.erasure import erase
 
         return erase(tx, self.table, where)

@@ -34,12 +34,12 @@ class DerivedTable(TableKind):
 
 
 def before_erasure(tx: Transaction) -> None:
-    """Have this transaction erase, with any rows, the partitions that functions made of them."""
+    """When this transaction erases rows, also erase the partitions computed from them."""
     tx.on_erase.append(partial(purging.erase_partitions, tx))
 
 
 def after_erasure(db: Database, name: str, seen: set[str]) -> None:
-    """Rebuild whatever else was derived from erased rows, and refresh the queries among it."""
+    """Rebuild the other derived tables that held erased rows, then refresh those in SQL."""
     erased = purging.erase_descendants(db)
     if queries := [record.node for record in erased if record.node.query and not record.helper]:
         message = f"after a purge of {name}"

@@ -1,4 +1,4 @@
-"""A master: a corrected table that lifts fill.
+"""A master: a corrected table that `master lift` loads from snapshots.
 
 It also owns the record of its lifts and, during a lift, the hidden table where the rows wait.
 """

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from tablewright.corrections.values import spelled
 from tablewright.declarations.types import FLOATS
-from tablewright.declarations.wording import listed
+from tablewright.declarations.wording import first_few
 from tablewright.masters import Progress
 from tablewright.masters.staging_table import StagingTable
 
@@ -66,7 +66,7 @@ def _compare_aggregates(staging: StagingTable) -> None:
             [values] = snap.session.fetch(f"select {selected} from {staging.table(snap)}")
         failed = [test[0] for test, value in zip(tests, values, strict=True) if test[2] != value]
         if failed:
-            raise Mismatch(f"it differs in {listed(failed, 5)}")
+            raise Mismatch(f"it differs in {first_few(failed, 5)}")
 
 
 def _compare_cells(staging: StagingTable, part: int, sample: Sequence[int] | None = None) -> int:
@@ -92,7 +92,7 @@ def _compare_cells(staging: StagingTable, part: int, sample: Sequence[int] | Non
     }
     if differing:
         test = "the sample" if sample else f"row group {part}"
-        count, columns = sum(differing.values()), listed(list(differing), 5)
+        count, columns = sum(differing.values()), first_few(list(differing), 5)
         raise Mismatch(f"{count:,} of the cells in {test} differ, in {columns}")
     return int(expected.num_rows * expected.num_columns)
 

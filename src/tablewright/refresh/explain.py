@@ -35,7 +35,7 @@ def explain(db: Database, node: Any, known: Iterable[Derived] = ()) -> str:
                 raise found.error
             plan = None
             if found.declaration.query is not None:
-                plan = plan_cache.planned(snap, found.declaration, found.inputs, coming).plan
+                plan = plan_cache.get_plan(snap, found.declaration, found.inputs, coming).plan
                 coming[key] = found.declaration.name, plan.columns
         lines = [f"{found.declaration.name}: {_freshness(snap, found.declaration)}"]
         lines += _query_lines(plan, snap.dialect) if plan else _function_lines(found.declaration)

@@ -59,7 +59,7 @@ class Feed:
     ) -> None:
         self.table = table
         self.since = since
-        # At least the number of signed rows, and 0 only if there are none.
+        # An upper bound on the rows added plus removed. 0 means no change.
         self.changed = changed
         self.pool = pool or ChangePool(table.snapshot)
         self.at = at

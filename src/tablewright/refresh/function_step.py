@@ -185,7 +185,7 @@ class FunctionStep(Step):
             if not columns:
                 raise DefinitionError(f"{self.node.name} has no rows yet; declare its columns=.")
             staged = tx.session.stage(rows if rows.count else Rows(dict(columns), 0, ()))
-            write = writes.replace(tx, self.shaped(columns), staged)
+            write = writes.replace(tx, self.create_or_alter(columns), staged)
             strategy, reason = "full", calls.reason or "audited"
         for audited in outcome[1:]:
             every = f"select * from {tx.session.stage(audited).sql} q"

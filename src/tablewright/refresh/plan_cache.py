@@ -29,7 +29,7 @@ class CachedPlan(NamedTuple):
 _in_memory: dict[str, CachedPlan] = {}
 
 
-def planned(
+def get_plan(
     snap: Snapshot,
     node: Derived,
     inputs: tuple[str, ...],
@@ -74,7 +74,7 @@ def as_computed(
     if record.node.query is None:
         return None
     try:
-        found = planned(snap, record.node, tuple(record.sources), helper=bool(record.helper))
+        found = get_plan(snap, record.node, tuple(record.sources), helper=bool(record.helper))
     except DefinitionError:
         return None
     if found.plan.columns != snap.table(record.node.name).types:

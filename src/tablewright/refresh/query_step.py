@@ -30,7 +30,7 @@ class QueryStep(Step):
         self, context: StepContext, node: Derived, stage: StageRefresh, helper: str | None = None
     ) -> None:
         super().__init__(context, node, stage, helper)
-        self._planned = plan_cache.planned(self.tx, node, self.inputs, helper=bool(helper))
+        self._planned = plan_cache.get_plan(self.tx, node, self.inputs, helper=bool(helper))
         self.plan, self.signature = self._planned.plan, self._planned.signature
 
     def columns_used(self, table: StoredTable) -> list[str]:
@@ -91,7 +91,7 @@ class QueryStep(Step):
 
     def _recompute(self) -> Write:
         plan, tx = self.plan, self.tx
-        table = self.shaped(plan.columns)
+        table = self.create_or_alter(plan.columns)
         has_state = self.record is not None and self.record.signature == self.signature
         if not has_state:
             schema.drop_states(tx, table)

@@ -111,7 +111,7 @@ class _Refresher:
                     self._validate_contract(tx, declaration, None)
                     unknown.add(key)
                 else:
-                    plan = plan_cache.planned(tx, declaration, node.inputs, coming).plan
+                    plan = plan_cache.get_plan(tx, declaration, node.inputs, coming).plan
                     self._validate_contract(tx, declaration, plan)
                     self.plans[key] = plan
                     coming[key] = (table.name if table else declaration.name, plan.columns)
@@ -204,7 +204,7 @@ class _Refresher:
                 context.tx.aborted = True
                 raise stage.error or stage.held_error or error from None
             if context.maintaining and context.recompute is None and stage.error is not None:
-                # A difference pairs new rows with old ones, and may fail where the query does not.
+                # Incremental SQL can fail where the query does not, so retry with a recompute.
                 self.recompute[key] = f"maintaining failed: {error}"
                 raise _Replay from None
             self.done[key] = stage

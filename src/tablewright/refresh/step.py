@@ -156,7 +156,7 @@ class Step(ABC):
             return "its contract was established anew"
         return None
 
-    def shaped(self, columns: Mapping[str, str]) -> StoredTable:
+    def create_or_alter(self, columns: Mapping[str, str]) -> StoredTable:
         """Create or alter the table so that it has these columns."""
         table = self.table
         if table is None:

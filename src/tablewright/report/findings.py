@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from tablewright.declarations.names import fold
-from tablewright.declarations.wording import counted, listed
+from tablewright.declarations.wording import counted, first_few
 from tablewright.pipelines.definition.nodes import Node, reachable
 from tablewright.pipelines.project import Project
 from tablewright.pipelines.status.problems import Problem
@@ -89,7 +89,7 @@ def _problem_finding(project: Project, problem: Problem) -> Finding:
         return Finding("warn", problem.kind, name, text, advice, tuple(commands[:3]))
     start: list[Node] = [node] if node else []
     if downstream := reachable(start, lambda each: each.children)[1:]:
-        text += f" Downstream: {listed([each.name for each in downstream], 3)}."
+        text += f" Downstream: {first_few([each.name for each in downstream], 3)}."
     return Finding("bad", problem.kind, name, text, advice, tuple(commands))
 
 

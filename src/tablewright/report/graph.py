@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from tablewright.pipelines.definition.nodes import Node, reachable
-from tablewright.pipelines.status.overview import kind_of
+from tablewright.pipelines.status.overview import node_type
 from tablewright.report.formatting import tone, urgency
 
 BOX_HEIGHT = 28
@@ -72,14 +72,14 @@ def _boxes(nodes: Sequence[Node], states: Mapping[Node, str]) -> list[Box]:
     """Return the boxes. Many nodes with the same neighbours and state share one, unless failing."""
     alike: dict[object, list[Node]] = {}
     for node in nodes:
-        key = kind_of(node), states[node], frozenset(node.parents), frozenset(node.children)
+        key = node_type(node), states[node], frozenset(node.parents), frozenset(node.children)
         alike.setdefault(node if tone(states[node]) == "bad" else key, []).append(node)
     box_of: dict[Node, Box] = {}
     boxes = []
     for group in alike.values():
         for members in [group] if len(group) > _MAX_UNGROUPED else [[node] for node in group]:
             first = members[0]
-            box = Box([node.name for node in members], kind_of(first), states[first])
+            box = Box([node.name for node in members], node_type(first), states[first])
             for parent in dict.fromkeys(box_of[node] for node in first.parents):
                 _link(parent, box)
             box_of |= dict.fromkeys(members, box)

@@ -72,7 +72,7 @@ def _lane(table: str, events: list[TableEvent], plans: int, step: int) -> Lane:
         cell = cells[event.plan // step]
         if event.action not in cell.actions:
             cell.actions.append(event.action)
-        # A swap counts again the rows that the plans before it staged.
+        # A swap's count repeats the rows already counted for each plan.
         if event.action == ("write" if staged else "swap"):
             cell.rows += event.rows or 0
     counts = Counter(event.action for event in events)

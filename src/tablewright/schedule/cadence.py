@@ -151,7 +151,7 @@ class WallClockCadence(Cadence):
 
 
 def end_of_period(slot: int, period: int, tz: tzinfo) -> int:
-    """Return the end of the part of a day, day, week, month, quarter or year that holds `slot`."""
+    """Return the end of the calendar period, such as the hour or the month, that holds `slot`."""
     wall = wall_clock(slot, tz)
     if period < DAY:
         return slot + period - (wall.hour * 3600 + wall.minute * 60 + wall.second) % period

@@ -13,7 +13,7 @@ _MAX_COUNTED_SLOTS = 2_000
 
 
 class Cursor(NamedTuple):
-    """A pipeline's progress. Each slot up to `position` has run, was missed, or predates it."""
+    """A pipeline's progress. No slot up to `position` is still due."""
 
     position: int
     fingerprint: str

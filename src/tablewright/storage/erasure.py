@@ -15,7 +15,7 @@ _NEVER = 2**62
 
 
 def erase(tx: Transaction, table: StoredTable, where: str) -> int:
-    """Erase every stored row that matches, and all of a key whose latest row does.
+    """Erase every stored row that matches. If a key's latest row matches, erase all its rows.
 
     `where` is the engine's SQL over today's column names. If only an earlier row of a key matches,
     the key's other rows stay, since the match may have been a mistake that was corrected.

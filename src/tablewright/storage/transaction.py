@@ -1,4 +1,4 @@
-"""A write transaction. Rows enter a table only by `append`, and leave it only by `retire`."""
+"""A write transaction. Every write adds rows with `append`, and removes them with `retire`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Axioms about scalar functions. Of a function not listed, only repeatability is assumed."""
+"""Axioms about scalar functions. Of a function not listed, only repeatability is assumed.
+
+Operators, casts and conditionals, whose exact meaning is modelled, are in `scalars.py`.
+"""
 
 from collections.abc import Callable, Sequence
 

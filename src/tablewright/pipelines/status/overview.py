@@ -142,7 +142,7 @@ def _scheduled(node: PipelineNode) -> Scheduled:
     )
 
 
-def kind_of(node: Node) -> str:
+def node_type(node: Node) -> str:
     """Return `pipeline`, `table` or `derived`."""
     if isinstance(node, TableNode):
         return "derived" if node.derived else "table"
@@ -151,7 +151,7 @@ def kind_of(node: Node) -> str:
 
 def network(graph: Graph) -> Listing[Edge]:
     edges = (
-        Edge(node.name, child.name, kind_of(node), kind_of(child))
+        Edge(node.name, child.name, node_type(node), node_type(child))
         for node in graph.nodes
         for child in node.children
     )

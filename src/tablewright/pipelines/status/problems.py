@@ -1,7 +1,7 @@
 """Detects the findings of `status`: what is failing, held, stale, missing, overdue and so on.
 
-One that `find_problems` returns also causes an alert. `summary.py` adds those that need the store.
-`report/findings.py` words them for the HTML report.
+Findings of `find_problems` also cause alerts. `summary.py` adds those that need the store, and
+`report/findings.py` words them for the report. A finding that is not in `_NOTICES` fails the run.
 """
 
 from __future__ import annotations
@@ -47,7 +47,7 @@ class Problem(NamedTuple):
 
     @property
     def is_notice(self) -> bool:
-        """Whether a run is `ok` in spite of it."""
+        """Whether this is only a warning, which does not fail the run."""
         return self.condition in _NOTICES
 
     def __str__(self) -> str:
@@ -89,7 +89,7 @@ def is_ahead(node: PipelineNode, state: PipelineState, now: float) -> bool:
     cursor, cadence, now = state.cursor, node.cadence, max(now, time.time())
     if not cursor or not cadence or cursor.position <= now + _MAX_CLOCK_SKEW:
         return False
-    # An edit of the schedule uses up the rest of a period that has had its run.
+    # After a schedule is edited, the cursor may rightly be at the end of the current period.
     if cursor.served and cursor.served <= now:
         return cursor.position >= end_of_period(cursor.served, cursor.period, cadence.tz)
     return (cadence.after(now) or cursor.position + 1) <= cursor.position

@@ -18,7 +18,7 @@ from tablewright.pipelines.definition.nodes import TableNode
 from tablewright.pipelines.definition.settings import Settings
 from tablewright.pipelines.listing import Listing, cell_text, printable
 from tablewright.pipelines.status.forecast import next_runs
-from tablewright.pipelines.status.overview import PipelineStatus, kind_of
+from tablewright.pipelines.status.overview import PipelineStatus, node_type
 from tablewright.pipelines.status.problems import (
     Problem,
     find_problems,
@@ -162,7 +162,7 @@ def _table_summary(
 ) -> TableSummary:
     mark, loaded = TableMark.of(marks, table), loaded_at(marks, table)
     entry = TableSummary(
-        table.name, kind_of(table), "ok", "", local(int(loaded)) if loaded else None
+        table.name, node_type(table), "ok", "", local(int(loaded)) if loaded else None
     )
     if heads is None:
         is_new = not mark.signature if table.derived else bool(table.parents) and not loaded

@@ -1,4 +1,4 @@
-"""Sends an alert when a problem begins or ends, and calls the heartbeat URL."""
+"""Sends alerts on problems that began or ended, and the heartbeat. `scheduler.py` calls both."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Refreshes tables during a tick. It tells which are behind without opening the store."""
+"""Refreshes tables during a tick. On DuckDB it finds those behind without opening the store."""
 
 from __future__ import annotations
 

@@ -60,7 +60,7 @@ class TriggerPolicy:
                 reached = self._recover_until.get(member, -math.inf)
                 self._recover_until[member] = max(reached, *interrupted.values())
         if found:
-            # Read again, to see as busy whatever those ticks saw as busy before they ended.
+            # Reload the states: other pipelines may have started before those ticks ended.
             self._tick.states = ledger.states()
         return found
 

@@ -1,8 +1,9 @@
 """Plans aggregate functions: chooses the accumulators that maintain each one.
 
 Any DuckDB aggregate works, by recomputing the touched groups. To merge changes into one instead,
-add it to `_mergeable` and `group`, with accumulators from `operators.accumulators`. To run it on
-PostgreSQL, add it to `sql.postgres.aggregates`. If it ignores row order, say so in `sql.functions`.
+add it to `_mergeable` and `group`, with accumulators listed in `operators.accumulators`, and raise
+`PLAN_FORMAT`. To run it on PostgreSQL, add it to `sql.postgres.aggregates`. If it ignores row
+order, say so in `sql.functions`.
 """
 
 from sqlglot import exp
