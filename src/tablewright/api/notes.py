@@ -47,7 +47,7 @@ class ScopeNotes:
     def _stale_keys(self, table: StoredTable) -> list[str]:
         snap, space, target = table.snapshot, self._space, self._target
         *identity, seen = snap.entry(space) or [-1]
-        # Inserting the same rows again would double them, whatever others have written.
+        # Keep the notes of inserts whatever others wrote, or rows would be inserted twice.
         if target.mode == "insert" and identity[:1] == [table.id]:
             return []
         if identity == _identity(table) and seen == table.head.version:

@@ -73,7 +73,7 @@ class Derived:
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> Derived:
-        """Load a stored definition. Functions are not stored, so theirs cannot be computed."""
+        """Load a stored definition. A function is not stored, so its table cannot be refreshed."""
         converted = {
             "inputs": tuple(document["inputs"]),
             "partition_by": tuple(document["partition_by"]),

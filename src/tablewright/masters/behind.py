@@ -36,7 +36,7 @@ def corrections_behind(snap: Snapshot) -> list[Behind]:
 
 
 def _version_read(snap: Snapshot, parent: StoredTable, child: records.LiftRecord) -> int | None:
-    """The version at which the parent held the build that the child read, if it ever did."""
+    """Return the parent's version after the lift of the build that the child read, or None."""
     base = base_of(snap, parent)
     versions = [
         lift["version"]

@@ -168,7 +168,7 @@ class FunctionStep(Step):
 
     def _write(self, calls: Calls) -> None:
         tx, outcome = self.tx, calls.outcome
-        # Other partitions may give other columns or types, which only a recompute can take in.
+        # If the columns or types changed, every partition must be recomputed.
         self.context.maintaining = calls.reason is None and isinstance(outcome, DataError)
         if not isinstance(outcome, list):
             raise outcome or RefreshError(f"{self.node.name} was not computed.")

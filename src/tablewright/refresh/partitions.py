@@ -90,7 +90,7 @@ def _as_table(node: Derived, result: Any) -> pa.Table:
         raise DataError(f"{node.name}: the function returned None. For no rows, return [].")
     with read_rows(result, columns={}, extra="add", table=node.name) as rows:
         table = pa.Table.from_batches(rows.batches(), arrow_schema(rows.columns))
-    # A column of nothing but NULL was taken for text, and must not decide for other partitions.
+    # An all-NULL column defaults to text, so let other partitions decide its type.
     for position, column in enumerate(table.columns):
         if column.type == pa.string() and column.null_count == len(column):
             table = table.set_column(position, table.field(position).name, pa.nulls(len(column)))

@@ -144,7 +144,7 @@ class _Eraser:
         schema.drop_states(tx, table)
 
     def _versions_read(self, record: DerivedRecord, plan: QueryPlan) -> _Versions | None:
-        """The version to read of each source. None if that would skip its contract's checks."""
+        """The version to read of each source, or None if it has rows not yet checked."""
         found: _Versions = {}
         for name, position in record.sources.items():
             source = self.tx.table(name)

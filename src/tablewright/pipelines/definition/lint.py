@@ -1,4 +1,4 @@
-"""The warnings of `tablewright check`: what builds but will probably go wrong when it runs."""
+"""The warnings of `tablewright check`: declarations that load but will probably fail to run."""
 
 from __future__ import annotations
 

@@ -101,7 +101,7 @@ class Declarations:
             self.entries.append(Registration(derived, str(path), 1))
 
     def _check_not_in_failed_file(self, query: Path) -> None:
-        """Raise if a Python file that failed names this query, which could lose its contract."""
+        """Raise if a broken Python file names this .sql file, since it may add a contract."""
         for file in self._failed_files:
             source = (self.root / file).read_text(encoding="utf-8", errors="replace")
             for stem in re.findall(_QUERY_FILE, source):

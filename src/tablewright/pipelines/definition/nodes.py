@@ -53,7 +53,7 @@ class TableNode(Node):
         return [parent for parent in self.parents if isinstance(parent, TableNode)]
 
     def why_unwritten(self, is_written: Callable[[TableNode], bool]) -> str | None:
-        """Return which table its readers wait for (itself or a source), or None if written."""
+        """Return why it cannot be read (it or a source is not yet written), or None."""
         if is_written(self):
             return None
         unwritten = reachable([self], lambda t: [up for up in t.inputs if not is_written(up)])

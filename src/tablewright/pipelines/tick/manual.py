@@ -93,7 +93,7 @@ class ManualPolicy:
     def _state_after(
         self, node: PipelineNode, state: PipelineState, slot: int, token: str | None
     ) -> PipelineState:
-        """Return the state after this run, which may replace one that the next tick would make."""
+        """Return the pipeline's state after a manual run, which can stand in for a due run."""
         if state.crashed and self._tick.ledger.run(state.crashed).token == token:
             state = state._replace(crashed=None)
         cursor, cadence = state.cursor, node.cadence

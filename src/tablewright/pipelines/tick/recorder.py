@@ -76,7 +76,7 @@ class Recorder:
         with ledger.transaction():
             tick.states.update(ledger.states([node.name]))
             ledger.end_run(claim.run, state, reason, counts, details)
-            # If another tick took this one for dead, it owns the pipeline now.
+            # If another tick has recovered this one as crashed, it owns the pipeline now.
             if tick.state(node.name).running == claim.run:
                 tick.save(node.name, self._next_state(node, claim, state, errors))
             tick.refresher.note_written(outcome.wrote)

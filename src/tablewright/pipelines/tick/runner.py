@@ -73,7 +73,7 @@ class Runner:
         return work
 
     def _decide_and_claim(self, node: PipelineNode) -> tuple[Decision, Claim | None]:
-        """Decide, and save the decision. If another tick has changed its premises, decide again."""
+        """Decide, and save the decision. If another tick changed the states, decide again."""
         tick = self._tick
         while True:
             decision = self._policy.decide(node)

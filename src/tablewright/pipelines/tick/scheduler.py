@@ -75,7 +75,7 @@ class Scheduler:
                 if run := tick.ledger.last_unfinished(candidate.name):
                     if candidate not in failing:
                         self._check_not_superseded(candidate, int(run.slot.timestamp()))
-                    # On tables that have changed since, it is a new run with a new token.
+                    # If the input tables have changed since, the retry gets a new token.
                     is_new = candidate.follows_tables and run.versions != tick.versions(candidate)
                     token = None if is_new else run.token
                     targets[candidate] = Target(int(run.slot.timestamp()), token)

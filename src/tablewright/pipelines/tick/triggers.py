@@ -134,7 +134,7 @@ class TriggerPolicy:
     def _may_need_recovery(self, node: PipelineNode) -> bool:
         if node.cadence:
             return node in self._recover_until
-        # An input that ran in another live tick is left to it: it may yet run the other inputs.
+        # If a live tick ran an input, let it finish: it may still run the other inputs.
         return not node.follows_tables and not any(
             signal.run not in self._ended_runs and signal.tick != self._tick.ledger.tick_id
             for signal in self._unseen_runs(node).values()

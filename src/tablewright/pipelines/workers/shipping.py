@@ -105,7 +105,7 @@ def _pickle_each(values: Mapping[str, Any]) -> dict[str, _Pickled]:
 
 
 class _LazyValues(dict[str, Any]):
-    """Unpickles each value on first use, so that one that was not sent fails only its users."""
+    """Unpickles each value on first use, so a missing one fails only the calls that need it."""
 
     def __getitem__(self, name: str) -> Any:
         value = super().__getitem__(name)

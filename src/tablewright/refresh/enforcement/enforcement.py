@@ -210,7 +210,7 @@ class Enforcement:
     def _is_established(
         self, part: str, table: str, verdicts: Sequence[Verdict], epoch: int = 0
     ) -> bool:
-        """Save the digest of these conditions, and return whether the last refresh had the same."""
+        """Save the digest of these conditions, and return whether it is unchanged."""
         own = self._tx.table(table)
         seen: list[object] = [own.id, own.key, epoch, self._node.contract.on_violation]
         for verdict in verdicts:
