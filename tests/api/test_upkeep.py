@@ -160,6 +160,19 @@ def test_drop_refuses_what_is_still_needed(store):
     store.check()
 
 
+def test_a_purge_adds_no_rows_to_the_release_of_a_table_that_is_held(store):
+    t = store.table("t", key="n")
+    t.replace({"n": [1, 2, 3]})
+    small = tw.derived("small", "from t", requires={"t": ["n < 9"]}, on_violation="hold")
+    store.refresh(small, tw.derived("total", "select sum(n)::int as n from small"))
+    t.insert({"n": [9]})
+    store.refresh()
+    store.release("paper")
+    t.purge("n = 1")
+    assert sorted(store.table("small").read(release="paper")["n"].to_pylist()) == [2, 3]
+    assert store.table("total").read(release="paper").to_pylist() == [{"n": 5}]
+
+
 def test_a_purge_keeps_a_release_whose_query_was_planned_by_an_earlier_version(store, monkeypatch):
     visits = store.table("visits", columns={"patient": "text", "cost": "integer"}, key="patient")
     visits.insert([{"patient": "a", "cost": 1}, {"patient": "b", "cost": 10}])

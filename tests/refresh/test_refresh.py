@@ -372,6 +372,17 @@ def test_a_query_on_the_connection_is_recomputed(tmp_path, value):
         assert stage.strategy == "full" and value.partition("(")[0] in stage.reason
 
 
+def test_the_top_row_is_found_after_the_former_one_is_deleted_from_a_reopened_store(store):
+    t = load(store, "t", PAIRS, ("a", 1), ("b", 900))
+    top = tw.derived("top", "from t order by x desc limit 1")
+    store.refresh(top)
+    store.close()
+    t.replace([{"g": "a", "x": 1}, {"g": "b", "x": 700}])
+    assert store.sql(top.query).to_pylist() == [{"g": "b", "x": 700}]
+    store.refresh(top)
+    assert rows(store, "top") == [("b", 700)]
+
+
 def test_the_items_of_a_list_of_reals_are_compared_as_reals(store):
     load(store, "t", "g text, x real", ("a", 0.1))
     query = "select g, list(x order by x)[1] = 0.1 as found from t group by g"

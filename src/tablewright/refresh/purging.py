@@ -131,9 +131,12 @@ class _Eraser:
                 versions.append(version)
 
         def rows_at(version: int) -> Relation:
-            return self._rows(record, plan, dict.fromkeys(record.sources, version), version)
+            # A table that is held or behind has not read its sources up to the release.
+            at: _Versions = {n: min(version, last_read.get(n, version)) for n in record.sources}
+            return self._rows(record, plan, at, version)
 
         present = self._versions_read(record, plan) if plan else None
+        last_read = {name: read for name, read in (present or {}).items() if read is not None}
         erasure.rebuild_history(tx, table, versions, rows_at)
         table = tx.table(table.name)
         if present is None:

@@ -27,6 +27,8 @@ _SETTINGS = (
     "set autoinstall_known_extensions = false; set autoload_known_extensions = false;"
     "set python_enable_replacements = false; set enable_progress_bar = false;"
     "set TimeZone = 'UTC'; set Calendar = 'gregorian';"
+    # In DuckDB 2.0.1 this pass makes ORDER BY with LIMIT miss rows, after others were deleted.
+    "set disabled_optimizers = 'row_group_pruner';"
     # Otherwise Ctrl-C waits for the end of a whole task.
     "set scheduler_process_partial = true"
 )
