@@ -47,7 +47,6 @@ _DATE_HINTS = {
     "month first": rf"^\d{{1,2}}[-/.]{_OVER_12}[-/.]\d{{4}}",
     "dotted date": r"^\d{1,2}\.\d{1,2}\.\d{4}",
 }
-_DATE_TYPES = set(DATES)
 
 
 def patterns_of(cells: pa.Array, given: Notation) -> set[str]:
@@ -79,14 +78,14 @@ def type_of(patterns: set[str], notation: Notation) -> str | None:
         if patterns <= {"12", "long", "1 234", thousands, "1,234.5", "1.234,5"}:
             return "bigint"
         return "text" if "long" in patterns else "double"
-    if patterns <= _DATE_TYPES:
+    if patterns.issubset(DATES):
         zoned = "timestamptz" in patterns or (notation.tz and "timestamp" in patterns)
         return "timestamptz" if zoned else max(patterns)
     return patterns.pop() if len(patterns) == 1 else "text"
 
 
 def _details(pattern: str, cells: pa.Array) -> set[str]:
-    if pattern in _DATE_TYPES:
+    if pattern in DATES:
         return {hint for hint, regex in _DATE_HINTS.items() if any_match(cells, regex)}
     if pattern == "long":
         try:

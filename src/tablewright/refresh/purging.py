@@ -129,14 +129,14 @@ class _Eraser:
                 continue
             if all(_readable_at(source, plan, version) for source in sources):
                 versions.append(version)
+        present = self._versions_read(record, plan) if plan else None
+        last_read = {name: read for name, read in (present or {}).items() if read is not None}
 
         def rows_at(version: int) -> Relation:
             # A table that is held or behind has not read its sources up to the release.
             at: _Versions = {n: min(version, last_read.get(n, version)) for n in record.sources}
             return self._rows(record, plan, at, version)
 
-        present = self._versions_read(record, plan) if plan else None
-        last_read = {name: read for name, read in (present or {}).items() if read is not None}
         erasure.rebuild_history(tx, table, versions, rows_at)
         table = tx.table(table.name)
         if present is None:
@@ -147,7 +147,7 @@ class _Eraser:
         schema.drop_states(tx, table)
 
     def _versions_read(self, record: DerivedRecord, plan: QueryPlan) -> _Versions | None:
-        """The version to read of each source, or None if it has rows not yet checked."""
+        """The version to read of each source. None if that would skip the contract's checks."""
         found: _Versions = {}
         for name, position in record.sources.items():
             source = self.tx.table(name)
