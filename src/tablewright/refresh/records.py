@@ -32,7 +32,7 @@ class SourcePosition(NamedTuple):
 
     @classmethod
     def at_head(cls, table: StoredTable, columns: Iterable[str]) -> SourcePosition:
-        version, _, rows_in, rows_out = table.head
+        version, _, rows_in, rows_out, _ = table.head
         ids = [column.id for column in table.select(columns)]
         return cls(table.id, version, table.epoch, rows_in, rows_out, ids)
 

@@ -226,7 +226,7 @@ def _finalise_at_commit(tx: Transaction, node: str, source: StoredTable) -> None
     def finalise() -> None:
         record = records.load(tx, node)
         if record and source.name in record.sources and tx.change(source).writes == writes:
-            version, _, rows_in, rows_out = source.head
+            version, _, rows_in, rows_out, _ = source.head
             record.sources[source.name] = record.sources[source.name]._replace(
                 version=version, rows_in=rows_in, rows_out=rows_out, final=True
             )

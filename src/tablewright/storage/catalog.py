@@ -1,13 +1,14 @@
 """The catalog's tables: the commit log, small JSON entries, and notes for larger texts."""
 
 import json
+import os
 from collections.abc import Mapping
 
 from tablewright.engines.base import Session
 from tablewright.engines.location import CATALOG_SCHEMA
 from tablewright.errors import StoreError
 
-FORMAT = 1
+FORMAT = 2
 COMMITS = f"{CATALOG_SCHEMA}.commits"
 ENTRIES = f"{CATALOG_SCHEMA}.entries"
 NOTES = f"{CATALOG_SCHEMA}.notes"
@@ -19,6 +20,10 @@ COLUMNS = {
 }
 # Entries under this prefix describe one database's physical state, and are not copied.
 LOCAL = "local/"
+
+
+def new_id() -> str:
+    return os.urandom(12).hex()
 
 
 def exists(session: Session) -> bool:
@@ -38,7 +43,7 @@ def create(session: Session) -> None:
             f"create unique index on {COMMITS} (token); create index on {COMMITS} (time);"
             f"alter table {ENTRIES} add primary key (key); create index on {NOTES} (space)"
         )
-    state = {"format": FORMAT, "version": 0, "time": None, "next_table": 1, "stamp": ""}
+    state = {"format": FORMAT, "id": new_id(), "version": 0, "time": None, "next_table": 1}
     write_entries(session, {"store": json.dumps(state)})
 
 

@@ -1,7 +1,6 @@
 """Turns a transaction into a commit, and reads the commit log."""
 
 import json
-import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -61,7 +60,7 @@ def prepare_commit(tx: Transaction) -> None:
         del tx.changes[table.id]
         tx.set_entry(f"head/{table.id}", head)
     if tx.unsaved:
-        tx.set_entry("store", state | {"stamp": os.urandom(8).hex()})
+        tx.set_entry("store", state | {"stamp": catalog.new_id()})
         catalog.write_entries(tx.session, tx.unsaved)
 
 
@@ -85,7 +84,8 @@ def _log(
     time = datetime.now(UTC)
     time = time if previous is None else max(time, datetime.fromisoformat(previous))
     detail: dict[str, Any] = {
-        "tables": {str(table.id): _counts(tx, table, change) for table, change in written}
+        "id": tx.commit_id,
+        "tables": {str(table.id): _counts(tx, table, change) for table, change in written},
     }
     if tx.remarks:
         detail["remarks"] = tx.remarks

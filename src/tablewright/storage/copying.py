@@ -17,7 +17,8 @@ def copy_store(source: Database, target: Database) -> None:
     """Copy one snapshot of everything into an empty store, in one transaction."""
     with source.read() as snap, target.write() as tx:
         require_empty(tx, target.location)
-        for key, text in snap.raw_entries.items():
+        # As they are stored, so that the copy of a store of an earlier format has that format.
+        for key, text in catalog.read_entries(snap.session, {}, source.location.display).items():
             if not key.startswith(catalog.LOCAL):
                 tx.set_entry(key, json.loads(text))
         for relation in (catalog.COMMITS, catalog.NOTES):

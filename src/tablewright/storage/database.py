@@ -12,7 +12,7 @@ from tablewright.engines.base import Session
 from tablewright.engines.location import Location
 from tablewright.engines.registry import open_engine
 from tablewright.errors import NotFoundError, StoreError
-from tablewright.storage import catalog
+from tablewright.storage import catalog, migration
 from tablewright.storage.commits import prepare_commit
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.transaction import Transaction
@@ -63,7 +63,8 @@ class Database:
         self._find_catalog(before_write)
         with self.engine.hold(write=before_write) as session, session.transaction(write=False):
             catalog.lock_for_reading(session)
-            snap = Snapshot(session, self._read_entries(session))
+            entries = migration.readable_entries(session, self._read_entries(session))
+            snap = Snapshot(session, entries)
             self.engine.cache_heads(snap.heads)
             yield snap
 
@@ -95,6 +96,7 @@ class Database:
                 )
                 try:
                     self._thread.transaction = tx
+                    upgraded = migration.upgrade(tx)
                     yield tx
                     prepare_commit(self._usable(tx))
                 finally:
@@ -102,6 +104,8 @@ class Database:
                 self.engine.cache_heads(None)
             self._entries = tx.raw_entries
             self.engine.cache_heads(tx.heads)
+        if upgraded:
+            migration.announce_upgrade(self.location.display)
 
     def wipe_deleted(self) -> None:
         """Remove purged rows from the database's files and statistics."""

@@ -1,7 +1,7 @@
 """A consistent, read-only view of the store's catalog and tables."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from tablewright.declarations.names import fold, suggestion, table_name
@@ -22,6 +22,23 @@ class Snapshot:
     def latest(self) -> int:
         """The newest version visible here, which in a transaction may be its own."""
         return self.version
+
+    @property
+    def store_id(self) -> str:
+        """The store's identity. Its backups and copies share it; a store made anew has another."""
+        return str(self.entry("store")["id"])
+
+    def commit_ids(self, versions: Collection[int]) -> dict[int, str]:
+        """The id of each of these versions that the log has.
+
+        A commit of format 1 was given none, and goes by its time in microseconds.
+        """
+        listed = ", ".join(f"{version:d}" for version in versions) or "null"
+        query = f"select version, time, detail from {COMMITS} where version in ({listed})"
+        return {
+            version: json.loads(detail).get("id") or str(round(time.timestamp() * 1e6))
+            for version, time, detail in self.session.fetch(query)
+        }
 
     def entry(self, key: str) -> Any:
         """A small JSON document, or None. This runs no query."""

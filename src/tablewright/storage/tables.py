@@ -52,6 +52,8 @@ class Head(NamedTuple):
     rows: int = 0
     rows_in: int = 0
     rows_out: int = 0
+    # The id of the commit that made `version`. A restored store uses the number again, not this.
+    commit: str = ""
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,7 @@ class Transaction(Snapshot):
         self._entries = dict(entries)
         super().__init__(session, self._entries)
         self.next_version = self.version + 1 if next_version is None else next_version
+        self.commit_id = catalog.new_id()
         self.message = message
         self.run = run
         self.token = token
@@ -82,6 +83,7 @@ class Transaction(Snapshot):
             head.rows + change.rows_in - change.rows_out,
             head.rows_in + change.rows_in,
             head.rows_out + change.rows_out,
+            self.commit_id,
         )
 
     def change(self, table: StoredTable) -> TableChange:

@@ -1,0 +1,69 @@
+"""A store of format 1 is read as it is, and upgraded by its first write, once and atomically."""
+
+import json
+import subprocess
+import sys
+
+import duckdb
+import psycopg
+import pytest
+
+import tablewright as tw
+from tests.stored.format_1 import cases
+
+WRITER = """
+import os, sys, tablewright as tw
+with tw.open(sys.argv[1]) as store, store.transaction():
+    store.table(sys.argv[2]).replace([{"n": 1}])
+    if sys.argv[2] == "killed":
+        os._exit(9)
+"""
+
+
+def stored_format(store):
+    """Read by a plain client. Release 0.1 refuses any format above 1."""
+    store.close()
+    url = store.location.url
+    with psycopg.connect(url) if "://" in url else duckdb.connect(url, read_only=True) as client:
+        query = "select value from _tablewright.entries where key = 'store'"
+        return json.loads(client.execute(query).fetchone()[0])["format"]
+
+
+def start_writer(url, table):
+    command = [sys.executable, "-c", WRITER, str(url), table]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+
+
+def test_reads_backups_and_refused_writes_leave_the_format(old, tmp_path, caplog):
+    old.check()
+    with tw.open(old.backup(tmp_path / "backup.duckdb")) as backup:
+        assert backup.table("anon.cases").count() == 3
+        assert stored_format(backup) == 1
+    with pytest.raises(tw.ContractError):
+        old.table("anon.cases").insert(cases((0, "Oslo", 1)))
+    assert stored_format(old) == 1
+    assert not caplog.messages
+
+
+def test_the_first_write_upgrades_it_and_says_so(old, caplog):
+    before = old.heads()
+    for n in (1, 2):
+        old.table("new").replace([{"n": n}])
+    assert stored_format(old) == 2
+    [said] = caplog.messages
+    assert "upgraded from store format 1 to 2" in said
+    assert ["upgraded" in repr(commit) for commit in old.log(2)] == [False, True]
+    assert old.heads() == before | {"new": old.version}
+    old.check()
+
+
+def test_a_killed_upgrade_is_undone_and_two_at_once_make_one(old, url):
+    old.close()
+    with start_writer(url, "killed") as killed:
+        assert killed.wait() == 9
+    assert stored_format(old) == 1
+    writers = [start_writer(url, name) for name in "ab"]
+    said = "".join(writer.communicate()[1] for writer in writers)
+    assert said.count("upgraded") == 1
+    assert {"a", "b", "killed"} & set(old.tables()) == {"a", "b"}
+    old.check()
