@@ -1,13 +1,28 @@
-"""Masks passwords in text that is stored or printed."""
+"""Masks passwords, tokens and keys in text that is stored or printed."""
 
 import re
 
-_IN_ADDRESS = re.compile(r"(://[^\s/:@]{0,256}:)[^\s/]{1,512}@")
-_IN_SETTING = re.compile(
-    r"""(?i)((?:password|passwd|\bpwd|\bpass)=)('[^']{0,512}'|"[^"]{0,512}"|[^\s&;]+)"""
+# `user:password@`. A password may hold a slash, but on the web, digits before one are a port.
+_PASSWORD = re.compile(
+    r"(://[^\s/:@]{0,256}:(?!\d{1,5}[/?#])|(?<!http)(?<!https)://[^\s/:@]{0,256}:)\S{1,512}@"
+)
+_TOKEN = re.compile(r"(?i)(https?://)[^\s/:@?#]{1,512}(?::\*\*\*)?@")
+_NAMES = (
+    r"password|passwd|passphrase|secret|token|credentials?|signature|authorization"
+    r"|(?:api|access|account|secret|private|subscription|app)[-_]?key|\b(?:pwd|pass)"
+)
+_QUOTED = r"""'(?:[^'\\\n]|\\.){0,4096}'|"(?:[^"\\\n]|\\.){0,4096}\""""
+_SETTING = re.compile(rf"(?i)((?:{_NAMES})=|[?&](?:key|sig|auth)=)(?:{_QUOTED}|[^\s&;]+)")
+_ENTRY = re.compile(rf"""(?i)((?:{_NAMES})['"]?(?: ?: ?| = ))b?(?:{_QUOTED})""")
+_HEADER = re.compile(
+    r"(?i)((?:authorization|x-api-key|password): ?(?:bearer |basic |token )?|\bbearer (?=\S{16}))"
+    r"[^\s'\",]+"
 )
 
 
 def redact(text: str) -> str:
-    """Mask the password of any address or connection string in `text`."""
-    return _IN_SETTING.sub(r"\1***", _IN_ADDRESS.sub(r"\1***@", text))
+    """Mask the secrets of addresses, connection strings, printed dicts and HTTP headers."""
+    text = _TOKEN.sub(r"\1***@", _PASSWORD.sub(r"\1***@", text))
+    for pattern in (_SETTING, _ENTRY, _HEADER):
+        text = pattern.sub(r"\1***", text)
+    return text
