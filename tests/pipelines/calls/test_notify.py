@@ -75,3 +75,33 @@ def test_messages_with_one_title_are_all_sent(duck, mailbox):
 def test_calling_the_function_outside_a_run_sends_nothing(mailbox):
     with pytest.raises(tw.PipelineError, match="only from a running pipeline"):
         tw.notify(mailbox.url(), title="Test")
+
+
+def test_a_retry_sends_each_distinct_message_once(duck, mailbox):
+    duck.write("""
+        @tw.pipeline
+        def mail(script):
+            for state in script["states"]:
+                assert state
+                tw.notify(script["urls"], title="Signal", body=state)
+    """)
+    duck.fail(urls=mailbox.url(), states=["NE", None])
+    script = {"urls": mailbox.url(), "states": ["AK", "NE", "OK"]}
+    assert duck.project.retry("mail", resources={"script": script}, quiet=True).ok
+    bodies = [message.get_body("plain").get_content().strip() for message in mailbox.messages]
+    assert bodies == ["NE", "AK", "OK"]
+
+
+def test_a_body_is_plain_text_unless_it_is_said_to_be_html(duck, mailbox):
+    duck.write("""
+        @tw.pipeline
+        def mail(script):
+            tw.notify(script["urls"], body="Agder: n<limit\\nTroms: 40 & <b>rising</b>")
+            tw.notify(script["urls"], body="<b>rising</b>", html=True)
+    """)
+    duck.succeed(urls=mailbox.url())
+    text, page = mailbox.messages
+    lines = text.get_body("plain").get_content().splitlines()
+    assert lines == ["Agder: n<limit", "Troms: 40 & <b>rising</b>"]
+    assert text.get_body("html") is None
+    assert "<b>rising</b>" in page.get_body("html").get_content()

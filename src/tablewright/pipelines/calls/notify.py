@@ -22,13 +22,14 @@ def notify(
     *,
     title: str = "",
     body: str = "",
+    html: bool = False,
     attach: PathLike | Iterable[PathLike] = (),
     max_age: Duration | None = "24 hours",
 ) -> int:
     """Send a message to Apprise URLs, and return how many it was sent to now.
 
-    `attach` takes files and folders. If one is missing or older than `max_age`, nothing is sent.
-    Each send is recorded, and is not repeated when the same slot runs again.
+    `body` is plain text, unless `html`. `attach` takes files and folders. If one is missing or
+    older than `max_age`, nothing is sent. A message is not repeated when its slot runs again.
     """
     running = current_task.get()
     if running is None:
@@ -53,15 +54,17 @@ def notify(
         return 0
     store, space = running.runtime.store(), _notes_space(running)
     recorded = store.notes(space)
+    # A file outside the project may be in a temporary folder, which a retry names differently.
+    files = [str(p.relative_to(job.root)) if p.is_relative_to(job.root) else p.name for p in paths]
     sent, refused = 0, []
     for number, (url, service) in enumerate(services.items(), 1):
-        message = digest([url, title, [path.name for path in paths]])
-        # Number the repeats, as a plan may send several bodies under one title.
+        message = digest([url, title, body, files])
+        # Number the repeats, as a plan may send the same words with other files of the same names.
         running.sends[message] = running.sends.get(message, 0) + 1
         key = f"{message}/{running.sends[message]}"
         if key in recorded:
             pipeline_log.info("The message %r was sent to URL %d before.", title, number)
-        elif _send(apprise, service, title, body, paths):
+        elif _send(apprise, service, title, body, html, paths):
             store.set_notes(space, {key: job.run_id})
             sent += 1
         else:
@@ -92,14 +95,15 @@ def _service(apprise: Any, url: str, number: int, attaches: bool) -> Any:
     return service
 
 
-def _send(apprise: Any, service: Any, title: str, body: str, paths: list[Path]) -> bool:
+def _send(apprise: Any, service: Any, title: str, body: str, html: bool, paths: list[Path]) -> bool:
     from apprise.attachment.file import AttachFile
 
     # Given as text, a path would be parsed as a URL.
     files = [AttachFile(str(path)) for path in paths]  # type: ignore[no-untyped-call]
     attachments = apprise.AppriseAttachment(files)
-    sender = apprise.Apprise(service)
-    return bool(sender.notify(title=title, body=body or title, attach=attachments or None))
+    kind = apprise.NotifyFormat.HTML if html else apprise.NotifyFormat.TEXT
+    message = {"title": title, "body": body or title, "body_format": kind}
+    return bool(apprise.Apprise(service).notify(**message, attach=attachments or None))
 
 
 def _attachments(
