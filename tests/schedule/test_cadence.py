@@ -108,6 +108,8 @@ def test_the_outside_cases(shared, tmp_path):
             ["2030-05-05 06:00+0000"],
         ),
         ({"cron": "0 9 * * *", "start": "2030-05-05"}, "2026-01-01", ["2030-05-05 09:00+0000"]),
+        ({"cron": "@daily"}, "2026-01-01T01:00", ["2026-01-02 00:00+0000"]),
+        ({"cron": "@weekly"}, "2026-01-01T01:00", ["2026-01-04 00:00+0000"]),
         (
             {"every": "1 second", "start": "1900-01-01", "days": 29, "months": 2, "hours": 23},
             "2097-01-01",
@@ -129,6 +131,8 @@ def test_slots(folder, keywords, start, expected):
         ({"every": "99999999 years"}, "more than 100 years"),
         ({"every": "1 day", "cron": "* * * * *"}, "Drop every="),
         ({"cron": "61 * * * *"}, "bad minute"),
+        ({"cron": "0 6 * * * *"}, "needs 5 fields, and has 6"),
+        ({"cron": "@reboot"}, "not a cron expression"),
         ({"cron": "0 0 31 2 *"}, "not a cron expression"),
         ({"cron": "0 0 * * *", "start": "08:00"}, "not a date"),
         ({"start": "25:00"}, "not a start"),

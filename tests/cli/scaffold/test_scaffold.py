@@ -76,6 +76,17 @@ def test_github(tmp_path):
     assert_ticked(root)
 
 
+def test_the_command_for_the_task_scheduler_is_quoted_for_windows(tmp_path, monkeypatch, capsys):
+    root = init(tmp_path, "--with", "script")
+    capsys.readouterr()
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "win32")
+        patch.setattr(sys, "executable", r"C:\Program Files\Python\python.exe")
+        init(tmp_path, "--with", "script", "--force")
+    expected = rf'call: "C:\Program Files\Python\python.exe" "{root / "orchestrator.py"}"'
+    assert expected in capsys.readouterr().out
+
+
 def test_script(tmp_path):
     root = init(tmp_path, "--with", "script")
     subprocess.run([sys.executable, root / "orchestrator.py"], cwd=tmp_path, check=True)

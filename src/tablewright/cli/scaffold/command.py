@@ -3,7 +3,6 @@
 import json
 import keyword
 import re
-import shlex
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,7 +13,7 @@ from cyclopts import Parameter
 from tablewright.cli import in_project
 from tablewright.cli.options import HERE, Where, split_names
 from tablewright.cli.output import say
-from tablewright.cli.scaffold.orchestrators import ORCHESTRATORS, Host, tick_minutes
+from tablewright.cli.scaffold.orchestrators import ORCHESTRATORS, Host, shell_words, tick_minutes
 from tablewright.declarations.pipeline import CADENCE_KEYWORDS, pipeline
 from tablewright.errors import DefinitionError, Error
 from tablewright.pipelines.definition.importer import PACKAGE
@@ -101,7 +100,7 @@ def init(
     _write(paths, force)
     for path in paths:
         say(f"Wrote {path}")
-    say(f"\nTo start, in {shlex.quote(str(folder))}:\n{instructions}")
+    say(f"\nTo start, in {shell_words(str(folder))}:\n{instructions}")
 
 
 def new(

@@ -3,6 +3,8 @@
 import json
 import re
 import shlex
+import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -47,6 +49,11 @@ def tick_minutes(tick: str) -> int:
             "or hours that divide a day."
         )
     return int(minutes)
+
+
+def shell_words(*words: str) -> str:
+    """Quote a command or a path as this system's scheduler and shell read it."""
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
 def _cron(host: Host) -> tuple[dict[str, str], str]:
@@ -151,7 +158,7 @@ if __name__ == "__main__":
     run = tw.load(Path(__file__).parent).run()
     sys.exit(0 if run.ok else 1)
 '''
-    command = shlex.join([host.python, str(host.folder / "orchestrator.py")])
+    command = shell_words(host.python, str(host.folder / "orchestrator.py"))
     return {"orchestrator.py": script}, f"  Every {host.minutes} minutes, call: {command}"
 
 
