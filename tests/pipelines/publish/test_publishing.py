@@ -253,13 +253,24 @@ def test_rows_are_kept_for_a_retry_when_another_program_holds_the_file(duck):
     ("timing", "expected"),
     [
         ("", "1 write, 2 clear, 3 skip, 4 fail, 5 not run, 6 not run"),
-        ('commit="plan"', "1 write, 1 swap, 2 clear, 2 swap, 3 skip, 4 fail, 5 not run, 6 not run"),
+        (
+            'commit="plan"',
+            "1 write, 1 swap, 2 clear, 2 swap, 3 skip, 4 fail, 5 write, 5 swap, 6 write, 6 swap",
+        ),
     ],
 )
 def test_the_ledger_has_what_each_plan_did(duck, timing, expected):
     duck.write(loader(f'tw.replace(cases, scope="week", {timing})'))
     events = duck.events(duck.run(empty=[2], skip=[3], fail=[4])["load"].run)
     assert ", ".join(f"{event.label[-1]} {event.action}" for event in events) == expected
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_plans_that_commit_alone_go_on_after_one_fails(duck, workers):
+    duck.write(loader('tw.replace(cases, scope="week", commit="plan")'))
+    run = duck.run(options={"workers": workers}, fail=[1], revised={4: "many"})
+    assert [error.plan for error in run.errors["load"]] == ["week=1", "week=4"]
+    assert duck.table() == rows(1, [2, 3, 5, 6])
 
 
 def test_the_ledger_has_what_plans_wrote_by_hand(duck):

@@ -85,9 +85,7 @@ def test_per_plan_swap_publishes_finished_plans_only(anywhere):
     lab.succeed(1, options=HERE)
     with lab.watching() as seen:
         lab.fail(2, fail=[3])
-        finished = [1, 2, 4, 5] if lab.options else [1, 2]
-        unfinished = [week for week in WEEKS if week not in finished]
-        assert lab.table() == sorted(rows(2, finished) + rows(1, unfinished))
+        assert lab.table() == sorted(rows(2, [1, 2, 4, 5, 6]) + rows(1, [3]))
 
         lab.crash(3, kill=4)
         live = sorted({week for week, _, n in lab.table() if n == 3})

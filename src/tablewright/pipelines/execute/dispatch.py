@@ -50,7 +50,7 @@ class Dispatcher:
     def run(
         self, positions: list[int], make_task: TaskMaker, on_result: Callable[[TaskResult], bool]
     ) -> None:
-        """Run plans and pass each result to `on_result`, which returns whether it succeeded."""
+        """Run plans and pass each result to `on_result`, which returns whether to go on."""
         if not self._parallel or len(positions) <= _FEW_PLANS:
             for position in positions:
                 if not on_result(self.run_one(position, make_task)):

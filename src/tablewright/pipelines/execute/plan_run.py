@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from tablewright.pipelines.publish.folder_swap import Folder
     from tablewright.pipelines.publish.publisher import Publisher
 
+_STORE_FAILURES = ("StoreError", "LockError")
+
 
 class Plan(NamedTuple):
     """What `project.debug` returns: a plan's arguments, its selected data and its analyses."""
@@ -125,10 +127,12 @@ class PlanRun:
                 self._stage(result, label)
             except (Error, OSError) as error:
                 result.failure = Failure.of(error)
-        if result.failure:
-            self._outcome.fail(result.failure, label)
-            self._add_events(position, "fail")
-        return result.failure is None
+        if result.failure is None:
+            return True
+        self._outcome.fail(result.failure, label)
+        self._add_events(position, "fail")
+        # Plans that commit alone do not depend on each other, but they all need the store.
+        return self._work.writes.commit == "plan" and result.failure.type not in _STORE_FAILURES
 
     def _stage(self, result: TaskResult, label: str) -> None:
         position = result.position
