@@ -141,7 +141,7 @@ class PipelineState(NamedTuple):
     reserved_by: int | None = None
     """The tick that must run it, because that tick needs its return value."""
     crashed: int | None = None
-    """The crashed run that the next tick runs again."""
+    """A run that crashed or found the store locked, which the next tick runs again."""
     crashes: int = 0
     signal: Signal | None = None
     seen: dict[str, int] = {}  # noqa: RUF012

@@ -76,6 +76,9 @@ class Recorder:
         with ledger.transaction():
             tick.states.update(ledger.states([node.name]))
             ledger.end_run(claim.run, state, reason, counts, details)
+            if _was_locked_out(node, claim, errors):
+                tick.postponed.add(node.name)
+                tick.busy[node] = {node.name}
             # If another tick has recovered this one as crashed, it owns the pipeline now.
             if tick.state(node.name).running == claim.run:
                 tick.save(node.name, self._next_state(node, claim, state, errors))
@@ -107,7 +110,10 @@ class Recorder:
     ) -> PipelineState:
         tick = self._tick
         state = tick.state(node.name)._replace(running=None)
-        if claim.cause not in MANUAL_CAUSES:
+        if _was_locked_out(node, claim, errors):
+            # The next tick takes the slot up as it does after a crash, and the followers wait.
+            state = state._replace(crashed=claim.run)
+        elif claim.cause not in MANUAL_CAUSES:
             signal = Signal(claim.run, run_state, claim.slot, tick.ledger.register_tick())
             state = state._replace(signal=signal, crashes=0)
         if run_state == "succeeded":
@@ -129,6 +135,12 @@ class Recorder:
             until = tick.ledger.clock() + backoff_seconds(failures)
             state = state._replace(backoff=Backoff(failures, until, claim.versions, claim.token))
         return state
+
+
+def _was_locked_out(node: PipelineNode, claim: Claim, errors: list[Failure]) -> bool:
+    """Whether a tick's run failed waiting for the store, which must not use up its slot."""
+    has_slot = claim.cause not in MANUAL_CAUSES and not node.follows_tables
+    return has_slot and any(failure.type == "LockError" for failure in errors)
 
 
 def _extend(by_pipeline: dict[str, list[Entry]], name: str, entries: Iterable[Entry]) -> None:

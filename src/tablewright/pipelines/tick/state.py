@@ -78,6 +78,8 @@ class TickState:
         self.refresher = refresher
         self.now = now
         self.states = ledger.states()
+        self.postponed: set[str] = set()
+        """Pipelines that found the store locked, and run again at the next tick."""
         self._table_followers = [node.name for node in nodes if node.follows_tables]
         self.begin_pass()
 
@@ -125,9 +127,10 @@ class TickState:
         return any(self.refresher.heads().get(table, -1) < seen[table] for table in seen)
 
     def is_busy(self, name: str) -> bool:
-        """Return whether a pipeline is running, or is reserved by another tick."""
+        """Return whether a pipeline is running, postponed, or reserved by another tick."""
         state = self.state(name)
-        return bool(state.running) or state.reserved_by not in (None, self.ledger.tick_id)
+        is_reserved = state.reserved_by not in (None, self.ledger.tick_id)
+        return bool(state.running) or is_reserved or name in self.postponed
 
     def upstream_blocker(self, node: Node) -> str | None:
         return next(filter(None, map(self.blockers.get, node.parents)), None)

@@ -81,6 +81,8 @@ class TriggerPolicy:
     def decide(self, node: PipelineNode) -> Decision:
         tick, pipeline = self._tick, node.pipeline
         state = tick.state(node.name)
+        if node.name in tick.postponed:
+            return Decision("not_due", state, "the store was locked; the next tick tries again")
         if tick.is_busy(node.name):
             why = f"still running (run {state.running})" if state.running else "in another tick"
             return Decision("not_due", state, why)
@@ -224,7 +226,8 @@ class TriggerPolicy:
         """If an input is still running, leave the slot due. If one failed, record it as blocked."""
         tick, unseen = self._tick, self._unseen_runs(node)
         if busy := sorted(filter(tick.is_busy, tick.busy_upstream(node))):
-            return Decision("not_due", before, f"waits for {busy[0]}, which is still running")
+            why = "found the store locked" if busy[0] in tick.postponed else "is still running"
+            return Decision("not_due", before, f"waits for {busy[0]}, which {why}")
         if unseen:
             seen = due.state.seen | {source.name: signal.run for source, signal in unseen.items()}
             due = due._replace(state=due.state._replace(seen=seen))
