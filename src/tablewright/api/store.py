@@ -250,6 +250,7 @@ def open(
     linger: float = LINGER_SECONDS,
     memory_limit: str | None = None,
     create: bool = True,
+    tz: str | None = None,
 ) -> Store:
     """Open the store in a DuckDB file or at a `postgresql://` URL.
 
@@ -260,9 +261,9 @@ def open(
             in another process.
         memory_limit: DuckDB's, such as "2GiB". Larger work spills to disk.
         create: Whether to create a store that is not there.
+        tz: The time zone of its SQL, which it remembers from the next write. At first, UTC.
     """
-    store = Store(
-        url, lock_timeout=lock_timeout, linger=linger, memory_limit=memory_limit, create=create
-    )
+    timing = {"lock_timeout": lock_timeout, "linger": linger}
+    store = Store(url, **timing, memory_limit=memory_limit, create=create, tz=tz)
     store.heads()  # so that a wrong address or a newer format is refused here
     return store

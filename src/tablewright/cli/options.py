@@ -81,7 +81,7 @@ class When:
     release
         A release's name.
     at
-        A time, in UTC unless it has an offset. A date means the end of that day.
+        A time, in the project's zone unless it has an offset. A date means the end of that day.
     """
 
     version: int | None = None

@@ -24,7 +24,7 @@ class How:
     Parameters
     ----------
     now
-        Act as if it were this time, such as 2026-03-01T06:00. UTC unless it has an offset.
+        Act as if it were this time, such as 2026-03-01T06:00. By default in the project's zone.
     workers
         How many pipelines and plans run at once.
     executor
@@ -152,6 +152,7 @@ def backfill(
     end: Annotated[str | None, Parameter(name="--to")] = None,
     only: bool = False,
     send: bool = False,
+    force: bool = False,
     dry_run: DryRun = False,
     how: How = _DEFAULT_HOW,
     where: Where = HERE,
@@ -170,12 +171,15 @@ def backfill(
         Leave out what follows the pipeline.
     send
         Let tw.notify send.
+    force
+        Allow a table that each run replaces to be left at an earlier slot.
     """
     options = how.options(manual=True)
     with in_project(where.settings()) as project:
-        return how.finish(
-            project.backfill(pipeline, start, end, only=only, send=send, dry_run=dry_run, **options)
+        result = project.backfill(
+            pipeline, start, end, only=only, send=send, force=force, dry_run=dry_run, **options
         )
+        return how.finish(result)
 
 
 def rewind(*, json: bool = False, where: Where = HERE) -> None:

@@ -42,3 +42,10 @@ class Watermark:
     @classmethod
     def from_json(cls, document: Mapping[str, str]) -> Watermark:
         return cls(**{name: datetime.fromisoformat(time) for name, time in document.items()})
+
+
+def in_utc(value: str, type_name: str) -> str:
+    """SQL for a date or time as a `timestamp`, which does not depend on the store's zone."""
+    if type_name == "timestamptz":
+        return f"timezone('UTC', {value})"
+    return f"cast({value} as timestamp)"

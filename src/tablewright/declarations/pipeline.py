@@ -58,7 +58,6 @@ class Pipeline(NamedTuple):
     file: str
     line: int
     cadence: dict[str, Any]
-    tz: str
     catch_up: str
     skip: bool
     priority: int | None
@@ -167,7 +166,6 @@ def _declare(
         file=file,
         line=line,
         cadence={key: _listed(given[key]) for key in CADENCE_KEYWORDS if key in given},
-        tz=given.get("tz", "UTC"),
         catch_up=given.get("catch_up", "latest"),
         skip=given.get("skip", False),
         priority=given.get("priority"),

@@ -72,6 +72,10 @@ class Session(ABC):
         """
 
     @abstractmethod
+    def set_zone(self, name: str) -> None:
+        """Set the time zone of `current_date`, and of casts to and from `timestamptz`."""
+
+    @abstractmethod
     def describe(self, sql: str) -> dict[str, str]:
         """The names and canonical types of a query's columns."""
 

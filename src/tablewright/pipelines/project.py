@@ -42,7 +42,7 @@ _DEFAULT_RUNS = 10
 class RunOptions(TypedDict, total=False):
     """The options of `run`, `invoke`, `retry` and `backfill`. The defaults are the settings.
 
-    `now` replaces the clock, and is UTC unless it has an offset. `restart` drops what
+    `now` replaces the clock, in the project's zone unless it has an offset. `restart` drops what
     `resume=True` has staged, and `quiet` prints nothing.
     """
 
@@ -77,7 +77,7 @@ class Project:
         self.settings = settings
         self._loaded_at = time.time()
         self._declared = Declarations(settings.root)
-        self.graph = Graph(self._declared)
+        self.graph = Graph(self._declared, settings.tz)
 
     def __repr__(self) -> str:
         counts = f"{len(self.graph.pipelines)} pipelines, {len(self.graph.tables)} tables"
@@ -160,12 +160,14 @@ class Project:
         *,
         only: bool = False,
         send: bool = False,
+        force: bool = False,
         dry_run: bool = False,
         **options: Unpack[RunOptions],
     ) -> Run:
         """Run the past slots from `start` through `end` in order, stopping at a failure.
 
         Both are in the pipeline's zone unless they have an offset. A date is the whole day.
+        Only with `force` may it leave a table that each run replaces at an earlier slot.
         """
         node = self._node(pipeline)
         last = math.inf if end is None else parse_instant(end, "end", node.tz)
@@ -173,11 +175,12 @@ class Project:
             last = midnight(parse_moment(end, "end").date() + timedelta(days=1), node.tz) - 1
         first = parse_instant(start, "start", node.tz)
         scheduler = self._scheduler("backfill", options, dry_run)
-        return self._print(scheduler.backfill(node, first, last, only=only, send=send), options)
+        run = scheduler.backfill(node, first, last, only=only, send=send, force=force)
+        return self._print(run, options)
 
     def rewind(self, now: Moment | None = None) -> list[str]:
         """Give back the slots that a tick with a future time used up. Return the pipelines."""
-        return rewind(self.graph, self.settings.location, _instant(now))
+        return rewind(self.graph, self.settings.location, self._instant(now))
 
     def doubts(self) -> list[BuildError]:
         """Return what builds but looks wrong, such as a parameter that nothing declared fills."""
@@ -213,7 +216,7 @@ class Project:
         services = DryRunServices(self.settings, self.graph, options, self._loaded_at)
         with closing(services):
             heads = services.store.heads() if node.tables else {}
-            claim = Claim(0, math.floor(_instant(now)), "debug", "debug", heads, 0.0)
+            claim = Claim(0, math.floor(self._instant(now)), "debug", "debug", heads, 0.0)
             return find_plan(services.make_job(node, claim, values, send=False), arguments)
 
     def schedule(self) -> Listing[overview.Scheduled]:
@@ -238,7 +241,7 @@ class Project:
         """Return the last tick's time, current problems, and the state of pipelines and tables."""
         from tablewright.pipelines.status.summary import summarize
 
-        return summarize(self.graph, self.settings, _instant(now))
+        return summarize(self.graph, self.settings, self._instant(now))
 
     def status(self, now: Moment | None = None) -> Listing[PipelineSummary]:
         """List each pipeline's latest run and next slot."""
@@ -258,8 +261,8 @@ class Project:
 
         if n is not None and (type(n) is not int or n < 0):
             raise DefinitionError(f"n={n!r} must be a whole number from 0.")
-        first = _instant(start, "start")
-        last = math.inf if end is None else parse_instant(end, "end")
+        first = self._instant(start, "start")
+        last = math.inf if end is None else self._instant(end, "end")
         planned = planned_runs(
             self.graph, first, last, only_primary=only_primary, include_skipped=include_skipped
         )
@@ -283,8 +286,11 @@ class Project:
             raise DefinitionError(
                 'Give a tick, such as "15 minutes", or set it in tablewright.toml.'
             )
-        last = None if end is None else parse_instant(end, "end")
-        return slot_usage(self.graph, seconds, by, _instant(start, "start"), last)
+        last = None if end is None else self._instant(end, "end")
+        return slot_usage(self.graph, seconds, by, self._instant(start, "start"), last)
+
+    def _instant(self, moment: Moment | None, keyword: str = "now") -> float:
+        return time.time() if moment is None else parse_instant(moment, keyword, self.graph.tz)
 
     def _interval(self, tick: Duration | None) -> float | None:
         tick = self.settings.tick if tick is None else tick
@@ -315,21 +321,17 @@ class Project:
         self._declared.modules.activate()
         kind = DryRunServices if dry_run else Services
         services = kind(self.settings, self.graph, options, self._loaded_at)
-        return Scheduler(self.graph, services, name, _instant(options.get("now")))
+        return Scheduler(self.graph, services, name, self._instant(options.get("now")))
 
     def _print(self, run: Run, options: RunOptions, *, upcoming: bool = False) -> Run:
         if not options.get("quiet"):
             print(run)
             count = self.settings.overridden(options).show_next if upcoming else 0
-            planned = planned_runs(self.graph, _instant(options.get("now")))
+            planned = planned_runs(self.graph, self._instant(options.get("now")))
             if runs := first_runs(planned, count):
                 rows = [(cell_text(node.name), cell_text(when)) for node, when in runs]
                 print(f"\nNext runs:\n{format_table([('pipeline', 'time'), *rows])}")
         return run
-
-
-def _instant(moment: Moment | None, keyword: str = "now") -> float:
-    return time.time() if moment is None else parse_instant(moment, keyword)
 
 
 def _is_date(moment: Moment) -> bool:

@@ -34,7 +34,7 @@ def input_names(node: Derived, snap: Snapshot | None = None) -> tuple[str, ...]:
 
 
 def clock(node: Derived) -> str | None:
-    """When time alone makes the table stale: `day` (at midnight UTC), `always`, or None."""
+    """When time alone makes the table stale: `day` (at midnight), `always`, or None."""
     if node.query is None:
         return None
     from tablewright.refresh.planning.clock import moves_daily, readings

@@ -74,6 +74,7 @@ class DerivedRecord:
     helper: str | None = None
     by_partition: bool = False
     memory: dict[str, Any] = field(default_factory=dict)
+    tz: str = "UTC"
 
     @cached_property
     def node(self) -> Derived:

@@ -144,6 +144,8 @@ class Step(ABC):
             return "first computation"
         if self.record.fingerprint != self.node.fingerprint:
             return "the definition changed"
+        if self.record.tz != self.tx.tz:
+            return "the time zone changed"
         if self._obstacles:
             return self._obstacles[0]
         if self.signature != self.record.signature:
@@ -208,6 +210,7 @@ class Step(ABC):
             self.helper,
             by_partition,
             self.memory,
+            tz=tx.tz,
         )
         for name, position in self.positions.items():
             if self.context.joined and position.version == tx.next_version:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
 
-from tablewright.contracts.watermark import Watermark
+from tablewright.contracts.watermark import Watermark, in_utc
 from tablewright.declarations.conditions import ArrivesWithin
 from tablewright.engines.base import Relation
 from tablewright.storage.tables import Column, StoredTable, equal_keys, same_values
@@ -26,12 +26,13 @@ class Arrivals:
         self._table, self._session = table, table.snapshot.session
         self._now = (now or datetime.now(UTC)).astimezone(UTC).replace(tzinfo=None)
         self._time = table.column(condition.column).physical
+        self.type = table.column(condition.column).type
         self.delay = timedelta(seconds=condition.seconds)
         self.identity: tuple[Column, ...] = table.select(table.key or identity or None)
 
     def time(self, alias: str) -> str:
         """A physical row's time, as a timestamp in UTC."""
-        return f"cast({alias}.{self._time} as timestamp)"
+        return in_utc(f"{alias}.{self._time}", self.type)
 
     def same_row(self, left: str, right: str) -> str:
         """A predicate for two physical rows with the same identity."""

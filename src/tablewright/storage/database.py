@@ -12,6 +12,7 @@ from tablewright.engines.base import Session
 from tablewright.engines.location import Location
 from tablewright.engines.registry import open_engine
 from tablewright.errors import NotFoundError, StoreError
+from tablewright.schedule.instants import zone
 from tablewright.storage import catalog, migration
 from tablewright.storage.commits import prepare_commit
 from tablewright.storage.snapshot import Snapshot
@@ -35,7 +36,9 @@ class Database:
         linger: float = LINGER_SECONDS,
         memory_limit: str | None = None,
         create: bool = True,
+        tz: str | None = None,
     ) -> None:
+        self._tz = None if tz is None else str(zone(tz))
         self.location = Location.parse(url)
         self.engine = open_engine(
             self.location, lock_timeout=lock_timeout, linger=linger, memory_limit=memory_limit
@@ -65,6 +68,7 @@ class Database:
             catalog.lock_for_reading(session)
             entries = migration.readable_entries(session, self._read_entries(session))
             snap = Snapshot(session, entries)
+            session.set_zone(self._tz or snap.tz)
             self.engine.cache_heads(snap.heads)
             yield snap
 
@@ -94,6 +98,9 @@ class Database:
                 tx = Transaction(
                     session, self._read_entries(session), message, run or self.run, token
                 )
+                if self._tz not in (None, tx.tz):
+                    tx.set_entry("tz", self._tz)
+                session.set_zone(tx.tz)
                 try:
                     self._thread.transaction = tx
                     upgraded = migration.upgrade(tx)

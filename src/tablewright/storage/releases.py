@@ -1,10 +1,11 @@
 """Creates releases, and resolves a number, a release or a time to a version."""
 
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, tzinfo
 
 from tablewright.declarations.names import checked_name, suggestion
 from tablewright.errors import DefinitionError, NotFoundError
+from tablewright.schedule.instants import zone
 from tablewright.storage.catalog import COMMITS
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.transaction import Transaction
@@ -79,7 +80,7 @@ def resolve_version(
             raise NotFoundError(f"There is no release {release!r}.{hint}")
         return int(entry["version"])
     if at is not None:
-        found = version_at(snap, _instant(at))
+        found = version_at(snap, _instant(at, zone(snap.tz)))
         if not found:
             raise NotFoundError(f"The store had no commit yet at {at}.")
         return found
@@ -97,8 +98,8 @@ def version_at(snap: Snapshot, instant: datetime) -> int:
     return int(snap.session.value(query, [instant]))
 
 
-def _instant(at: Moment) -> datetime:
-    """A time without a zone is UTC, and a date means the end of that day."""
+def _instant(at: Moment, tz: tzinfo) -> datetime:
+    """A time without a zone is in `tz`, and a date means the end of that day."""
     if isinstance(at, str):
         try:
             at = date.fromisoformat(at) if len(at) <= 10 else datetime.fromisoformat(at)
@@ -109,4 +110,4 @@ def _instant(at: Moment) -> datetime:
     if not isinstance(at, date):
         raise DefinitionError(f"at={at!r} is not a date or a time.")
     moment = at if isinstance(at, datetime) else datetime.combine(at, time.max)
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return moment if moment.tzinfo else moment.replace(tzinfo=tz)

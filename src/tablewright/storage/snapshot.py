@@ -40,6 +40,11 @@ class Snapshot:
             for version, time, detail in self.session.fetch(query)
         }
 
+    @property
+    def tz(self) -> str:
+        """The time zone in which the store's SQL runs."""
+        return self.entry("tz") or "UTC"
+
     def entry(self, key: str) -> Any:
         """A small JSON document, or None. This runs no query."""
         text = self.raw_entries.get(key)

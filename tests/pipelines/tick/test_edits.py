@@ -136,9 +136,29 @@ def test_retry_does_not_put_a_table_back_behind_a_later_load(anywhere):
 def test_backfill_says_when_it_leaves_a_table_in_the_past(folder):
     folder.write(LOAD).tick("2026-05-03")
     project, options = folder.load(), {"now": "2026-05-03T09:00", "quiet": True}
-    [notice] = project.backfill("load", "2026-05-01", "2026-05-02", **options).notices
+    before = folder.rows("cases"), len(folder.runs())
+    with pytest.raises(tw.PipelineError, match=r"replaces all of cases.*--force"):
+        project.backfill("load", "2026-05-01", "2026-05-02", **options)
+    assert (folder.rows("cases"), len(folder.runs())) == before
+    [notice] = project.backfill("load", "2026-05-01", "2026-05-02", force=True, **options).notices
     assert "cases, which is left at the slot 2026-05-02" in notice
     assert not project.backfill("load", "2026-05-01", **options).notices
+
+
+def test_a_backfill_may_not_leave_the_table_of_a_follower_in_the_past(folder):
+    folder.write("""
+        @tw.pipeline(every="1 day")
+        def fetch(ctx): return ctx.today.day
+
+        @tw.pipeline(inputs=[fetch], writes=tw.replace("cases"))
+        def load(fetch): return [{"day": fetch}]
+    """).tick("2026-05-03")
+    project, options = folder.load(), {"now": "2026-05-03T09:00", "quiet": True}
+    with pytest.raises(tw.PipelineError, match="load replaces all of cases"):
+        project.backfill("fetch", "2026-05-01", "2026-05-02", **options)
+    assert project.backfill("fetch", "2026-05-01", "2026-05-02", only=True, **options).ok
+    assert project.backfill("fetch", "2026-05-01", "2026-05-03", **options).ok
+    assert folder.rows("cases") == [(3,)]
 
 
 @pytest.mark.parametrize(

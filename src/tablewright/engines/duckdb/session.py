@@ -99,6 +99,7 @@ class DuckDBSession(Session):
         self._statements: dict[str, Any] = {}
         self._parameters: dict[int, str] = {}
         self._first_number = 0
+        self._zone = "UTC"
         self.execute(_SETTINGS)
 
     def execute(self, sql: str, params: Params = ()) -> int:
@@ -130,6 +131,11 @@ class DuckDBSession(Session):
     ) -> pa.Table:
         table = self._guarded(lambda: self._relation(sql, params).to_arrow_table())
         return _conform(table, _schema(table.schema, columns))
+
+    def set_zone(self, name: str) -> None:
+        if name != self._zone:
+            self.execute(f"set TimeZone = {DUCKDB.text(name)}")
+            self._zone = name
 
     def describe(self, sql: str) -> dict[str, str]:
         described = {}
@@ -268,9 +274,15 @@ def _spill_root(process: int) -> tempfile.TemporaryDirectory[str]:
 
 
 def _schema(found: pa.Schema, columns: Mapping[str, str] | None) -> pa.Schema:
-    from tablewright.engines.types import arrow_schema
+    import pyarrow as pa
 
-    return found if columns is None else arrow_schema(columns)
+    from tablewright.engines.types import arrow_schema, arrow_type
+
+    if columns is not None:
+        return arrow_schema(columns)
+    # DuckDB labels instants with the session's zone. Ours are in UTC on every engine.
+    instant = arrow_type("timestamptz")
+    return pa.schema(f.with_type(instant) if getattr(f.type, "tz", None) else f for f in found)
 
 
 def _conform(data: Any, schema: pa.Schema) -> Any:

@@ -35,7 +35,8 @@ def copy_out(
     connection: psycopg.Connection[Any], sql: str, columns: Mapping[str, str]
 ) -> pa.RecordBatchReader:
     types = {f"c{position}": type_name for position, type_name in enumerate(columns.values())}
-    selected = ", ".join(_wire_form(name, type_name) for name, type_name in types.items())
+    in_utc = connection.info.parameter_status("TimeZone") == "UTC"
+    selected = ", ".join(_wire_form(name, type_name, in_utc) for name, type_name in types.items())
     statement = (
         f"copy (select {selected} from ({sql}) q ({', '.join(types)})) "
         "to stdout (format csv, header)"
@@ -106,7 +107,10 @@ def _to_text(value: str, type_name: str) -> str:
     return f"'\\x' || hex({value})" if type_name == "blob" else f"cast({value} as text)"
 
 
-def _wire_form(value: str, type_name: str) -> str:
+def _wire_form(value: str, type_name: str, in_utc: bool) -> str:
+    if type_name == "timestamptz" and not in_utc:
+        # Arrow cannot read the offsets with seconds that zones had long ago.
+        return f"({value} at time zone 'UTC') || '+00'"
     return f"to_json(cast({value} as text[]))" if type_name.endswith("[]") else value
 
 

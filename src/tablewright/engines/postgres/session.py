@@ -101,6 +101,10 @@ class PostgresSession(Session):
         known = self.describe(sql) if columns is None else columns
         return self._guarded(lambda: copy_out(self.connection, sql, known))
 
+    def set_zone(self, name: str) -> None:
+        if name != self.connection.info.parameter_status("TimeZone"):
+            self.execute(f"set TimeZone = {POSTGRES.text(name)}")
+
     def describe(self, sql: str) -> dict[str, str]:
         """A numeric of unstated scale is described as a double."""
         cursor = self._guarded(lambda: self._run(f"select * from ({sql}) q limit 0", ()))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +27,8 @@ _NOT_TABLES = (Pipeline, BrokenPipeline, Resource)
 class Graph:
     """A project's pipelines and tables. `nodes` has them all, each after its parents."""
 
-    def __init__(self, declared: Declarations) -> None:
+    def __init__(self, declared: Declarations, tz: str) -> None:
+        self.tz = zone(tz)
         self.errors = list(declared.errors)
         self.pipelines: dict[str, PipelineNode] = {}
         self.tables: dict[str, TableNode] = {}
@@ -43,7 +45,8 @@ class Graph:
         for source, reference in self._rejected_outputs:
             with suppress(Error):
                 self._resolve(reference, "outputs").add_parent(source)
-        for step in (self._link_writes, self._link_outputs, self._link_inputs, _configure):
+        configure = partial(_configure, project_tz=tz)
+        for step in (self._link_writes, self._link_outputs, self._link_inputs, configure):
             for node in self.pipelines.values():
                 try:
                     step(node)
@@ -268,10 +271,10 @@ def _dependants(node: Node) -> list[Node]:
     return [child for child in node.children if _needs_parents(child)]
 
 
-def _configure(node: PipelineNode) -> None:
+def _configure(node: PipelineNode, project_tz: str) -> None:
     """Set a pipeline's cadence, its zone, and the inputs whose return values it takes."""
     pipeline = node.pipeline
-    keywords = pipeline.cadence
+    keywords = {"tz": project_tz} | pipeline.cadence
     if not node.parents or "every" in keywords or "cron" in keywords:
         node.cadence = parse_cadence(**keywords)
     elif unused := [keyword for keyword in keywords if keyword != "tz"]:
@@ -279,7 +282,7 @@ def _configure(node: PipelineNode) -> None:
             f"{unused[0]}= does nothing on a pipeline that runs after its inputs. "
             "Add every=, or use run_if=."
         )
-    node.tz = zone(pipeline.tz)
+    node.tz = zone(keywords["tz"])
     if node.upstream:
         functions = [pipeline.function, pipeline.run_if, *pipeline.work.functions]
         names = {name for function in functions if function for name in parameters_of(function)}

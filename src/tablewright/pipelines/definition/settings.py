@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tablewright.declarations.durations import positive_seconds
 from tablewright.engines.location import Location
 from tablewright.errors import DefinitionError, NotFoundError
+from tablewright.schedule.instants import zone
 
 if TYPE_CHECKING:
     from tablewright.api.store import Store
@@ -37,6 +38,8 @@ class Settings(NamedTuple):
     heartbeat: str | None = None
     lock_timeout: str | None = None
     memory_limit: str | None = None
+    tz: str = "UTC"
+    has_file: bool = False
 
     def overridden(self, options: Mapping[str, Any]) -> Settings:
         """Return these settings with one run's options applied."""
@@ -65,6 +68,9 @@ class Settings(NamedTuple):
         from tablewright.api.store import Store
 
         options: dict[str, Any] = {"create": create}
+        # Outside a project, a command leaves the store's zone as it is.
+        if self.has_file:
+            options["tz"] = self.tz
         if self.lock_timeout is not None:
             options["lock_timeout"] = positive_seconds(self.lock_timeout, "lock_timeout")
         if self.memory_limit is not None:
@@ -74,6 +80,13 @@ class Settings(NamedTuple):
 
 def _is_text(value: object) -> bool:
     return isinstance(value, str) and bool(value.strip())
+
+
+def _is_zone(value: Any) -> bool:
+    try:
+        return bool(zone(value))
+    except DefinitionError:
+        return False
 
 
 def _at_least(least: int) -> tuple[Callable[[Any], bool], str]:
@@ -96,6 +109,7 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "heartbeat": (_is_text, "a URL"),
     "lock_timeout": (_is_text, 'a length of time, such as "5 minutes"'),
     "memory_limit": (_is_text, 'an amount of memory, such as "2GiB"'),
+    "tz": (_is_zone, 'the IANA name of a time zone, such as "Europe/Oslo"'),
 }
 
 
@@ -117,9 +131,8 @@ def read_settings(
             declared if is_address else str(root / Path(declared).expanduser())
         )
     alerts = values.pop("alerts", ())
-    return Settings(
-        root, location, alerts=(alerts,) if isinstance(alerts, str) else tuple(alerts), **values
-    )
+    values["alerts"] = (alerts,) if isinstance(alerts, str) else tuple(alerts)
+    return Settings(root, location, has_file=(root / SETTINGS_FILE).is_file(), **values)
 
 
 def expand_variables(text: str, setting: str) -> str:

@@ -125,7 +125,7 @@ def _scheduled(node: PipelineNode) -> Scheduled:
         every=keywords.get("every", default),
         cron=keywords.get("cron"),
         start=str(keywords["start"]) if "start" in keywords else None,
-        tz=pipeline.tz,
+        tz=str(node.tz),
         hours=keywords.get("hours"),
         days=keywords.get("days"),
         months=keywords.get("months"),

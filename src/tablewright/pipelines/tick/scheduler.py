@@ -17,7 +17,7 @@ from tablewright.errors import DefinitionError, Error, LimitError, NotFoundError
 from tablewright.ledger.history import LAST_TICK
 from tablewright.ledger.writer import DryRunLedger, Ledger
 from tablewright.pipelines.definition.graph import Graph
-from tablewright.pipelines.definition.nodes import PipelineNode
+from tablewright.pipelines.definition.nodes import PipelineNode, reachable
 from tablewright.pipelines.listing import cell_text
 from tablewright.pipelines.secrets import redact
 from tablewright.pipelines.status.forecast import next_runs
@@ -90,7 +90,7 @@ class Scheduler:
         return self.run
 
     def backfill(
-        self, node: PipelineNode, start: float, end: float, *, only: bool, send: bool
+        self, node: PipelineNode, start: float, end: float, *, only: bool, send: bool, force: bool
     ) -> Run:
         if not node.cadence:
             raise DefinitionError(
@@ -102,14 +102,19 @@ class Scheduler:
             raise NotFoundError(f"{node.name} has no past slot in that range.")
         if len(slots) > MAX_BACKFILL_SLOTS:
             raise LimitError(f"That is over {MAX_BACKFILL_SLOTS:,} slots. Backfill in parts.")
+        affected = _run_at_same_slot(node, only)
+        reaches_present = (node.cadence.after(slots[-1]) or math.inf) > self._now
         with self._open():
+            if not (force or reaches_present):
+                self._check_not_left_in_past(affected, slots[-1])
             for done, slot in enumerate(slots, 1):
                 self._run_manually({node: Target(slot)}, slot, only=only, send=send)
                 if (self.run.errors or self.run.problems) and done < len(slots):
                     message = f"The backfill stopped at slot {done} of {len(slots)}."
                     self.run.problems.append(message)
                     break
-            self._note_rollback(node)
+            for each in affected:
+                self._note_rollback(each)
         return self.run
 
     def _newer_slot(self, node: PipelineNode, slot: int) -> str | None:
@@ -124,8 +129,18 @@ class Scheduler:
             tables = ", ".join(node.pipeline.work.replaced_whole)
             raise PipelineError(
                 f"{node.name} has succeeded for {newer} since it failed, and a retry would put "
-                f"{tables} back to the earlier slot. If that is meant, use `tablewright backfill`."
+                f"{tables} back to the earlier slot. If that is meant, use `backfill --force`."
             )
+
+    def _check_not_left_in_past(self, nodes: list[PipelineNode], slot: int) -> None:
+        for node in nodes:
+            if newer := self._newer_slot(node, slot):
+                tables = ", ".join(node.pipeline.work.replaced_whole)
+                raise PipelineError(
+                    f"{node.name} replaces all of {tables}, and this backfill would put it back "
+                    f"from the slot {newer} to an earlier one. Nothing was run. Leave out --to, "
+                    "to run through to the present, or add --force."
+                )
 
     def _note_rollback(self, node: PipelineNode) -> None:
         done = [r for r in self.run.rows if r.pipeline == node.name and r.state == "succeeded"]
@@ -234,6 +249,12 @@ class Scheduler:
             run.artifacts.clear()
             if names := ", ".join(dict.fromkeys(refresher.refreshed)):
                 run.notices.append(f"Would refresh {names}.")
+
+
+def _run_at_same_slot(node: PipelineNode, only: bool) -> list[PipelineNode]:
+    """Return a pipeline, its followers unless `only`, and those whose return values they take."""
+    nodes = [node] if only else reachable([node], lambda each: each.followers)
+    return reachable(nodes, lambda each: each.value_inputs.values())
 
 
 def _as_dry_run(row: StatusRow) -> StatusRow:

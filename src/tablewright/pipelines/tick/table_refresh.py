@@ -22,7 +22,7 @@ from tablewright.pipelines.status.table_marks import (
     is_written,
     why_outdated,
 )
-from tablewright.schedule.instants import DAY, local
+from tablewright.schedule.instants import local, zone
 
 if TYPE_CHECKING:
     from tablewright.api.store import Store
@@ -33,22 +33,22 @@ class LazyStore:
     """A store that is opened only if something needs it."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._store: Store | None = None
         self._opening = threading.Lock()
 
     def __call__(self) -> Store:
         with self._opening:
             if self._store is None:
-                self._store = self._settings.open_store()
+                self._store = self.settings.open_store()
             return self._store
 
     def heads(self) -> dict[str, int]:
         """Return each table's latest version by folded name. A missing store has no tables."""
-        heads = cached_heads(self._settings.location)
+        heads = cached_heads(self.settings.location)
         if heads is None:
             with self._opening:
-                store = self._store = self._store or self._settings.existing_store()
+                store = self._store = self._store or self.settings.existing_store()
             heads = store.heads() if store else {}
         return {fold(name): version for name, version in heads.items()}
 
@@ -164,7 +164,9 @@ class TableRefresher:
     def _signature(self, table: TableNode, heads: Mapping[str, int]) -> list[Any]:
         declaration = table.derived or table.table
         sink = declaration and declaration.sink and redact(repr(declaration.sink))
-        clock = {"day": self._now // DAY, "always": self._now}.get(table.clock or "")
+        tz = self._store.settings.tz
+        today = str(local(self._now, zone(tz)).date())
+        clock = [tz, {"day": today, "always": self._now}.get(table.clock or "")]
         versions = [heads.get(node.key) for node in (table, *table.inputs)]
         return [table.derived and table.derived.fingerprint, sink, clock, *versions]
 

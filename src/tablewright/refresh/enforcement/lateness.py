@@ -3,7 +3,7 @@
 import datetime as dt
 from collections.abc import Mapping, Sequence
 
-from tablewright.contracts.watermark import Watermark
+from tablewright.contracts.watermark import Watermark, in_utc
 from tablewright.declarations.conditions import ArrivesWithin, Condition, Unique
 from tablewright.declarations.names import fold
 from tablewright.refresh import records
@@ -127,7 +127,7 @@ def _forget_erased(tx: Transaction, late: StoredTable, source: StoredTable, seco
         tx.set_entry(key, None)
         return
     keys = ", ".join(c.name for c in late.columns[:-1])
-    seen = f"cast({column.physical} as timestamp) as seen"
+    seen = f"{in_utc(column.physical, column.type)} as seen"
     rows = versioned_rows(source, f"{keys}, {seen}", past=True)
     mark, literal = Watermark.from_json(state["watermark"]), tx.dialect.literal
     [(latest, stray)] = tx.session.fetch(

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from tablewright.contracts.expressions import aliases, translated
 from tablewright.contracts.facts import Facts, not_null
+from tablewright.contracts.watermark import in_utc
 from tablewright.declarations.conditions import (
     ArrivesWithin,
     Condition,
@@ -85,7 +86,8 @@ class _QuarantineQuery:
                     for c in late.arrivals.identity
                 )
                 joined = f" left join {_table(late.table.name)} l on {on}"
-                behind = f"cast({self._short[condition.column]} as timestamp) < l.cutoff"
+                time = in_utc(self._short[condition.column], late.arrivals.type)
+                behind = f"{time} < l.cutoff"
                 failures.append(f"case when {behind} then {_label(condition)} end")
         verdict = f"nullif(concat_ws('; ', {', '.join(failures)}), '')" if failures else "null"
         self._last = self._add(

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from datetime import UTC
 from functools import lru_cache
 
 from sqlglot import exp
@@ -44,7 +45,10 @@ def close_buckets(step: Step, lateness: Lateness) -> RetentionReport | None:
     if plan is None or plan.top_aggregate is None or bucket is None or cutoff is None:
         return None
     state = plan.states(step.tx.table(step.node.name))[plan.top_aggregate]
-    ahead = f"{bucket} > {dialect.literal(lateness.watermark.latest)}"
+    latest = lateness.watermark.latest
+    if latest and lateness.arrivals.type == "timestamptz":
+        cutoff, latest = cutoff.replace(tzinfo=UTC), latest.replace(tzinfo=UTC)
+    ahead = f"{bucket} > {dialect.literal(latest)}"
     buckets = f"count(distinct {bucket})"
     counts = f"select {buckets}, {buckets} filter (where {ahead}), count(*) from {state}"
     before = session.value(counts)
