@@ -26,7 +26,7 @@ def test_extra_columns(store):
         simple(store).replace(row)
     simple(store, extra="ignore").replace(row)
     assert list(store.table("t").columns) == ["id", "value"]
-    assert simple(store, extra="add").replace(row) == tw.Write(2, 0, 1, 0)
+    assert simple(store, extra="add").replace(row) == tw.Write(4, 0, 1, 0)
     assert rows_of(simple(store).read()) == [(1, 1, "x")]
 
 

@@ -52,8 +52,9 @@ def prepare_commit(tx: Transaction) -> None:
     for callback in tx.before_commit:
         callback()
     state = tx.entry("store")
-    if written:
-        state |= {"version": tx.next_version, "time": _log(tx, written, state["time"])}
+    noted = [(tx.table(t.name), t) for t in tx.changes.values() if t.noted and not t.moved]
+    if logged := written + noted:
+        state |= {"version": tx.next_version, "time": _log(tx, logged, state["time"])}
     for table, _ in written:
         update_indexes(tx, table)
         head = tx.head(table.id)

@@ -12,6 +12,7 @@ from tablewright.errors import DefinitionError, LimitError, SchemaError
 from tablewright.storage import views
 from tablewright.storage.catalog import LOCAL, create_relation, lock_out_readers
 from tablewright.storage.indexes import update_indexes
+from tablewright.storage.rules import log_changed_rules
 from tablewright.storage.tables import Column, Layout, StoredTable
 from tablewright.storage.transaction import Transaction
 
@@ -139,6 +140,7 @@ def set_options(tx: Transaction, table: StoredTable, options: Mapping[str, Any])
     merged = table.options | dict(options)
     if merged == table.options:
         return table
+    log_changed_rules(tx, table, merged)
     table = tx.save(dataclasses.replace(table, options=merged))
     views.comment(tx, table)
     if table.head.rows_in:

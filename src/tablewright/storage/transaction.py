@@ -27,6 +27,8 @@ class TableChange:
     writes: int = 0
     # The table gets a new version although no row may have changed.
     altered: bool = False
+    # The commit is logged under the table even if that gets no new version, so nothing is due.
+    noted: bool = False
     # The write may override `no_drop` and `arrives_within`.
     forced: bool = False
 
