@@ -45,6 +45,7 @@ def test_load_modes(loaded):
         "added": 1,
         "changed": 1,
         "removed": 0,
+        "barred": 0,
     }
     assert loaded("load", "t", "one.csv", "--type", "county=text") == "t unchanged at v3\n"
     assert "differs" in loaded("load", "t", "one.csv", "--type", "county=date", fails=True)

@@ -12,6 +12,7 @@ from tablewright.api.declare import declare, extend
 from tablewright.api.inputs import input_rules
 from tablewright.api.reader import TableReader, fetch_sorted
 from tablewright.declarations.table import Names, Table
+from tablewright.declarations.wording import left_out
 from tablewright.engines.base import Relation
 from tablewright.errors import DefinitionError, SchemaError
 from tablewright.kinds.registry import kind_of
@@ -41,12 +42,14 @@ class Diff:
     changed: int
     removed: int
     rows: pa.Table = field(repr=False)
+    barred: int = 0
 
     def __bool__(self) -> bool:
         return bool(self.added or self.changed or self.removed)
 
     def __str__(self) -> str:
-        return str(Counts(self.added, self.changed, self.removed))
+        counts = Counts(self.added, self.changed, self.removed)
+        return f"{counts}, {left_out(self.barred)}" if self.barred else str(counts)
 
 
 class TableHandle(TableReader):
@@ -109,7 +112,7 @@ class TableHandle(TableReader):
                 raise SchemaError(f"{self.name} does not have the columns {added} yet to compare.")
             changeset = changesets.replacing(snap.session, table, snap.session.stage(ready), scope)
             query = history.pending_changes(table, snap.dialect, changeset)
-            return Diff(*changeset.counts, fetch_sorted(snap, query))
+            return Diff(*changeset.counts, fetch_sorted(snap, query), changeset.barred)
 
     def restore(
         self,

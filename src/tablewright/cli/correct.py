@@ -13,7 +13,7 @@ from tablewright.cli.options import HERE, Json, Where
 from tablewright.cli.output import print_rows, progress, say
 from tablewright.corrections.corrections import Corrections
 from tablewright.declarations.files import file
-from tablewright.declarations.wording import counted
+from tablewright.declarations.wording import counted, left_out
 from tablewright.errors import CorrectionError
 
 app = App(name="correct", version_flags=(), default_parameter=Parameter(negative=()))
@@ -122,6 +122,8 @@ def propose_file(
         added = corrections.propose_file(source, **asdict(evidence))
     ids = f" (ids {added.ids[0]}-{added.ids[-1]})" if added else ""
     say(f"Proposed {counted(len(added), 'correction')}{ids}; {added.skipped:,} proposed before.")
+    if added.barred:
+        say(f"{left_out(added.barred).capitalize()}.")
     if added.emptying:
         some = ", ".join(map(str, added.emptying[:20])) + ", …" * (len(added.emptying) > 20)
         say(f"{len(added.emptying):,} of them would empty a cell, having no value: {some}.")

@@ -45,11 +45,13 @@ class Proposals:
     """The ids that a file added, and how many of its rows had been proposed before.
 
     `emptying` are those of the ids whose value is NULL, as in a row that was left unanswered.
+    `barred` counts the rows that were left out, because they are of forgotten people.
     """
 
     ids: tuple[int, ...]
     skipped: int
     emptying: tuple[int, ...] = ()
+    barred: int = 0
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -145,6 +147,8 @@ class Corrections:
             table = self._table(tx)
             if table.layout != as_read.layout:
                 raise CorrectionError(f"{self.name} changed its columns meanwhile. Try again.")
+            barred = proposals.of_forgotten(table, list(drafts.values()))
+            drafts = {at: d for nth, (at, d) in enumerate(drafts.items()) if nth not in barred}
             seen = proposals.known_fingerprints(
                 CorrectionLog(table), [draft.fingerprint for draft in drafts.values()]
             )
@@ -160,7 +164,7 @@ class Corrections:
             records = [record for record in checked.values() if isinstance(record, dict)]
             ids = tuple(proposals.record(tx, table, records))
             emptying = (n for n, r in zip(ids, records, strict=True) if r["value"] is None)
-            return Proposals(ids, len(drafts) - len(new), tuple(emptying))
+            return Proposals(ids, len(drafts) - len(new), tuple(emptying), len(barred))
 
     @private_errors
     def decide(
@@ -247,6 +251,8 @@ class Corrections:
 
 
 def _checked(table: StoredTable, draft: Draft) -> proposals.ProposalRecord:
+    if proposals.of_forgotten(table, [draft]):
+        raise Refused("that is the id of a forgotten person. `forget --undo` lifts the bar")
     [result] = proposals.check(table, [draft])
     if isinstance(result, Refused):
         raise result

@@ -16,6 +16,7 @@ from tablewright.corrections.resolution import Correction, collides
 from tablewright.corrections.values import Key, Refused, Text, is_printed_as, typed
 from tablewright.declarations.names import fold, suggestion
 from tablewright.errors import CorrectionError
+from tablewright.storage.forgotten import bars_on
 from tablewright.storage.tables import Column, StoredTable
 from tablewright.storage.transaction import Transaction
 
@@ -117,8 +118,33 @@ def check(table: StoredTable, drafts: Sequence[Draft]) -> list[ProposalRecord | 
     return [results[at] for at in range(len(drafts))]
 
 
+def of_forgotten(table: StoredTable, drafts: Sequence[Draft]) -> set[int]:
+    """The indexes of the drafts that name a forgotten person, or would make a row theirs."""
+    session, found = table.snapshot.session, set[int]()
+    for columns, is_barred in bars_on(table):
+        names = [column.name for column in columns]
+        rows: dict[int, dict[str, Text]] = {}
+        for at, lookup, positions in locate(table, drafts, also=names):
+            draft = drafts[at]
+            rows[at] = row = dict(zip(draft.by_columns, draft.address, strict=True))
+            row |= dict(draft.also) | {n: lookup.cell(p, n) for p in positions[:1] for n in names}
+            if positions and isinstance(draft.value, tuple):
+                row |= zip(table.key, draft.value, strict=True)
+            elif positions and isinstance(draft.value, str):
+                row[str(draft.variable)] = draft.value
+        cells = [typed([row.get(c.name) for row in rows.values()], c.type) for c in columns]
+        types = {"place": "bigint"} | {column.physical: column.type for column in columns}
+        staged = stage(session, types, [typed(list(map(str, rows)), "bigint"), *cells])
+        matches = session.fetch(f"select place from {staged.sql} t where {is_barred}")
+        found.update(at for (at,) in matches)
+    return found
+
+
 def locate(
-    table: StoredTable, drafts: Sequence[Draft], rows: StoredTable | None = None
+    table: StoredTable,
+    drafts: Sequence[Draft],
+    rows: StoredTable | None = None,
+    also: Sequence[str] = (),
 ) -> Iterator[tuple[int, RowLookup, list[int]]]:
     """Yield each draft's index, a lookup in `rows` or the table, and its rows' positions there."""
     naming = [column.name for column in logs.naming_columns(table)]
@@ -128,7 +154,7 @@ def locate(
     for by_columns, group in ways.items():
         for batch, wanted in in_batches(group, lambda at: {drafts[at].variable or table.key[0]}):
             addresses = {drafts[at].address for at in batch}
-            lookup = RowLookup(rows or table, by_columns, addresses, naming + wanted)
+            lookup = RowLookup(rows or table, by_columns, addresses, [*naming, *also, *wanted])
             for at in batch:
                 yield at, lookup, lookup.positions.get(drafts[at].address, [])
 

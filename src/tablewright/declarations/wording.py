@@ -11,3 +11,8 @@ def counted(count: int, noun: str) -> str:
 def first_few(items: Sequence[str], most: int) -> str:
     """Return the first `most` items and a count of the rest, such as "a, b and 3 more"."""
     return ", ".join(items[:most]) + (f" and {len(items) - most} more" if items[most:] else "")
+
+
+def left_out(barred: int) -> str:
+    """Say how many rows a write dropped because of `forget`."""
+    return f"left out {counted(barred, 'row')} of forgotten people"

@@ -77,6 +77,10 @@ class Dialect:
         """Return a sum of doubles whose rounding error does not grow with the number of rows."""
         return f"fsum({value})"
 
+    def sha256(self, text: str) -> str:
+        """Return the SHA-256 of a text expression's UTF-8 bytes, in hexadecimal."""
+        return f"sha256({text})"
+
     def repeat(self, times: str) -> str:
         """Return a join that repeats each row of the relation before it `times` times."""
         return (

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, is_dataclass
 from typing import Any
 
 from tablewright.declarations.names import fold, table_name
-from tablewright.declarations.wording import counted
+from tablewright.declarations.wording import counted, left_out
 from tablewright.errors import Error, NotFoundError, PreconditionError
 
 
@@ -107,6 +107,8 @@ class StageRefresh:
     error: Error | None = None
     waiting_for: str | None = None
     schema_changed: bool = False
+    # The source's rows that a mirror left out, because they are of forgotten people.
+    barred: int = 0
 
     @property
     def heading(self) -> str:
@@ -151,6 +153,8 @@ class StageRefresh:
             parts.append(str(self.write))
         if self.quarantined:
             parts.append(f"{self.quarantined} quarantined")
+        if self.barred:
+            parts.append(left_out(self.barred))
         return f"{self.heading}: {', '.join(parts)}"
 
     def __str__(self) -> str:
@@ -168,6 +172,7 @@ class StageRefresh:
             ("held", self.held),
             ("failed", self.error),
             ("write", self.write),
+            ("barred", self.barred and left_out(self.barred)),
             *(("retention", kept) for kept in self.retention),
         ]
         return "\n".join([self.heading, *(f"  {label}: {text}" for label, text in lines if text)])

@@ -1,11 +1,12 @@
 """Works out and checks what a write would change, before `writes` applies it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tablewright.engines.base import Relation, Session
 from tablewright.errors import DataError, StoreError
 from tablewright.storage.commits import Counts
 from tablewright.storage.diff import keyed_diff, net_rows, within_tolerance
+from tablewright.storage.forgotten import leave_out
 from tablewright.storage.key_checks import require_new_keys, require_valid_key, require_within
 from tablewright.storage.scopes import ReplaceScope, ScopeLike, resolve_scope
 from tablewright.storage.slices import key_ranges
@@ -16,11 +17,15 @@ _MAX_PROBED_COLUMNS = 16
 
 @dataclass(frozen=True)
 class Changeset:
-    """Queries for the rows to add (under physical names) and for the ids of those to remove."""
+    """Queries for the rows to add (under physical names) and for the ids of those to remove.
+
+    `barred` counts the given rows that were left out, because they are of forgotten people.
+    """
 
     counts: Counts
     arriving: str
     leaving: str = ""
+    barred: int = 0
 
 
 def physical_rows(session: Session, table: StoredTable, relation: Relation) -> str:
@@ -29,12 +34,8 @@ def physical_rows(session: Session, table: StoredTable, relation: Relation) -> s
 
 
 def inserting(session: Session, table: StoredTable, relation: Relation) -> Changeset:
-    new = physical_rows(session, table, relation)
-    if table.key and relation.count:
-        require_valid_key(session, table, new)
-        if table.head.rows:
-            require_new_keys(session, table, new, "is already in the table; upsert changes rows")
-    return Changeset(Counts(relation.count, 0, 0), new)
+    new, barred = leave_out(table, physical_rows(session, table, relation))
+    return replace(_adding(session, table, new, relation.count - barred), barred=barred)
 
 
 def upserting(session: Session, table: StoredTable, relation: Relation) -> Changeset:
@@ -42,29 +43,35 @@ def upserting(session: Session, table: StoredTable, relation: Relation) -> Chang
         raise DataError(f"{table.name} has no key, so upsert cannot match rows. Use insert.")
     if not table.head.rows or not relation.count:
         return inserting(session, table, relation)
-    new = physical_rows(session, table, relation)
+    new, barred = leave_out(table, physical_rows(session, table, relation))
     require_valid_key(session, table, new)
-    return _keyed(session, table, new, relation.count, "true", removals=False)[0]
+    changeset, _ = _keyed(session, table, new, relation.count - barred, "true", removals=False)
+    return replace(changeset, barred=barred)
 
 
 def replacing(
     session: Session, table: StoredTable, relation: Relation, scope: ScopeLike
 ) -> Changeset:
-    new = physical_rows(session, table, relation)
-    part = resolve_scope(session, table, new, scope)
-    if part is not None and relation.count:
+    given = physical_rows(session, table, relation)
+    # A group is replaced even if all its given rows are left out.
+    part = resolve_scope(session, table, given, scope)
+    new, barred = leave_out(table, given)
+    count = relation.count - barred
+    if part is not None and count:
         require_within(session, table, new, part)
     if not table.head.rows:
-        return inserting(session, table, relation)
-    if table.key:
-        return _replacing_by_key(session, table, new, relation.count, part)
-    names = physical_names(table.columns)
-    return netting(
-        session,
-        table,
-        f"select q.*, 1 as weight from ({new}) q union all "
-        f"select {names}, -1 from {table.current} t where {part.where if part else 'true'}",
-    )
+        changeset = _adding(session, table, new, count)
+    elif table.key:
+        changeset = _replacing_by_key(session, table, new, count, part)
+    else:
+        changeset = netting(
+            session,
+            table,
+            f"select q.*, 1 as weight from ({new}) q union all "
+            f"select {physical_names(table.columns)}, -1 from {table.current} t "
+            f"where {part.where if part else 'true'}",
+        )
+    return replace(changeset, barred=barred)
 
 
 def netting(session: Session, table: StoredTable, signed: str) -> Changeset:
@@ -104,6 +111,14 @@ def netting(session: Session, table: StoredTable, signed: str) -> Changeset:
     arriving = f"select {', '.join(names)} from {net.sql} s {repeated} where s.weight > 0"
     changed = rows_in + rows_out - distinct if keys else 0
     return Changeset(Counts(rows_in - changed, changed, rows_out - changed), arriving, leaving)
+
+
+def _adding(session: Session, table: StoredTable, new: str, count: int) -> Changeset:
+    if table.key and count:
+        require_valid_key(session, table, new)
+        if table.head.rows:
+            require_new_keys(session, table, new, "is already in the table; upsert changes rows")
+    return Changeset(Counts(count, 0, 0), new)
 
 
 def _replacing_by_key(

@@ -1,37 +1,42 @@
 """Replace, upsert, insert and delete. Input relations have the table's column names."""
 
-from dataclasses import dataclass
+import dataclasses
 
 from tablewright.declarations.names import unused_name
+from tablewright.declarations.wording import left_out
 from tablewright.engines.base import Relation
 from tablewright.engines.dialect import Dialect
 from tablewright.errors import StoreError
 from tablewright.storage import changesets
 from tablewright.storage.commits import Counts
+from tablewright.storage.forgotten import leave_out
 from tablewright.storage.reads import select_list
 from tablewright.storage.scopes import ScopeLike
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Write:
     """What a write did, counted in keys (in rows without a key). False if it changed nothing.
 
     `version` is the table's version after it: the same as before, if nothing changed.
+    `barred` counts the rows that were left out, because they are of forgotten people.
     """
 
     version: int
     added: int
     changed: int
     removed: int
+    barred: int = 0
 
     def __bool__(self) -> bool:
         return bool(self.added or self.changed or self.removed)
 
     def __str__(self) -> str:
         counts = Counts(self.added, self.changed, self.removed)
-        return f"v{self.version}: {counts}" if self else f"unchanged at v{self.version}"
+        done = f"v{self.version}: {counts}" if self else f"unchanged at v{self.version}"
+        return f"{done}, {left_out(self.barred)}" if self.barred else done
 
 
 def replace(
@@ -63,7 +68,9 @@ def apply_signed(
         f"{tx.dialect.cast(f'q.{quote(c.name)}', c.type)} as {c.physical}" for c in table.columns
     )
     signed = f"select {named}, q.{quote(weight_column)} as weight from {relation.sql} q"
-    return apply(tx, table, changesets.netting(tx.session, table, signed))
+    signed, barred = leave_out(table, signed, "greatest(weight, 0)")
+    changeset = changesets.netting(tx.session, table, signed)
+    return apply(tx, table, dataclasses.replace(changeset, barred=barred))
 
 
 def apply(tx: Transaction, table: StoredTable, changeset: changesets.Changeset) -> Write:
@@ -75,7 +82,7 @@ def apply(tx: Transaction, table: StoredTable, changeset: changesets.Changeset) 
         arrived = tx.append(table, changeset.arriving)
     if left != changed + removed:
         raise StoreError(f"{table.name} lacks {changed + removed - left} of the rows to remove.")
-    return _recorded(tx, table, Counts(arrived - changed, changed, removed))
+    return _recorded(tx, table, Counts(arrived - changed, changed, removed), changeset.barred)
 
 
 def matching(table: StoredTable, dialect: Dialect, relation: str, where: str) -> str:
@@ -86,9 +93,9 @@ def matching(table: StoredTable, dialect: Dialect, relation: str, where: str) ->
     return dialect.among_rows("t", f"select {row_id} from ({rows}) t where {where}")
 
 
-def _recorded(tx: Transaction, table: StoredTable, counts: Counts) -> Write:
+def _recorded(tx: Transaction, table: StoredTable, counts: Counts, barred: int = 0) -> Write:
     if any(counts):
         change = tx.change(table)
         change.writes += 1
         change.changed = counts.changed
-    return Write(tx.head(table.id).version, *counts)
+    return Write(tx.head(table.id).version, *counts, barred)

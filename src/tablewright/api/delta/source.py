@@ -151,4 +151,5 @@ class _MirrorRefresh:
             reason=reason,
             report=RefreshReport([change], strategy, reason),
             write=SinkWrite(mode, write.version, rows_in, rows_out),
+            barred=write.barred,
         )

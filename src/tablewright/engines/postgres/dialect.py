@@ -58,6 +58,9 @@ class PostgresDialect(Dialect):
     def accurate_sum(self, value: str) -> str:
         return f"cast(sum(({value})::text::numeric) as double precision)"
 
+    def sha256(self, text: str) -> str:
+        return f"encode(sha256(convert_to({text}, 'UTF8')), 'hex')"
+
     def text(self, value: str) -> str:
         if "\0" in value:
             raise DataError("PostgreSQL cannot hold text with a NUL character.")

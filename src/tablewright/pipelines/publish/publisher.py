@@ -9,6 +9,7 @@ from tablewright.api.runs import committed_tokens, run_transaction, write_target
 from tablewright.declarations.plans import Arguments
 from tablewright.declarations.publishing import TableTarget
 from tablewright.declarations.table import Table
+from tablewright.declarations.wording import left_out
 from tablewright.errors import DataError, PipelineError
 from tablewright.pipelines.calls.job import Action, Outcome, plan_label
 from tablewright.pipelines.calls.returned_rows import ReturnedRows, TableSpec
@@ -147,7 +148,10 @@ class Publisher:
                 so_far.added + write.added,
                 so_far.changed + write.changed,
                 so_far.removed + write.removed,
+                so_far.barred + write.barred,
             )
+            if write.barred:
+                self._log(f"{target.name}: {left_out(write.barred)}.")
             if write:
                 self._outcome.wrote[target.name] = write.version
             last = positions[-1]
