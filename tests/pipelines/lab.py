@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import tablewright as tw
+from tablewright.api.runs import staging_folders
 
 WEEKS = [1, 2, 3, 4, 5, 6]
 COUNTIES = ["east", "west"]
@@ -116,7 +117,8 @@ class Lab:
 
     def staged_files(self):
         with tw.open(self.url) as store:
-            return sorted(store.location.staging_folder.rglob("*.parquet"))
+            [folder] = staging_folders(store, ["cases"])
+        return sorted(folder.parent.rglob("*.parquet"))
 
     @contextmanager
     def watching(self, name="cases"):

@@ -4,6 +4,7 @@ import shutil
 from dataclasses import dataclass
 
 from tablewright.api.declare import validate_checks
+from tablewright.engines.staging import StagingFolders
 from tablewright.errors import Error, StoreError
 from tablewright.kinds import derived, master
 from tablewright.kinds.registry import kind_of
@@ -60,8 +61,10 @@ def purge(
     # Go on even if nothing matched, so that repeating an interrupted purge finishes it.
     try:
         derived.after_erasure(db, name, seen)
-        if (staged := db.location.staging_for(name)).exists():
-            shutil.rmtree(staged)
+        with db.read() as snap:
+            staging = StagingFolders(db.location, snap.session, snap.store_id)
+        for folder in staging.for_purge(name):
+            shutil.rmtree(folder)
         db.wipe_deleted()
     except (Error, OSError) as error:
         raise StoreError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import NamedTuple
 
 from tablewright.api.declare import declared_columns
@@ -9,6 +10,7 @@ from tablewright.api.inputs import InputRules, input_rules
 from tablewright.api.store import Store
 from tablewright.declarations.table import Table
 from tablewright.engines.rows import Rows
+from tablewright.engines.staging import StagingFolders
 from tablewright.kinds.registry import kind_of
 
 
@@ -30,6 +32,13 @@ def write_target(store: Store, declared: Table) -> WriteTarget:
         options = table.options | declared.options()
         rules = input_rules(declared.name, declared_columns(table, declared), options)
         return WriteTarget(rules, bool(table.key), table.head.version)
+
+
+def staging_folders(store: Store, tables: Sequence[str]) -> list[Path]:
+    """The folder in which to stage rows for each table."""
+    with store.database.read(before_write=True) as snap:
+        folders = StagingFolders(store.location, snap.session, snap.store_id)
+    return [folders.for_run(table) for table in tables]
 
 
 def run_transaction(

@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from tablewright.declarations.names import fold
 from tablewright.errors import DefinitionError
 
 CATALOG_SCHEMA = "_tablewright"
@@ -60,20 +59,13 @@ class Location(NamedTuple):
     def side_folder(self) -> Path:
         """This machine's files for the store: beside a DuckDB file, else in the user's home.
 
-        The folder is created by whoever first writes to it.
+        The folder is created by whoever first writes to it. A server's is named after the address,
+        which has many spellings, so it holds only caches. For rows, see `staging.py`.
         """
         if not self.is_postgres:
             return Path(self.url + ".tw")
         home = os.environ.get("TABLEWRIGHT_HOME") or Path.home() / ".tablewright"
-        return Path(home) / _digest(self.display)[:16]
-
-    @property
-    def staging_folder(self) -> Path:
-        return self.side_folder / "staging"
-
-    def staging_for(self, table: str) -> Path:
-        """The folder of one table's staged rows. They are kept together for a purge to delete."""
-        return self.staging_folder / _digest(fold(table))[:32]
+        return Path(home) / name_digest(self.display)[:16]
 
     def __repr__(self) -> str:
         return f"Location({self.display!r})"
@@ -86,7 +78,7 @@ def put_in_place(written: Path, path: Path) -> None:
     written.replace(path)
 
 
-def _digest(text: str) -> str:
+def name_digest(text: str) -> str:
     import hashlib
 
     return hashlib.sha256(text.encode()).hexdigest()

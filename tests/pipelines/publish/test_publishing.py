@@ -188,13 +188,14 @@ def test_large_results_files_and_intervals_pass_through_private_staging(lab):
     lab.write("""
         import datetime, stat
         import pyarrow.parquet as pq
+        from tablewright.api.runs import staging_folders
 
         @tw.pipeline(for_each=tw.grid(week=[1, 2, 3]),
                      writes=[tw.replace("t"), tw.replace("spans")])
         def load(week, ctx, script):
             path = script["calls"] + ".parquet"
             pq.write_table(pa.table({"i": range(week * 30_000, (week + 1) * 30_000)}), path)
-            staging = ctx.store.location.staging_folder
+            staging = staging_folders(ctx.store, ["t"])[0].parent
             folders = [staging, *(p for p in staging.rglob("*") if p.is_dir())] if ctx.last else []
             assert os.name == "nt" or all(stat.S_IMODE(p.stat().st_mode) == 0o700 for p in folders)
             return {"t": path, "spans": pa.table({"d": [datetime.timedelta(hours=week)] * 600_000})

@@ -1,10 +1,12 @@
 """Staging that outlives a run."""
 
+import hashlib
+
 import pytest
 
 import tablewright as tw
 from tablewright.pipelines.publish.publisher import Publisher
-from tests.pipelines.lab import WEEKS, rows
+from tests.pipelines.lab import WEEKS, Lab, rows
 
 
 def loader(options="", writes='tw.replace(cases, scope="week"'):
@@ -80,14 +82,55 @@ def test_what_a_killed_run_committed_is_not_published_again_from_staging(duck):
     assert duck.table("log") == sorted(rows(1) + rows(2))
 
 
-def test_a_purge_reaches_staged_rows(duck):
-    duck.write(loader())
-    duck.succeed(1)
-    duck.fail(2, fail=[4])
-    assert duck.staged_files()
-    with tw.open(duck.url) as store:
+def respelled(url):
+    return url.replace("postgresql://", "postgres://").replace("/warehouse", "/./warehouse")
+
+
+def as_release_1_staged(lab, url):
+    """Move a server's side folder to the name that release 0.1 gave it for this address."""
+    side = lab.staged_files()[0].parents[4]
+    return side.rename(side.with_name(hashlib.sha256(url.encode()).hexdigest()[:16]))
+
+
+def test_resume_and_purge_find_staged_rows_however_the_address_is_spelled(lab):
+    lab.write(loader())
+    lab.succeed(1)
+    lab.fail(2, fail=[3])
+    (lab.root / "tablewright.toml").write_text(f"store = '{respelled(lab.url)}'\ntick = '1 hour'")
+    lab.fail(2, fail=[4])
+    assert lab.pulled() == [3, 4]
+    staged = lab.staged_files()
+    with tw.open(lab.url) as store:
         store.table("cases").purge("week = 2")
-    assert duck.staged_files() == []
+    assert [path.exists() for path in staged] == [False] * 3
+
+
+def test_resume_and_purge_find_what_release_1_staged(postgres_url, tmp_path):
+    lab = Lab(tmp_path / "project", postgres_url)
+    lab.write(loader())
+    lab.succeed(1)
+    lab.fail(2, fail=[3])
+    as_release_1_staged(lab, lab.url)
+    lab.fail(2, fail=[4])
+    assert lab.pulled() == [3, 4]
+    side = as_release_1_staged(lab, respelled(lab.url))
+    with tw.open(lab.url) as store:
+        store.table("cases").purge("week = 2")
+    assert list(side.rglob("*.parquet")) == []
+
+
+def test_a_copy_on_the_same_server_stages_apart(postgres_server, postgres_url, tmp_path):
+    lab = Lab(tmp_path / "project", postgres_url)
+    lab.write(loader())
+    lab.fail(1, fail=[3])
+    copy = Lab(tmp_path / "copy", postgres_server.create_database("staging_copy"))
+    with tw.open(lab.url) as store:
+        store.copy_to(copy.url)
+    copy.write(loader())
+    copy.succeed(9, days=2)
+    assert copy.table() == rows(9)
+    lab.succeed(2)
+    assert lab.table() == rows(1, [1, 2]) + rows(2, [3, 4, 5, 6])
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Sequence
 from typing import Self
 
-from tablewright.api.runs import committed_tokens, run_transaction, write_target
+from tablewright.api.runs import committed_tokens, run_transaction, staging_folders, write_target
 from tablewright.declarations.plans import Arguments
 from tablewright.declarations.publishing import TableTarget
 from tablewright.declarations.table import Table
@@ -36,9 +36,9 @@ class Publisher:
         self._runtime, self._job, self._outcome = runtime, runtime.job, outcome
         self._writes = runtime.job.pipeline.work.writes
         self._targets = self._writes.tables
-        own = digest(self._job.pipeline.name)
-        self._folders = [self._job.location.staging_for(t.name) / own for t in self._targets]
         self._store = runtime.job.store()
+        folders = staging_folders(self._store, [target.name for target in self._targets])
+        self._folders = [folder / digest(self._job.pipeline.name) for folder in folders]
         self._staging = self._new_staging()
         self._staged_plans: list[int] = []
         self._has_rows = [False] * len(self._targets)
