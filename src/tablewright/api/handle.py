@@ -155,11 +155,25 @@ class TableHandle(TableReader):
             alter(tx, table, add, drop, rename or {}, types, key, checks)
             return Write(tx.head(table.id).version, 0, 0, 0)
 
-    def purge(self, where: str, params: Parameters = None, *, message: str | None = None) -> Purge:
-        """Erase rows from every version and release, and from what derives from them, for good."""
-        from tablewright.api.purge import purge
+    def purge(
+        self,
+        where: str,
+        params: Parameters = None,
+        *,
+        message: str | None = None,
+        lose: bool = False,
+        dry_run: bool = False,
+    ) -> Purge:
+        """Erase rows from every version and release, and from what derives from them, for good.
 
-        return purge(self._database, self.name, where, params, message, self._store.refreshed)
+        It is refused if a release would lose a derived table that cannot be made again, unless
+        `lose` is set. `dry_run` returns what would happen, and changes nothing.
+        """
+        from tablewright.api.purge import purge
+        from tablewright.api.purge_conditions import Matching
+
+        rows, seen = [Matching(self.name, where, params)], self._store.refreshed
+        return purge(self._database, rows, seen=seen, message=message, lose=lose, dry_run=dry_run)
 
     def _load(
         self,

@@ -1,18 +1,18 @@
 """`purge`: erases rows from a table, from all that derives from it, and from the disk."""
 
 import shutil
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tablewright.api.declare import validate_checks
+from tablewright.api.purge_conditions import Having, Matching
 from tablewright.engines.staging import StagingFolders
 from tablewright.errors import Error, StoreError
 from tablewright.kinds import derived, master
 from tablewright.kinds.registry import kind_of
 from tablewright.storage.database import Database
-from tablewright.storage.queries import Parameters, predicate
 from tablewright.storage.releases import releases
 from tablewright.storage.snapshot import Snapshot
-from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 
 _BEYOND_REACH = (
@@ -36,6 +36,9 @@ class Purge:
     amended: tuple[str, ...]
     lost: tuple[tuple[str, str], ...]
     beyond_reach: tuple[str, ...]
+    tables: dict[str, int]
+    emptied: tuple[str, ...]
+    dry_run: bool
 
     def __str__(self) -> str:
         amended = f" Amended releases: {', '.join(self.amended)}." if self.amended else ""
@@ -45,36 +48,56 @@ class Purge:
 
 
 def purge(
-    db: Database, name: str, where: str, params: Parameters, message: str | None, seen: set[str]
+    db: Database,
+    conditions: Sequence[Matching | Having],
+    *,
+    seen: set[str],
+    message: str | None = None,
+    lose: bool = False,
+    dry_run: bool = False,
+    also: Callable[[Transaction], None] | None = None,
 ) -> Purge:
+    """Erase rows from several tables in one commit. `also` runs in the same transaction."""
     if db.in_transaction:
         raise StoreError(
             "A purge rewrites the store's files, so it cannot be part of a transaction."
         )
-    with db.write(message=message) as tx:
-        derived.before_erasure(tx)
-        readable = _readable_releases(tx)
-        # A first lift that was interrupted has staged rows, but no table yet.
-        erased = None if tx.find(name) else master.drop_unfinished_lift(tx, name)
-        if erased is None:
-            erased = _erase(tx, tx.table(name), where, params)
+    counts: dict[str, int] = {}
+    try:
+        with db.write(message=message) as tx:
+            derived.before_erasure(tx)
+            readable = _readable_releases(tx)
+            for condition in conditions:
+                for name in condition.tables(tx):
+                    counts[name] = counts.get(name, 0) + _erase(tx, name, condition)
+            if also:
+                also(tx)
+            if dry_run:
+                raise _DryRun
+    except _DryRun:
+        return Purge(sum(counts.values()), tx.version, (), (), _BEYOND_REACH, counts, (), True)
     # Go on even if nothing matched, so that repeating an interrupted purge finishes it.
     try:
-        derived.after_erasure(db, name, seen)
+        derived.after_erasure(db, ", ".join(counts), seen)
         with db.read() as snap:
             staging = StagingFolders(db.location, snap.session, snap.store_id)
-        for folder in staging.for_purge(name):
+        for folder in (folder for name in counts for folder in staging.for_purge(name)):
             shutil.rmtree(folder)
         db.wipe_deleted()
     except (Error, OSError) as error:
         raise StoreError(
-            f"The rows are gone from {name}, but may remain in derived tables and in the store's "
-            f"files. Repeat the purge. {error}"
+            f"The rows are gone from {', '.join(counts)}, but may remain in derived tables and in "
+            f"the store's files. Repeat the purge. {error}"
         ) from None
     with db.read() as snap:
         amended = tuple(release.name for release in releases(snap) if release.amended)
         lost = tuple(sorted(readable - _readable_releases(snap)))
-        return Purge(erased, snap.version, amended, lost, (*_BEYOND_REACH, *db.engine.beyond_wipe))
+        beyond = (*_BEYOND_REACH, *db.engine.beyond_wipe)
+        return Purge(sum(counts.values()), snap.version, amended, lost, beyond, counts, (), False)
+
+
+class _DryRun(Exception):
+    pass
 
 
 def _readable_releases(snap: Snapshot) -> set[tuple[str, str]]:
@@ -82,10 +105,15 @@ def _readable_releases(snap: Snapshot) -> set[tuple[str, str]]:
     return {(t.name, r.name) for r in releases(snap) for t in tables if t.readable(r.version)}
 
 
-def _erase(tx: Transaction, table: StoredTable, where: str, params: Parameters) -> int:
+def _erase(tx: Transaction, name: str, condition: Matching | Having) -> int:
+    table = tx.find(name)
+    if table is None:
+        # A first lift that was interrupted has staged rows, but no table yet.
+        return master.drop_unfinished_lift(tx, name) or 0
+    if table.kind == "derived":
+        return 0
     kind = kind_of(table)
-    kind.require_writable()
-    if erased := kind.erase(tx, predicate(tx, table.types, where, params)):
+    if erased := kind.erase(tx, condition.match(kind.write_target())):
         tx.change(table).forced = True
         # Only the count: the condition would itself identify those erased.
         tx.remarks.append(f"{table.name}: purged {erased} stored rows")

@@ -229,7 +229,7 @@ def follow_keys(tx: Transaction, table: StoredTable, before: Layout) -> None:
     for name, (old_name, type_name) in carried.items():
         if name.endswith(AS_RECORDED) and name.removesuffix(AS_RECORDED) in proposals.types:
             continue  # rebuilt with its column
-        cells = _as_recorded(rows, old_name) if old_name else [None] * rows.num_rows
+        cells = as_recorded(rows, old_name) if old_name else [None] * rows.num_rows
         fitted = [
             c if isinstance(c, str) else None for c in respell(cells, [type_name] * len(cells))
         ]
@@ -254,7 +254,8 @@ def naming_texts(rows: pa.Table) -> list[set[Text]]:
     ]
 
 
-def _as_recorded(rows: pa.Table, name: str) -> list[Text]:
+def as_recorded(rows: pa.Table, name: str) -> list[Text]:
+    """A key column of `CorrectionLog.read`, with the keys that its present type cannot hold."""
     cells = spelled(rows[name])
     if name + AS_RECORDED not in rows.column_names:
         return cells

@@ -1,11 +1,17 @@
 """The base class of table kinds. By default, users can neither write nor drop the table."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from tablewright.errors import DataError, DefinitionError
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
+
+if TYPE_CHECKING:
+    from tablewright.storage.erasure import Match
 
 
 class TableKind:
@@ -46,14 +52,13 @@ class TableKind:
     def after_rename(self, tx: Transaction, names: Mapping[str, str | None]) -> None:
         """Follow renamed columns. `names` maps folded old names to new ones, or None if dropped."""
 
-    def erase(self, tx: Transaction, where: str) -> int:
-        """Erase matching rows from every version, and return their number.
+    def erase(self, tx: Transaction, match: Match) -> int:
+        """Erase matching rows from every version of the table and of all it owns; count them."""
+        raise NotImplementedError(f"{type(self).__name__} must say how its rows are erased.")
 
-        This reaches only the table itself. A kind whose owned tables hold rows must override it.
-        """
-        from tablewright.storage.erasure import erase
-
-        return erase(tx, self.table, where)
+    def beyond_erasure(self, match: Match) -> Iterable[str]:
+        """Describe what `erase` had to leave because it could not tell whether it matches."""
+        return ()
 
     def drop(self, tx: Transaction) -> None:
         """Remove the table with its history and all that it owns."""

@@ -6,9 +6,11 @@ It owns the base, and the tables of its proposals, decisions and stale correctio
 from collections.abc import Iterable
 
 from tablewright.corrections import base, invariants, log, purging
+from tablewright.declarations.wording import counted
 from tablewright.errors import DefinitionError, SchemaError
 from tablewright.kinds.mirror import MirrorTable
 from tablewright.kinds.plain import PlainTable
+from tablewright.storage.erasure import Match
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 
@@ -27,8 +29,15 @@ class CorrectedTable(PlainTable):
     def before_key_change(self) -> None:
         raise SchemaError(f"The corrections of {self.name} name rows by its key, so that stays.")
 
-    def erase(self, tx: Transaction, where: str) -> int:
-        return purging.erase_everywhere(tx, self.table, self.write_target(), where)
+    def erase(self, tx: Transaction, match: Match) -> int:
+        return purging.erase_everywhere(tx, self.table, self.write_target(), match)
+
+    def beyond_erasure(self, match: Match) -> Iterable[str]:
+        if count := purging.count_untestable(self.table, self.write_target(), match):
+            yield (
+                f"{counted(count, 'correction')} in {log.table_names(self.name)[0]} whose rows are "
+                f"no longer stored: a purge by {', '.join(self.table.key)} reaches those"
+            )
 
     def drop(self, tx: Transaction) -> None:
         if log.CorrectionLog(self.table).proposals.head.rows:

@@ -5,6 +5,7 @@ It also owns the record of its lifts and, during a lift, the hidden table where 
 
 from tablewright.kinds.corrected import CorrectedTable
 from tablewright.storage import schema
+from tablewright.storage.erasure import Match
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
@@ -17,9 +18,9 @@ class MasterTable(CorrectedTable):
     def owned_tables(self) -> list[StoredTable]:
         return [*super().owned_tables(), *lift_tables(self.snap, self.name)]
 
-    def erase(self, tx: Transaction, where: str) -> int:
+    def erase(self, tx: Transaction, match: Match) -> int:
         drop_unfinished_lift(tx, self.name)
-        return super().erase(tx, where)
+        return super().erase(tx, match)
 
 
 def lift_tables(snap: Snapshot, name: str) -> list[StoredTable]:

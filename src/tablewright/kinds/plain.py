@@ -5,7 +5,7 @@ from typing import Any
 
 from tablewright.declarations.names import fold
 from tablewright.kinds.base import TableKind
-from tablewright.storage import schema
+from tablewright.storage import erasure, schema
 from tablewright.storage.transaction import Transaction
 
 
@@ -15,6 +15,11 @@ class PlainTable(TableKind):
 
     def after_rename(self, tx: Transaction, names: Mapping[str, str | None]) -> None:
         schema.set_options(tx, self.table, _renamed_options(self.table.options, names))
+
+    def erase(self, tx: Transaction, match: erasure.Match) -> int:
+        if self.owned_tables():
+            return super().erase(tx, match)
+        return erasure.erase(tx, self.table, match)
 
     def drop(self, tx: Transaction) -> None:
         from tablewright.kinds.dependants import require_unneeded

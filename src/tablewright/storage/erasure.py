@@ -1,61 +1,109 @@
 """Erases rows from every version. Nothing else rewrites history."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from tablewright.declarations.names import unused_name
 from tablewright.engines.base import Relation
 from tablewright.storage import writes
-from tablewright.storage.former_columns import as_today, distinct_layouts
+from tablewright.storage.former_columns import (
+    ColumnHistory,
+    across_history,
+    distinct_keys,
+    history_of,
+)
 from tablewright.storage.releases import mark_amended, releases
-from tablewright.storage.tables import StoredTable, physical_names
+from tablewright.storage.tables import Column, StoredTable
 from tablewright.storage.transaction import Transaction
 
 _NEVER = 2**62
 
 
-def erase(tx: Transaction, table: StoredTable, where: str) -> int:
+class Match(NamedTuple):
+    """A condition on stored rows: the engine's SQL over the names in `columns`, of the alias `t`.
+
+    `tested` has the stored ids of each column that the user named.
+    """
+
+    sql: str
+    columns: Mapping[str, ColumnHistory]
+    tested: tuple[frozenset[int], ...] = ()
+
+    def row_ids(self, table: StoredTable, relation: str) -> str:
+        """A query for the `rid` of each matching row, in a relation with the table's columns."""
+        dialect = table.snapshot.dialect
+        rid = dialect.quote(unused_name("_tw_row", self.columns))
+        rows = across_history(table, relation, self.columns, f"t.{dialect.row_id} as {rid}")
+        return f"select {rid} as rid from ({rows}) t where {self.sql}"
+
+
+def record_erased(tx: Transaction) -> dict[int, str]:
+    """Keep the rows that are erased from now on, in a temporary table for each table's id."""
+    kept: dict[int, str] = {}
+
+    def keep(table: StoredTable, current: str, past: str) -> None:
+        columns = ", ".join([*table.physical_types, "valid_from"])
+        rows = (
+            f"select {columns}, {_NEVER} as valid_to from {table.current} t where {current} "
+            f"union all select {columns}, valid_to from {table.past} t where {past}"
+        )
+        if table.id in kept:
+            tx.session.execute(f"insert into {kept[table.id]} {rows}")
+        else:
+            kept[table.id] = tx.session.temp(rows).sql
+
+    tx.on_erase.append(keep)
+    return kept
+
+
+def erase(tx: Transaction, table: StoredTable, match: Match) -> int:
     """Erase every stored row that matches. If a key's latest row matches, erase all its rows.
 
-    `where` is the engine's SQL over today's column names. If only an earlier row of a key matches,
-    the key's other rows stay, since the match may have been a mistake that was corrected.
+    If only an earlier row of a key matches, the key's other rows stay, since the match may have
+    been a mistake that was corrected.
     """
-    session, dialect = tx.session, tx.dialect
-    matched: dict[str, list[str]] = {table.current: [], table.past: []}
-    row_id = dialect.quote(unused_name("_tw_row", table.types))
-    for columns, key in distinct_layouts(table):
-        tests = {
-            relation: dialect.among_rows(
-                "t",
-                f"select {row_id} from ({as_today(session, table, relation, columns, row_id)}) t "
-                f"where {where}",
-            )
-            for relation in matched
-        }
-        of_key = "false"
-        if key:
-            names = physical_names(key)
-            ends = {table.current: str(_NEVER), table.past: "valid_to"}
-            rows = " union all ".join(
-                f"select {names}, {ends[relation]} as ends, {hit} as hit "
-                f"from {relation} t where {test}"
-                for relation in matched
-                for hit, test in (("true", tests[relation]), ("false", "true"))
-            )
-            keys = session.temp(
-                f"select {names} from ({rows}) q group by {names} "
-                "having max(ends) filter (where hit) = max(ends)"
-            )
-            of_key = f"({names}) in (select {names} from {keys.sql})"
-        for relation, test in tests.items():
-            found = session.temp(
-                f"select t.{dialect.row_id} as rid from {relation} t where {test} union "
-                f"select t.{dialect.row_id} from {relation} t where {of_key}"
-            )
-            matched[relation].append(f"select rid from {found.sql}")
-    return erase_rows(
-        tx, table, *(dialect.among_rows("t", " union ".join(ids)) for ids in matched.values())
+    found = {r: tx.session.temp(match.row_ids(table, r)) for r in (table.current, table.past)}
+    if not any(rows.count for rows in found.values()):
+        return 0
+    for key in distinct_keys(table):
+        found = _with_whole_keys(table, key, found)
+    tests = (tx.dialect.among_rows("t", f"select rid from {rows.sql}") for rows in found.values())
+    return erase_rows(tx, table, *tests)
+
+
+def _with_whole_keys(
+    table: StoredTable, key: Sequence[Column], found: Mapping[str, Relation]
+) -> dict[str, Relation]:
+    """Add every row of the keys whose latest rows were found. Only those keys are held."""
+    session = table.snapshot.session
+    columns = {column.physical: history_of(table, column) for column in key}
+    names, rid = ", ".join(columns), f"t.{session.dialect.row_id} as rid"
+    rows = {
+        relation: across_history(table, relation, columns, f"{rid}, {ends} as ends")
+        for relation, ends in ((table.current, _NEVER), (table.past, "t.valid_to"))
+    }
+    hit = {relation: f"rid in (select rid from {found[relation].sql})" for relation in rows}
+    keys = session.temp(
+        " union ".join(f"select {names} from ({rows[r]}) q where {hit[r]}" for r in rows)
     )
+    marked = " union all ".join(
+        f"select {names}, ends, {hit[r]} as hit from ({rows[r]}) q "
+        f"join {keys.sql} k using ({names})"
+        for r in rows
+    )
+    # A former key may no longer be unique, and then has several latest rows.
+    whole = session.temp(
+        f"select {names} from ({marked}) q group by {names} "
+        "having max(ends) filter (where hit) > coalesce(max(ends) filter (where not hit), 0)"
+    )
+    return {
+        r: session.temp(
+            f"select rid from {found[r].sql} union "
+            f"select rid from ({rows[r]}) q join {whole.sql} k using ({names})"
+        )
+        for r in rows
+    }
 
 
 def erase_rows(tx: Transaction, table: StoredTable, current: str, past: str) -> int:
@@ -77,7 +125,7 @@ def erase_rows(tx: Transaction, table: StoredTable, current: str, past: str) -> 
     change = tx.change(table)
     change.rows_out += live
     change.changed = 0
-    _start_epoch(tx, table)
+    start_epoch(tx, table)
     return erased
 
 
@@ -104,10 +152,11 @@ def rebuild_history(
     if reshaped:
         tx.retire(table)
     tx.save(dataclasses.replace(table, oldest=tx.next_version, kept=tuple(versions)))
-    _start_epoch(tx, table)
+    start_epoch(tx, table)
 
 
-def _start_epoch(tx: Transaction, table: StoredTable) -> None:
+def start_epoch(tx: Transaction, table: StoredTable) -> None:
+    """Record that the table's history was rewritten, so that all who follow it start again."""
     table = tx.table(table.name)
     tx.change(table).altered = True
     tx.save(dataclasses.replace(table, epoch=table.epoch + 1))

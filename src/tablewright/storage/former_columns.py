@@ -1,50 +1,76 @@
-"""Presents old rows under today's column names and types, so that a purge can match them."""
+"""Follows a column through renames and changes of type, so that a purge can match old rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from tablewright.declarations.names import fold
 from tablewright.declarations.types import decimal_digits, is_number
-from tablewright.engines.base import Session
 from tablewright.engines.rows import Rows
 from tablewright.engines.scratch import scratch
 from tablewright.storage.tables import Column, StoredTable
 
 
-def distinct_layouts(table: StoredTable) -> Iterator[tuple[tuple[Column, ...], tuple[Column, ...]]]:
-    """For each distinct layout, yield its counterparts of today's columns, and its key."""
-    seen = set()
+class ColumnHistory(NamedTuple):
+    """The ids under which one column has been stored, and the type to read them all as."""
+
+    ids: frozenset[int]
+    type: str
+
+
+def history_of(table: StoredTable, column: Column) -> ColumnHistory:
+    """A rename keeps a column's id. A new id continues the column whose name it took over."""
+    histories: dict[int, set[int]] = {}
+    by_name: dict[str, set[int]] = {}
+    for layout in table.layouts:
+        present = {each.id for each in layout.columns}
+        for name, each in layout.by_name.items():
+            if each.id not in histories:
+                earlier = by_name.get(name, set())
+                histories[each.id] = set() if earlier & present else earlier
+                histories[each.id].add(each.id)
+            by_name[name] = histories[each.id]
+    return ColumnHistory(frozenset(histories[column.id]), table.physical_types[column.physical])
+
+
+def distinct_keys(table: StoredTable) -> list[tuple[Column, ...]]:
+    """Each key that the table has had, newest first, with the types that are stored."""
+    keys: dict[frozenset[int], tuple[Column, ...]] = {}
     for layout in reversed(table.layouts):
-        ids = {column.id for column in layout.columns}
-        columns = tuple(
-            column if column.id in ids else layout.by_name.get(fold(column.name), column)
-            for column in table.columns
-        )
-        key = tuple(layout.by_name[fold(name)] for name in layout.key)
-        identity = (tuple(c.id for c in columns), frozenset(c.id for c in key))
-        if identity not in seen:
-            seen.add(identity)
-            yield columns, key
+        named = (layout.by_name[fold(name)] for name in layout.key)
+        key = tuple(c._replace(type=table.physical_types[c.physical]) for c in named)
+        keys.setdefault(frozenset(column.id for column in key), key)
+    return [key for key in keys.values() if key]
 
 
-def as_today(
-    session: Session, table: StoredTable, relation: str, stored: Sequence[Column], row_id: str
+def across_history(
+    table: StoredTable, relation: str, columns: Mapping[str, ColumnHistory], leading: str
 ) -> str:
-    """A physical table under today's names and types. What does not convert is NULL."""
-    dialect = session.dialect
-    items, joins = [f"t.{dialect.row_id} as {row_id}"], []
-    for column, former in zip(table.columns, stored, strict=True):
-        value, kind = f"t.{former.physical}", table.physical_types[former.physical]
-        if kind != column.type:
-            pairs, alias = _converted(session, relation, former, kind, column.type), f"m{former.id}"
-            joins.append(f"left join {pairs} {alias} on {alias}.was = {value}")
-            value = f"{alias}.becomes"
-        items.append(f"{value} as {dialect.quote(column.name)}")
+    """Select `leading` from a physical table `t`, then each column from wherever a row has it.
+
+    A value that does not convert is NULL.
+    """
+    dialect = table.snapshot.dialect
+    items, joins = [leading], list[str]()
+    for name, (ids, wanted) in columns.items():
+        values = []
+        for physical in (f"c{number}" for number in sorted(ids, reverse=True)):
+            stored = table.physical_types.get(physical)
+            if stored == wanted:
+                values.append(f"t.{physical}")
+            elif stored:
+                pairs, alias = _converted(table, relation, physical, wanted), f"m{len(joins)}"
+                joins.append(f"left join {pairs} {alias} on {alias}.was = t.{physical}")
+                values.append(f"{alias}.becomes")
+        listed = ", ".join(values) or dialect.cast("null", wanted)
+        value = f"coalesce({listed})" if len(values) > 1 else listed
+        items.append(f"{value} as {dialect.quote(name)}")
     return f"select {', '.join(items)} from {relation} t {' '.join(joins)}"
 
 
-def _converted(session: Session, relation: str, column: Column, old: str, new: str) -> str:
+def _converted(table: StoredTable, relation: str, physical: str, new: str) -> str:
     """Stage each stored value with its conversion, made by DuckDB's TRY_CAST on any engine."""
-    values = session.arrow(f"select distinct {column.physical} from {relation}", (), {"was": old})
+    session, old = table.snapshot.session, table.physical_types[physical]
+    values = session.arrow(f"select distinct {physical} from {relation}", (), {"was": old})
     cast = f"try_cast(was as {new})"
     if new == "text" and is_number(old):
         cast = rf"regexp_replace({cast}, '\.0+$', '')"
