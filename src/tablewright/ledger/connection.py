@@ -69,6 +69,10 @@ class Connection(ABC):
         """Remove whatever is left of a dead tick's lock."""
 
     @abstractmethod
+    def wipe_deleted(self) -> None:
+        """Rewrite the ledger's files, so that no text which was replaced remains in them."""
+
+    @abstractmethod
     def close(self) -> None:
         """Disconnect, and free the tick's lock."""
 

@@ -9,7 +9,7 @@ from typing import Any
 from tablewright.declarations.extras import needs_extra
 from tablewright.engines.location import CREATION_LOCK, Location
 from tablewright.errors import StoreError
-from tablewright.ledger.connection import LOCK_WAIT_SECONDS, Connection
+from tablewright.ledger.connection import LOCK_WAIT_SECONDS, TABLES, Connection
 
 with needs_extra("postgres", "A PostgreSQL store"):
     import psycopg
@@ -104,6 +104,10 @@ class PostgresConnection(Connection):
 
     def remove_tick_lock(self, tick: int) -> None:
         """An advisory lock leaves nothing behind."""
+
+    def wipe_deleted(self) -> None:
+        self.execute(f"vacuum (full, analyze) {', '.join(TABLES)}")
+        self.execute("vacuum full pg_catalog.pg_statistic")
 
     def close(self) -> None:
         # The server frees locks some time after a disconnect; the next tick may start sooner.

@@ -95,6 +95,12 @@ class SqliteConnection(Connection):
         with suppress(OSError):
             self._lock_file(tick).unlink()
 
+    def wipe_deleted(self) -> None:
+        self.execute("vacuum")
+        [(is_busy, _, _)] = self.execute("pragma wal_checkpoint(truncate)")
+        if is_busy:
+            raise LockError(f"Another process is reading the run ledger {self._path}. Try again.")
+
     def close(self) -> None:
         if self._tick_lock:
             self._tick_lock[1].close()

@@ -30,15 +30,16 @@ def copy_ledger(source: Location, target: Location, *, replace: bool = False) ->
             raise StoreError(f"{target.display} already has recorded runs. Copy to a new store.")
         for table in TABLES:
             copy.execute(f"delete from {table}")
-            copy.insert_many(table, _rows(origin, table))
+            copy.insert_many(table, paged_rows(origin, table))
 
 
-def _rows(origin: Connection, table: str) -> Iterator[tuple[Any, ...]]:
+def paged_rows(origin: Connection, table: str, columns: str = "*") -> Iterator[tuple[Any, ...]]:
+    """Read a table of any size. The first of the `columns` must be its key."""
     key = TABLES[table].partition(" ")[0]
-    page = origin.execute(f"select * from {table} order by {key} limit {_PAGE}")
+    page = origin.execute(f"select {columns} from {table} order by {key} limit {_PAGE}")
     while page:
         yield from page
         page = origin.execute(
-            f"select * from {table} where {key} > ? order by {key} limit {_PAGE}",
+            f"select {columns} from {table} where {key} > ? order by {key} limit {_PAGE}",
             [page[-1][0]],
         )

@@ -17,7 +17,7 @@ _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?", re.ASCII)
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?", re.ASCII)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _MIDNIGHT = " 00:00:00"
-_FORMS = {"date": _MOMENT, "timestamp": _MOMENT, "uuid": _UUID}
+_PATTERNS = {"date": _MOMENT, "timestamp": _MOMENT, "uuid": _UUID}
 
 
 class Person:
@@ -32,17 +32,23 @@ class Person:
 
     def fits(self, column: str, type_name: str) -> bool:
         """Whether a column of this type could hold that part of the id."""
-        form = _NUMBER if is_number(type_name) else _FORMS.get(type_name)
+        form = _NUMBER if is_number(type_name) else _PATTERNS.get(type_name)
         return bool(form.fullmatch(self.texts[column])) if form else type_name == "text"
+
+    def forms(self, column: str) -> list[str]:
+        """The ways to write one part of the id, as text or as a number. The first is as given."""
+        return list(dict.fromkeys(form for _, form in _forms(self.texts[column])))
 
     def spellings(self) -> list[str]:
         """Every text that `spelling_sql` can give for this person. The first is as given."""
-        parts = itertools.product(*map(_spellings, self.texts.values()))
-        return ["".join(part) for part in parts]
+        return [
+            "".join(f"|{mark}{form.replace('|', '||')}" for mark, form in parts)
+            for parts in itertools.product(*map(_forms, self.texts.values()))
+        ]
 
 
 def can_hold_id(type_name: str) -> bool:
-    return type_name == "text" or type_name in _FORMS or is_number(type_name)
+    return type_name == "text" or type_name in _PATTERNS or is_number(type_name)
 
 
 def spelling_sql(dialect: Dialect, value: str, type_name: str) -> str:
@@ -60,12 +66,12 @@ def spelling_sql(dialect: Dialect, value: str, type_name: str) -> str:
     return f"'|t' || replace(trim({text}, ' '), '|', '||')"
 
 
-def _spellings(text: str) -> list[str]:
-    """Numbers are marked apart from text: 007 is the number 7, but not the text 7."""
+def _forms(text: str) -> list[tuple[str, str]]:
+    """An id as text (t) and as a number (n). 007 is the number 7, but not the text 7."""
     texts, as_number = [text], []
     if _NUMBER.fullmatch(text):
         number = _plain(Decimal(text))
-        as_number = [f"|n{number}"]
+        as_number = [("n", number)]
         # A whole number that has passed through a float column ends in .0.
         if text.removesuffix(".0") == number and "." not in number:
             texts += [number, f"{number}.0"]
@@ -73,7 +79,7 @@ def _spellings(text: str) -> list[str]:
         texts += [text.lower(), text.upper()]
     elif _MOMENT.fullmatch(text):
         texts.append(text.replace(_MIDNIGHT, ""))
-    return [f"|t{each.replace('|', '||')}" for each in dict.fromkeys(texts)] + as_number
+    return [("t", each) for each in dict.fromkeys(texts)] + as_number
 
 
 def _text(column: str, value: object) -> str:

@@ -6,8 +6,10 @@ import logging
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 from tablewright.errors import PipelineError
+from tablewright.ledger.log_files import record_log_file
 from tablewright.ledger.records import LogRecord
 from tablewright.pipelines.definition.settings import Settings
 from tablewright.pipelines.listing import printable
@@ -33,13 +35,18 @@ def log_writer(settings: Settings, cleanup: ExitStack) -> Callable[[list[LogReco
     return write
 
 
+def log_path(settings: Settings) -> Path:
+    name = settings.log_to_file
+    return settings.root / (DEFAULT_LOG_FILE if isinstance(name, bool) else name)
+
+
 def _log_file(settings: Settings) -> logging.Handler:
     from logging.handlers import RotatingFileHandler
 
-    name = settings.log_to_file
-    path = settings.root / (DEFAULT_LOG_FILE if isinstance(name, bool) else name)
+    path = log_path(settings)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        record_log_file(settings.location, path)
         return RotatingFileHandler(
             path, maxBytes=settings.log_file_max_bytes, backupCount=_BACKUP_COUNT, encoding="utf-8"
         )
