@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 import tablewright as tw
-from tests.stored.format_1 import cases
+from tests.stored.format_1 import cases, project, tick
 
 WRITER = """
 import os, sys, tablewright as tw
@@ -67,3 +67,25 @@ def test_a_killed_upgrade_is_undone_and_two_at_once_make_one(old, url):
     assert said.count("upgraded") == 1
     assert {"a", "b", "killed"} & set(old.tables()) == {"a", "b"}
     old.check()
+
+
+def test_the_upgrade_runs_no_reader_again(old, url, tmp_path):
+    loaded = project(tmp_path, url)
+    for _ in range(2):
+        assert tick(loaded, 3)["count"].state == "not_due"
+        old.table("new").replace([{"n": 1}])
+
+
+def test_a_number_that_release_1_remembered_is_not_imitated(old, url, tmp_path):
+    """The store goes back to before the last load, and a new commit takes that load's number."""
+    last = old.version
+    old.close()
+    undo = f"""
+        delete from _tablewright.commits where version = {last};
+        update _tablewright.entries set value = replace(value, '"version":{last},',
+            '"version":{last - 1},') where key = 'store'
+    """
+    with psycopg.connect(url) if "://" in url else duckdb.connect(url) as client:
+        client.execute(undo)
+    assert old.table("arrivals").insert([{"day": "2026-03-09", "site": "c"}]).version == last
+    assert tick(project(tmp_path, url), 3).artifacts["count"] == 5

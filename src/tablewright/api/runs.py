@@ -9,6 +9,7 @@ from tablewright.api.declare import declared_columns
 from tablewright.api.inputs import InputRules, input_rules
 from tablewright.api.store import Store
 from tablewright.declarations.table import Table
+from tablewright.engines.heads import Versions
 from tablewright.engines.rows import Rows
 from tablewright.engines.staging import StagingFolders
 from tablewright.kinds.registry import kind_of
@@ -32,6 +33,17 @@ def write_target(store: Store, declared: Table) -> WriteTarget:
         options = table.options | declared.options()
         rules = input_rules(declared.name, declared_columns(table, declared), options)
         return WriteTarget(rules, bool(table.key), table.head.version)
+
+
+def table_versions(store: Store) -> Versions:
+    with store.database.read() as snap:
+        return snap.table_versions()
+
+
+def has_versions(store: Store, versions: Versions) -> bool:
+    """Whether the store has these versions still, as it may not after a restore or a drop."""
+    with store.database.read() as snap:
+        return all(snap.has_version(name, version) for name, version in versions.items())
 
 
 def staging_folders(store: Store, tables: Sequence[str]) -> list[Path]:

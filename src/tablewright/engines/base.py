@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from tablewright.engines.dialect import Dialect
+from tablewright.engines.heads import Versions
 from tablewright.engines.location import Location
 from tablewright.errors import Error
 
@@ -206,7 +207,7 @@ class Engine(ABC):
         """Borrow a connection. It is outside any transaction."""
 
     @abstractmethod
-    def cache_heads(self, heads: Callable[[], dict[str, int]] | None) -> None:
+    def cache_heads(self, heads: Callable[[], Versions] | None) -> None:
         """Offer the tables' latest versions for `heads.cached_heads`. None clears the cache."""
 
     @abstractmethod

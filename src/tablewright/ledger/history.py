@@ -6,6 +6,7 @@ import json
 from collections.abc import Collection, Sequence
 from typing import Any, Self
 
+from tablewright.engines.heads import versions_from_json
 from tablewright.engines.location import Location
 from tablewright.errors import NotFoundError
 from tablewright.ledger.drivers import connect
@@ -133,11 +134,13 @@ class History:
 def _run_record(fields: dict[str, Any]) -> RunRecord:
     for name in ("slot", "started", "ended", "last_slot"):
         fields[name] = None if fields[name] is None else local(fields[name])
-    return RunRecord(**fields | {"versions": json.loads(fields["versions"] or "{}")})
+    versions = versions_from_json(json.loads(fields["versions"] or "{}"))
+    return RunRecord(**fields | {"versions": versions})
 
 
 def pinned_versions(location: Location) -> set[int]:
     """Return the table versions that running pipelines read, and crashed ones will reread."""
     with History(location) as history:
         runs = [run for s in history.states().values() for run in (s.running, s.crashed) if run]
-        return {v for run in history.runs_by_id(runs).values() for v in run.versions.values()}
+        read = [run.versions for run in history.runs_by_id(runs).values()]
+    return {version.number for versions in read for version in versions.values()}

@@ -6,6 +6,7 @@ import json
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from tablewright.engines.heads import Versions, versions_from_json
 from tablewright.schedule.catch_up import Cursor
 
 MAX_RECORDS = 10_000
@@ -32,7 +33,7 @@ class RunRecord(NamedTuple):
     errors: int
     warnings: int
     messages: int
-    versions: dict[str, int]
+    versions: Versions
     last_slot: datetime | None
     slots: int | None
 
@@ -120,7 +121,7 @@ class Backoff(NamedTuple):
 
     failures: int
     until: float
-    versions: dict[str, int]
+    versions: Versions
     token: str
 
 
@@ -146,7 +147,7 @@ class PipelineState(NamedTuple):
     signal: Signal | None = None
     seen: dict[str, int] = {}  # noqa: RUF012
     """For each input pipeline, the id of the last run that this one has acted on."""
-    versions: dict[str, int] | None = None
+    versions: Versions | None = None
     """The input tables' versions at the last success."""
     backoff: Backoff | None = None
     last_run: int | None = None
@@ -166,6 +167,10 @@ class PipelineState(NamedTuple):
         for field, kind in _NESTED.items():
             if field in fields:
                 fields[field] = kind(*fields[field])
+        if "versions" in fields:
+            fields["versions"] = versions_from_json(fields["versions"])
+        if backoff := fields.get("backoff"):
+            fields["backoff"] = backoff._replace(versions=versions_from_json(backoff.versions))
         return cls(**fields)
 
 

@@ -6,10 +6,11 @@ import json
 import os
 import sys
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
+from tablewright.engines.heads import Versions
 from tablewright.engines.location import Location
 from tablewright.ledger.history import History
 from tablewright.ledger.records import MessageCounts, PipelineState, RunDetails, RunRecord
@@ -75,7 +76,7 @@ class Ledger(History):
         return self.tick_id
 
     def start_run(
-        self, pipeline: str, slot: int, cause: str, token: str | None, versions: Mapping[str, int]
+        self, pipeline: str, slot: int, cause: str, token: str | None, versions: Versions
     ) -> int:
         """Record a run as `running`, and return its id."""
         pinned = json.dumps(versions) if versions else None

@@ -69,7 +69,7 @@ class Database:
             entries = migration.readable_entries(session, self._read_entries(session))
             snap = Snapshot(session, entries)
             session.set_zone(self._tz or snap.tz)
-            self.engine.cache_heads(snap.heads)
+            self.engine.cache_heads(snap.table_versions)
             yield snap
 
     @contextmanager
@@ -110,7 +110,7 @@ class Database:
                     self._thread.transaction = None
                 self.engine.cache_heads(None)
             self._entries = tx.raw_entries
-            self.engine.cache_heads(tx.heads)
+            self.engine.cache_heads(tx.table_versions)
         if upgraded:
             migration.announce_upgrade(self.location.display)
 

@@ -13,7 +13,7 @@ from tablewright.storage import views
 from tablewright.storage.catalog import LOCAL, create_relation, lock_out_readers
 from tablewright.storage.indexes import update_indexes
 from tablewright.storage.rules import log_changed_rules
-from tablewright.storage.tables import Column, Layout, StoredTable
+from tablewright.storage.tables import Column, Head, Layout, StoredTable
 from tablewright.storage.transaction import Transaction
 
 
@@ -47,6 +47,8 @@ def add_table(
     state = tx.entry("store")
     tx.set_entry("store", state | {"next_table": state["next_table"] + 1})
     table = StoredTable(state["next_table"], name, kind, hidden, layouts, options, {}, 0, (), 0, tx)
+    # Until its first commit, this id tells the table from an earlier one of its name.
+    tx.set_entry(f"head/{table.id}", Head(commit=tx.commit_id))
     create_physically(tx, table)
     return tx.save(table)
 

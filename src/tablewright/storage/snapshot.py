@@ -6,6 +6,7 @@ from typing import Any
 
 from tablewright.declarations.names import fold, suggestion, table_name
 from tablewright.engines.base import Session
+from tablewright.engines.heads import TableVersion, Versions
 from tablewright.errors import NotFoundError
 from tablewright.storage.catalog import COMMITS, NOTES
 from tablewright.storage.tables import Head, StoredTable, parse_table
@@ -72,6 +73,24 @@ class Snapshot:
 
     def heads(self) -> dict[str, int]:
         return {table.name: table.head.version for table in self.tables() if not table.hidden}
+
+    def table_versions(self) -> Versions:
+        """Like `heads`, with each commit's id."""
+        heads = {table.name: table.head for table in self.tables() if not table.hidden}
+        return {name: TableVersion(head.version, head.commit) for name, head in heads.items()}
+
+    def has_version(self, name: str, version: TableVersion) -> bool:
+        """Whether a remembered version is in this table's history, and not merely its number."""
+        if (table := self.find(name)) is None:
+            return False
+        head, number = table.head, version.number
+        if number == head.version:
+            return TableVersion(number, head.commit).matches(version)
+        if number == 0:  # every table begins empty
+            return True
+        if not table.layouts[0].since <= number < head.version:
+            return False
+        return TableVersion(number, self.commit_ids([number])[number]).matches(version)
 
     def find(self, name: object) -> StoredTable | None:
         text = self.raw_entries.get(f"table/{fold(table_name(name))}")

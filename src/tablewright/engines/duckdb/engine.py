@@ -16,7 +16,7 @@ from tablewright.engines.base import Engine, Session
 from tablewright.engines.dialect import DUCKDB, quote
 from tablewright.engines.duckdb.queue import POLL_SECONDS, Ticket
 from tablewright.engines.duckdb.session import DuckDBSession, private_spill_folder, translate
-from tablewright.engines.heads import forget_heads, remember_heads
+from tablewright.engines.heads import Versions, forget_heads, remember_heads
 from tablewright.engines.location import Location, put_in_place
 from tablewright.errors import LockError, StoreError
 
@@ -37,7 +37,7 @@ class _File:
         self.writer: int | None = None
         self.close_at = 0.0
         self.memory_limit: str | None = None
-        self.heads: Callable[[], dict[str, int]] | None = None
+        self.heads: Callable[[], Versions] | None = None
 
     def enter(self, *, write: bool, timeout: float) -> DuckDBSession:
         thread, deadline = threading.get_ident(), time.monotonic() + timeout
@@ -239,7 +239,7 @@ class DuckDBEngine(Engine):
         finally:
             file.leave(session, write=write, linger=self._linger)
 
-    def cache_heads(self, heads: Callable[[], dict[str, int]] | None) -> None:
+    def cache_heads(self, heads: Callable[[], Versions] | None) -> None:
         file = self._file
         if heads is None:
             forget_heads(self.location)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from tablewright.engines.base import Engine, Session
+from tablewright.engines.heads import Versions
 from tablewright.engines.location import Location
 from tablewright.engines.postgres.dialect import POSTGRES
 from tablewright.engines.postgres.session import PostgresSession
@@ -37,7 +38,7 @@ class PostgresEngine(Engine):
             else:
                 session.connection.close()
 
-    def cache_heads(self, heads: Callable[[], dict[str, int]] | None) -> None:
+    def cache_heads(self, heads: Callable[[], Versions] | None) -> None:
         """Nothing is cached, since other hosts write too."""
 
     def wipe_deleted(self, tables: Sequence[str]) -> None:

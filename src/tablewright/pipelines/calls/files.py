@@ -10,7 +10,6 @@ from tablewright.pipelines.definition.importer import PACKAGE
 from tablewright.pipelines.definition.loader import visible_files
 from tablewright.pipelines.digests import digest
 
-MANIFEST = "manifest.json"
 _CODE = (".py", ".sql")
 _LARGEST_DATA_FILE = 2**20
 

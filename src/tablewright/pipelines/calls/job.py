@@ -16,6 +16,7 @@ from tablewright.pipelines.secrets import redact
 if TYPE_CHECKING:
     from tablewright.api.store import Store
     from tablewright.declarations.pipeline import Pipeline
+    from tablewright.engines.heads import TableVersion
     from tablewright.engines.location import Location
     from tablewright.pipelines.calls.tasks import TaskResult
     from tablewright.pipelines.definition.parameters import Resources
@@ -45,7 +46,7 @@ class Job(NamedTuple):
     store: Callable[[], Store]
     resources: Resources
     results: dict[str, Any]
-    tables: dict[str, tuple[str, int]]
+    tables: dict[str, tuple[str, TableVersion]]
     executor: Executor | None = None
     send: bool = True
     restart: bool = False

@@ -10,7 +10,8 @@ from tablewright.declarations.durations import Duration, positive_seconds
 from tablewright.declarations.extras import needs_extra
 from tablewright.errors import PipelineError
 from tablewright.pipelines.calls.capture import pipeline_log
-from tablewright.pipelines.calls.files import MANIFEST, files_in
+from tablewright.pipelines.calls.files import files_in
+from tablewright.pipelines.calls.manifest import MANIFEST
 from tablewright.pipelines.calls.tasks import RunningTask, current_task
 from tablewright.pipelines.digests import digest
 

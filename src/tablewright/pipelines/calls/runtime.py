@@ -43,7 +43,8 @@ class JobRuntime:
         shared = [dict(job.pipeline.work.args), job.results]
         try:
             source = source_digest(job.root, job.loaded_at)
-            return digest([source, self.input_versions, digest(shared, contents=True)])
+            inputs = {name: version.key for name, version in job.tables.values()}
+            return digest([source, inputs, digest(shared, contents=True)])
         except UnhashableError as error:
             return error
 
@@ -65,7 +66,7 @@ class JobRuntime:
 
     @cached_property
     def input_versions(self) -> dict[str, int]:
-        return dict(self.job.tables.values())
+        return {name: version.number for name, version in self.job.tables.values()}
 
     def store(self) -> Store:
         from tablewright.api.runs import log_under_run
@@ -78,7 +79,7 @@ class JobRuntime:
     def table(self, parameter: str) -> Any:
         if parameter not in self.handles:
             name, version = self.job.tables[parameter]
-            self.handles[parameter] = self.job.store().table(name).pinned(version)
+            self.handles[parameter] = self.job.store().table(name).pinned(version.number)
         return self.handles[parameter]
 
     def inputs(self) -> dict[str, Any]:

@@ -9,15 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from tablewright.declarations.names import fold
 from tablewright.declarations.plans import Arguments
 from tablewright.errors import PipelineError
-from tablewright.pipelines.calls.files import (
-    MANIFEST,
-    files_in,
-    prepare_path,
-    read_folder,
-    write_folder,
-)
+from tablewright.pipelines.calls.files import files_in, prepare_path, read_folder, write_folder
+from tablewright.pipelines.calls.manifest import MANIFEST, manifest_versions, read_manifest
 from tablewright.pipelines.calls.runtime import JobRuntime
 from tablewright.pipelines.calls.tasks import Task, TaskResult
 from tablewright.pipelines.digests import UnhashableError, digest, file_digest
@@ -30,15 +26,6 @@ def sync_file(path: Path) -> None:
     """Wait until the file's bytes would survive a power cut."""
     with open(path, "rb+") as file:
         os.fsync(file.fileno())
-
-
-def _manifest(folder: Path) -> dict[str, Any]:
-    """Return the folder's manifest, which is empty if Tablewright did not make the folder."""
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-    except (OSError, ValueError):
-        return {}
-    return manifest if isinstance(manifest, dict) and "tablewright" in manifest else {}
 
 
 class Folder:
@@ -62,12 +49,20 @@ class Folder:
         self._writers: dict[str, str] = {}
 
     def is_published(self) -> bool:
-        """Return whether the folder holds this slot's files."""
-        return _manifest(self.path).get("token") == self._runtime.job.token
+        """Return whether the folder holds this slot's files, from versions that no restore undid."""
+        job, manifest = self._runtime.job, read_manifest(self.path)
+        if manifest.get("token") != job.token:
+            return False
+        read = manifest_versions(manifest)
+        if read == {fold(name): version for name, version in job.tables.values()}:
+            return True
+        from tablewright.api.runs import has_versions
+
+        return has_versions(job.store(), read)
 
     def recover(self, committed: Callable[[str], bool] | None) -> None:
         """Finish the swap of a run that crashed after sealing, unless its commit did not happen."""
-        token = _manifest(self._ready).get("token")
+        token = read_manifest(self._ready).get("token")
         half_swapped = (self._work / "replaced").exists()
         if token is not None and (not committed or half_swapped or committed(token)):
             self.publish()
@@ -119,6 +114,7 @@ class Folder:
             "run": job.run_id,
             "token": job.token,
             "inputs": self._runtime.input_versions,
+            "commits": {name: version.commit for name, version in job.tables.values()},
             "files": dict(sorted(self._files.items())),
         }
         (self._gathered / MANIFEST).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
@@ -136,7 +132,7 @@ class Folder:
 
     def close(self) -> None:
         # Keep sealed files, as their commit may have succeeded. The next run checks.
-        if "token" not in _manifest(self._ready):
+        if "token" not in read_manifest(self._ready):
             self._discard()
 
     def _discard(self) -> None:
@@ -162,7 +158,7 @@ class Folder:
 
     def _carry_over(self, plan: str, label: str) -> None:
         """Keep the files that a skipped plan published last time."""
-        for name, entry in _manifest(self.path).get("files", {}).items():
+        for name, entry in read_manifest(self.path).get("files", {}).items():
             if entry["plan"] == plan and (source := self.path / name).is_file():
                 found = {"sha256": file_digest(source), "bytes": source.stat().st_size}
                 shutil.copy2(source, self._add_file(name, entry | found, label))
@@ -182,7 +178,7 @@ class Folder:
     def _check_replaceable(self) -> None:
         if not self.path.exists():
             return
-        manifest = _manifest(self.path)
+        manifest = read_manifest(self.path)
         if not manifest and (not self.path.is_dir() or any(self.path.iterdir())):
             raise PipelineError(
                 f"{self.path} was not made by Tablewright, so it is not replaced. "

@@ -3,7 +3,9 @@
 import json
 from pathlib import Path
 
+from tablewright.api.runs import has_versions
 from tablewright.declarations.plans import Arguments
+from tablewright.engines.heads import versions_from_json
 from tablewright.errors import DataError, PipelineError
 from tablewright.pipelines.calls.context import Context
 from tablewright.pipelines.calls.returned_rows import ReturnedRows, TableSpec
@@ -87,7 +89,8 @@ class ResumePublisher(Publisher):
         for staged, returned, folder in zip(staging, rows, self._saved_folders, strict=True):
             for part in returned:
                 staged.add(part, label)
-            save_rows(staged, self._path(folder, position), slot=self._job.slot.timestamp())
+            path, slot = self._path(folder, position), self._job.slot.timestamp()
+            save_rows(staged, path, slot=slot, inputs=dict(self._job.tables.values()))
             staged.delete_files()
 
     def _stage_saved(self) -> None:
@@ -118,7 +121,11 @@ class ResumePublisher(Publisher):
         if saved is None:
             return False
         age = max(saved.age, self._job.slot.timestamp() - saved.metadata["slot"])
-        return age <= self._writes.max_age and saved.fits(spec)
+        if age > self._writes.max_age or not saved.fits(spec):
+            return False
+        # Rows made from a version that a restore undid must not be published.
+        inputs = versions_from_json(saved.metadata.get("inputs", {}))
+        return inputs == dict(self._job.tables.values()) or has_versions(self._store, inputs)
 
     def _select_fresh(self) -> set[int]:
         fresh = self._writes.fresh

@@ -122,7 +122,8 @@ def _fill_in_run(
 
 def _read_store(settings: Settings) -> tuple[Heads | None, list[Problem]]:
     """Return tables' versions (None if the store is in use), and masters that lack corrections."""
-    heads = cached_heads(settings.location)
+    cached = cached_heads(settings.location)
+    heads = None if cached is None else {name: head.number for name, head in cached.items()}
     behind = []
     if heads is None or any(name.endswith("_parity") for name in heads):
         try:

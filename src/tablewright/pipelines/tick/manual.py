@@ -88,7 +88,7 @@ class ManualPolicy:
             return bool(last and last.state == "blocked")
         if node.upstream:
             return any(source in tick.slots for source in node.upstream.values())
-        return tick.versions(node) != state.versions
+        return tick.inputs_changed(node, state.versions)
 
     def _state_after(
         self, node: PipelineNode, state: PipelineState, slot: int, token: str | None

@@ -34,7 +34,6 @@ class Runner:
 
     def _update_tables(self, tables: list[TableNode]) -> None:
         tick = self._tick
-        tick.forget_lost_versions()
         tick.refresher.update(tables)
         for table in tables:
             tick.busy[table] = tick.busy_upstream(table)
@@ -83,8 +82,6 @@ class Runner:
                 return decision, None
             if decision.action == "run":
                 self._services.prepare()
-                if any(isinstance(child, TableNode) for child in node.children):
-                    tick.forget_lost_versions()
             names = {node.name, *awaited, *(source.name for source in node.upstream.values())}
             # The claim of a run that publishes must survive a power cut.
             publishes = decision.action == "run" and bool(node.pipeline.work.writes)

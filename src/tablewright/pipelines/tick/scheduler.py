@@ -76,8 +76,9 @@ class Scheduler:
                     if candidate not in failing:
                         self._check_not_superseded(candidate, int(run.slot.timestamp()))
                     # If the input tables have changed since, the retry gets a new token.
-                    is_new = candidate.follows_tables and run.versions != tick.versions(candidate)
-                    token = None if is_new else run.token
+                    token = run.token
+                    if candidate.follows_tables and tick.inputs_changed(candidate, run.versions):
+                        token = None
                     targets[candidate] = Target(int(run.slot.timestamp()), token)
                     was_manual |= any(tag in (run.token or "") for tag in _MANUAL_TOKEN_TAGS)
             if not targets:
@@ -170,7 +171,7 @@ class Scheduler:
             # Stop workers before the tick's lock is freed, so that no recovery runs beside them.
             cleanup.callback(self._close_services)
             crashed = ledger.recover()
-            self._tick = TickState(ledger, refresher, now, self._graph.pipelines.values())
+            self._tick = TickState(ledger, refresher, now)
             self._runner = Runner(self._tick, services, self.run)
             for run in crashed:
                 if node := self._graph.pipelines.get(run.pipeline):
@@ -186,7 +187,7 @@ class Scheduler:
 
     def _run_due(self, interval: float | None, flags: Collection[str]) -> None:
         pipelines = self._graph.pipelines.values()
-        policy = TriggerPolicy(self._tick, interval, flags)
+        policy = TriggerPolicy(self._tick, self._services.settings.root, interval, flags)
         policy.register(pipelines, self._tick.refresher.marks.get(LAST_TICK))
         if policy.find_unfinished(pipelines):
             policy.recovering = True

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Collection
 from typing import Any, NamedTuple, Protocol
 
-from tablewright.errors import Error
+from tablewright.engines.heads import Versions, same_versions
 from tablewright.ledger.records import PipelineState
 from tablewright.ledger.writer import Ledger
 from tablewright.pipelines.definition.nodes import Node, PipelineNode
@@ -38,7 +37,7 @@ class Decision(NamedTuple):
     slot: int | None = None
     cause: str = ""
     token: str | None = None
-    versions: dict[str, int] | None = None
+    versions: Versions | None = None
     missed: Missed | None = None
     depends_on: Collection[str] = ()
     """Pipelines besides its inputs whose states must be unchanged when it is saved."""
@@ -51,7 +50,7 @@ class Claim(NamedTuple):
     slot: int
     cause: str
     token: str
-    versions: dict[str, int]
+    versions: Versions
     started: float
 
 
@@ -71,16 +70,13 @@ class Policy(Protocol):
 class TickState:
     """The pipelines' states as last read, and the results of the current pass over the graph."""
 
-    def __init__(
-        self, ledger: Ledger, refresher: TableRefresher, now: float, nodes: Iterable[PipelineNode]
-    ) -> None:
+    def __init__(self, ledger: Ledger, refresher: TableRefresher, now: float) -> None:
         self.ledger = ledger
         self.refresher = refresher
         self.now = now
         self.states = ledger.states()
         self.postponed: set[str] = set()
         """Pipelines that found the store locked, and run again at the next tick."""
-        self._table_followers = [node.name for node in nodes if node.follows_tables]
         self.begin_pass()
 
     def begin_pass(self) -> None:
@@ -103,29 +99,6 @@ class TickState:
         self.ledger.save(name, state)
         self.states[name] = state
 
-    def forget_lost_versions(self) -> None:
-        """Forget the versions that pipelines read from a store that has been deleted or restored.
-
-        That store will reuse their numbers for other rows. Call this before anything is written.
-        Only the first call does any work.
-        """
-        followers, self._table_followers = self._table_followers, []
-        # If the store cannot be read, the step that needs it reports that.
-        with suppress(Error):
-            if not any(map(self._has_lost_versions, followers)):
-                return
-            self.refresher.forget_heads()
-            lost = list(filter(self._has_lost_versions, followers))
-            with self.ledger.transaction():
-                current = self.ledger.states(lost)
-                for name in lost:
-                    if current[name].versions == self.state(name).versions:
-                        self.save(name, current[name]._replace(versions=None))
-
-    def _has_lost_versions(self, name: str) -> bool:
-        seen = self.state(name).versions or {}
-        return any(self.refresher.heads().get(table, -1) < seen[table] for table in seen)
-
     def is_busy(self, name: str) -> bool:
         """Return whether a pipeline is running, postponed, or reserved by another tick."""
         state = self.state(name)
@@ -142,10 +115,13 @@ class TickState:
         """Return why the pipeline's input tables cannot be read yet, if they cannot."""
         return next(filter(None, map(self.refresher.blocker, node.tables.values())), None)
 
-    def versions(self, node: PipelineNode) -> dict[str, int]:
+    def versions(self, node: PipelineNode) -> Versions:
         """Return the current version of each input table that exists."""
-        heads: Mapping[str, int] = self.refresher.heads() if node.tables else {}
+        heads = self.refresher.heads() if node.tables else {}
         return {table.key: heads[table.key] for table in node.tables.values() if table.key in heads}
+
+    def inputs_changed(self, node: PipelineNode, since: Versions | None) -> bool:
+        return not same_versions(self.versions(node), since)
 
 
 def slot_token(node: PipelineNode, slot: int) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tablewright.declarations.names import fold
 from tablewright.declarations.wording import counted
-from tablewright.engines.heads import cached_heads
+from tablewright.engines.heads import TableVersion, Versions, cached_heads
 from tablewright.errors import Error
 from tablewright.ledger.records import backoff_seconds
 from tablewright.ledger.writer import Ledger
@@ -43,13 +43,15 @@ class LazyStore:
                 self._store = self.settings.open_store()
             return self._store
 
-    def heads(self) -> dict[str, int]:
+    def heads(self) -> Versions:
         """Return each table's latest version by folded name. A missing store has no tables."""
         heads = cached_heads(self.settings.location)
         if heads is None:
+            from tablewright.api.runs import table_versions
+
             with self._opening:
                 store = self._store = self._store or self.settings.existing_store()
-            heads = store.heads() if store else {}
+            heads = table_versions(store) if store else {}
         return {fold(name): version for name, version in heads.items()}
 
     def close(self) -> None:
@@ -70,10 +72,10 @@ class TableRefresher:
         self.skip_backoff = False
         """Whether to try a failed refresh again at once, without backing off."""
         self._ledger, self._store, self._now, self._executor = ledger, store, now, executor
-        self._heads: dict[str, int] | None = None
+        self._heads: Versions | None = None
         self._tried: set[TableNode] = set()
 
-    def heads(self) -> dict[str, int]:
+    def heads(self) -> Versions:
         if self._heads is None:
             self._heads = self._store.heads()
         return self._heads
@@ -85,7 +87,15 @@ class TableRefresher:
         """Return why a table should not be read now, if it should not."""
         if table in self.outdated:
             return self.outdated[table]
-        return table.why_unwritten(lambda each: is_written(self.marks, self.heads(), each))
+        return table.why_unwritten(self._is_written)
+
+    def has_versions(self, versions: Versions) -> bool:
+        """Return whether the store still has the versions that an earlier run read."""
+        if not versions:
+            return True
+        from tablewright.api.runs import has_versions
+
+        return has_versions(self._store(), versions)
 
     def note_written(self, wrote: Mapping[str, int | None]) -> None:
         """Record a pipeline's loads, even those that changed nothing, in a ledger transaction."""
@@ -94,7 +104,8 @@ class TableRefresher:
             if not version and f"written {fold(name)}" not in self.marks:
                 self._set_mark(f"written {fold(name)}", True)
             key = f"loaded {fold(name)}"
-            self._set_mark(key, [self._now, version or self.marks.get(key, [0, None])[1]])
+            noted = [version] if version else self.marks.get(key, [0])[1:]
+            self._set_mark(key, [self._now, *noted])
 
     def update(self, tables: list[TableNode]) -> None:
         """Bring tables up to date. They must be given parents first."""
@@ -113,12 +124,18 @@ class TableRefresher:
         for table in derived:
             self._update_outdated(table)
 
+    def _is_written(self, table: TableNode) -> bool:
+        head = self.heads().get(table.key)
+        return is_written(self.marks, {table.key: head.number} if head else {}, table)
+
     def _note_new_version(self, table: TableNode) -> None:
         """Count a new version as a load for `stale_after`, whoever wrote it."""
-        key, head = f"loaded {table.key}", self.heads().get(table.key)
-        if key not in self.marks or self.marks[key][1] != head:
+        key, head = f"loaded {table.key}", list(self.heads().get(table.key, ()))
+        if key not in self.marks or self.marks[key][1:] != head:
+            # A pipeline's load is noted by its number alone, and gets its commit's id here.
+            loaded, *noted = self.marks.get(key, [self._now])
             with self._ledger.transaction():
-                self._set_mark(key, [self._now, head])
+                self._set_mark(key, [loaded if noted == (head[:1] or [None]) else self._now, *head])
 
     def _confirm_orphaned(self, table: TableNode) -> None:
         """Clear an orphan's mark if it has since been dropped, or replaced by a loaded table."""
@@ -161,13 +178,13 @@ class TableRefresher:
         may_retry = self.skip_backoff or self._now >= mark.retry_at
         return mark.has_failed and may_retry and table not in self._tried
 
-    def _signature(self, table: TableNode, heads: Mapping[str, int]) -> list[Any]:
+    def _signature(self, table: TableNode, heads: Versions) -> list[Any]:
         declaration = table.derived or table.table
-        sink = declaration and declaration.sink and redact(repr(declaration.sink))
         tz = self._store.settings.tz
         today = str(local(self._now, zone(tz)).date())
+        sink = declaration and declaration.sink and _sink_signature(declaration.sink, today)
         clock = [tz, {"day": today, "always": self._now}.get(table.clock or "")]
-        versions = [heads.get(node.key) for node in (table, *table.inputs)]
+        versions = [list(heads.get(node.key, ())) for node in (table, *table.inputs)]
         return [table.derived and table.derived.fingerprint, sink, clock, *versions]
 
     def _update_outdated(self, table: TableNode) -> None:
@@ -193,7 +210,7 @@ class TableRefresher:
                     retry_at = self._now + backoff_seconds(failures)
                     mark = mark._replace(failures=failures, retry_at=retry_at)
                 elif table.table and table.table.source:
-                    self._set_mark(f"loaded {table.key}", [self._now, heads.get(table.key)])
+                    self._set_mark(f"loaded {table.key}", [self._now, *heads.get(table.key, ())])
                 self._set_mark(f"table {table.key}", list(mark))
 
     def _run_refresh(self, tables: list[TableNode]) -> dict[TableNode, TableMark]:
@@ -220,7 +237,7 @@ class TableRefresher:
 class DryRunRefresher(TableRefresher):
     """For a dry run: assumes that every write and every refresh changes its table."""
 
-    def __init__(self, ledger: Ledger, store: LazyStore, now: float, heads: dict[str, int]) -> None:
+    def __init__(self, ledger: Ledger, store: LazyStore, now: float, heads: Versions) -> None:
         super().__init__(ledger, store, now, lambda: None)
         self._heads = heads
         self.refreshed: list[str] = []
@@ -228,14 +245,29 @@ class DryRunRefresher(TableRefresher):
     def forget_heads(self) -> None:
         """Nothing is really written."""
 
+    def has_versions(self, versions: Versions) -> bool:
+        return True
+
     def note_written(self, wrote: Mapping[str, int | None]) -> None:
-        version = max(self.heads().values(), default=0) + 1
+        version = TableVersion(max((v.number for v in self.heads().values()), default=0) + 1)
         self._heads = self.heads() | {fold(name): version for name in wrote}
 
     def _run_refresh(self, tables: list[TableNode]) -> dict[TableNode, TableMark]:
         self.refreshed += [table.name for table in tables]
         self.note_written({table.name: None for table in tables})
         return dict.fromkeys(tables, TableMark())
+
+
+def _sink_signature(sink: Any, today: str) -> list[object]:
+    """Tell when to look at a sink, which a ledger that was restored with its store cannot know.
+
+    That is when the log of one in a folder has changed, and else once a day.
+    """
+    try:
+        changed: object = os.stat(os.path.join(sink.uri, "_delta_log")).st_mtime_ns
+    except (AttributeError, OSError):  # the refresh reports a sink that is no `tw.delta`
+        changed = today
+    return [redact(repr(sink)), changed]
 
 
 def _failure_mark(error: BaseException) -> TableMark:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable
+from pathlib import Path
 
+from tablewright.engines.heads import same_versions
 from tablewright.ledger.records import PipelineState, Signal
+from tablewright.pipelines.calls.manifest import published_versions
 from tablewright.pipelines.definition.nodes import PipelineNode, reachable
 from tablewright.pipelines.listing import cell_text
 from tablewright.pipelines.tick.state import Decision, Target, TickState, new_token, slot_token
@@ -21,8 +24,11 @@ class TriggerPolicy:
 
     sends = True
 
-    def __init__(self, tick: TickState, interval: float | None, flags: Collection[str]) -> None:
+    def __init__(
+        self, tick: TickState, root: Path, interval: float | None, flags: Collection[str]
+    ) -> None:
         self._tick = tick
+        self._root = root
         self._interval = interval
         self._flags = set(flags)
         self._recovered: set[int | None] = {None}
@@ -93,7 +99,7 @@ class TriggerPolicy:
         if pipeline.skip and (node.cadence or not self._unseen_runs(node)):
             return Decision("skipped", state, "skip=True")
         if state.crashed and not pipeline.skip:
-            return self._recover(state, state.crashed)
+            return self._recover(node, state, state.crashed)
         if self.recovering and not self._may_need_recovery(node):
             return Decision("not_due", state)
         if node.cadence:
@@ -142,10 +148,18 @@ class TriggerPolicy:
             for signal in self._unseen_runs(node).values()
         )
 
-    def _recover(self, state: PipelineState, crashed: int) -> Decision:
-        run = self._tick.ledger.run(crashed)
-        slot, state = int(run.slot.timestamp()), state._replace(crashed=None)
-        decision = Decision("run", state, "", slot, "recovery", run.token, run.versions)
+    def _recover(self, node: PipelineNode, before: PipelineState, crashed: int) -> Decision:
+        tick = self._tick
+        run = tick.ledger.run(crashed)
+        slot, state = int(run.slot.timestamp()), before._replace(crashed=None)
+        token, versions = run.token, run.versions
+        if not tick.refresher.has_versions(versions):
+            # What the run read is gone, as after a restore, so it reads the tables as they are now.
+            if reason := tick.table_blocker(node):
+                return Decision("blocked", before, reason)
+            versions = tick.versions(node)
+            token = new_token(node, slot, "tables") if node.follows_tables else token
+        decision = Decision("run", state, "", slot, "recovery", token, versions)
         if state.crashes < MAX_CRASHES:
             return decision
         reason = f"its process died {state.crashes} times on this slot; out of memory, perhaps"
@@ -176,10 +190,13 @@ class TriggerPolicy:
 
     def _decide_by_tables(self, node: PipelineNode, state: PipelineState) -> Decision:
         versions, slot = self._tick.versions(node), math.floor(self._tick.now)
-        if versions == state.versions:
-            return Decision("not_due", state)
+        # Ask the folder too, since a ledger that was restored with its store forgot later runs.
+        published = published_versions(self._root, node.pipeline) or state.versions
+        if same_versions(versions, state.versions) and same_versions(versions, published):
+            # Saving them adds the commits' ids to versions that release 0.1 remembered.
+            return Decision("not_due", state._replace(versions=versions))
         token = new_token(node, slot, "tables")
-        if state.backoff and state.backoff.versions == versions:
+        if state.backoff and same_versions(versions, state.backoff.versions):
             if self._tick.now < state.backoff.until:
                 until = cell_text(local(math.ceil(state.backoff.until)))
                 return Decision("not_due", state, f"backing off after a failure, until {until}")

@@ -132,7 +132,7 @@ def _job_recipe(runtime: JobRuntime) -> Callable[[LoadedProject], JobRuntime]:
         from tablewright.pipelines.workers.table_copies import TableCopy
 
         tables = {
-            key: TableCopy(name, version, runtime.table(key) if key in parameters else None)
+            key: TableCopy(name, version.number, runtime.table(key) if key in parameters else None)
             for key, (name, version) in job.tables.items()
         }
     fields = {
