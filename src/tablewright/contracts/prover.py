@@ -7,7 +7,7 @@ from tablewright.contracts.facts import Facts, Query
 from tablewright.declarations.conditions import Condition, Predicate, Unique
 
 # Raise this with any change to what the prover concludes: stored answers are then asked again.
-_PROVER_VERSION = 3
+_PROVER_VERSION = 4
 
 
 class Prover:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from sqlglot import exp
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 from sqlglot.optimizer.qualify import qualify
-from sqlglot.optimizer.scope import traverse_scope
 
 from tablewright.sql.parse import definition_errors
 
@@ -28,9 +27,3 @@ def normalized(tree: exp.Expr) -> exp.Expr:
 
 def normalized_name(name: str) -> str:
     return normalized(exp.to_identifier(name, quoted=True)).name
-
-
-def has_lateral_subquery(qualified: exp.Expr) -> bool:
-    """Whether a subquery in FROM reads a column from outside itself."""
-    subqueries = (scope for scope in traverse_scope(qualified) if scope.is_derived_table)
-    return any(column.table for scope in subqueries for column in scope.external_columns)

@@ -25,7 +25,7 @@ from tablewright.sql.types import is_exact, scale_of
 _MAX_ROWS = 2**46
 _MAX_COMPARED_TOTALS = 4
 _LEAST, _GREATEST = (exp.Min, exp.LogicalAnd), (exp.Max, exp.LogicalOr)
-_PICKS = (exp.AnyValue, exp.First, exp.Last, exp.ArgMax, exp.ArgMin, exp.Mode)
+_PICKS = (exp.AnyValue, exp.First, exp.ArgMax, exp.ArgMin)
 _SPREADS = (exp.Stddev, exp.StddevPop, exp.StddevSamp, exp.Variance, exp.VariancePop)
 
 
@@ -82,7 +82,7 @@ class Group:
             [argument] = argument.expressions
         if isinstance(function, exp.Count) and (argument is None or isinstance(argument, exp.Star)):
             argument = exp.Literal.number(1)
-        if not isinstance(function, exp.AggFunc) or not argument or function.expressions:
+        if not isinstance(function, exp.AggFunc) or not argument:
             raise Unmodelled(call.key)
         separator = function.args.get("separator")
         if not is_repeatable(call) or (separator and not separator.is_string):
@@ -113,7 +113,7 @@ class Group:
         return result
 
     def _type_of(self, function: exp.Expr, argument: Value) -> str:
-        if isinstance(function, exp.ArgMax | exp.ArgMin) and not function.args.get("count"):
+        if isinstance(function, exp.ArgMax | exp.ArgMin):
             return argument.type
         probe = function.copy()
         probe.set("this", exp.column("a0"))
@@ -127,8 +127,7 @@ class Group:
         return count
 
     def _pick(self, function: exp.Expr, arguments: _Arguments) -> Value:
-        skips_nulls = isinstance(function, exp.AnyValue | exp.Mode)
-        null = arguments.none if skips_nulls else self.model.flag()
+        null = arguments.none if isinstance(function, exp.AnyValue) else self.model.flag()
         return Value(arguments.some.type, null, arguments.one(z3.Not(null)).term)
 
     def _sum(self, arguments: _Arguments, total: Value, distinct: bool) -> None:

@@ -9,9 +9,11 @@ from tablewright.contracts.expressions import parse_expression
 from tablewright.contracts.facts import Facts, Query
 from tablewright.contracts.proofs.aggregates import Group, Member
 from tablewright.contracts.proofs.keys import KeyClosure, is_unique
+from tablewright.contracts.proofs.modelled import require_modelled
+from tablewright.contracts.proofs.names import position
 from tablewright.contracts.proofs.resolved import ResolvedQuery, group_keys, is_limited, sources
 from tablewright.contracts.proofs.rows import Relations, Row, RowScope
-from tablewright.contracts.proofs.terms import Model, Term, Unmodelled
+from tablewright.contracts.proofs.terms import Model, Term, Unmodelled, Value
 from tablewright.declarations.conditions import (
     Condition,
     Conserves,
@@ -49,12 +51,12 @@ class _ClaimProof:
     def holds(self, claim: Condition) -> bool:
         if isinstance(claim, Predicate):
             member = self._member()
-            true = member.row.truth(parse_expression(claim.sql)).true
+            true = member.row.truth(_modelled(claim.sql)).true
             return self.model.follows(z3.Implies(member.holds, true))
         if isinstance(claim, Overall):
             scope = RowScope(self.relations, {})
             scope.group = Group(self.model, self._member)
-            return self.model.follows(scope.truth(parse_expression(claim.sql)).true)
+            return self.model.follows(scope.truth(_modelled(claim.sql)).true)
         if isinstance(claim, Unique):
             names = list(self.query.columns)
             return is_unique(self.relations, self.root, set(map(names.index, claim.columns)))
@@ -65,12 +67,14 @@ class _ClaimProof:
     def _row(self) -> Row:
         row, types = self.relations.row(self.root), list(self.query.columns.values())
 
-        def cell(position: int) -> Term:
-            if row.cell(position).type != types[position]:
+        def cell(n: int) -> Value:
+            value = row.cell(n)
+            # A sum of integers is stored as a bigint, or else the refresh fails.
+            if value.type != types[n] and (value.type, types[n]) != ("hugeint", "bigint"):
                 raise Unmodelled("the model and DuckDB disagree on a type")
-            return row.cell(position)
+            return Value(types[n], value.null, value.term)
 
-        return Row(row.holds, list(self.query.columns), cell)
+        return Row(row.holds, cell, list(self.query.columns))
 
     def _member(self) -> Member:
         row = self._row()
@@ -104,8 +108,14 @@ class _ClaimProof:
         return summed == _summed(claim.source_sql or claim.sql, list(facts.columns))
 
 
+def _modelled(sql: str) -> exp.Expr:
+    tree = parse_expression(sql)
+    require_modelled(tree)
+    return tree
+
+
 def _summed(sql: str, columns: list[str]) -> Summed:
-    call = bare(parse_expression(sql))
+    call = bare(_modelled(sql))
     if isinstance(call, exp.Count) and isinstance(call.this, exp.Star):
         return None
     if isinstance(call, exp.Sum) and isinstance(call.this, exp.Column):
@@ -137,7 +147,7 @@ def _trace_total(relations: Relations, node: exp.Expr, summed: Summed) -> tuple[
         return _trace_total(relations, first, None)
     if not isinstance(term, exp.Column) or term.table != first.alias_or_name:
         raise Unmodelled("not a column of the first source")
-    return _trace_total(relations, first, relations.query.names(first).index(term.name))
+    return _trace_total(relations, first, position(term))
 
 
 def _preserved_source(relations: Relations, select: exp.Select) -> exp.Expr:

@@ -1,4 +1,4 @@
-"""Axioms about scalar functions. Of a function not listed, only repeatability is assumed.
+"""Axioms about scalar functions. Of one that is not named here, little or nothing is assumed.
 
 Operators, casts and conditionals, whose exact meaning is modelled, are in `scalars.py`.
 """
@@ -28,12 +28,16 @@ _STRICT = (
     *(exp.Upper, exp.Lower, exp.Trim, exp.Length, exp.Substring, exp.Replace, exp.Left, exp.Right),
     *(exp.MD5, exp.Like, exp.ILike, exp.RegexpLike, exp.StartsWith, exp.SplitPart),
     *(exp.Abs, exp.Round, exp.Floor, exp.Ceil, exp.Sqrt, exp.Exp, exp.Ln, exp.Pow, exp.Sign),
-    *(exp.IsNan, exp.IsInf, exp.Add, exp.Sub, exp.DateTrunc, exp.TimestampTrunc, exp.DateBin),
-    exp.DPipe,
+    *(exp.IsNan, exp.IsInf, exp.Add, exp.Sub, exp.DateTrunc, exp.TimestampTrunc, exp.DPipe),
 )
 _STRICT_NAMES = (
     *("lpad", "rpad", "repeat", "reverse", "translate", "sha256", "strip_accents"),
     *("regexp_matches", "regexp_full_match", "regexp_replace"),
+)
+# Other functions of the catalog that are known to give equal results for equal arguments.
+_REPEATABLE_NAMES = (
+    *("isfinite", "log2", "log10", "ascii", "levenshtein", "regexp_extract", "list_contains"),
+    *("date_part", "strptime", "try_strptime", "last_day", "isoyear", "yearweek"),
 )
 _NUMERIC = (exp.IsNan, exp.Abs, exp.Sqrt, exp.Exp, exp.Sign, exp.Round, exp.Floor, exp.Ceil)
 _PARTS = (exp.Year, exp.Quarter, exp.Month, exp.Day, exp.Extract)
@@ -49,8 +53,16 @@ _PART_RANGES = {
     "hour": (0, 23),
     "minute": (0, 59),
 }
+# Units that are cut off towards the past. Before year 1, a decade or century is cut towards it.
+_PLAIN_UNITS = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
 # Seconds from 1970 within which a date or timestamp is certainly not 'infinity'.
 _FINITE_TIME = 10**12
+
+
+def goes_by_values(node: exp.Expr) -> bool:
+    """Whether only the values of a call's arguments count. `alias(x)`, for one, reads the name."""
+    known = _STRICT_NAMES + _REPEATABLE_NAMES
+    return not isinstance(node, exp.Anonymous) or node.name.lower() in known
 
 
 def null_of_call(node: exp.Expr, operands: Sequence[Value]) -> Term | None:
@@ -60,7 +72,9 @@ def null_of_call(node: exp.Expr, operands: Sequence[Value]) -> Term | None:
     if isinstance(node, exp.Concat) and node.args.get("coalesce"):
         return FALSE
     by_name = isinstance(node, exp.Anonymous) and node.name.lower() in _STRICT_NAMES
-    strict = by_name or isinstance(node, _STRICT)
+    # With an infinite origin, which sqlglot calls the unit, `time_bucket` is NULL.
+    plain_bucket = isinstance(node, exp.DateBin) and not node.args.get("unit")
+    strict = by_name or plain_bucket or isinstance(node, _STRICT)
     return either(*(operand.null for operand in operands)) if strict else None
 
 
@@ -115,20 +129,23 @@ def _temporal(model: Model, node: exp.Expr, x: Value, result: Value) -> None:
         low, high = _PART_RANGES[part]
         model.assume(y >= low, y <= high, z3.Implies(_is_finite_time(x), result.present))
         model.assume(z3.Implies(x.null, result.null))
-    elif isinstance(node, exp.DateTrunc | exp.TimestampTrunc) and x.type != "timestamptz":
+    elif _has_plain_unit(node) and x.type != "timestamptz":
         model.assume(z3.Implies(_is_finite_time(x), y <= x.term))
 
 
 def _difference(model: Model, node: exp.Expr, end: Value, start: Value, result: Value) -> Value:
-    has_unit = isinstance(node.args.get("unit"), exp.Var | exp.Literal)
     if isinstance(node, exp.Sub):
         if start.type == end.type == "date":
             return Value(result.type, result.null, (end.term - start.term) / DAY)
-    elif start.type == end.type and start.type in ("date", "timestamp") and has_unit:
+    elif start.type == end.type and start.type in ("date", "timestamp") and _has_plain_unit(node):
         known = z3.And(_is_finite_time(start), _is_finite_time(end))
         model.assume(z3.Implies(known, result.present))
         model.assume(z3.Implies(z3.And(result.present, end.term >= start.term), result.term >= 0))
     return result
+
+
+def _has_plain_unit(node: exp.Expr) -> bool:
+    return node.text("unit").lower() in _PLAIN_UNITS
 
 
 def _is_finite_time(time: Value) -> Term:

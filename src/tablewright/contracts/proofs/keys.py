@@ -6,6 +6,7 @@ import z3
 from sqlglot import exp
 
 from tablewright.contracts.facts import Facts
+from tablewright.contracts.proofs.names import position
 from tablewright.contracts.proofs.resolved import group_keys, sources
 from tablewright.contracts.proofs.rows import Relations, RowScope
 from tablewright.contracts.proofs.terms import Unmodelled, has_distinct_equals, same
@@ -25,7 +26,7 @@ def is_unique(relations: Relations, node: exp.Expr, known: Set[int]) -> bool:
         keys = (c.columns for c in relation.conditions if isinstance(c, Unique))
         return any(set(map(fold, key)) <= names for key in keys)
     limit = relation.args.get("limit")
-    if limit and not limit.args.get("limit_options") and limit.expression == exp.Literal.number(1):
+    if limit and limit.expression == exp.Literal.number(1):
         return True
     if isinstance(relation, exp.SetOperation):
         return _set_is_unique(relations, relation, known)
@@ -47,7 +48,7 @@ class KeyClosure:
         # Sources that an outer join pads with NULLs. Their keys alone do not identify a row.
         self._padded: set[str] = set()
         self._equal = list(_equalities(select.args.get("where")))
-        for position, join in enumerate(self._joins, start=1):
+        for n, join in enumerate(self._joins, start=1):
             name = join.this.alias_or_name
             if join.kind in ("SEMI", "ANTI"):
                 del self._sources[name]
@@ -56,7 +57,7 @@ class KeyClosure:
             if join.side in ("LEFT", "FULL"):
                 self._padded.add(name)
             if join.side in ("RIGHT", "FULL"):
-                self._padded |= {item.alias_or_name for item in sources(select)[:position]}
+                self._padded |= {item.alias_or_name for item in sources(select)[:n]}
                 self._equal = list(_equalities(select.args.get("where")))
         self._equal += _equalities(select.args.get("qualify"))
         self.same_row: set[str] = set()
@@ -64,12 +65,9 @@ class KeyClosure:
     def identifies_one_row(self) -> bool:
         select = self._select
         self.close()
-        outputs = {projection.alias_or_name: bare(projection) for projection in select.expressions}
-        if distinct := select.args.get("distinct"):
-            on = distinct.args["on"].expressions if distinct.args.get("on") else None
-            listed = on or [bare(projection) for projection in select.expressions]
-            if all(self._agrees(_output(item, outputs)) for item in listed):
-                return True
+        distinct = select.args.get("distinct")
+        if distinct and all(map(self._agrees, distinct.expressions or select.expressions)):
+            return True
         if any(self._numbers_its_partition(expression) for expression in self._agreed):
             return True
         keys = group_keys(select)
@@ -89,7 +87,7 @@ class KeyClosure:
                     self.same_row.add(name)
 
     def _identifies(self, name: str) -> bool:
-        columns = self._columns(name, self._agreed)
+        columns = _columns(name, self._agreed)
         if name in self._padded:
             join = self._only_padding_join(name)
             on = join.args.get("on") if join else None
@@ -98,7 +96,7 @@ class KeyClosure:
             if not {column.table for column in on.find_all(exp.Column)} <= {name, *self.same_row}:
                 return False
             # Both rows then have the same matches, or none.
-            columns |= self._columns(name, [b for a, b in _equalities(on) if self._fixes(a, b)])
+            columns |= _columns(name, [b for a, b in _equalities(on) if self._fixes(a, b)])
         return is_unique(self._relations, self._sources[name], columns)
 
     def _only_padding_join(self, name: str) -> exp.Join | None:
@@ -107,11 +105,6 @@ class KeyClosure:
         if any(join.side in ("RIGHT", "FULL") for join in self._joins):
             return None
         return next(join for join in self._joins if join.this.alias_or_name == name)
-
-    def _columns(self, source: str, expressions: Iterable[exp.Expr]) -> set[int]:
-        names = {e.name for e in expressions if isinstance(e, exp.Column) and e.table == source}
-        listed = self._relations.query.names(self._sources[source])
-        return {position for position, name in enumerate(listed) if name in names}
 
     def _agrees(self, expression: exp.Expr) -> bool:
         expression = bare(expression)
@@ -171,7 +164,7 @@ class KeyClosure:
         if not pairs or len(pairs) != len(conjuncts(on)):
             return False
         for name, item in self._sources.items():
-            positions = self._columns(name, [column for pair in pairs for column in pair])
+            positions = _columns(name, [column for pair in pairs for column in pair])
             row = self._relations.row(item)
             filled = z3.Implies(row.holds, z3.And([row.cell(n).present for n in positions]))
             if not is_unique(self._relations, item, positions):
@@ -182,8 +175,7 @@ class KeyClosure:
 
 
 def _set_is_unique(relations: Relations, operation: exp.SetOperation, known: Set[int]) -> bool:
-    width = len(relations.query.names(operation))
-    if operation.args.get("distinct") and len(known) == width:
+    if operation.args.get("distinct") and len(known) == len(operation.selects):
         return True
     left, right = relations.row(operation.this), relations.row(operation.expression)
     if any(left.cell(n).type != right.cell(n).type for n in known):
@@ -206,12 +198,5 @@ def _equalities(condition: exp.Expr | None) -> Iterator[tuple[exp.Expr, exp.Expr
                 yield from ((left, right), (right, left))
 
 
-def _output(item: exp.Expr, outputs: dict[str, exp.Expr]) -> exp.Expr:
-    """Resolve an item of DISTINCT ON, which may name an output column."""
-    if isinstance(item, exp.Column) and not item.table:
-        if item.name not in outputs:
-            raise Unmodelled(item.name)
-        return outputs[item.name]
-    if isinstance(item, exp.Literal):
-        raise Unmodelled("a position in DISTINCT ON")
-    return item
+def _columns(source: str, expressions: Iterable[exp.Expr]) -> set[int]:
+    return {position(e) for e in expressions if isinstance(e, exp.Column) and e.table == source}

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -13,6 +14,8 @@ from tablewright.contracts.expressions import parse_expression
 from tablewright.contracts.facts import Facts
 from tablewright.contracts.proofs import probes, windows
 from tablewright.contracts.proofs.aggregates import Group, Member
+from tablewright.contracts.proofs.modelled import require_modelled
+from tablewright.contracts.proofs.names import position
 from tablewright.contracts.proofs.numbers import convert
 from tablewright.contracts.proofs.resolved import ResolvedQuery, group_keys, is_limited, sources
 from tablewright.contracts.proofs.scalars import Scalars
@@ -28,27 +31,31 @@ from tablewright.contracts.proofs.terms import (
 )
 from tablewright.declarations.conditions import Predicate, References
 from tablewright.declarations.names import fold
+from tablewright.sql.analysis import conjuncts
 
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """A symbolic row, whose cells are modelled on demand. `holds` can always be made false."""
+    """A symbolic row, whose cells are modelled on demand. `holds` can always be made false.
+
+    Only the rows that conditions speak of have `names`: those of a table, and of the result.
+    """
 
     holds: Term
-    names: list[str]
     cell: Callable[[int], Value]
+    names: Sequence[str] = ()
 
     def __getitem__(self, name: str) -> Value:
         if name in self.names:
             return self.cell(self.names.index(name))
-        for position, known in enumerate(self.names):
+        for n, known in enumerate(self.names):
             if fold(known) == fold(name):
-                return self.cell(position)
+                return self.cell(n)
         raise Unmodelled(f"no column {name}")
 
     def only_if(self, matched: Term) -> Row:
         """Return the row as an outer join has it: all NULL unless `matched`."""
-        return Row(matched, self.names, cache(lambda n: self.cell(n).or_null(z3.Not(matched))))
+        return Row(matched, cache(lambda n: self.cell(n).or_null(z3.Not(matched))))
 
 
 @dataclass
@@ -71,21 +78,24 @@ class Relations:
             self.model, Member(holds, scope), lambda: Member(*self._before_windows(relation, outer))
         )
 
-        def cell(position: int) -> Value:
-            value = scope.value(relation.expressions[position])
+        def cell(n: int) -> Value:
+            value = scope.value(relation.expressions[n])
             return Value(value.type, value.null, value.term)
 
         holds = z3.And(holds, scope.passes(relation.args.get("qualify")))
-        return Row(holds, self.query.names(relation), cache(cell))
+        return Row(holds, cache(cell))
 
     def table_row(self, facts: Facts) -> Row:
         types = list(facts.columns.values())
         exists = self.model.flag()
-        row = Row(exists, list(facts.columns), cache(lambda n: self.model.stored(types[n])))
+        row = Row(exists, cache(lambda n: self.model.stored(types[n])), list(facts.columns))
         scope = RowScope(self, {"": row})
         for condition in facts.conditions:
             if isinstance(condition, Predicate):
-                self.model.assume(z3.Implies(exists, scope.passes(parse_expression(condition.sql))))
+                for part in conjuncts(parse_expression(condition.sql)):
+                    with suppress(Unmodelled):  # A premise may always be left out.
+                        require_modelled(part)
+                        self.model.assume(z3.Implies(exists, scope.passes(part)))
         self.base_rows.append((facts, row))
         return row
 
@@ -96,16 +106,12 @@ class Relations:
         rows: dict[str, Row] = {}
         for item, join in zip(sources(select), [None, *select.args.get("joins", [])], strict=False):
             name, earlier = item.alias_or_name, self.base_rows[start:]
-            if name in rows:
-                raise Unmodelled("two sources of one name")
             right = self.row(item, outer)
             on = RowScope(self, rows | {name: right}, outer).passes(join and join.args.get("on"))
             side, kind = (join.side, join.kind) if join else ("", "")
-            if kind in ("SEMI", "ANTI") and not side:
+            if kind in ("SEMI", "ANTI"):
                 holds = z3.And(holds, right.holds, on) if kind == "SEMI" else holds
                 continue
-            if kind not in ("", "INNER", "CROSS", "OUTER"):
-                raise Unmodelled(f"{side} {kind} join")
             both = z3.And(holds, right.holds, on)
             if side == "LEFT" and join:
                 found = self._parents_found(join, earlier, RowScope(self, dict(rows), outer))
@@ -160,8 +166,8 @@ class Relations:
         left, right = self.row(operation.this, outer), self.row(operation.expression, outer)
         from_left = self.model.flag() if isinstance(operation, exp.Union) else TRUE
 
-        def cell(position: int) -> Value:
-            a, b = left.cell(position), right.cell(position)
+        def cell(n: int) -> Value:
+            a, b = left.cell(n), right.cell(n)
             common = probes.union_type(a, b)
             a, b = convert(self.model, a, common), convert(self.model, b, common)
             if isinstance(operation, exp.Intersect):
@@ -171,7 +177,7 @@ class Relations:
         holds = z3.If(from_left, left.holds, right.holds)
         if isinstance(operation, exp.Intersect):
             holds = z3.And(left.holds, right.holds)
-        return Row(holds, left.names, cache(cell))
+        return Row(holds, cache(cell))
 
 
 class RowScope(Scalars):
@@ -188,7 +194,8 @@ class RowScope(Scalars):
     def of_row(self, node: exp.Expr) -> Value:
         if isinstance(node, exp.Column):
             if node.table in self.rows:
-                return self.rows[node.table][node.name]
+                row = self.rows[node.table]
+                return row.cell(position(node)) if node.table else row[node.name]
             if self.outer:
                 return self.outer.of_row(node)
         elif isinstance(node, exp.Exists):

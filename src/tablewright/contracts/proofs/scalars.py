@@ -2,6 +2,7 @@
 
 import math
 import operator
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from fractions import Fraction
@@ -30,7 +31,7 @@ from tablewright.contracts.proofs.terms import (
 )
 from tablewright.declarations.types import DATES, FLOATS, is_number
 from tablewright.sql.analysis import conjuncts
-from tablewright.sql.functions import CALL_WRAPPERS, function_kind, is_repeatable
+from tablewright.sql.functions import CALL_WRAPPERS, is_repeatable
 from tablewright.sql.parse import duckdb_sql
 from tablewright.sql.types import NULL, is_exact
 
@@ -50,6 +51,7 @@ _OPERATORS: dict[type[exp.Expr], str] = {
     exp.IntDiv: "//",
     exp.Mod: "%",
 }
+_OFFSET = re.compile(r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)'$")
 # Nodes whose value depends on the current row, and not only on their operands.
 _ROW_NODES = (exp.Column, exp.AggFunc, exp.Window, exp.Subquery, exp.Exists, *CALL_WRAPPERS)
 
@@ -118,18 +120,14 @@ class Scalars:
         if type(node) in _OPERATORS and all(is_number(v.type) for v in self._sides(node)):
             left, right = self._sides(node)
             return arithmetic(self.model, _OPERATORS[type(node)], left, right, self.type_of(node))
-        method, supported = _HANDLERS.get(type(node), (None, ""))
-        if method and all(key in supported.split() for key, given in node.args.items() if given):
-            result: Value | None = method(self, node)
-            if result:
-                return result
-        return self._call(node)
+        handler = _HANDLERS.get(type(node))
+        return (handler and handler(self, node)) or self._call(node)
 
     def _call(self, node: exp.Expr) -> Value:
         if not isinstance(node, exp.Func | exp.Binary | exp.Unary | exp.Interval | exp.Bracket):
             raise Unmodelled(node.key)
         result_type = self.type_of(node)
-        if not is_repeatable(node) or function_kind(node) == "aggregate":
+        if not (is_repeatable(node) and functions.goes_by_values(node)):
             return self.model.unknown(result_type)
         operands: list[Value] = []
         name = self._template(node, lambda n: n is not node and not _is_fixed(n), operands)
@@ -159,7 +157,9 @@ class Scalars:
         if not value.literal or target == "text":
             return convert(self.model, value, target, purpose)
         cast = f"cast({value.literal} as {target})"
-        if target in DATES and (micros := probes.constant(f"epoch_us({cast})")) is not None:
+        # Without an offset, an instant depends on the store's time zone.
+        is_known = target in DATES and (target != "timestamptz" or _OFFSET.search(value.literal))
+        if is_known and (micros := probes.constant(f"epoch_us({cast})")) is not None:
             return Value(target, FALSE, real(Fraction(micros, 1_000_000)))
         if target == "double":
             return self._number(probes.constant(cast), target)
@@ -205,10 +205,14 @@ class Scalars:
         return equal if isinstance(node, exp.NullSafeEQ) else _negated(equal)
 
     def _comparands(self, node: exp.Expr, others: list[exp.Expr]) -> tuple[Value, list[Value]]:
-        """Evaluate a value and those it is compared with. Each pair must decide its own type."""
+        """Evaluate a value and those it is compared with.
+
+        DuckDB converts them all to one type, so that must come to the same as comparing each pair.
+        """
         tested, values = self.value(node), [self.value(other) for other in others]
         types = {value.type for value in values if not value.literal} - {NULL, tested.type}
-        if tested.literal or types & {*FLOATS, "timestamp", "timestamptz"}:
+        widen = all(map(is_exact, types)) or (types, tested.type) == ({"date"}, "timestamp")
+        if tested.literal or (types and (not widen or any(value.literal for value in values))):
             raise Unmodelled("a list of mixed types")
         return tested, values
 
@@ -291,27 +295,26 @@ def _all(parts: list[Value]) -> Value:
     return _negated(_any([_negated(part) for part in parts]))
 
 
-# Each node type's handler and the arguments it supports. Any other makes it an unknown function.
-_HANDLERS: dict[type[exp.Expr], tuple[Callable[[Scalars, exp.Expr], Value | None], str]] = {
-    exp.Alias: (lambda self, node: self.value(node.this), "this alias"),
-    exp.Paren: (lambda self, node: self.value(node.this), "this"),
-    exp.Null: (lambda self, node: null_of(NULL), ""),
-    exp.Boolean: (lambda self, node: Value("boolean", FALSE, TRUE if node.this else FALSE), "this"),
-    exp.Literal: (Scalars._literal, "this is_string"),
-    exp.Neg: (Scalars._negation, "this"),
-    exp.Not: (lambda self, node: _negated(self.truth(node.this)), "this"),
-    exp.And: (Scalars._connective, "this expression"),
-    exp.Or: (Scalars._connective, "this expression"),
-    exp.Is: (Scalars._is, "this expression"),
-    exp.NullSafeEQ: (Scalars._distinctness, "this expression"),
-    exp.NullSafeNEQ: (Scalars._distinctness, "this expression"),
-    exp.In: (Scalars._in, "this expressions"),
-    exp.Between: (Scalars._between, "this low high"),
-    exp.Case: (Scalars._case, "this ifs default"),
-    exp.If: (Scalars._case, "this true false"),
-    exp.Coalesce: (Scalars._first_or_extreme, "this expressions"),
-    exp.Greatest: (Scalars._first_or_extreme, "this expressions ignore_nulls"),
-    exp.Least: (Scalars._first_or_extreme, "this expressions ignore_nulls"),
-    exp.Nullif: (Scalars._null_if, "this expression"),
-    exp.Cast: (Scalars._cast, "this to"),
+# The nodes whose exact meaning is modelled. Where a handler returns None, `_call` takes over.
+_HANDLERS: dict[type[exp.Expr], Callable[[Scalars, exp.Expr], Value | None]] = {
+    exp.Paren: lambda self, node: self.value(node.this),
+    exp.Null: lambda self, node: null_of(NULL),
+    exp.Boolean: lambda self, node: Value("boolean", FALSE, TRUE if node.this else FALSE),
+    exp.Literal: Scalars._literal,
+    exp.Neg: Scalars._negation,
+    exp.Not: lambda self, node: _negated(self.truth(node.this)),
+    exp.And: Scalars._connective,
+    exp.Or: Scalars._connective,
+    exp.Is: Scalars._is,
+    exp.NullSafeEQ: Scalars._distinctness,
+    exp.NullSafeNEQ: Scalars._distinctness,
+    exp.In: Scalars._in,
+    exp.Between: Scalars._between,
+    exp.Case: Scalars._case,
+    exp.If: Scalars._case,
+    exp.Coalesce: Scalars._first_or_extreme,
+    exp.Greatest: Scalars._first_or_extreme,
+    exp.Least: Scalars._first_or_extreme,
+    exp.Nullif: Scalars._null_if,
+    exp.Cast: Scalars._cast,
 }

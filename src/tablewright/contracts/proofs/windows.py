@@ -6,6 +6,7 @@ from sqlglot import exp
 
 from tablewright.contracts.proofs.aggregates import Group, Member
 from tablewright.contracts.proofs.terms import FALSE, Model, Unmodelled, Value, choose, null_of
+from tablewright.sql.functions import is_repeatable
 
 _RANKS = (exp.RowNumber, exp.Rank, exp.DenseRank)
 _NEIGHBOURS = (exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue, exp.NthValue)
@@ -23,7 +24,7 @@ class Frames:
         model, function = self._model, window.this
         if isinstance(function, _RANKS):
             # QUALIFY repeats the window whose alias it names, and must get the same value.
-            if window not in self._ranks:
+            if window not in self._ranks or not is_repeatable(window):
                 self._ranks[window] = model.unknown("bigint", FALSE)
                 model.assume(self._ranks[window].term >= 1)
             return self._ranks[window]
@@ -39,7 +40,7 @@ class Frames:
             return self._neighbour(function)
         frame = window.copy()
         frame.set("this", None)
-        if frame not in self._groups:
+        if frame not in self._groups or not is_repeatable(frame):
             known = [self._current] if _includes_current_row(window) else []
             self._groups[frame] = Group(model, self._any_row, *known)
         return self._groups[frame].aggregate(function)
@@ -61,7 +62,7 @@ def _includes_current_row(window: exp.Window) -> bool:
 
     def reaches(bound: str, side: str) -> bool:
         offset = spec.args.get(bound)
-        if isinstance(offset, exp.Expr) and not isinstance(offset, exp.Literal):
+        if isinstance(offset, exp.Expr) and not (isinstance(offset, exp.Literal) and offset.is_int):
             return False
         return str(spec.args.get(f"{bound}_side") or side).lower() == side
 
