@@ -1,19 +1,19 @@
 """The two ways to say which rows a purge erases."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from sqlglot import exp
 
 from tablewright.corrections.lookup import stage
-from tablewright.corrections.values import respell, typed
+from tablewright.corrections.values import typed
 from tablewright.declarations.names import fold
-from tablewright.errors import NotFoundError
 from tablewright.kinds.master import STAGING_KIND, STAGING_SUFFIX
 from tablewright.kinds.registry import kind_of
 from tablewright.sql.parse import bind_parameters, parse
 from tablewright.storage.erasure import Match
-from tablewright.storage.former_columns import history_of
+from tablewright.storage.forgotten import stored_as
+from tablewright.storage.former_columns import ColumnHistory, history_of
+from tablewright.storage.person import Person, spelling_sql
 from tablewright.storage.queries import Parameters, predicate
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
@@ -45,40 +45,32 @@ class Matching:
 
 @dataclass(frozen=True)
 class Having:
-    """The rows with these values, in every table that has or ever had all of these columns."""
+    """One person's rows, in every table that has or ever had all the columns of their id."""
 
-    values: Mapping[str, object] = field(repr=False)
+    person: Person
 
     def tables(self, snap: Snapshot) -> list[str]:
-        wanted, found = set(map(fold, self.values)), []
+        wanted, found = set(self.person.columns), []
         for table in snap.tables():
             names = {name for layout in table.layouts for name in layout.by_name}
             if table.kind == STAGING_KIND:
                 found.append(table.name.removesuffix(STAGING_SUFFIX))
             elif not table.is_owned and wanted <= names:
                 found.append(table.name)
-        if not found:
-            raise NotFoundError(
-                f"No table in this store has ever had {' and '.join(map(repr, self.values))} "
-                "among its columns. Check the spelling."
-            )
         return list(dict.fromkeys(found))
 
     def match(self, table: StoredTable) -> Match:
-        stored = {column.id: column for layout in table.layouts for column in layout.columns}
-        columns, tests, tested = {}, [], []
-        for name, value in self.values.items():
-            named = (layout.by_name.get(fold(name)) for layout in table.layouts)
-            ids = frozenset(n for column in named if column for n in history_of(table, column).ids)
-            equal = []
-            for column in map(stored.__getitem__, ids):
-                [text] = respell([str(value)], [column.type])
-                if isinstance(text, str):
-                    # Staged, so that the value is in no statement that a server might log.
-                    types, cell = {"v": column.type}, typed([text], column.type)
-                    staged = stage(table.snapshot.session, types, [cell])
-                    equal.append(f"t.{column.physical} in (select v from {staged.sql} s)")
-                    columns[column.physical] = history_of(table, column)
+        session, tests, tested = table.snapshot.session, [], []
+        columns: dict[str, ColumnHistory] = {}
+        for name in self.person.columns:
+            # Staged, so that the id is in no statement that a server might log.
+            staged = stage(session, {"v": "text"}, [typed(self.person.spellings(name), "text")])
+            stored = stored_as(table, name)
+            equal = [
+                f"{spelling_sql(session.dialect, [column])} in (select v from {staged.sql} s)"
+                for column in stored
+            ]
+            columns |= {column.physical: history_of(table, column) for column in stored}
             tests.append(f"({' or '.join(equal) or 'false'})")
-            tested.append(ids)
+            tested.append(frozenset(column.id for column in stored))
         return Match(" and ".join(tests), columns, tuple(tested))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, Protocol
@@ -35,21 +34,10 @@ def mask_ledger(location: Location, masker: Masker, *, dry_run: bool) -> int:
 def _changes(ledger: Connection, masker: Masker) -> Iterator[tuple[str, list[Any]]]:
     for table, column, mask in (
         ("ledger_runs", "reason", masker.mask),
-        ("ledger_details", "document", lambda text: _masked_details(text, masker)),
+        ("ledger_details", "document", masker.mask_json),
         ("ledger_marks", "value", masker.mask_json),
     ):
         key = TABLES[table].partition(" ")[0]
         for identity, text in paged_rows(ledger, table, f"{key}, {column}"):
             if (masked := mask(text)) != text:
                 yield f"update {table} set {column} = ? where {key} = ?", [masked, identity]
-
-
-def _masked_details(text: str, masker: Masker) -> str:
-    details = json.loads(text)
-    # A metric's value may be a number or a dict, and the column's name may be the metric's.
-    for metric in details.get("metrics", ()):
-        shown = f"{masker.mask(metric[0])}={metric[1]}"
-        if (masked := masker.mask(shown)) != shown:
-            metric[1] = masked.partition("=")[2]
-            text = json.dumps(details)
-    return masker.mask_json(text)

@@ -60,7 +60,7 @@ def prepare_commit(tx: Transaction) -> None:
         head = tx.head(table.id)
         del tx.changes[table.id]
         tx.set_entry(f"head/{table.id}", head)
-    if tx.unsaved:
+    if logged or tx.unsaved:
         tx.set_entry("store", state | {"stamp": catalog.new_id()})
         catalog.write_entries(tx.session, tx.unsaved)
 

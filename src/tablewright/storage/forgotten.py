@@ -7,50 +7,66 @@ it. The hashes are notes.
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from tablewright.declarations.names import fold
 from tablewright.storage.catalog import NOTES
 from tablewright.storage.person import Person, spelling_sql
 from tablewright.storage.snapshot import Snapshot
-from tablewright.storage.tables import Column, Layout, StoredTable, equal_keys, physical_names
+from tablewright.storage.tables import Column, StoredTable, equal_keys, physical_names
 from tablewright.storage.transaction import Transaction
 
 FORGOTTEN = "forgotten"
 
 
-def barred_columns(snap: Snapshot) -> list[tuple[str, ...]]:
-    """Each set of column names by which someone was forgotten."""
-    return [tuple(names) for names in (snap.entry(FORGOTTEN) or {}).get("columns", ())]
+class Barred(NamedTuple):
+    """The folded names of the columns that a bar tests, and the id of its table or 0 for all."""
+
+    columns: tuple[str, ...]
+    table: int = 0
 
 
-def bar(tx: Transaction, person: Person) -> bool:
-    """Keep a person out of later writes. Return whether that is new."""
-    entry = tx.entry(FORGOTTEN) or {"key": os.urandom(32).hex()}
-    tx.set_entry(FORGOTTEN, entry | {"columns": sorted({*barred_columns(tx), person.columns})})
-    notes = _notes(tx, person)
-    is_new = not notes.keys() <= tx.notes(FORGOTTEN).keys()
+def bars(snap: Snapshot) -> list[Barred]:
+    listed = (snap.entry(FORGOTTEN) or {}).get("bars", ())
+    return [Barred(tuple(columns), table) for columns, table in listed]
+
+
+def bar(tx: Transaction, person: Person, misfiled: Mapping[Barred, Iterable[str]]) -> bool:
+    """Keep a person out of later writes, and return whether that is new.
+
+    `misfiled` has the spellings of other ids under which single tables receive their rows.
+    """
+    if FORGOTTEN not in tx.raw_entries:
+        tx.set_entry(FORGOTTEN, {"key": os.urandom(32).hex()})
+    owner, stored, notes = _owner(tx, person), tx.notes(FORGOTTEN), {}
+    for barred, spellings in {Barred(person.columns): person.spellings(), **misfiled}.items():
+        # Each person has notes of their own, since two may share a spelling.
+        for digest in (_sha256(_salt(tx, barred) + spelling) for spelling in spellings):
+            notes[json.dumps([owner, *barred, digest[:16]])] = digest
     tx.set_notes(FORGOTTEN, notes)
-    return is_new
+    _list_bars(tx, stored | notes)
+    return not notes.keys() <= stored.keys()
 
 
 def unbar(tx: Transaction, person: Person) -> bool:
     """Let a person in again. Return whether they were barred."""
-    if person.columns not in barred_columns(tx):
+    if FORGOTTEN not in tx.raw_entries:
         return False
-    stored, theirs = tx.notes(FORGOTTEN).keys(), _notes(tx, person).keys()
+    owner, stored = _owner(tx, person), tx.notes(FORGOTTEN)
+    theirs = {key for key in stored if json.loads(key)[0] == owner}
     tx.set_notes(FORGOTTEN, dict.fromkeys(theirs))
-    left = sorted({tuple(json.loads(key)[0]) for key in stored - theirs})
-    tx.set_entry(FORGOTTEN, tx.entry(FORGOTTEN) | {"columns": left} if left else None)
-    return bool(stored & theirs)
+    _list_bars(tx, stored.keys() - theirs)
+    return bool(theirs)
 
 
 def bars_on(table: StoredTable) -> Iterator[tuple[tuple[Column, ...], str]]:
     """Yield the table's columns for each bar, and a predicate on the alias `t` for barred rows."""
-    hashes = f"select value from {NOTES} where space = '{FORGOTTEN}'"
-    for names in barred_columns(table.snapshot):
-        if columns := id_columns(table, names)[-1]:
-            yield columns, f"{_hash_sql(table, names, columns)} in ({hashes})"
+    snap = table.snapshot
+    for barred in bars(snap):
+        if barred.table in (0, table.id) and (columns := id_columns(table, barred.columns)):
+            spelling = f"'{_salt(snap, barred)}' || {spelling_sql(snap.dialect, columns)}"
+            hashes = f"select value from {NOTES} where space = '{FORGOTTEN}'"
+            yield columns, f"{snap.dialect.sha256(spelling)} in ({hashes})"
 
 
 def leave_out(table: StoredTable, rows: str, weight: str = "1") -> tuple[str, int]:
@@ -75,37 +91,22 @@ def leave_out(table: StoredTable, rows: str, weight: str = "1") -> tuple[str, in
     return rows, count
 
 
-def rows_of(table: StoredTable, person: Person, columns: Sequence[Column]) -> str:
-    """A predicate on the alias `t` for one barred person. It holds hashes, and not the id."""
-    hashes = ", ".join(f"'{digest}'" for digest in _notes(table.snapshot, person).values())
-    return f"{_hash_sql(table, person.columns, columns)} in ({hashes})"
+def stored_as(table: StoredTable, name: str) -> list[Column]:
+    """The last column to have this folded name, as stored before and after each change of type.
 
-
-def id_columns(table: StoredTable, names: Sequence[str]) -> list[tuple[Column, ...]]:
-    """For each of a table's layouts, the columns that hold an id, or () if any is missing.
-
-    A column is followed through renames and changes of type, from the last layout with its name.
+    It may have been renamed or dropped since.
     """
-    lineages = []
-    for name in names:
-        layouts = table.layouts
-        last = max((at for at, x in enumerate(layouts) if name in x.by_name), default=None)
-        if last is None:
-            return [()] * len(layouts)
-        earlier, later = _follow(name, layouts[last::-1]), _follow(name, layouts[last:])
-        lineages.append(earlier[:0:-1] + later)
-    found = zip(*lineages, strict=True)
-    return [tuple(filter(None, columns)) if all(columns) else () for columns in found]
+    from tablewright.storage.former_columns import history_of
+
+    named = [layout.by_name[name] for layout in table.layouts if name in layout.by_name]
+    ids = history_of(table, named[-1]).ids if named else ()
+    return list({c.id: c for x in table.layouts for c in x.columns if c.id in ids}.values())
 
 
-def _follow(name: str, layouts: Sequence[Layout]) -> list[Column | None]:
-    known, found = layouts[0].by_name[name], []
-    for layout in layouts:
-        same = next((column for column in layout.columns if column.id == known.id), None)
-        column = same or layout.by_name.get(fold(known.name)) or layout.by_name.get(name)
-        found.append(column)
-        known = column or known
-    return found
+def id_columns(table: StoredTable, names: Sequence[str]) -> tuple[Column, ...]:
+    """Today's columns for these names, or () if the table lacks one."""
+    found = tuple(c for name in names for c in stored_as(table, name) if c in table.columns)
+    return found if len(found) == len(names) else ()
 
 
 def _is_written(table: StoredTable) -> bool:
@@ -114,21 +115,17 @@ def _is_written(table: StoredTable) -> bool:
     return table.kind == "base" or (table.kind == "table" and not corrected)
 
 
-def _hash_sql(table: StoredTable, names: Sequence[str], columns: Iterable[Column]) -> str:
-    dialect, types = table.snapshot.dialect, table.physical_types
-    parts = [spelling_sql(dialect, f"t.{c.physical}", types[c.physical]) for c in columns]
-    return dialect.sha256(" || ".join([f"'{_salt(table.snapshot, names)}'", *parts]))
+def _list_bars(tx: Transaction, notes: Iterable[str]) -> None:
+    found = {Barred(tuple(columns), table) for _, columns, table, _ in map(json.loads, notes)}
+    tx.set_entry(FORGOTTEN, tx.entry(FORGOTTEN) | {"bars": sorted(found)} if found else None)
 
 
-def _notes(snap: Snapshot, person: Person) -> dict[str, str]:
-    """The hash of each spelling, under a key of this person's own, since two may share one."""
-    salt = _salt(snap, person.columns)
-    hashes = [_sha256(salt + spelling) for spelling in person.spellings()]
-    return {json.dumps([person.columns, hashes[0], at]): h for at, h in enumerate(hashes)}
+def _owner(snap: Snapshot, person: Person) -> str:
+    return _sha256(_salt(snap, Barred(person.columns)) + person.spellings()[0])[:32]
 
 
-def _salt(snap: Snapshot, names: Sequence[str]) -> str:
-    return _sha256(json.dumps([snap.entry(FORGOTTEN)["key"], *names]))[:32]
+def _salt(snap: Snapshot, barred: Barred) -> str:
+    return _sha256(json.dumps([snap.entry(FORGOTTEN)["key"], *barred]))[:32]
 
 
 def _sha256(text: str) -> str:

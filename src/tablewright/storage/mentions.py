@@ -42,6 +42,10 @@ class Mentions:
             text = pattern.sub(lambda found: (found["name"] or "") + mask_for(found["id"]), text)
         return text
 
+    def star(self, text: str) -> str:
+        """Mask with asterisks, which keep the text's size in bytes."""
+        return self.mask(text, lambda found: "*" * len(found.encode()))
+
     def mask_json(self, text: str) -> str:
         """Mask the strings of a JSON document. One with no mention is returned as it is."""
         document = json.loads(text)

@@ -5,13 +5,14 @@ import itertools
 import numbers
 import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
 from tablewright.declarations.names import fold, name_list
 from tablewright.declarations.types import FLOATS, decimal_digits, is_number
 from tablewright.engines.dialect import Dialect
 from tablewright.errors import DefinitionError
+from tablewright.storage.tables import Column
 
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?", re.ASCII)
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?", re.ASCII)
@@ -39,11 +40,15 @@ class Person:
         """The ways to write one part of the id, as text or as a number. The first is as given."""
         return list(dict.fromkeys(form for _, form in _forms(self.texts[column])))
 
-    def spellings(self) -> list[str]:
-        """Every text that `spelling_sql` can give for this person. The first is as given."""
+    def spellings(self, *columns: str) -> list[str]:
+        """Every text that `spelling_sql` can give for the id, or for these parts of it.
+
+        The first is as it was given.
+        """
+        forms = (_forms(self.texts[column]) for column in columns or self.columns)
         return [
             "".join(f"|{mark}{form.replace('|', '||')}" for mark, form in parts)
-            for parts in itertools.product(*map(_forms, self.texts.values()))
+            for parts in itertools.product(*forms)
         ]
 
 
@@ -51,8 +56,12 @@ def can_hold_id(type_name: str) -> bool:
     return type_name == "text" or type_name in _PATTERNS or is_number(type_name)
 
 
-def spelling_sql(dialect: Dialect, value: str, type_name: str) -> str:
-    """SQL for one part of an id as text, the same on every engine and in every numeric type."""
+def spelling_sql(dialect: Dialect, columns: Iterable[Column]) -> str:
+    """SQL for the id in these columns of the alias `t`, as the same text on every engine."""
+    return " || ".join(_spelled(dialect, f"t.{c.physical}", c.type) for c in columns)
+
+
+def _spelled(dialect: Dialect, value: str, type_name: str) -> str:
     text = dialect.cast(value, "text")
     if type_name in FLOATS:
         # Engines differ in when they print an exponent, and whether a whole number ends in .0.
