@@ -134,8 +134,8 @@ class History:
 def _run_record(fields: dict[str, Any]) -> RunRecord:
     for name in ("slot", "started", "ended", "last_slot"):
         fields[name] = None if fields[name] is None else local(fields[name])
-    versions = versions_from_json(json.loads(fields["versions"] or "{}"))
-    return RunRecord(**fields | {"versions": versions})
+    fields["versions"] = versions_from_json(json.loads(fields["versions"] or "{}"))
+    return RunRecord(**fields)
 
 
 def pinned_versions(location: Location) -> set[int]:

@@ -49,7 +49,7 @@ class Folder:
         self._writers: dict[str, str] = {}
 
     def is_published(self) -> bool:
-        """Return whether the folder holds this slot's files, from versions that no restore undid."""
+        """Return whether the folder holds this slot's files, made from versions still there."""
         job, manifest = self._runtime.job, read_manifest(self.path)
         if manifest.get("token") != job.token:
             return False
