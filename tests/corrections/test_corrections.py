@@ -3,6 +3,7 @@
 import datetime as dt
 import decimal
 import uuid
+from unittest import mock
 
 import pytest
 
@@ -335,16 +336,20 @@ def test_the_ledger_cannot_be_written_and_bad_decisions_are_refused(cardiac, sto
 
 
 def test_only_deciders_decide_and_not_on_their_own_proposals(duckdb_url, monkeypatch):
+    def log_in(name):
+        monkeypatch.setattr("pwd.getpwuid", lambda uid: mock.Mock(pw_name=name))
+
+    monkeypatch.setenv("LOGNAME", "ben")
     with tw.open(duckdb_url) as store:
         cardiac = Cardiac(store, deciders=["ben", "cy"])
-        monkeypatch.setenv("LOGNAME", "cy")
+        log_in("cy")
         number = cardiac.propose("K1", "age", 60, 61, by="someone else")
         with pytest.raises(tw.CorrectionError, match="your own proposal"):
             cardiac.accept(number)
-        monkeypatch.setenv("LOGNAME", "ana")
+        log_in("ana")
         with pytest.raises(tw.CorrectionError, match="connected as ana"):
             cardiac.accept(number)
-        monkeypatch.setenv("LOGNAME", "ben")
+        log_in("ben")
         cardiac.accept(number)
         assert cardiac.shown()["K1"] == 61
 

@@ -68,7 +68,7 @@ def test_users_own_views_are_never_dropped(postgres_url):
         t.replace(pairs((1, 2)))
         outside.execute("create view mine as select id, value from t")
         t.alter(add={"more": "text"}, rename={"value": "amount"})
-        with pytest.raises(tw.StoreError, match="view mine"):
+        with pytest.raises(tw.StoreError, match="mine depends on view"):
             t.alter(drop="amount")
         assert outside.execute("select * from mine").fetchall() == [(1, 2)]
         indexes = outside.execute("select indexdef from pg_indexes where tablename = 't1'")

@@ -204,8 +204,11 @@ class Store:
             raise StoreError("A store cannot be copied onto itself.")
         self.heads()  # fails if there is no store to copy
         with Store(url) as target:
-            with target.database.read() as snap:
-                require_empty(snap, target.location)
+            if not target.location.is_missing:
+                with target.database.read() as snap:
+                    require_empty(snap, target.location)
+            target.database.engine.restrict_to(self.location)
+            target.heads()  # creates the store, or says why it cannot
             copy_ledger(self.location, target.location, replace=True)  # first, as in a backup
             copy_store(self.database, target.database)
 

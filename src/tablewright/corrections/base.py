@@ -65,7 +65,7 @@ def base_changed(tx: Transaction, table: StoredTable) -> None:
         _require_key(base)
         if rekeyed:
             tx.retire(table)
-        table = schema.set_layout(tx, table, base.columns, base.key)
+        table = schema.set_layout(tx, table, base.columns, base.key, base.layouts)
         logs.follow_keys(tx, table, before)
     log = CorrectionLog(table)
     touched = _touched_keys(tx, base, table) if table.head.rows else None

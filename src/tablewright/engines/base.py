@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from tablewright.engines.dialect import Dialect
 from tablewright.engines.heads import Versions
 from tablewright.engines.location import Location
-from tablewright.errors import Error
+from tablewright.errors import Error, LockError
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -21,7 +21,11 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Params = Sequence[object]
-LockMode = Literal["read", "write", "alter"]
+LockMode = Literal["read", "write"]
+RIGHTS_ADVICE = (
+    "Connect as the role that owns the store, or as a member of it. If another role made this "
+    "object, open the store once as that role or as a superuser, which hands it to the owner."
+)
 
 
 class Relation(NamedTuple):
@@ -36,6 +40,14 @@ class Limits(NamedTuple):
 
     threads: int
     memory: int
+
+
+class TableInUse(LockError):
+    """A change gave up waiting for the transactions, `holders`, that have read its table."""
+
+    def __init__(self, message: str, holders: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.holders = list(holders)
 
 
 class Session(ABC):
@@ -102,7 +114,7 @@ class Session(ABC):
     def lock(self, table: str, mode: LockMode) -> None:
         """Lock a table until the transaction ends.
 
-        `read` blocks only `alter`, `write` also blocks other writers, and `alter` blocks everyone.
+        `read` blocks only `lock_alone`, and `write` also blocks other writers.
         """
 
     @abstractmethod
@@ -144,6 +156,20 @@ class Session(ABC):
         self._staged.append((rows, relation))
         return relation
 
+    def temp_scope(self) -> AbstractContextManager[None]:
+        """What `temp` and `stage` make inside the block may be overwritten after it."""
+        return nullcontext()
+
+    def lock_alone(self, tables: Sequence[str]) -> None:  # noqa: B027
+        """Lock everyone else out of tables and views, until the transaction ends.
+
+        Raises `TableInUse` rather than keep other work waiting while their readers take long.
+        """
+
+    def wait_for_holders(self, in_use: TableInUse, deadline: float) -> None:
+        """Return once the error's holders have ended, or raise it at the monotonic deadline."""
+        raise in_use
+
     def parameter(self, number: int) -> str:
         """SQL for a number, such as a version, in a statement that is otherwise always the same."""
         return f"{number:d}"
@@ -155,19 +181,22 @@ class Session(ABC):
     def ensure_schema(self, schema: str) -> None:
         self.execute(f"create schema if not exists {schema}")
 
+    def prepare_table(self, table: str) -> None:  # noqa: B027
+        """Finish a table that the store has just created. Only the store's owner may read it."""
+
+    def revoke_all(self, relation: str) -> None:  # noqa: B027
+        """Remove what default privileges gave others on a new table or view."""
+
     def replace_view(self, view: str, query: str, renamed: Mapping[str, str]) -> None:
         """Redefine a view in place. `renamed` maps old column names to new ones."""
         self.execute(f"create or replace view {view} as {query}")
 
-    def view_grants(self, view: str, columns: Collection[str]) -> list[str]:
-        """Statements that grant a view's present privileges again, on the `columns` that remain."""
+    def view_grants(self, view: str, columns: Mapping[str, str]) -> list[str]:
+        """Statements that grant a view's privileges again. `columns` maps old names to new ones."""
         return []
 
     def analyze(self, columns: Mapping[str, Sequence[str]]) -> None:  # noqa: B027
-        """Update the planner's statistics for these columns of these tables."""
-
-    def reset_statistics(self, table: str) -> None:  # noqa: B027
-        """Remove deleted values from the planner's statistics."""
+        """Update the planner's statistics for these columns, or if none, all, of these tables."""
 
     def limits(self) -> Limits | None:
         """The engine's present limits, or None if a client cannot set them."""
@@ -211,11 +240,14 @@ class Engine(ABC):
         """Offer the tables' latest versions for `heads.cached_heads`. None clears the cache."""
 
     @abstractmethod
-    def wipe_deleted(self, tables: Sequence[str]) -> None:
-        """Rewrite the files of at least these tables, so that no deleted row remains on disk."""
+    def wipe_deleted(self) -> tuple[str, ...]:
+        """Rewrite the store's files without deleted rows, and return where some may remain."""
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def restrict_to(self, source: Location) -> None:  # noqa: B027
+        """Make the store's file no more open than `source`, creating it if it is missing."""
 
     def copy_file(self, path: Path) -> None:
         """Copy the store's file, with no writer at work. Needed only where `is_file` is set."""

@@ -26,12 +26,18 @@ def portable_name(name: str) -> str:
 
 
 def open_engine(
-    location: Location, *, lock_timeout: float, linger: float, memory_limit: str | None
+    location: Location,
+    *,
+    lock_timeout: float,
+    linger: float,
+    memory_limit: str | None,
+    is_store: bool = True,
 ) -> Engine:
+    """Without `is_store`, the engine is for a user's own tables, and keeps the user's role."""
     if location.is_postgres:
         from tablewright.engines.postgres.engine import PostgresEngine
 
-        return PostgresEngine(location, lock_timeout)
+        return PostgresEngine(location, lock_timeout, is_store=is_store)
     from tablewright.engines.duckdb.engine import DuckDBEngine
 
     return DuckDBEngine(location, lock_timeout, linger, memory_limit)

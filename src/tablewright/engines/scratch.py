@@ -1,5 +1,6 @@
 """An in-memory DuckDB for binding queries and converting values, whatever the store's engine."""
 
+import os
 import threading
 
 import duckdb
@@ -14,10 +15,9 @@ def scratch() -> DuckDBSession:
 
     Work between `begin` and `finish(commit=False)` leaves nothing behind.
     """
-    if not hasattr(_scratch, "session"):
-        spill = private_spill_folder()
-        _scratch.session = DuckDBSession(
-            duckdb.connect(":memory:", config={"temp_directory": spill})
-        )
-    session: DuckDBSession = _scratch.session
-    return session
+    # A forked child has none of the threads of its parent's database, so it starts its own.
+    sessions: dict[int, DuckDBSession] = vars(_scratch).setdefault("sessions", {})
+    if os.getpid() not in sessions:
+        connection = duckdb.connect(":memory:", config={"temp_directory": private_spill_folder()})
+        sessions[os.getpid()] = DuckDBSession(connection)
+    return sessions[os.getpid()]

@@ -7,7 +7,9 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from tablewright.declarations.extras import needs_extra
+from tablewright.engines.base import RIGHTS_ADVICE
 from tablewright.engines.location import CREATION_LOCK, Location
+from tablewright.engines.server import connect_as_owner
 from tablewright.errors import StoreError
 from tablewright.ledger.connection import LOCK_WAIT_SECONDS, TABLES, Connection
 
@@ -18,15 +20,10 @@ with needs_extra("postgres", "A PostgreSQL store"):
 _LOCK_SPACE = int.from_bytes(b"TWlg")
 _SETTINGS = {
     "search_path": "_tablewright",
-    "client_encoding": "UTF8",
-    "extra_float_digits": "3",
+    "row_security": "off",
     "lock_timeout": f"{LOCK_WAIT_SECONDS}s",
-    # The connection holds the tick's lock, so it must last while pipelines run, and must end
-    # within minutes if the tick's host vanishes.
+    # The connection holds the tick's lock, so it must last while pipelines run.
     "idle_session_timeout": "0",
-    "tcp_keepalives_idle": "60",
-    "tcp_keepalives_interval": "20",
-    "tcp_keepalives_count": "6",
 }
 
 
@@ -37,22 +34,8 @@ class PostgresConnection(Connection):
 
     def __init__(self, location: Location) -> None:
         self._display = location.display
-        try:
-            self._postgres = psycopg.connect(
-                location.url,
-                autocommit=True,
-                prepare_threshold=None,
-                fallback_application_name="tablewright",
-            )
-        except psycopg.OperationalError as error:
-            raise self._translated(error) from None
-        except psycopg.Error:
-            # psycopg's message would quote the part it could not read, which may be a password.
-            raise StoreError(
-                "The store's PostgreSQL URL cannot be read. Percent-encode its special characters."
-            ) from None
-        calls = ", ".join("set_config(?, ?, false)" for _ in _SETTINGS)
-        self.execute(f"select {calls}", [part for pair in _SETTINGS.items() for part in pair])
+        with self._translating_errors():
+            self._postgres = connect_as_owner(location, _SETTINGS)
 
     def execute(self, sql: str, params: Sequence[object] = ()) -> list[tuple[Any, ...]]:
         with self._translating_errors():
@@ -124,4 +107,6 @@ class PostgresConnection(Connection):
 
     def _translated(self, error: psycopg.Error) -> StoreError:
         message = error.diag.message_primary or str(error).strip().partition("\n")[0]
+        if isinstance(error, psycopg.errors.InsufficientPrivilege):
+            message += f". {RIGHTS_ADVICE}"
         return StoreError(f"The run ledger at {self._display} cannot be used: {message}")

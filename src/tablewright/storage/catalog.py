@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from tablewright.engines.base import Session
 from tablewright.engines.location import CATALOG_SCHEMA
@@ -51,6 +51,7 @@ def create_relation(session: Session, relation: str, columns: Mapping[str, str])
     dialect = session.dialect
     listed = ", ".join(f"{dialect.quote(n)} {dialect.type(t)}" for n, t in columns.items())
     session.execute(f"create table {relation} ({listed})")
+    session.prepare_table(relation)
 
 
 def lock_for_reading(session: Session) -> None:
@@ -63,9 +64,9 @@ def lock_for_commit(session: Session) -> None:
     session.lock(COMMITS, "write")
 
 
-def lock_out_readers(session: Session) -> None:
-    """Wait for readers to finish, and block new ones, before a table is altered or dropped."""
-    session.lock(ENTRIES, "alter")
+def lock_out_readers(session: Session, relations: Iterable[str]) -> None:
+    """Wait for readers to finish, and block new ones, before relations are altered or dropped."""
+    session.lock_alone([ENTRIES, *relations])
 
 
 def read_entries(session: Session, known: Mapping[str, str], where: str) -> Mapping[str, str]:

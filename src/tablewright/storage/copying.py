@@ -41,7 +41,10 @@ def _copy_rows(source: Session, target: Session, relation: str, columns: dict[st
     order = next((name for name in ("valid_to", "valid_from") if name in columns), None)
     if order and not source.skips_blocks:
         select += f" order by {order}"
-    with read_rows(
-        source.batches(select, (), columns), columns=columns, table=relation, private=True
-    ) as rows:
+    with (
+        target.temp_scope(),
+        read_rows(
+            source.batches(select, (), columns), columns=columns, table=relation, private=True
+        ) as rows,
+    ):
         target.execute(f"insert into {relation} select * from {target.stage(rows).sql} q")

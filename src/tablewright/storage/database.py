@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
-from tablewright.engines.base import Session
+from tablewright.engines.base import Session, TableInUse
 from tablewright.engines.location import Location
 from tablewright.engines.registry import open_engine
 from tablewright.errors import NotFoundError, StoreError
@@ -21,6 +22,7 @@ from tablewright.storage.transaction import Transaction
 if TYPE_CHECKING:
     from tablewright.engines.rows import Rows
 
+T = TypeVar("T")
 LOCK_TIMEOUT_SECONDS = 600.0
 LINGER_SECONDS = 0.5
 
@@ -47,6 +49,7 @@ class Database:
         # The pipeline run that commits are logged under, unless they name one.
         self.run: str | None = None
         self._may_create = create
+        self._lock_timeout = lock_timeout
         self._entries: Mapping[str, str] = {}
         self._thread = threading.local()
 
@@ -61,7 +64,9 @@ class Database:
         `before_write` saves reopening a DuckDB file for a write that is about to follow.
         """
         if self.in_transaction:
-            yield self._usable(self._thread.transaction)
+            tx = self._usable(self._thread.transaction)
+            with tx.session.temp_scope():
+                yield tx
             return
         self._find_catalog(before_write)
         with self.engine.hold(write=before_write) as session, session.transaction(write=False):
@@ -114,13 +119,24 @@ class Database:
         if upgraded:
             migration.announce_upgrade(self.location.display)
 
-    def wipe_deleted(self) -> None:
-        """Remove purged rows from the database's files and statistics."""
-        with self.write() as tx:
-            purged = [name for table in tx.tables() if table.epoch for name in table.relations()]
-            for relation in purged:
-                tx.session.reset_statistics(relation)
-        self.engine.wipe_deleted([*purged, catalog.ENTRIES, catalog.NOTES])
+    def retrying(self, work: Callable[[], T]) -> T:
+        """Run work that may change columns, and again if a SQL client kept it from a table.
+
+        It waits outside any transaction, so that other writers go on meanwhile.
+        """
+        deadline = time.monotonic() + self._lock_timeout
+        while True:
+            try:
+                return work()
+            except TableInUse as in_use:
+                if self.in_transaction:
+                    raise
+                with self.engine.hold(write=False) as session:
+                    session.wait_for_holders(in_use, deadline)
+
+    def wipe_deleted(self) -> tuple[str, ...]:
+        """Remove deleted rows from the files and statistics, and return where some may remain."""
+        return self.engine.wipe_deleted()
 
     def close(self) -> None:
         self.engine.close()
@@ -130,7 +146,8 @@ class Database:
         tx = self._usable(self._thread.transaction)
         steps = tx.steps
         try:
-            yield tx
+            with tx.session.temp_scope():
+                yield tx
         except BaseException:
             # There are no savepoints, so a step that failed halfway aborts the whole transaction.
             tx.aborted |= tx.steps != steps

@@ -63,7 +63,7 @@ def create_physically(tx: Transaction, table: StoredTable) -> None:
 def drop_table(tx: Transaction, table: StoredTable) -> None:
     """Remove a table with all its history."""
     table = tx.table(table.name)
-    lock_out_readers(tx.session)
+    _lock(tx, table)
     views.drop_view(tx, table)
     for relation in table.relations():
         tx.session.execute(f"drop table {relation}")
@@ -105,9 +105,16 @@ def numbered_columns(table: StoredTable, types: Mapping[str, str]) -> list[Colum
 
 
 def set_layout(
-    tx: Transaction, table: StoredTable, columns: Sequence[Column], key: Iterable[str]
+    tx: Transaction,
+    table: StoredTable,
+    columns: Sequence[Column],
+    key: Iterable[str],
+    through: Sequence[Layout] = (),
 ) -> StoredTable:
-    """Make these the table's columns from this commit on. A dropped column stays stored."""
+    """Make these the table's columns from this commit on. A dropped column stays stored.
+
+    A table that follows another gives that one's layouts as `through`, for grants to follow too.
+    """
     table = tx.table(table.name)
     before, layout = table.layout, _layout(table.name, tx.next_version, columns, key)
     if (layout.columns, layout.key) == (before.columns, before.key):
@@ -120,20 +127,18 @@ def set_layout(
         )
     tx.change(table).altered = True
     tx.steps += 1
-    lock_out_readers(tx.session)
+    _lock(tx, table)
     in_place = [(c.id, c.type) for c in before.columns] == [
         (c.id, c.type) for c in layout.columns[: len(before.columns)]
     ]
-    grants = [] if in_place else views.grants_on_view(tx, changed)
+    grants = [] if in_place else views.grants_on_view(tx, table, through or [before, layout])
     if not in_place:
         views.drop_view(tx, table)
     _alter_physically(tx, table, layout)
     if in_place:
         views.update_view(tx, changed, before)
     else:
-        views.create_view(tx, changed)
-    for grant in grants:
-        tx.session.execute(grant)
+        views.create_view(tx, changed, grants)
     return tx.save(changed)
 
 
@@ -162,9 +167,17 @@ def create_state(
 
 def drop_states(tx: Transaction, owner: StoredTable) -> None:
     owner = tx.table(owner.name)
+    if owner.states:
+        # To a reader with an older snapshot, a new table of the same name would look empty.
+        lock_out_readers(tx.session, map(owner.state, owner.states))
     for suffix in owner.states:
         tx.session.execute(f"drop table {owner.state(suffix)}")
     tx.save(dataclasses.replace(owner, states={}))
+
+
+def _lock(tx: Transaction, table: StoredTable) -> None:
+    view = [] if table.hidden else [views.view_name(tx, table)]
+    lock_out_readers(tx.session, [*view, *table.relations()])
 
 
 def _alter_physically(tx: Transaction, table: StoredTable, layout: Layout) -> None:

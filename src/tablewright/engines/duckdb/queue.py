@@ -14,11 +14,14 @@ from filelock import FileLock, Timeout
 POLL_SECONDS = 0.004
 
 
+def make_side_folder(folder: Path) -> None:
+    """The folder also holds logs and spilled rows, so only its owner may read it."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
 class Ticket:
     def __init__(self, folder: Path, *, write: bool) -> None:
-        # The store's side folder also holds logs and spilled rows, so only its owner may read it.
-        folder.parent.parent.mkdir(parents=True, exist_ok=True)
-        folder.parent.mkdir(mode=0o700, exist_ok=True)
+        make_side_folder(folder.parent)
         folder.mkdir(exist_ok=True)
         self._folder = folder
         self._name = f"{time.time_ns():020d}-{os.getpid()}-{'write' if write else 'read'}"

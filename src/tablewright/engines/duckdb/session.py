@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import getpass
 import glob
 import itertools
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -189,10 +189,15 @@ class DuckDBSession(Session):
         return bool(self.value(query, [schema, name]))
 
     def current_user(self) -> str:
+        # Not getpass.getuser(), which believes LOGNAME and USERNAME.
+        if sys.platform == "win32":
+            return os.getlogin()
+        import pwd
+
         try:
-            return getpass.getuser()
-        except (KeyError, OSError):  # a container's user may have no name
-            return "unknown"
+            return pwd.getpwuid(os.getuid()).pw_name
+        except KeyError:  # a container's user may have no name
+            return f"uid {os.getuid()}"
 
     def lock(self, table: str, mode: LockMode) -> None:
         """Nothing to do: a writer holds the whole file."""

@@ -1,26 +1,26 @@
 """A pool of connections to a PostgreSQL store."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 
 from tablewright.engines.base import Engine, Session
 from tablewright.engines.heads import Versions
 from tablewright.engines.location import Location
 from tablewright.engines.postgres.dialect import POSTGRES
+from tablewright.engines.postgres.locks import QUEUE_SECONDS
 from tablewright.engines.postgres.session import PostgresSession
+from tablewright.engines.postgres.wipe import wipe
 
 
 class PostgresEngine(Engine):
     dialect = POSTGRES
-    beyond_wipe = (
-        "PostgreSQL's write-ahead log and replicas",
-        "old pages that another open transaction can still see, until the next vacuum",
-    )
+    beyond_wipe = ("PostgreSQL's write-ahead log, replicas and subscribers",)
 
-    def __init__(self, location: Location, lock_timeout: float) -> None:
+    def __init__(self, location: Location, lock_timeout: float, *, is_store: bool) -> None:
         self.location = location
         self._lock_timeout = lock_timeout
+        self._is_store = is_store
         self._idle: dict[int, list[PostgresSession]] = {}
 
     @contextmanager
@@ -29,7 +29,7 @@ class PostgresEngine(Engine):
         try:
             session = idle.pop()
         except IndexError:
-            session = PostgresSession(self.location, self._lock_timeout)
+            session = PostgresSession(self.location, self._lock_timeout, is_store=self._is_store)
         try:
             yield session
         finally:
@@ -41,10 +41,10 @@ class PostgresEngine(Engine):
     def cache_heads(self, heads: Callable[[], Versions] | None) -> None:
         """Nothing is cached, since other hosts write too."""
 
-    def wipe_deleted(self, tables: Sequence[str]) -> None:
-        with self.hold(write=True) as session:
-            for table in (*tables, "pg_catalog.pg_statistic"):
-                session.execute(f"vacuum full {table}")
+    def wipe_deleted(self) -> tuple[str, ...]:
+        session = PostgresSession(self.location, min(self._lock_timeout, QUEUE_SECONDS))
+        with closing(session.connection):
+            return (*self.beyond_wipe, *wipe(session, self._lock_timeout))
 
     def close(self) -> None:
         for session in self._idle.pop(os.getpid(), ()):

@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tablewright.declarations.extras import needs_extra
 from tablewright.declarations.types import canonical_type
-from tablewright.engines.base import LockMode, Params, Relation, Session
+from tablewright.engines.base import LockMode, Params, Relation, Session, TableInUse
 from tablewright.engines.dialect import quote
 from tablewright.engines.location import CREATION_LOCK, Location
-from tablewright.engines.postgres.dialect import POSTGRES
-from tablewright.errors import DataError, DefinitionError, Error, LockError, QueryError, StoreError
+from tablewright.errors import DefinitionError, Error, LockError, StoreError
 
 with needs_extra("postgres", "A PostgreSQL store"):
     import psycopg
+
+from tablewright.engines.postgres import grants, locks
+from tablewright.engines.postgres.connection import connecting
+from tablewright.engines.postgres.dialect import POSTGRES
+from tablewright.engines.postgres.errors import translate
+from tablewright.engines.postgres.ownership import OwningRole, assume_owner
+from tablewright.engines.postgres.statistics import limit_sampling
+from tablewright.engines.postgres.temps import TempPool
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -24,50 +32,16 @@ if TYPE_CHECKING:
     from tablewright.engines.rows import Rows
 
 _SETTINGS = {
-    "client_encoding": "UTF8",
-    "standard_conforming_strings": "on",
-    "TimeZone": "UTC",
-    "DateStyle": "ISO, YMD",
-    "IntervalStyle": "postgres",
-    "extra_float_digits": "3",
-    "synchronize_seqscans": "off",
     # Compiling a query over hundreds of columns takes far longer than running it.
     "jit": "off",
     "work_mem": "128MB",
     "temp_buffers": "128MB",
 }
+# No function of a user's may take a built-in's place, and no policy may silently hide stored rows.
+_STORE_SETTINGS = {"search_path": "pg_catalog", "row_security": "off"}
 # EXCLUSIVE lets readers through, and waiters are served in order of arrival.
-_LOCK_MODES = {"read": "access share", "write": "exclusive", "alter": "access exclusive"}
-
-
-def translate(error: psycopg.Error, location: Location) -> Error:
-    state, said = error.sqlstate or "", error.diag.message_primary or ""
-    if state == "55P03":
-        return LockError(
-            f"Another connection to {location.display} held a lock for longer than lock_timeout."
-        )
-    if state == "2BP01":
-        dependents = (error.diag.message_detail or "").replace("\n", "; ")
-        return StoreError(
-            f"Other objects depend on this table ({dependents}). Tablewright never drops them: "
-            "drop them yourself, repeat the change, and create them again."
-        )
-    if state == "54000" and "row" in said:
-        return DataError(
-            f"A row is too large for PostgreSQL ({said}). Store fewer or narrower columns, "
-            "or use a DuckDB store."
-        )
-    if state[:2] in ("42", "0A", "3F", "25", "54"):
-        return QueryError(f"PostgreSQL refused the query: {said}.")
-    if state[:2] in ("08", "53", "57", "58") or isinstance(error, psycopg.OperationalError):
-        return StoreError(f"PostgreSQL at {location.display} failed: {said or _first_line(error)}")
-    # The server's own words would quote the cell, so give only the kind of error.
-    kind = re.sub(r"(?<!^)(?=[A-Z])", " ", type(error).__name__).lower()
-    return QueryError(f"PostgreSQL could not finish the query: {kind} (SQLSTATE {state}).")
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().split("\n")[0]
+_LOCK_MODES = {"read": "access share", "write": "exclusive"}
+_LITERALS = re.compile(r"'(?:[^']|'')*'|\b\d+\b")
 
 
 class PostgresSession(Session):
@@ -75,11 +49,15 @@ class PostgresSession(Session):
     needs_indexes = True
     skips_blocks = False
 
-    def __init__(self, location: Location, lock_timeout: float) -> None:
+    def __init__(self, location: Location, lock_timeout: float, *, is_store: bool = True) -> None:
         super().__init__()
         self._location = location
-        self._settings = _SETTINGS | {"lock_timeout": f"{max(1, round(lock_timeout * 1000))}ms"}
-        self._connect()
+        self._lock_timeout = lock_timeout
+        self._is_store = is_store
+        self._pool = TempPool()
+        # Outside a store, the role that connected works as itself.
+        self.owner = OwningRole("", is_assumed=True, owns_database=True)
+        self._guarded(self._connect)
 
     @property
     def is_idle(self) -> bool:
@@ -111,9 +89,28 @@ class PostgresSession(Session):
         return {column.name: _canonical(column.type_display) for column in cursor.description or ()}
 
     def temp(self, select: str, params: Params = ()) -> Relation:
-        name = self._temp_name()
-        count = self.execute(f"create temp table {name} on commit drop as {select}", params)
-        return self._analyzed(Relation(name, count))
+        shape: Hashable = None
+        if self._pool.is_reusing:
+            # Types do not show collations, so the query's text is part of the shape.
+            found = self._guarded(lambda: self._run(f"select * from ({select}) q limit 0", params))
+            types = ((c.name, c.type_display) for c in found.description or ())
+            shape = (_LITERALS.sub("", select), *types)
+        name = self._pool.take(shape, new := self._temp_name())
+        if name != new:
+            self.execute(f"truncate {name}")
+        into = (
+            f"create temp table {name} on commit drop as" if name == new else f"insert into {name}"
+        )
+        return self._analyzed(Relation(name, self.execute(f"{into} {select}", params)))
+
+    @contextmanager
+    def temp_scope(self) -> Iterator[None]:
+        staged = len(self._staged)
+        try:
+            with self._pool.scope():
+                yield
+        finally:
+            del self._staged[staged:]
 
     def begin(self, *, write: bool) -> None:
         # A writer must see what was committed while it waited for the commit lock.
@@ -122,12 +119,13 @@ class PostgresSession(Session):
             self._run(statement, ())
         except psycopg.OperationalError:
             # The server dropped an idle connection; nothing has been done on it yet.
-            self._connect()
+            self._guarded(self._connect)
             self.execute(statement)
         self.failed = False
 
     def finish(self, *, commit: bool) -> None:
         self._staged.clear()
+        self._pool = TempPool()
         if not commit:
             with suppress(psycopg.Error):
                 self._run("rollback", ())
@@ -152,6 +150,18 @@ class PostgresSession(Session):
     def lock(self, table: str, mode: LockMode) -> None:
         self.execute(f"lock table {table} in {_LOCK_MODES[mode]} mode")
 
+    def lock_alone(self, tables: Sequence[str]) -> None:
+        query = (
+            "select name from unnest(cast($1 as text[])) name where to_regclass(name) is not null"
+        )
+        present = [name for (name,) in self.fetch(query, [list(tables)])]
+        attempt = partial(self._guarded, partial(self._queue_for, present))
+        locks.when_free(self, present, attempt, self._lock_timeout)
+        self.failed = False
+
+    def wait_for_holders(self, in_use: TableInUse, deadline: float) -> None:
+        locks.wait_for_holders(self, in_use, deadline)
+
     def lock_creation(self) -> None:
         self.execute(f"select pg_advisory_xact_lock({CREATION_LOCK})")
 
@@ -160,57 +170,68 @@ class PostgresSession(Session):
         if self.value("select to_regnamespace($1) is null", [schema]):
             super().ensure_schema(schema)
 
+    def prepare_table(self, table: str) -> None:
+        if not self.owner.is_assumed:
+            raise StoreError(
+                f"Only {self.owner.name}, which owns the store, and its members can create tables "
+                "in it. Connect as that role, or have it granted to yours."
+            )
+        # Without one, a publication of the table would forbid deletes.
+        self.execute(f"alter table {table} replica identity full")
+        self.revoke_all(table)
+        self._limit_sampling(table)
+
+    def revoke_all(self, relation: str) -> None:
+        grants.revoke_all(self, relation)
+
     def replace_view(self, view: str, query: str, renamed: Mapping[str, str]) -> None:
         # Rename through temporary names, since two columns may be swapping theirs.
         steps = [(old, f"_tw_{n}") for n, old in enumerate(renamed)]
         steps += [(f"_tw_{n}", new) for n, new in enumerate(renamed.values())]
         for old, new in steps:
             self.execute(f"alter view {view} rename {quote(old)} to {quote(new)}")
+        options = grants.view_options(self, view)
         super().replace_view(view, query, renamed)
+        for statement in options:
+            self.execute(statement)
 
-    def view_grants(self, view: str, columns: Collection[str]) -> list[str]:
-        granted = self.fetch(
-            "select a.privilege_type, o.col, a.is_grantable, "
-            "case a.grantee when 0 then 'public' else a.grantee::regrole::text end "
-            "from (select null::name as col, coalesce(relacl, acldefault('r', relowner)) as acl "
-            "from pg_class where oid = to_regclass($1) union all "
-            "select attname, attacl from pg_attribute where attrelid = to_regclass($1)) o, "
-            "aclexplode(o.acl) a",
-            [view],
+    def view_grants(self, view: str, columns: Mapping[str, str]) -> list[str]:
+        return grants.view_grants(self, view, columns)
+
+    def analyze(self, columns: Mapping[str, Sequence[str]], detail: int = 20) -> None:
+        for table in columns:
+            self._limit_sampling(table)
+        listed = (f"{t} ({', '.join(names)})" if names else t for t, names in columns.items())
+        # A small sample is enough to choose a join, and costs a fraction of the default one.
+        self.execute(
+            f"set local default_statistics_target = {detail}; analyze {', '.join(listed)};"
+            "set local default_statistics_target to default"
         )
-        return [
-            f"grant {privilege}{f' ({quote(column)})' if column else ''} on {view} to {role}"
-            + (" with grant option" if grantable else "")
-            for privilege, column, grantable, role in granted
-            if column is None or column in columns
-        ]
 
-    def analyze(self, columns: Mapping[str, Sequence[str]]) -> None:
-        listed = ", ".join(f"{table} ({', '.join(names)})" for table, names in columns.items())
-        self._analyze(listed, detail=20)
+    def _limit_sampling(self, table: str) -> None:
+        if self.owner.is_assumed and not self.owner.owns_database:
+            limit_sampling(self, table)
 
-    def reset_statistics(self, table: str) -> None:
-        # ANALYZE keeps an empty table's old statistics, so give it a row meanwhile.
-        row = self.value(f"insert into {table} default values returning ctid")
-        self.execute(f"analyze {table}; delete from {table} where ctid = '{row}'")
+    def _queue_for(self, tables: Sequence[str]) -> None:
+        brief = _milliseconds(min(self._lock_timeout, locks.QUEUE_SECONDS))
+        try:
+            self._run(
+                f"savepoint _tw; set local lock_timeout = {brief};"
+                f"lock table {', '.join(tables)} in access exclusive mode;"
+                f"set local lock_timeout = {_milliseconds(self._lock_timeout)}; release _tw",
+                (),
+            )
+        except (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected):
+            self._run("rollback to _tw; release _tw", ())
+            raise LockError(f"{tables[-1]} was in use for longer than lock_timeout.") from None
 
     def _connect(self) -> None:
-        try:
-            self.connection = psycopg.connect(
-                self._location.url,
-                autocommit=True,
-                prepare_threshold=None,
-                cursor_factory=psycopg.RawCursor,
-                fallback_application_name="tablewright",
-            )
-        except psycopg.Error as error:
-            # libpq quotes a URL that it cannot parse, and with it the password.
-            parsed = (
-                isinstance(error, psycopg.OperationalError) and self._location.url.count("@") < 2
-            )
-            cause = _first_line(error) if parsed else "percent-encode special characters in its URL"
-            raise StoreError(f"Cannot connect to {self._location.display}: {cause}") from None
-        self.execute(";".join(f"set {name} = '{value}'" for name, value in self._settings.items()))
+        settings = _SETTINGS | {"lock_timeout": str(_milliseconds(self._lock_timeout))}
+        settings |= _STORE_SETTINGS if self._is_store else {}
+        with connecting(self._location, settings) as self.connection:
+            self.connection.cursor_factory = psycopg.RawCursor
+            if self._is_store:
+                self.owner = assume_owner(self.connection)
 
     def _run(self, sql: str, params: Params) -> psycopg.Cursor[Any]:
         return self.connection.execute(sql.encode(), list(params) or None)
@@ -218,29 +239,27 @@ class PostgresSession(Session):
     def _load(self, rows: Rows) -> Relation:
         from tablewright.engines.postgres.copy import copy_in
 
-        name = self._temp_name()
         columns = ", ".join(
             f"{POSTGRES.quote(column)} {POSTGRES.type(type_name)}"
             for column, type_name in rows.columns.items()
         )
-        self._run(f"create temp table {name} ({columns}) on commit drop", ())
+        name = self._pool.take(columns, new := self._temp_name())
+        create = f"create temp table {name} ({columns}) on commit drop"
+        self._run(create if name == new else f"truncate {name}", ())
         copy_in(self.connection, name, rows)
         return self._analyzed(Relation(name, rows.count))
 
     def _analyzed(self, relation: Relation) -> Relation:
         # Nothing else gathers statistics for a temporary table, and joins go wrong without them.
-        self._analyze(relation.sql, detail=5)
+        self.analyze({relation.sql: ()}, detail=5)
         return relation
-
-    def _analyze(self, tables: str, detail: int) -> None:
-        # A small sample is enough to choose a join, and costs a fraction of the default one.
-        self.execute(
-            f"set local default_statistics_target = {detail}; analyze {tables};"
-            "set local default_statistics_target to default"
-        )
 
     def _translate(self, error: Exception) -> Error | None:
         return translate(error, self._location) if isinstance(error, psycopg.Error) else None
+
+
+def _milliseconds(seconds: float) -> int:
+    return max(1, round(seconds * 1000))
 
 
 def _canonical(type_display: str) -> str:

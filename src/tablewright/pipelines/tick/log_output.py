@@ -6,8 +6,11 @@ import logging
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
+from io import TextIOWrapper
 from pathlib import Path
 
+from tablewright.engines.permissions import open_restricted
 from tablewright.errors import PipelineError
 from tablewright.ledger.log_files import record_log_file
 from tablewright.ledger.records import LogRecord
@@ -43,12 +46,17 @@ def log_path(settings: Settings) -> Path:
 def _log_file(settings: Settings) -> logging.Handler:
     from logging.handlers import RotatingFileHandler
 
+    class RestrictedHandler(RotatingFileHandler):
+        def _open(self) -> TextIOWrapper:
+            opener = partial(open_restricted, store=settings.location)
+            return open(self.baseFilename, "a", encoding="utf-8", opener=opener)
+
     path = log_path(settings)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         record_log_file(settings.location, path)
-        return RotatingFileHandler(
-            path, maxBytes=settings.log_file_max_bytes, backupCount=_BACKUP_COUNT, encoding="utf-8"
+        return RestrictedHandler(
+            path, maxBytes=settings.log_file_max_bytes, backupCount=_BACKUP_COUNT
         )
     except OSError as error:
         raise PipelineError(f"log_to_file cannot be written: {error}") from None

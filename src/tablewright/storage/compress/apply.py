@@ -39,7 +39,9 @@ def apply_compress(
     if location.is_missing:
         raise NotFoundError(f"There is no database at {location.display}.")
     new = loaded(local, {}, "local")
-    engine = open_engine(location, lock_timeout=LOCK_TIMEOUT_SECONDS, linger=0, memory_limit=None)
+    engine = open_engine(
+        location, lock_timeout=LOCK_TIMEOUT_SECONDS, linger=0, memory_limit=None, is_store=False
+    )
     schema, own = split_name(table)
     target = f"{quote(schema or engine.dialect.default_schema)}.{quote(own)}"
     with engine.hold(write=True) as session, session.transaction(write=True):

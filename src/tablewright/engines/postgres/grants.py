@@ -1,0 +1,41 @@
+"""Reads and removes the privileges on a table or view."""
+
+from collections.abc import Mapping
+
+from tablewright.engines.base import Session
+from tablewright.engines.dialect import quote
+
+_GRANTEE = "case a.grantee when 0 then 'public' else a.grantee::regrole::text end"
+
+
+def revoke_all(session: Session, relation: str) -> None:
+    roles = session.value(
+        f"select string_agg(distinct {_GRANTEE}, ', ') from pg_class, aclexplode(relacl) a "
+        "where oid = to_regclass($1) and a.grantee <> relowner",
+        [relation],
+    )
+    if roles:
+        session.execute(f"revoke all on {relation} from {roles}")
+
+
+def view_grants(session: Session, view: str, columns: Mapping[str, str]) -> list[str]:
+    granted = session.fetch(
+        f"select a.privilege_type, o.col, a.is_grantable, {_GRANTEE} "
+        "from (select null::name as col, coalesce(relacl, acldefault('r', relowner)) as acl "
+        "from pg_class where oid = to_regclass($1) union all "
+        "select attname, attacl from pg_attribute where attrelid = to_regclass($1)) o, "
+        "aclexplode(o.acl) a",
+        [view],
+    )
+    return view_options(session, view) + [
+        f"grant {privilege}{f' ({quote(columns[column])})' if column else ''} on {view} to {role}"
+        + (" with grant option" if grantable else "")
+        for privilege, column, grantable, role in granted
+        if column is None or column in columns
+    ]
+
+
+def view_options(session: Session, view: str) -> list[str]:
+    """Statements that set a view's options again, such as `security_invoker`."""
+    query = "select unnest(reloptions) from pg_class where oid = to_regclass($1)"
+    return [f"alter view {view} set ({option})" for (option,) in session.fetch(query, [view])]
