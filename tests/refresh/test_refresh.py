@@ -203,7 +203,7 @@ def test_an_error_that_only_a_difference_meets_falls_back_to_recomputing(store):
         ("select * from read_csv('cases.csv')", "Load it into a table"),
         ("select x from t where x = $1", "parameters"),
         ("select {'a': x} as s from t", "cannot hold"),
-        ("select " + "(" * 400 + "1" + ")" * 400, "nested"),
+        ("select " + "abs(" * 2000 + "1" + ")" * 2000, "depth|nested"),
     ],
 )
 def test_a_bad_definition_is_refused_by_name_before_any_write(duckdb_url, query, message):

@@ -7,6 +7,7 @@ from tablewright.errors import DefinitionError
 INTEGER_DIGITS = {"tinyint": 3, "smallint": 5, "integer": 10, "bigint": 19, "hugeint": 38}
 FLOATS = ("real", "double")
 DATES = ("date", "timestamp", "timestamptz")
+CAST_THE_SUM = "A sum of integers is a bigint. For a larger one, cast it: sum(x)::hugeint."
 _TEMPORAL = ("date", "time", "timestamp", "timestamptz", "interval")
 _OTHERS = ("boolean", "text", "blob", *_TEMPORAL, "uuid")
 _ALIASES = {

@@ -38,6 +38,9 @@ def explain(db: Database, node: Any, known: Iterable[Derived] = ()) -> str:
                 plan = plan_cache.get_plan(snap, found.declaration, found.inputs, coming).plan
                 coming[key] = found.declaration.name, plan.columns
         lines = [f"{found.declaration.name}: {_freshness(snap, found.declaration)}"]
+        record = records.load(snap, found.declaration.name)
+        if record and record.failure and not record.gave_up:
+            lines.append(f"Its last change was recomputed, because {record.failure}")
         lines += _query_lines(plan, snap.dialect) if plan else _function_lines(found.declaration)
     return Explanation("\n".join(lines))
 
@@ -48,6 +51,8 @@ def _freshness(snap: Snapshot, node: Derived) -> str:
         return "not computed yet"
     if record.fingerprint != node.fingerprint:
         return "its definition changed, so the next refresh recomputes it"
+    if record.is_from_earlier_release and node.query:
+        return "an earlier release computed it, so the next refresh recomputes it"
     behind = [n for n, c in record.sources.items() if snap.head(c.id).version > c.version]
     read = ", ".join(f"{name}@v{cursor.version}" for name, cursor in record.sources.items())
     lag = f"; behind {', '.join(behind)}" if behind else ""
@@ -64,7 +69,8 @@ def _query_lines(plan: QueryPlan, dialect: Dialect) -> list[str]:
     lines = [f"Columns: {', '.join(f'{name} {kind}' for name, kind in plan.columns.items())}"]
     if not plan.operators:
         when = "an input changes" + (" or the clock's value moves" if plan.clock else "")
-        return [*lines, f"Recomputed when {when}: {plan.reason}.", "", "SQL:", plan.direct or ""]
+        why = (plan.reason or "").rstrip(".")
+        return [*lines, f"Recomputed when {when}: {why}.", "", "SQL:", plan.direct or ""]
     session = _RecordingSession(dialect)
     feeds = {fold(name): cast(Feed, _PlaceholderFeed(name, dialect)) for name in plan.reads}
     states: dict[Operator, str] = {op: f"state_{n}" for n, op in enumerate(plan.stateful)}

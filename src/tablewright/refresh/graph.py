@@ -37,12 +37,11 @@ def clock(node: Derived) -> str | None:
     """When time alone makes the table stale: `day` (at midnight), `always`, or None."""
     if node.query is None:
         return None
-    from tablewright.refresh.planning.clock import moves_daily, readings
-    from tablewright.sql.parse import parse_query
+    from tablewright.refresh.planning.clock import period
+    from tablewright.sql.parse import duckdb_text
 
     with naming_errors(node):
-        found = readings(parse_query(node.query, node.dialect))
-    return ("day" if all(map(moves_daily, found)) else "always") if found else None
+        return period(duckdb_text(node.query, node.dialect))
 
 
 def find(snap: Snapshot, node: Any, declared: Mapping[str, Derived] | None = None) -> Derived:
@@ -118,7 +117,9 @@ def _stored(snap: Snapshot) -> list[records.DerivedRecord]:
 
 @lru_cache(maxsize=1_024)
 def _query_inputs(query: str, dialect: str) -> tuple[str, ...]:
-    from tablewright.sql.parse import parse_query
-    from tablewright.sql.tables import source_tables, written_name
+    from tablewright.sql.outline import Outline
+    from tablewright.sql.parse import duckdb_text
 
-    return tuple(table_name(written_name(t)) for t in source_tables(parse_query(query, dialect)))
+    outline = Outline(duckdb_text(query, dialect))
+    outline.require_followable()
+    return tuple(table_name(".".join(path)) for path in outline.tables)

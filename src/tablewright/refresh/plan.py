@@ -24,10 +24,6 @@ from tablewright.refresh.operators.window import Window
 from tablewright.sql.recursion import deep_recursion
 from tablewright.storage.tables import StoredTable
 
-# Raise this when the fields of operators or their SQL change. Stored plans are then made again.
-PLAN_FORMAT = 2
-# Raise this when the contents of state tables change. Every derived table is then recomputed.
-STATE_FORMAT = 1
 CLOCK = "tw_clock"
 STATE_PREFIX = "operator_"
 _OPERATORS = (Aggregate, Constant, Join, Limit, Lookup, Scan, Select, Union, Window)
@@ -39,7 +35,8 @@ class QueryPlan:
     """A query's operators, inputs first. There are none if `reason` says it is not maintained.
 
     `sql` is the query in DuckDB's dialect. `direct` is the whole query for the store's engine, and
-    `clock` selects the values that it takes from the time. Both are run through `over`.
+    `clock` selects the values that it takes from the time. Both are run through `over`. A
+    `volatile` query gives other rows each time. `sums` are the columns narrowed to bigint.
     """
 
     columns: dict[str, str]
@@ -50,6 +47,8 @@ class QueryPlan:
     reason: str | None = None
     clock: str | None = None
     repeatable: bool = True
+    volatile: bool = False
+    sums: list[str] = field(default_factory=list)
 
     @property
     def root(self) -> Operator:

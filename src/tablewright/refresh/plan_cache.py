@@ -2,14 +2,17 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold, suggestion
 from tablewright.errors import DefinitionError, LimitError
-from tablewright.refresh.plan import PLAN_FORMAT, STATE_FORMAT, QueryPlan
+from tablewright.refresh import records
+from tablewright.refresh.formats import PLAN_FORMAT, STATE_FORMAT
+from tablewright.refresh.plan import QueryPlan
 from tablewright.refresh.records import DerivedRecord, plan_key
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.transaction import Transaction
@@ -24,6 +27,13 @@ class CachedPlan(NamedTuple):
     plan: QueryPlan
     key: str
     signature: str
+    gave_up: bool = False
+
+    def without_operators(self, why: str) -> "CachedPlan":
+        """The plan that runs the query as written. It is not stored: the table's record says so."""
+        plan = replace(self.plan, operators=[], reason=f"not maintained: {why}")
+        plan.repeatable &= self.plan.deterministic
+        return CachedPlan(plan, self.key, digest([self.signature, "without operators"]), True)
 
 
 _in_memory: dict[str, CachedPlan] = {}
@@ -36,10 +46,25 @@ def get_plan(
     coming: Schemas | None = None,
     *,
     helper: bool = False,
+    retry: bool = False,
 ) -> CachedPlan:
-    """Return a query's plan. `coming` has the columns of tables about to be refreshed."""
+    """Return a query's plan. `coming` has the columns of tables about to be refreshed.
+
+    A plan that has given up its operators gets them back only with `retry`.
+    """
     schemas = {fold(name): schema_of(snap, node, name, coming, helper=helper) for name in inputs}
-    key = _key(snap, node, schemas, PLAN_FORMAT)
+    record = records.load(snap, node.name)
+    if record is None or record.definition["query"] != node.query:
+        return _planned(snap, node, schemas, [])
+    # A table keeps the hugeint sums that an earlier release gave it, and so do its readers.
+    types = snap.table(node.name).types
+    found = _planned(snap, node, schemas, [name for name in types if "hugeint" in types[name]])
+    gave_up = record.gave_up and not (retry or record.is_from_earlier_release)
+    return found.without_operators(record.failure) if gave_up and found.plan.direct else found
+
+
+def _planned(snap: Snapshot, node: Derived, schemas: Schemas, wide: list[str]) -> CachedPlan:
+    key = _key(snap, node, schemas, PLAN_FORMAT, wide)
     if found := _in_memory.get(key):
         return found
     stored = snap.entry(plan_key(node.name))
@@ -49,7 +74,7 @@ def get_plan(
         from tablewright.refresh.planning.planner import plan_query
 
         with naming_errors(node):
-            plan = plan_query(node, lambda name: schemas.get(fold(name)), snap.dialect)
+            plan = plan_query(node, lambda name: schemas.get(fold(name)), snap.dialect, wide)
         # The signature has no generated SQL in it, so it survives a move to another engine.
         read = {
             table: [(c, schemas[fold(table)][1][c]) for c in own]
@@ -92,8 +117,10 @@ def _only_format_changed(snap: Snapshot, record: DerivedRecord) -> bool:
     return bool(stored) and stored["key"] in earlier and stored["signature"] == record.signature
 
 
-def _key(snap: Snapshot, node: Derived, schemas: Schemas, plan_format: int) -> str:
-    given = [node.query, node.dialect, sorted(schemas.items())]
+def _key(
+    snap: Snapshot, node: Derived, schemas: Schemas, plan_format: int, wide: Sequence[str] = ()
+) -> str:
+    given = [node.query, node.dialect, sorted(schemas.items()), *wide]
     return digest([plan_format, snap.dialect.name, *given])
 
 
@@ -110,7 +137,7 @@ def schema_of(
 
 
 def save(tx: Transaction, name: str, found: CachedPlan) -> None:
-    if found.key not in tx.raw_entries.get(plan_key(name), "")[:64]:
+    if not found.gave_up and found.key not in tx.raw_entries.get(plan_key(name), "")[:64]:
         document = {"key": found.key, "signature": found.signature, "plan": found.plan.to_json()}
         tx.set_entry(plan_key(name), document)
 

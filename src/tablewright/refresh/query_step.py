@@ -4,7 +4,7 @@ from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold
 from tablewright.engines.base import Relation
 from tablewright.errors import RefreshError
-from tablewright.refresh import plan_cache
+from tablewright.refresh import fallback, plan_cache
 from tablewright.refresh.audit import differences
 from tablewright.refresh.operators.aggregate import Aggregate
 from tablewright.refresh.operators.evaluation import CheaperToRecompute, Evaluation
@@ -21,6 +21,7 @@ from tablewright.storage.writes import Write
 
 # Beyond this, the database takes longer to plan a difference than to recompute a small input.
 _MAX_SQL_SIZE_FOR_SMALL_INPUT = 100
+_UPGRADED = "Tablewright was upgraded"
 
 
 class QueryStep(Step):
@@ -30,8 +31,17 @@ class QueryStep(Step):
         self, context: StepContext, node: Derived, stage: StageRefresh, helper: str | None = None
     ) -> None:
         super().__init__(context, node, stage, helper)
-        self._planned = plan_cache.get_plan(self.tx, node, self.inputs, helper=bool(helper))
-        self.plan, self.signature = self._planned.plan, self._planned.signature
+        retry = self.options.strategy == "full"
+        planned = plan_cache.get_plan(self.tx, node, self.inputs, helper=bool(helper), retry=retry)
+        self._failed = context.failures.get(node.name)
+        if self._failed:
+            self.failure = self._failed.reason
+            if self._failed.gives_up and planned.plan.direct:
+                planned = planned.without_operators(self.failure)
+        elif self.record and (planned.gave_up or planned.signature == self.record.signature):
+            self.failure = self.record.failure
+        self._planned, self.gave_up = planned, planned.gave_up
+        self.plan, self.signature = planned.plan, planned.signature
 
     def columns_used(self, table: StoredTable) -> list[str]:
         return self.plan.used.get(table.name, [])
@@ -49,20 +59,47 @@ class QueryStep(Step):
         else:
             # State tables are written directly, and a joined transaction must know that.
             tx.steps += 1
-            reason = reason or plan.reason or self.context.recompute
+            reason = reason or plan.reason or (self._failed and self._failed.reason) or None
             try:
-                write = None if reason else self._maintain()
+                if reason is None:
+                    with fallback.maintaining(self.node.name, failed_before=bool(self.failure)):
+                        write, self.failure = self._maintain(), ""
             except CheaperToRecompute as cheaper:
                 reason = str(cheaper)
-            self.context.maintaining = False
             if reason:
-                strategy, write = "full", self._recompute()
-            else:
-                strategy, reason = "incremental", "maintained from the changes"
+                with fallback.recomputing(self.node.name, plan):
+                    write = self._repair() if reason == _UPGRADED else self._recompute()
+            strategy = "full" if reason else "incremental"
+            reason = reason or "maintained from the changes"
+        self.stage.not_maintained = plan.reason
         if self.options.audit:
             self._audit()
         plan_cache.save(tx, self.node.name, self._planned)
         self.finish(strategy, reason, write)
+
+    def reason_to_recompute(self) -> str | None:
+        record = self.record
+        if record is None or record.fingerprint != self.node.fingerprint or record.tz != self.tx.tz:
+            return "; ".join(filter(None, [super().reason_to_recompute(), self.plan.reason]))
+        # Another plan may read other columns, which must not be taken for a change in them.
+        if record.is_from_earlier_release and record.clock == self.clock:
+            return _UPGRADED
+        if record.gave_up != self.gave_up:
+            return self.plan.reason or "asked for"
+        return super().reason_to_recompute()
+
+    def _repair(self) -> Write | None:
+        """Recompute a table that an earlier release made, and count the rows that were wrong."""
+        assert self.record is not None
+        then, now, repaired = self.record.sources, self.positions, self.context.repaired
+        moved = [n for n in now if n not in then or not then[n].has_rows_of(now[n])]
+        if self.plan.volatile and not moved:
+            return None
+        write = self._recompute()
+        if set(moved) <= repaired and write:
+            self.stage.repaired = max(write.added, write.removed)
+            repaired.add(self.tx.table(self.node.name).name)
+        return write
 
     def _maintain(self) -> Write | None:
         plan, tx, table = self.plan, self.tx, self.tx.table(self.node.name)
@@ -75,7 +112,6 @@ class QueryStep(Step):
         is_long = plan.sql_size > _MAX_SQL_SIZE_FOR_SMALL_INPUT
         if is_long and not forced and not run.is_large(plan.root):
             raise CheaperToRecompute("the query is long and its input is small")
-        self.context.maintaining = True
         changes = run.changes(plan.root)
         if changes is None:
             return None

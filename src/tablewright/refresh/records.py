@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold
+from tablewright.refresh.formats import PLAN_FORMAT
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
@@ -36,6 +37,9 @@ class SourcePosition(NamedTuple):
         ids = [column.id for column in table.select(columns)]
         return cls(table.id, version, table.epoch, rows_in, rows_out, ids)
 
+    def has_rows_of(self, other: SourcePosition) -> bool:
+        return (self.id, self.version, self.epoch) == (other.id, other.version, other.epoch)
+
     def obstacle(self, table: StoredTable, now: SourcePosition) -> str | None:
         """Why the changes from here to `now` cannot be read, or None if they can."""
         if self.id != now.id:
@@ -61,6 +65,7 @@ class DerivedRecord:
     `helper` names the node that a hidden table serves.
     `memory` is the state of its contract.
     `closed` is a condition on the groups whose accumulators have been dropped.
+    `failure` says how the plan's SQL last failed, and `gave_up` that it is no longer tried.
     """
 
     definition: dict[str, Any]
@@ -75,6 +80,13 @@ class DerivedRecord:
     by_partition: bool = False
     memory: dict[str, Any] = field(default_factory=dict)
     tz: str = "UTC"
+    plan_format: int = 0
+    failure: str = ""
+    gave_up: bool = False
+
+    @property
+    def is_from_earlier_release(self) -> bool:
+        return self.plan_format < PLAN_FORMAT
 
     @cached_property
     def node(self) -> Derived:

@@ -9,6 +9,7 @@ from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold
 from tablewright.errors import DefinitionError, Error, LockError, RefreshError, StoreError
 from tablewright.refresh import graph, plan_cache, records
+from tablewright.refresh.fallback import PlanFailed
 from tablewright.refresh.feeds import ChangePool
 from tablewright.refresh.operators.join import Join
 from tablewright.refresh.operators.rowwise import Scan
@@ -63,6 +64,8 @@ class _Refresher:
         self.plans: dict[str, QueryPlan] = {}
         self.done: dict[str, StageRefresh] = {}
         self.recompute: dict[str, str] = {}
+        self.failures: dict[str, PlanFailed] = {}
+        self.repaired: set[str] = set()
 
     def run(self, wanted: Sequence[Any], known: Iterable[Derived], upstream: bool) -> Refresh:
         resolved = False
@@ -178,8 +181,8 @@ class _Refresher:
         return self.db.write(message=self.options.message, run=self.options.run)
 
     def _context(self, tx: Transaction, pool: ChangePool, key: str) -> StepContext:
-        recompute = self.recompute.get(key)
-        return StepContext(tx, self.options, pool, _enforcement, self.joined, recompute)
+        so_far = self.recompute.get(key), self.failures, self.repaired
+        return StepContext(tx, self.options, pool, _enforcement, self.joined, *so_far)
 
     @contextmanager
     def _isolated(self, key: str, stage: StageRefresh, context: StepContext) -> Iterator[None]:
@@ -189,6 +192,15 @@ class _Refresher:
             yield
         except LockError:
             raise
+        except PlanFailed as failed:
+            if self.joined:
+                context.tx.aborted = True
+                raise RefreshError(
+                    f"{stage.node} could not be refreshed: {failed.reason.rstrip('.')}. Refresh it "
+                    "outside a transaction, where a query can be tried in another way."
+                ) from None
+            self.failures[failed.table] = failed
+            raise _Replay from None
         except (Error, Held) as error:
             stage.strategy, stage.reason, stage.report = "unchanged", "", None
             stage.write, stage.schema_changed = SinkWrite("skipped", None), False
@@ -204,7 +216,7 @@ class _Refresher:
                 context.tx.aborted = True
                 raise stage.error or stage.held_error or error from None
             if context.maintaining and context.recompute is None and stage.error is not None:
-                # Incremental SQL can fail where the query does not, so retry with a recompute.
+                # The touched partitions do not fit the table, so call the function on all.
                 self.recompute[key] = f"maintaining failed: {error}"
                 raise _Replay from None
             self.done[key] = stage

@@ -107,6 +107,10 @@ class StageRefresh:
     error: Error | None = None
     waiting_for: str | None = None
     schema_changed: bool = False
+    # Why every refresh recomputes the whole query.
+    not_maintained: str | None = None
+    # The rows that an earlier release had got wrong.
+    repaired: int = 0
     # The source's rows that a mirror left out, because they are of forgotten people.
     barred: int = 0
 
@@ -131,6 +135,7 @@ class StageRefresh:
             "failure": self.error is not None,
             "first computation": mode == "created",
             "recompute": self.strategy == "full" and mode not in ("created", None),
+            "repair": bool(self.repaired),
             "schema change": self.schema_changed,
             "overwrite": mode == "overwrite",
             "hold": self.held is not None,
@@ -161,8 +166,11 @@ class StageRefresh:
         aside = (
             self.quarantined and f"{counted(self.quarantined, 'row')} in {self.quarantine_table}"
         )
+        wrong = f"{counted(self.repaired, 'row')} that an earlier release got wrong"
         lines: list[tuple[str, object]] = [
             ("start", self.started),
+            ("plan", not self.report and self.not_maintained),
+            ("repaired", self.repaired and wrong),
             ("route", self.route),
             *(("requires", discharged) for discharged in self.preconditions),
             *(("ensures", discharged) for discharged in self.postconditions),

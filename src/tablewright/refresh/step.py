@@ -13,7 +13,9 @@ from tablewright.declarations.names import fold
 from tablewright.declarations.table import Table
 from tablewright.errors import DefinitionError, PreconditionError
 from tablewright.refresh import records
+from tablewright.refresh.fallback import PlanFailed
 from tablewright.refresh.feeds import ChangePool, Feed
+from tablewright.refresh.formats import PLAN_FORMAT
 from tablewright.refresh.graph import input_names
 from tablewright.refresh.plan import QueryPlan
 from tablewright.refresh.records import DerivedRecord, SourcePosition
@@ -72,8 +74,9 @@ class StepContext:
     """The transaction and settings that a step runs with.
 
     `enforce` makes the check of a step's contract. `joined` is true inside the caller's own
-    transaction. `recompute` is a reason not to maintain the table. The step sets `maintaining`
-    while a failure might be avoided by recomputing.
+    transaction. `recompute` is a reason not to maintain a function's table, whose step sets
+    `maintaining` while a failure might be avoided by recomputing. By table, `failures` has those of
+    the plans earlier in this refresh. `repaired` lists the tables that only a repair has changed.
     """
 
     tx: Transaction
@@ -82,6 +85,8 @@ class StepContext:
     enforce: Callable[[Step], ContractCheck]
     joined: bool = False
     recompute: str | None = None
+    failures: Mapping[str, PlanFailed] = field(default_factory=dict)
+    repaired: set[str] = field(default_factory=set)
     maintaining: bool = field(default=False, init=False)
 
 
@@ -107,6 +112,7 @@ class Step(ABC):
         self.closed = record.closed if record else None
         self.clock: str | None = None
         self.signature = ""
+        self.failure, self.gave_up = "", False
         self._obstacles: list[str] = []
         self._contract: ContractCheck | None = None
 
@@ -211,6 +217,9 @@ class Step(ABC):
             by_partition,
             self.memory,
             tz=tx.tz,
+            plan_format=PLAN_FORMAT,
+            failure=self.failure,
+            gave_up=self.gave_up,
         )
         for name, position in self.positions.items():
             if self.context.joined and position.version == tx.next_version:

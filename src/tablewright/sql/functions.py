@@ -39,6 +39,8 @@ _ORDER_FREE = {
     *("bit_xor", "median", "quantile", "quantile_cont", "quantile_disc", "mad", "regr_count"),
     *("rank", "dense_rank", "rank_dense", "percent_rank", "cume_dist", "approx_count_distinct"),
 }
+# These go by the window's order and its ties, whatever its frame.
+RANKS = ("rank", "dense_rank", "rank_dense", "percent_rank", "cume_dist")
 _SUMS = ("sum", "avg", "mean")
 # Aggregates that pick one row's value, or list the values.
 _PICKS = re.compile(

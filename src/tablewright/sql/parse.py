@@ -13,7 +13,6 @@ from tablewright.errors import DefinitionError, LimitError
 from tablewright.sql.reader import KEYWORDS, TablewrightDuckDB
 from tablewright.sql.recursion import deep_recursion
 
-_WRITES = (exp.DML, exp.DDL, exp.Command, exp.Into, exp.Lock)
 _TOO_DEEP = "The SQL is nested too deeply. Split it into CTEs, or into several tables."
 
 
@@ -40,34 +39,30 @@ def parse(sql: str, dialect: str = "duckdb") -> exp.Expr:
         operand = isinstance(node.parent, exp.Binary | exp.In | exp.Between)
         if operand and not isinstance(node.parent, exp.Connector):
             node.replace(exp.Paren(this=node.copy()))
+    for call in list(tree.find_all(exp.Anonymous)):
+        compared = isinstance(call.parent, exp.Predicate) and len(call.expressions) > 1
+        if compared and call.name.lower() == "row":
+            call.replace(exp.Tuple(expressions=call.expressions))
     return tree
 
 
 def parse_query(sql: str, dialect: str) -> exp.Expr:
-    """Parse a derived table's query. Raise unless it is a SELECT over the store's tables."""
+    """Parse a derived table's query. A bare PIVOT or VALUES becomes a SELECT."""
     tree = parse(sql, dialect)
-    if isinstance(tree, exp.Pivot):
-        tree = exp.select("*").from_(exp.Subquery(this=tree))
-    if not isinstance(tree, exp.Query) or tree.find(*_WRITES):
-        raise DefinitionError("The SQL must be one SELECT query.")
-    for pivot in tree.find_all(exp.Pivot):
-        columns = [] if pivot.args.get("unpivot") or not pivot.this else pivot.expressions
-        if not all(isinstance(column, exp.In) and column.expressions for column in columns):
-            raise DefinitionError("A table's columns are fixed, so list the values: ON x IN (...).")
-    if tree.find(exp.Placeholder, exp.Parameter):
-        raise DefinitionError("The query cannot have parameters. Write the value, or join to it.")
-    for table in tree.find_all(exp.Table):
-        if not isinstance(table.this, exp.Identifier | exp.GenerateSeries):
-            raise DefinitionError(
-                f"The query reads {duckdb_sql(table.this)[:80]}, whose changes cannot be followed. "
-                "Load it into a table."
-            )
+    parts = {key for key, value in tree.args.items() if value}
+    if isinstance(tree, exp.Pivot) and parts == {"this", "using", "group"}:
+        # Without ON, it is an ordinary GROUP BY.
+        group = tree.args["group"]
+        shown = [*(key.copy() for key in group.expressions), *tree.args["using"]]
+        return exp.Select(expressions=shown, from_=exp.From(this=tree.this), group=group)
+    if isinstance(tree, exp.Pivot | exp.Values):
+        return exp.select("*").from_(exp.Subquery(this=tree))
     return tree
 
 
 def duckdb_text(sql: str, dialect: str) -> str:
     """Return a query's text in DuckDB's dialect, unchanged if it is in that dialect already."""
-    return sql if dialect == "duckdb" else duckdb_sql(parse_query(sql, dialect))
+    return sql if dialect == "duckdb" else duckdb_sql(parse(sql, dialect))
 
 
 def bind_parameters(sql: str, params: object) -> str:

@@ -7,12 +7,12 @@ from typing import Any
 from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
-from tablewright.declarations.names import fold, name_list
+from tablewright.declarations.names import fold
 from tablewright.declarations.types import decimal_digits
 from tablewright.engines.dialect import described_type, quote
 from tablewright.engines.scratch import scratch
 from tablewright.errors import DefinitionError, QueryError
-from tablewright.sql.tables import source_tables, written_name
+from tablewright.sql.tables import written_name
 
 NULL = "null"
 INTEGER_BITS = {"tinyint": 8, "smallint": 16, "integer": 32, "bigint": 64, "hugeint": 128}
@@ -126,39 +126,6 @@ class Types:
         if column.name not in names:
             return None
         return self._output(source.expression, names.index(column.name))
-
-
-def query_columns(
-    sql: str, tree: exp.Expr, tables: Mapping[str, Mapping[str, str]]
-) -> dict[str, str]:
-    """Return a query's column names and types. `tables` is keyed by folded `written_name`."""
-    session = scratch()
-    session.begin(write=True)
-    try:
-        for table in source_tables(tree):
-            columns = tables[fold(written_name(table))]
-            name = ".".join(quote(part.name) for part in table.parts)
-            if table.db:
-                session.execute(f"create schema if not exists {quote(table.db)}")
-            listed = ", ".join(f"{quote(column)} {kind}" for column, kind in columns.items())
-            session.execute(f"create table if not exists {name} ({listed})")
-        described = session.fetch(f"describe {sql}")
-    except QueryError as error:
-        raise DefinitionError(str(error)) from None
-    finally:
-        session.finish(commit=False)
-    name_list([name for name, *_ in described], "the result; give one of them an alias")
-    return {name: _column_type(name, spelled) for name, spelled, *_ in described}
-
-
-def _column_type(name: str, spelled: str) -> str:
-    try:
-        return described_type(spelled.replace('"NULL"', "integer"))
-    except DefinitionError:
-        raise DefinitionError(
-            f"Column {name!r} has the type {spelled}, which a table cannot hold. "
-            "Cast it to a plain type."
-        ) from None
 
 
 @lru_cache(maxsize=4096)

@@ -22,6 +22,7 @@ from tablewright.pipelines.status.table_marks import (
     is_written,
     why_outdated,
 )
+from tablewright.refresh.formats import PLAN_FORMAT
 from tablewright.schedule.instants import local, zone
 
 if TYPE_CHECKING:
@@ -185,7 +186,7 @@ class TableRefresher:
         sink = declaration and declaration.sink and _sink_signature(declaration.sink, today)
         clock = [tz, {"day": today, "always": self._now}.get(table.clock or "")]
         versions = [list(heads.get(node.key, ())) for node in (table, *table.inputs)]
-        return [table.derived and table.derived.fingerprint, sink, clock, *versions]
+        return [table.derived and table.derived.fingerprint, sink, clock, PLAN_FORMAT, *versions]
 
     def _update_outdated(self, table: TableNode) -> None:
         self.outdated.pop(table, None)

@@ -85,7 +85,8 @@ class Quarantine:
         step, needed = self._step, self._requirement
         query = quarantine_query(needed.source, needed.on_data, parents, late)
         helper, record = Derived(self.name, query), records.load(step.tx, self.name)
-        current = record is not None and record.fingerprint == helper.fingerprint
+        same = record and record.fingerprint == helper.fingerprint
+        current = record and same and not record.is_from_earlier_release
         if clean and self.was_empty and current and not step.options.audit:
             return False
         stage = StageRefresh(self.name)

@@ -13,11 +13,12 @@ from tablewright.refresh.operators import accumulators as acc
 from tablewright.refresh.operators.aggregate import Aggregate, Formula
 from tablewright.refresh.operators.operator import Operator
 from tablewright.refresh.planning.builder import Builder
-from tablewright.refresh.planning.scopes import Unsupported
 from tablewright.sql.analysis import parenthesized
 from tablewright.sql.functions import AggregateCall, average_sql, ignores_order, picks_or_lists
 
 _COMPARABLE = ("text", "date", "time", "timestamp", "timestamptz", *FLOATS)
+# These are chosen for their last digits, so no change in them counts as rounding.
+_COMPENSATED = ("fsum", "kahan_sum", "sumkahan", "favg")
 
 
 def group(
@@ -80,8 +81,6 @@ def _mergeable(build: Builder, node: exp.Expr) -> tuple[str, exp.Expr] | None:
     """Return the function and its per-row value, if changes can be merged into the aggregate."""
     call = AggregateCall.of(node)
     function = call.name
-    if isinstance(call.function, exp.Grouping):
-        raise Unsupported("grouping()")
     if call.distinct or call.order or len(call.arguments) > 1:
         return None
     if function == "count" and not call.arguments and not call.where:
@@ -128,4 +127,5 @@ def _tie_preserving(build: Builder, node: exp.Expr, name: str) -> exp.Expr | Non
 def _recomputing_class(build: Builder, call: exp.Expr, kind: str) -> type[acc.Accumulator]:
     if ignores_order(call, build.types):
         return acc.Accumulator
-    return acc.Statistic if kind in FLOATS and not picks_or_lists(call) else acc.Unordered
+    exact = picks_or_lists(call) or AggregateCall.of(call).name in _COMPENSATED
+    return acc.Statistic if kind in FLOATS and not exact else acc.Unordered

@@ -1,12 +1,22 @@
 """Plans queries that read the current time. A refresh passes in one instant, on any engine."""
 
+from collections.abc import Collection
+
 from sqlglot import exp
 
+from tablewright.declarations.names import fold
 from tablewright.refresh.plan import CLOCK
 from tablewright.sql.functions import clock_type, is_aggregate, name_of, volatile_part
+from tablewright.sql.outline import Outline
+from tablewright.sql.parse import duckdb_sql, parse
 from tablewright.sql.types import type_node
 
 CLOCK_COLUMNS = {"instant": "timestamptz"}
+_CLOCK_CALLS = (
+    *("now", "get_current_timestamp", "transaction_timestamp", "current_timestamp", "age", "ago"),
+    *("current_date", "today", "localtimestamp", "current_localtimestamp"),
+    *("localtime", "current_localtime", "current_time", "get_current_time"),
+)
 _DAYS_OR_LONGER = ("DAY", "WEEK", "MONTH", "QUARTER", "YEAR")
 _SCALARS = (exp.Func, exp.Binary, exp.Paren)
 
@@ -23,7 +33,19 @@ def readings(tree: exp.Expr) -> list[exp.Expr]:
     return found
 
 
-def moves_daily(reading: exp.Expr) -> bool:
+def period(sql: str) -> str | None:
+    """How often time alone changes a query's result: each `day`, `always`, or never."""
+    query = Outline(sql)
+    if text_with_given_time(query) is query:
+        return None
+    try:
+        found = readings(parse(sql))
+    except Exception:
+        return "always"
+    return "day" if found and all(map(_moves_daily, found)) else "always"
+
+
+def _moves_daily(reading: exp.Expr) -> bool:
     """Whether the value can only change when the date does."""
 
     def by_day(call: exp.Expr) -> bool:
@@ -48,6 +70,16 @@ def with_given_time(tree: exp.Expr) -> exp.Expr:
         return exp.Cast(this=moment, to=type_node(kind))
 
     return _with_explicit_clock(tree).transform(given)
+
+
+def text_with_given_time(query: Outline, columns: Collection[str] = ()) -> Outline:
+    """Like `with_given_time`, but edits only the calls. A name among `columns` is no call."""
+    edits = {}
+    for call in query.calls(*_CLOCK_CALLS):
+        text = query.text(call)
+        if fold(text) not in columns and readings(tree := exp.Paren(this=parse(text))):
+            edits[call] = duckdb_sql(with_given_time(tree))
+    return Outline(query.edited(edits)) if edits else query
 
 
 def _with_explicit_clock(tree: exp.Expr) -> exp.Expr:

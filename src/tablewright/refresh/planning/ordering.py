@@ -7,9 +7,10 @@ from tablewright.refresh.operators.operator import Operator
 from tablewright.refresh.operators.window import Window
 from tablewright.refresh.planning.builder import Builder
 from tablewright.refresh.planning.scopes import Unsupported, allow_only
-from tablewright.sql.functions import AggregateCall, ignores_order
+from tablewright.sql.functions import RANKS, AggregateCall, ignores_order
 
 _BY_POSITION = ("row_number", "ntile", "lag", "lead")
+_BY_FRAME = ("first_value", "last_value", "nth_value")
 
 
 def windows(
@@ -66,10 +67,12 @@ def _add_function(
     if call in columns:
         return columns[call]
     function, kind = AggregateCall.of(call.this).name, build.types.of(call)
+    if AggregateCall.of(call.this).order and function in (*RANKS, *_BY_POSITION, *_BY_FRAME):
+        raise Unsupported(f"ORDER BY inside {function}()")
     name = columns[call] = build.name(function, kind)
     window.functions[name] = build.value(call, kind)
     window.columns[name] = window.types[name] = kind
-    frame = call.args.get("spec")
+    frame = None if function in RANKS else call.args.get("spec")
     by_rows = frame is not None and frame.args["kind"].lower() == "rows"
     if frame is not None and frame.args.get("exclude"):
         window.exact = False
@@ -80,6 +83,8 @@ def _add_function(
         position = window.positions[name] = _add_function(build, window, numbering, columns)
         build.column_types[f"was_{position}"] = "bigint"
         stable = call.copy()
+        if function in _BY_POSITION:
+            stable.set("spec", None)  # It is ignored, and a RANGE would allow only one sort key.
         order = stable.args.get("order") or exp.Order()
         terms = [term.this for term in order.expressions]
         plain = all(isinstance(term, exp.Column) for term in terms)

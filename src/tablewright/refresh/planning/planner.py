@@ -1,6 +1,6 @@
 """The planner's entry point: turns a derived query into a plan, without reading any data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from sqlglot import exp
 
@@ -8,19 +8,22 @@ from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold, table_name
 from tablewright.declarations.types import canonical_type
 from tablewright.engines.dialect import DUCKDB, Dialect
-from tablewright.errors import DefinitionError
+from tablewright.errors import DefinitionError, LimitError
 from tablewright.refresh.operators.operator import Operator, Stateful
 from tablewright.refresh.plan import CLOCK, QueryPlan, source_name
 from tablewright.refresh.planning import clock
 from tablewright.refresh.planning.builder import Builder
 from tablewright.refresh.planning.queries import QueryPlanner
 from tablewright.refresh.planning.scopes import SourceTable, Unsupported
+from tablewright.refresh.planning.understood import require_understood
 from tablewright.sql.functions import picks_or_lists, volatile_part
+from tablewright.sql.outline import Outline
 from tablewright.sql.parse import duckdb_text, parse_query
 from tablewright.sql.recursion import deep_recursion
+from tablewright.sql.results import integer_sums, query_columns
 from tablewright.sql.tables import redirect, source_tables, written_name
 from tablewright.sql.translate import render
-from tablewright.sql.types import NULL, query_columns
+from tablewright.sql.types import NULL
 
 # Shared operators are written out for each reader, which doubles with every level of sharing.
 MAX_WRITTEN_OPERATORS = 1_000
@@ -28,67 +31,112 @@ FindTable = Callable[[str], tuple[str, Mapping[str, str]] | None]
 
 
 @deep_recursion()
-def plan_query(node: Derived, lookup: FindTable, dialect: Dialect = DUCKDB) -> QueryPlan:
-    """Plan a query. `lookup` returns a table's stored name and column types, or None."""
-    tree = parse_query(node.query or "", node.dialect)
-    sql = duckdb_text(node.query or "", node.dialect)
+def plan_query(
+    node: Derived, lookup: FindTable, dialect: Dialect = DUCKDB, wide: Collection[str] = ()
+) -> QueryPlan:
+    """Plan a query. `lookup` returns a table's stored name and column types, or None.
+
+    A sum of integers becomes a bigint, except in the columns `wide`.
+    """
+    query = Outline(duckdb_text(node.query or "", node.dialect))
+    query.require_followable()
     sources = {}
-    for name in map(written_name, source_tables(tree)):
+    for name in map(".".join, query.tables):
         found = lookup(table_name(name))
         if found is None:
             raise DefinitionError(f"The query reads {name!r}, but there is no such table.")
         sources[fold(name)] = SourceTable(*found)
+    tables = {name: source.columns for name, source in sources.items()}
+    columns = query_columns(query, tables)
     every_column = {source.name: list(source.columns) for source in sources.values()}
-    columns = query_columns(sql, tree, {name: source.columns for name, source in sources.items()})
-    plan = QueryPlan(columns, every_column, sql, None)
-    volatile, readings = volatile_part(tree), clock.readings(tree)
-    if volatile or readings:
-        plan.reason, plan.repeatable = f"the query uses {volatile or 'the clock'}", False
-    else:
-        try:
-            plan.operators = _operators(tree, sources, plan.columns, dialect)
-        except (Unsupported, DefinitionError, RecursionError) as error:
-            what = error if isinstance(error, Unsupported) else "a form that no operator takes"
-            plan.reason, plan.repeatable = f"not maintained: {what}", _has_no_ties(tree)
-    if readings:
-        values = clock.with_given_time(exp.Select(expressions=[r.copy() for r in readings]))
-        plan.clock = render(values, dialect, tables={CLOCK: clock.CLOCK_COLUMNS})
+    plan = QueryPlan(dict(columns), every_column, query.sql, None)
+    sums = integer_sums(query, tables) if "hugeint" in " ".join(columns.values()) else []
+    plan.sums = [name for n, name in enumerate(columns) if n in sums and name not in wide]
+    plan.columns |= {name: columns[name].replace("hugeint", "bigint") for name in plan.sums}
+    relations = {key: source_name([*plan.reads].index(s.name)) for key, s in sources.items()}
+    timed = clock.text_with_given_time(query, {fold(c) for own in tables.values() for c in own})
+    if timed.sql != query.sql:
+        plan.clock = f"select instant from {CLOCK}"
     try:
-        plan.direct = _direct_sql(tree, sources, list(plan.reads), dialect)
+        _plan_operators(plan, parse_query(query.sql, "duckdb"), sources, columns, dialect)
+    except Exception as error:
+        # DuckDB has accepted the query, so whatever went wrong here is no reason to refuse it.
+        plan.reason, plan.repeatable = f"not maintained: {_cause(error)}", False
+    if not dialect.needs_translation:
+        plan.direct = _without_collations(plan, timed.reading(relations | {CLOCK: CLOCK}))
+        return plan
+    try:
+        plan.direct = _translated(query.sql, sources, relations, dialect)
     except DefinitionError:
         # The operators support some constructs that the direct translation does not.
         if not plan.operators:
             raise
-    if tree.find(exp.Collate):
-        # Drop collations from the result, or the diff would take 'a' and 'A' as equal.
-        names = [f"r{position}" for position in range(len(plan.columns))]
-        kinds = zip(names, plan.columns.values(), strict=True)
-        plain = ", ".join(f"decode(encode({n}))" if kind == "text" else n for n, kind in kinds)
-        plan.direct = f"select {plain} from ({plan.direct}) q({', '.join(names)})"
     return plan
 
 
-def _direct_sql(
-    tree: exp.Expr, sources: Mapping[str, SourceTable], order: list[str], dialect: Dialect
+def _plan_operators(
+    plan: QueryPlan,
+    tree: exp.Expr,
+    sources: Mapping[str, SourceTable],
+    columns: Mapping[str, str],
+    dialect: Dialect,
+) -> None:
+    """Give the plan its operators, or else the reason why it has none."""
+    volatile, readings = volatile_part(tree), clock.readings(tree)
+    plan.volatile = bool(volatile)
+    if readings:
+        values = clock.with_given_time(exp.Select(expressions=[r.copy() for r in readings]))
+        plan.clock = render(values, dialect, tables={CLOCK: clock.CLOCK_COLUMNS})
+    if volatile or plan.clock:
+        plan.reason, plan.repeatable = f"the query uses {volatile or 'the clock'}", False
+        return
+    try:
+        plan.operators = _operators(tree, sources, columns, dialect)
+    except (Unsupported, DefinitionError) as error:
+        plan.reason, plan.repeatable = f"not maintained: {_cause(error)}", _has_no_ties(tree)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, Unsupported):
+        return str(error)
+    if isinstance(error, RecursionError | LimitError):
+        return "the query is nested too deeply for the planner"
+    if isinstance(error, DefinitionError):
+        return "a form that no operator takes"
+    return f"the planner failed with {type(error).__name__}"
+
+
+def _without_collations(plan: QueryPlan, select: str) -> str:
+    """Drop collations from the result, or the diff would take 'a' and 'A' as equal."""
+    if "collate" not in plan.sql.lower():
+        return select
+    names = [f"r{position}" for position in range(len(plan.columns))]
+    kinds = zip(names, plan.columns.values(), strict=True)
+    plain = ", ".join(f"decode(encode({n}))" if kind == "text" else n for n, kind in kinds)
+    return f"select {plain} from ({select}) q({', '.join(names)})"
+
+
+def _translated(
+    sql: str, sources: Mapping[str, SourceTable], relations: Mapping[str, str], dialect: Dialect
 ) -> str:
-    tree = tree.copy()
+    tree = parse_query(sql, "duckdb")
     tables: dict[str, Mapping[str, str]] = {CLOCK: clock.CLOCK_COLUMNS}
     for table in source_tables(tree):
-        source = sources[fold(written_name(table))]
-        name = source_name(order.index(source.name))
-        tables[name] = source.columns
+        key = fold(written_name(table))
+        if key not in sources:
+            raise DefinitionError(f"The use of {key!r} cannot be translated. Write it another way.")
+        tables[relations[key]] = sources[key].columns
         for column in tree.find_all(exp.Column) if table.db else ():
             if fold(column.db) == fold(table.db):
                 column.set("db", None)
-        redirect(table, name)
+        redirect(table, relations[key])
     return render(clock.with_given_time(tree), dialect, tables=tables)
 
 
 def _operators(
     tree: exp.Expr, sources: Mapping[str, SourceTable], columns: Mapping[str, str], dialect: Dialect
 ) -> list[Operator]:
-    if tree.find(exp.Collate):
-        raise Unsupported("COLLATE")
+    require_understood(tree)
     build = Builder(dialect)
     root, names = QueryPlanner(build, sources).plan(tree)
     kinds = [build.column_types[column] for _, column in names]

@@ -25,10 +25,11 @@ from tablewright.refresh.planning.scopes import (
 )
 from tablewright.refresh.planning.selects import SelectPlanner
 from tablewright.refresh.planning.subqueries import SubqueryPlanner
+from tablewright.sql.outline import Outline
 from tablewright.sql.parse import duckdb_sql
+from tablewright.sql.results import query_columns
 from tablewright.sql.tables import written_name
 from tablewright.sql.translate import render
-from tablewright.sql.types import query_columns
 
 _TAIL = ("order", "limit", "offset")
 _Arm = tuple[Operator, list[exp.Expr]]
@@ -93,7 +94,7 @@ class QueryPlanner:
             raise Unsupported("a table function or LATERAL that reads a table")
         query = exp.Select(expressions=[exp.Star()], from_=exp.From(this=item))
         try:
-            columns = query_columns(duckdb_sql(query), query, {})
+            columns = query_columns(Outline(duckdb_sql(query)), {})
         except DefinitionError:
             raise UnresolvedName("a table function or LATERAL that reads a table") from None
         names = self.build.names(columns.items())

@@ -77,8 +77,6 @@ class Scope:
         """Return a copy that refers to the plan's columns. Subqueries are left as written."""
 
         def resolved(part: exp.Expr) -> exp.Expr | None:
-            if isinstance(part, exp.Columns | exp.PositionalColumn | exp.Lambda):
-                raise Unsupported("COLUMNS, a #position or a lambda")
             return self.value(part) if isinstance(part, exp.Column) else None
 
         return rewritten(node, resolved)

@@ -92,9 +92,8 @@ class SelectPlanner:
         clause = self.select.args.get("group")
         if clause is None:
             return []
-        has_tuple = any(isinstance(key, exp.Tuple) for key in clause.expressions)
-        if has_tuple or clause.find(exp.Rollup, exp.Cube, exp.GroupingSets):
-            raise Unsupported("ROLLUP, CUBE or GROUPING SETS")
+        if any(isinstance(key, exp.Tuple) for key in clause.expressions):
+            raise Unsupported("GROUP BY with a list in parentheses")
         allow_only(clause, "expressions", "all")
         if clause.args.get("all") and not clause.expressions:
             keys = group_by_all_keys(self.values)

@@ -123,6 +123,10 @@ class SubqueryPlanner:
         scope = Scope(visible, outer=self.scope)
         rows = SubqueryPlanner(self.queries, operator, Scope(visible))
         tests = [scope.resolve(test) for test in conjuncts(query.args.get("where"))]
+        if any(map(aggregate_calls, tests)):
+            raise Unsupported("an aggregate of the enclosing query inside a subquery")
+        if (order := query.args.get("order")) and isinstance(order.expressions[0].this, exp.Var):
+            raise Unsupported("ORDER BY ALL in a correlated subquery")
         local = [test for test in tests if test.find(exp.Query) or column_names(test) <= own]
         parts_read = (part for test in local for part in own_nodes(test))
         if any(isinstance(part, exp.Column) and part.name not in own for part in parts_read):

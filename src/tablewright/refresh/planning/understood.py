@@ -1,0 +1,54 @@
+"""The SQL that the planner understands. A query with any other part is recomputed as written.
+
+Add a node only if sqlglot writes it back with its meaning, and it either gives one value for one
+row or has its own rule in the planner. The clauses of each node are checked where it is planned.
+"""
+
+from sqlglot import exp
+
+from tablewright.refresh.planning.scopes import Unsupported
+from tablewright.sql.functions import RANKS, function_kind, name_of
+
+_STRUCTURE = """
+    Select Union Except Intersect Subquery With CTE From Join Table TableAlias Values Unnest Explode
+    GenerateSeries Where Group Having Qualify Distinct Order Ordered Limit Offset Fetch LimitOptions
+    Window WindowSpec Filter IgnoreNulls RespectNulls WithinGroup Exists Any All
+    Star Column Identifier Alias Paren Tuple Var DataType DataTypeParam
+"""
+_OPERATORS = """
+    Literal RawString Null Boolean Interval Array Bracket Slice Cast TryCast Case If AtTimeZone
+    And Or Not Is In Between EQ NEQ LT LTE GT GTE NullSafeEQ NullSafeNEQ
+    Add Sub Mul Div IntDiv Mod Neg Pow DPipe BitwiseAnd BitwiseOr BitwiseNot BitwiseLeftShift
+    BitwiseRightShift Like ILike Escape Glob SimilarTo RegexpLike RegexpILike RegexpFullMatch
+    ArrayContainsAll ArrayContainedBy ArrayOverlaps
+    JSONExtract JSONExtractScalar JSONPath JSONPathRoot JSONPathKey JSONPathSubscript
+"""
+_FUNCTIONS = """
+    Abs Sign Round Floor Ceil Trunc Sqrt Ln Log Exp IsNan IsInf Coalesce Nullif Greatest Least
+    Concat ConcatWs Lower Upper Length Substring Trim Left Right Replace StrPosition Contains
+    StartsWith EndsWith SplitPart MD5 Overlay
+    Extract Year Quarter Month Week WeekOfYear Day DayOfMonth DayOfWeek DayOfWeekIso DayOfYear Hour
+    Minute Second TimeToUnix TimeToStr DateBin DateFromParts DateDiff DateTrunc TimestampTrunc
+    Count CountIf Sum Avg Min Max LogicalAnd LogicalOr BitwiseAndAgg BitwiseOrAgg Stddev StddevSamp
+    StddevPop Variance VariancePop CovarPop CovarSamp Median PercentileCont PercentileDisc
+    GroupConcat ArrayAgg First AnyValue ArgMin ArgMax
+    RowNumber Rank DenseRank PercentRank CumeDist Ntile Lag Lead FirstValue LastValue NthValue
+"""
+_UNDERSTOOD = {*_STRUCTURE.split(), *_OPERATORS.split(), *_FUNCTIONS.split()}
+_CALLED = {
+    **dict.fromkeys(("Rollup", "Cube"), "ROLLUP or CUBE"),
+    **dict.fromkeys(("Grouping", "GroupingSets"), "grouping() or GROUPING SETS"),
+    "Pivot": "PIVOT or UNPIVOT",
+    "PositionalColumn": "a #position",
+    "Dot": "a field or a chained call",
+}
+
+
+def require_understood(tree: exp.Expr) -> None:
+    for node in tree.walk():
+        kind = type(node).__name__
+        if isinstance(node, exp.Anonymous):
+            if function_kind(node) == "other" and name_of(node) not in RANKS:
+                raise Unsupported(f"{name_of(node)}()")
+        elif kind not in _UNDERSTOOD:
+            raise Unsupported(_CALLED.get(kind, kind.upper()))
