@@ -48,8 +48,8 @@ def test_a_troubled_project_is_described_without_its_data(tmp_path, url):
     page = page_of(play(tmp_path, url))
     verdict = words(page, "verdict")
     assert verdict.startswith("1 problem to fix and 2 things to look at")
-    assert "load_samples is failing: ConnectionError in run 8" in verdict
-    assert "Downstream: samples, bulletin." in verdict
+    assert "load_samples is failing: ConnectionError in run 8, at pipelines/all.py:37." in verdict
+    assert "Affected: samples , bulletin" in verdict
     assert commands(page) == [
         ["tablewright", "logs", "8"],
         ["tablewright", "retry", "load_samples"],
@@ -63,12 +63,12 @@ def test_a_troubled_project_is_described_without_its_data(tmp_path, url):
     assert 'title="plan 7: failed"' in page
     assert "load_counties 2026-03-03 05:00 UTC in 22 hours" in words(page, "upcoming")
     assert 'title="06:00: 14 runs of load_cases, load_samples"' in page
-    assert re.search(r"cases ok v\d ~34 96 ", words(page, "tables"))
+    assert re.search(r"cases pending corrections v\d ~34 96 ", words(page, "tables"))
     assert "2026-W09" in words(page, "tables")
     assert "ensures n >= 0 proved ensures n < 100000 checked on data" in words(page, "contracts")
     assert "cases check no_drop(20%) checked on data" in words(page, "contracts")
-    assert words(page, "quarantine").endswith("rates cases 2")
-    assert words(page, "corrections").endswith("cases 1 0 0 0 0 0")
+    assert words(page, "quarantine").endswith("rates has set aside 2 rows of cases n >= 0 2")
+    assert "cases 1 pending 0 applied 0 stale" in words(page, "corrections")
     for private in (SECRET, str(SECRET_NUMBER), f"{SECRET_NUMBER:,}", "2026-01-05", url):
         assert private not in page
 
@@ -82,7 +82,7 @@ def test_the_advised_commands_work(troubled, capsys):
 
 def test_the_verdict_follows_the_project(tmp_path):
     project = create(tmp_path, DAILY)
-    assert "No tick has run yet" in words(page_of(project), "verdict")
+    assert "no tick has run yet" in words(page_of(project), "verdict")
     assert "visits not written" in words(page_of(project), "tables")
     assert list(tmp_path.glob("warehouse*")) == []
 
@@ -110,7 +110,7 @@ def test_work_done_by_hand_shows(tmp_path):
         store.table("visits").replace([{"day": NOW.date(), "n": 7}])
         store.table("undeclared").insert([{"a": 1}, {"a": 2}])
     page = page_of(project)
-    assert "visits has 1 correction that the table's rows no longer match" in words(page, "verdict")
+    assert "visits has stale corrections: 1 correction that" in words(page, "verdict")
     assert "total behind" in words(page, "tables")
     assert re.search(r"undeclared ok v\d \+2 2 ", words(page, "tables"))
     assert "visits_corrections" not in page
@@ -154,8 +154,8 @@ def idle():
     project = tw.load(tmp_path)
     project.run(now=NOW, quiet=True)
     page = page_of(project)
-    assert "pipelines/broken.py does not build at line 2" in words(page, "verdict")
-    assert "model could not be refreshed" in words(page, "verdict")
+    assert "is left out, for an error at pipelines/broken.py:2" in words(page, "verdict")
+    assert "its refresh raised RefreshError, at pipelines/all.py:14" in words(page, "verdict")
     assert "idle skipped" in words(page, "pipelines")
     assert SECRET not in page
 
@@ -175,7 +175,7 @@ def test_an_unreadable_store_is_a_finding(tmp_path):
     project = create(tmp_path, DAILY)
     (tmp_path / "warehouse.duckdb").write_bytes(b"not a database" * 1000)
     page = page_of(project)
-    assert "The store could not be read" in words(page, "verdict")
+    assert "The store is unreadable" in words(page, "verdict")
     assert "visits unknown" in words(page, "tables")
 
 

@@ -1,4 +1,4 @@
-"""Describes a store's tables for commands, `status` and the report, without reading their rows."""
+"""Describes a store's tables for commands, `status` and the report, in counts and no cells."""
 
 from __future__ import annotations
 
@@ -34,13 +34,17 @@ class ConditionInfo(NamedTuple):
 
 
 class TableDetails(NamedTuple):
-    """`quarantined` counts rows by source. `behind` is None unless the table is derived."""
+    """`quarantined` counts rows by source, and `rules` those that break each of its conditions.
+
+    `behind` is None unless the table is derived.
+    """
 
     info: TableInfo
     commits: list[Commit]
     conditions: list[ConditionInfo]
     quarantined: dict[str, int]
     behind: bool | None
+    rules: dict[str, dict[str, int]]
 
 
 def list_tables(store: Store) -> list[TableInfo]:
@@ -92,5 +96,26 @@ def _details(table: StoredTable, commits: int) -> TableDetails:
     aside = companions(snap, table.name, QUARANTINE)
     names = {other.id: other.name for other in snap.tables()} if aside else {}
     quarantined = {names[n]: rows.head.rows for n, rows in aside.items() if n in names}
-    log = read_log(snap, table, commits)
-    return TableDetails(_info(table), log, conditions, quarantined, behind)
+    rules = {
+        names[n]: _rule_counts(rows, names[n], conditions)
+        for n, rows in aside.items()
+        if n in names
+    }
+    log = read_log(snap, table, commits) if commits else []
+    return TableDetails(_info(table), log, conditions, quarantined, behind, rules)
+
+
+def _rule_counts(
+    aside: StoredTable, source: str, conditions: list[ConditionInfo]
+) -> dict[str, int]:
+    """Count a quarantine's rows for each condition. A row that breaks several counts for each."""
+    role = fold(f"requires of {source}")
+    rules = [c.condition for c in conditions if fold(c.role) == role and c.how == "data"]
+    counts = dict.fromkeys(rules, 0)
+    if aside.head.rows:
+        from tablewright.refresh.enforcement.quarantine import causes
+
+        for verdict, rows, _ in causes(aside):
+            for rule in [r for r in rules if f"; {r}; " in f"; {verdict}; "] or [verdict]:
+                counts[rule] = counts.get(rule, 0) + rows
+    return counts

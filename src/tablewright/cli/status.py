@@ -1,4 +1,4 @@
-"""The `status` and `logs` commands. `pipelines/status/problems.py` detects the findings."""
+"""The `status` and `logs` commands. `pipelines/status/health.py` lists the findings."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -17,7 +17,7 @@ _RUN_COLUMNS = ("id", "pipeline", "state", "cause", "slot", "last_slot", "slots"
 
 
 def status(*, now: str | None = None, json: Json = False, where: Where = HERE) -> int:
-    """Show how each pipeline and table stands. Exits with 1 if one is failing, held or unbuilt.
+    """Show how each pipeline and table stands. Exits with 1 if there is a problem to fix.
 
     Parameters
     ----------
@@ -25,8 +25,7 @@ def status(*, now: str | None = None, json: Json = False, where: Where = HERE) -
         Judge staleness and next runs as of this time.
     """
     summary = where.load(or_store=True).standing(now)
-    document = vars(summary) | {"problems": [problem._asdict() for problem in summary.problems]}
-    print_result(document, repr(summary), json)
+    print_result(vars(summary), repr(summary), json)
     return 0 if all(problem.is_notice for problem in summary.problems) else 1
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 from typing import Any, Self
 
 from tablewright.engines.heads import versions_from_json
@@ -18,10 +19,12 @@ from tablewright.ledger.records import (
     RunRecord,
     TableEvent,
 )
+from tablewright.schedule.catch_up import Missed
 from tablewright.schedule.instants import local
 
 LAST_TICK = "last tick"  # the key of a mark
 _MAX_NAMES_IN_QUERY = 500
+_RECENT_SUCCESSES = 6
 
 
 class History:
@@ -94,6 +97,39 @@ class History:
             [pipeline, slot],
         )
 
+    def missed_after(self, pipeline: str, run: int) -> Missed | None:
+        """Return the slots that were recorded as missed after a run, as one range."""
+        [(first, last, slots, uncounted)] = self.connection.execute(
+            "select min(slot), max(last_slot), sum(slots), count(*) - count(slots) "
+            "from ledger_runs where pipeline = ? and id > ? and state = 'missed'",
+            [pipeline, run],
+        )
+        return None if first is None else Missed(first, last, None if uncounted else int(slots))
+
+    def first_slot(self, pipeline: str, state: str, after: float | None) -> int | None:
+        """Return the earliest slot after a time whose run ended in `state`."""
+        where = "pipeline = ? and slot > ? and state = ? order by slot"
+        run = self._first_run(where, [pipeline, int(after or -(2**62)), state])
+        return int(run.slot.timestamp()) if run else None
+
+    def longest_success(self, pipeline: str, after: float) -> float | None:
+        """Return the seconds of the longest successful run of the slots after a time."""
+        [(seconds,)] = self.connection.execute(
+            "select max(ended - started) from ledger_runs "
+            "where pipeline = ? and slot > ? and state = 'succeeded'",
+            [pipeline, int(after)],
+        )
+        return None if seconds is None else float(seconds)
+
+    def longest_gap(self, pipeline: str, until: float) -> int:
+        """Return the most seconds between the last few successful slots up to a time."""
+        slots = self.connection.execute(
+            "select slot from ledger_runs where pipeline = ? and slot <= ? and "
+            f"state = 'succeeded' order by slot desc limit {_RECENT_SUCCESSES}",
+            [pipeline, int(until)],
+        )
+        return max((int(later - earlier) for (later,), (earlier,) in pairwise(slots)), default=0)
+
     def states(self, pipelines: Collection[str] | None = None) -> dict[str, PipelineState]:
         """Return the states of these pipelines, or of all. A pipeline never seen has none."""
         query, names = "select name, state from ledger_pipelines", []
@@ -116,10 +152,14 @@ class History:
         [(state,)] = self.connection.execute("select state from ledger_ticks where id = ?", [tick])
         return str(state)
 
+    def open_ticks(self) -> set[int]:
+        """Return the ticks that are recorded as running. A tick is recorded at its first run."""
+        rows = self.connection.execute("select id from ledger_ticks where state = 'running'")
+        return {tick for (tick,) in rows}
+
     def dead_ticks(self) -> set[int]:
         """Return the ticks that are recorded as running but whose process is gone."""
-        running = self.connection.execute("select id from ledger_ticks where state = 'running'")
-        unlocked = [tick for (tick,) in running if not self.connection.is_tick_locked(tick)]
+        unlocked = [tick for tick in self.open_ticks() if not self.connection.is_tick_locked(tick)]
         # One may have ended normally since the first query.
         return {tick for tick in unlocked if self.tick_state(tick) == "running"}
 

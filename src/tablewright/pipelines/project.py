@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from tablewright.api.store import Store
     from tablewright.declarations.derived import Derived
     from tablewright.declarations.table import Table
+    from tablewright.ledger.records import PipelineState
     from tablewright.pipelines.execute.plan_run import Plan
     from tablewright.pipelines.status import overview
     from tablewright.pipelines.status.summary import PipelineSummary, ProjectSummary
@@ -238,10 +239,10 @@ class Project:
         return flags(self.graph)
 
     def standing(self, now: Moment | None = None) -> ProjectSummary:
-        """Return the last tick's time, current problems, and the state of pipelines and tables."""
-        from tablewright.pipelines.status.summary import summarize
+        """Return the last tick's time, the findings, and the state of pipelines and tables."""
+        from tablewright.pipelines.status.summary import examine, summarize
 
-        return summarize(self.graph, self.settings, self._instant(now))
+        return summarize(examine(self.graph, self.settings, self._instant(now)))
 
     def status(self, now: Moment | None = None) -> Listing[PipelineSummary]:
         """List each pipeline's latest run and next slot."""
@@ -264,7 +265,12 @@ class Project:
         first = self._instant(start, "start")
         last = math.inf if end is None else self._instant(end, "end")
         planned = planned_runs(
-            self.graph, first, last, only_primary=only_primary, include_skipped=include_skipped
+            self.graph,
+            self._states(),
+            first,
+            last,
+            only_primary=only_primary,
+            include_skipped=include_skipped,
         )
         runs = first_runs(planned, _DEFAULT_RUNS if n is None and end is None else n)
         entries = (PlannedRun(node.name, when, node.is_primary) for node, when in runs)
@@ -287,7 +293,12 @@ class Project:
                 'Give a tick, such as "15 minutes", or set it in tablewright.toml.'
             )
         last = None if end is None else self._instant(end, "end")
-        return slot_usage(self.graph, seconds, by, self._instant(start, "start"), last)
+        first = self._instant(start, "start")
+        return slot_usage(self.graph, self._states(), seconds, by, first, last)
+
+    def _states(self) -> dict[str, PipelineState]:
+        with self.history() as history:
+            return history.states()
 
     def _instant(self, moment: Moment | None, keyword: str = "now") -> float:
         return time.time() if moment is None else parse_instant(moment, keyword, self.graph.tz)
@@ -327,7 +338,7 @@ class Project:
         if not options.get("quiet"):
             print(run)
             count = self.settings.overridden(options).show_next if upcoming else 0
-            planned = planned_runs(self.graph, self._instant(options.get("now")))
+            planned = planned_runs(self.graph, run.states, self._instant(options.get("now")))
             if runs := first_runs(planned, count):
                 rows = [(cell_text(node.name), cell_text(when)) for node, when in runs]
                 print(f"\nNext runs:\n{format_table([('pipeline', 'time'), *rows])}")

@@ -1,25 +1,32 @@
 """Formats states, times and amounts for the report."""
 
 import math
-from datetime import UTC, datetime
+from datetime import datetime, tzinfo
 from typing import Literal
 
-from tablewright.declarations.wording import counted
+from tablewright.pipelines.status.findings import CONDITIONS, span_text, time_text
 
 Tone = Literal["bad", "warn", "busy", "good", "idle"]
 TONES: tuple[Tone, ...] = ("bad", "warn", "busy", "good", "idle")
 _STATES: dict[Tone, tuple[str, ...]] = {
-    "bad": ("failed", "failing", "crashed", "held", "undeclared"),
-    "warn": ("blocked", "waiting", "quarantined", "stale", "missed", "missing"),
+    "bad": ("failed", "crashed"),
+    "warn": ("waiting", "affected", "unknown"),
     "busy": ("running", "behind"),
     "good": ("succeeded", "ok"),
 }
-_UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
+_SEVERITY_TONES: dict[str, Tone] = {"problem": "bad", "notice": "warn"}
+_STATE_NAMES = {"not_due": "never run", "new": "not written"}
 
 
 def tone(state: str) -> Tone:
-    """Return the colour class of a pipeline's, a run's or a table's state."""
-    return next((tone for tone, states in _STATES.items() if state in states), "idle")
+    """Return the colour class of a pipeline's, a run's or a table's state, or of a severity."""
+    severity = CONDITIONS[state][0] if state in CONDITIONS else state
+    others = _SEVERITY_TONES.get(severity, "idle")
+    return next((tone for tone, states in _STATES.items() if state in states), others)
+
+
+def state_name(state: str) -> str:
+    return _STATE_NAMES.get(state, state)
 
 
 def urgency(state: str) -> int:
@@ -27,18 +34,16 @@ def urgency(state: str) -> int:
     return min(TONES.index(tone(state)), TONES.index("good"))
 
 
-def timestamp(time: datetime | None) -> str:
-    return "" if time is None else f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+def timestamp(time: datetime | None, tz: tzinfo) -> str:
+    return "" if time is None else time_text(time.timestamp(), tz)
 
 
 def relative_time(time: datetime, now: datetime) -> str:
     """Return text such as "3 hours ago" or "in 2 days"."""
-    seconds = (time - now).total_seconds()
-    for unit, length in _UNITS:
-        if abs(seconds) >= (length if unit == "minute" else 2 * length):
-            amount = counted(round(abs(seconds) / length), unit)
-            return f"in {amount}" if seconds > 0 else f"{amount} ago"
-    return "now"
+    seconds = time.timestamp() - now.timestamp()
+    if abs(seconds) < 60:
+        return "now"
+    return f"in {span_text(seconds)}" if seconds > 0 else f"{span_text(-seconds)} ago"
 
 
 def duration(seconds: float | None) -> str:

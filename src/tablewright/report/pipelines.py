@@ -4,24 +4,22 @@ Logs, metrics, exceptions' messages and the reasons for skips may quote data, so
 ledger. Only an exception's type is shown.
 """
 
+from contextlib import nullcontext
 from dataclasses import dataclass
-from datetime import datetime
 from statistics import median
 
 from tablewright.declarations.wording import counted
 from tablewright.ledger.history import History
 from tablewright.ledger.records import RunRecord
-from tablewright.pipelines.project import Project
-from tablewright.pipelines.status.overview import Scheduled
-from tablewright.pipelines.status.summary import ProjectSummary
-from tablewright.report.formatting import urgency
+from tablewright.pipelines.status.health import Health
+from tablewright.pipelines.status.summary import PipelineSummary, ProjectSummary
+from tablewright.report.formatting import state_name, urgency
 from tablewright.report.swimlanes import Swimlane, swimlane
 
 
 @dataclass
 class RunView:
     record: RunRecord
-    state: str
     seconds: float | None
     remark: str
     swimlane: Swimlane | None
@@ -29,42 +27,32 @@ class RunView:
 
 @dataclass
 class PipelineView:
-    """A pipeline with its latest runs, newest first."""
+    """A pipeline with its latest runs, newest first. `why` explains a state, and quotes no data."""
 
     name: str
-    file: str
     state: str
-    schedule: str
-    next_run: datetime | None
+    why: str
+    summary: PipelineSummary
     runs: list[RunView]
 
     @property
     def usual_seconds(self) -> float | None:
-        durations = [
-            r.seconds for r in self.runs if r.state == "succeeded" and r.seconds is not None
-        ]
+        succeeded = (run for run in self.runs if run.record.state == "succeeded")
+        durations = [run.seconds for run in succeeded if run.seconds is not None]
         return median(durations) if durations else None
 
 
-def pipeline_views(project: Project, summary: ProjectSummary, limit: int) -> list[PipelineView]:
+def pipeline_views(health: Health, summary: ProjectSummary, limit: int) -> list[PipelineView]:
     """Return each pipeline with its last `limit` runs, those that need attention first."""
-    schedules = {entry.pipeline: _schedule_text(entry) for entry in project.schedule()}
-    failing = {problem.name for problem in summary.problems if problem.kind == "pipeline"}
+    # These are as the judgement saw them: a run whose process is gone counts as crashed.
+    latest = {facts.run.id: facts.run for facts in health.ledger.runs.values() if facts.run}
     views = []
-    with project.history() as history:
+    with nullcontext() if health.ledger.error else History(health.settings.location) as history:
         for entry in summary.pipelines:
-            name = entry.pipeline
-            runs = [_run_view(history, record) for record in history.runs(name, limit=limit)]
-            for run in runs:
-                # The ledger says `running` until the next tick finds that the process is gone.
-                if run.record.id == entry.run:
-                    run.state = entry.state
-            state = "never run" if entry.state == "not_due" else entry.state
-            if name in failing and state not in ("failed", "crashed", "running"):
-                state = "failing"
-            views.append(
-                PipelineView(name, entry.file, state, schedules[name], entry.next_run, runs)
-            )
+            records = history.runs(entry.pipeline, limit=limit) if history else []
+            runs = [_run_view(history, latest.get(r.id, r)) for r in records if history]
+            why = entry.reason if entry.state in ("blocked", "affected", "succeeded") else ""
+            views.append(PipelineView(entry.pipeline, state_name(entry.state), why, entry, runs))
     return sorted(views, key=lambda view: urgency(view.state))
 
 
@@ -76,12 +64,4 @@ def _run_view(history: History, record: RunRecord) -> RunView:
     if record.warnings:
         remarks.append(counted(record.warnings, "warning"))
     seconds = None if record.state in ("missed", "blocked") else record.seconds
-    return RunView(record, record.state, seconds, ", ".join(remarks), swimlane(details.events))
-
-
-def _schedule_text(entry: Scheduled) -> str:
-    if entry.cron:
-        return f"cron {entry.cron}"
-    if entry.every:
-        return f"every {entry.every.removeprefix('1 ')}" if " " in entry.every else entry.every
-    return f"after {', '.join(entry.inputs)}"
+    return RunView(record, seconds, ", ".join(remarks), swimlane(details.events))

@@ -42,7 +42,7 @@ def parse_cadence(
     months: Any = None,
 ) -> Cadence:
     """Return the cadence that these keywords of `@tw.pipeline` describe."""
-    filters = _parse_filters(hours, days, months)
+    filters = parse_filters(hours, days, months)
     if cron is None:
         cadence = _step_cadence(DEFAULT_EVERY if every is None else every, start, zone(tz), filters)
     elif every is not None or any(filters) or not isinstance(cron, str):
@@ -142,7 +142,7 @@ def _parse_phase(start: object, unit: str) -> datetime | None:
     return anchor
 
 
-def _parse_filters(hours: Any, days: Any, months: Any) -> Filters:
+def parse_filters(hours: Any, days: Any, months: Any) -> Filters:
     listed = _as_list(days, "days")
     weekdays = {_WEEKDAY_NUMBERS.get(str(day).lower(), -1) for day in listed}
     if listed and -1 not in weekdays:

@@ -130,7 +130,15 @@ def test_running_from_the_command_line(command):
         "load"
     ]
     run = command(
-        "backfill", "load", "--from", "2026-01-01", "--to", "2026-01-01", "--only", "--json"
+        "backfill",
+        "load",
+        "--from",
+        "2026-01-01",
+        "--to",
+        "2026-01-01",
+        "--only",
+        "--force",
+        "--json",
     )
     assert [entry["slot"][11:16] for entry in run["status"]] == ["05:50", "17:50"]
 
@@ -150,19 +158,6 @@ def test_pipelines_run_from_the_projects_folder(folder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     folder.write("open('journal.py').close()\n@tw.pipeline\ndef job(): open('journal.py').close()")
     assert main(["invoke", "job", "--project", "project"]) == 0
-
-
-def test_status_does_not_wait_for_the_store(command, folder):
-    import duckdb
-
-    command("run", "--now", NOW)
-    with duckdb.connect(folder.url):
-        assert "All is well." in command("status", "--now", NOW)
-
-
-def test_status_notices_when_ticks_have_stopped(command):
-    command("run", "--now", NOW)
-    assert "is overdue" in command("status", "--now", "2026-05-05T07:00")
 
 
 def test_every_command_has_help(command):

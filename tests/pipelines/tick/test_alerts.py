@@ -58,7 +58,9 @@ def test_told_once_of_a_failure_and_once_of_the_recovery(anywhere, receiver):
     anywhere.on("fail")
     for now in ("2026-05-02", "2026-05-02T00:15", "2026-05-03"):
         anywhere.tick(now)
-    assert receiver.take() == ["The pipeline job is failing: ValueError in run 2."]
+    assert receiver.take() == [
+        "The pipeline job is failing: ValueError in run 2, at pipelines/main.py:4."
+    ]
     anywhere.off("fail")
     for now in ("2026-05-04", "2026-05-05"):
         anywhere.tick(now)
@@ -90,18 +92,19 @@ def test_tables_and_files(folder, receiver):
 
     def told(day, n):
         folder.tick(f"2026-05-{day:02}", resources={"n": n})
-        return [line for message in receiver.take() for line in message.splitlines()]
+        lines = [line for message in receiver.take() for line in message.splitlines()]
+        return [line.partition(":")[0] for line in lines]
 
     assert told(1, 1) == []
-    assert told(2, -77) == ["The table hold is held.", "The table quarantine is quarantined."]
+    assert told(2, -77) == ["The table hold is held", "The table quarantine is quarantined"]
     assert told(3, 1) == ["The table hold has recovered.", "The table quarantine has recovered."]
     assert told(6, 1) == told(8, None) == []  # a load that changes nothing is still a load
-    assert told(9, None) == ["The table t is stale."]
+    assert told(9, None) == ["The table t is stale"]
     with tw.open(folder.url) as store:
         store.table("t").insert([{"n": 5}])
     folder.write("1 / 0", "new.py")
     assert told(10, None) == [
-        "The file pipelines/new.py is not building.",
+        "The file pipelines/new.py is not building",
         "The table t has recovered.",
     ]
 

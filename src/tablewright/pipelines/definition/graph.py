@@ -57,10 +57,10 @@ class Graph:
         self._assign_ranks()
         self._find_value_groups()
 
-    def _reject(self, node: Node, message: str) -> None:
+    def _reject(self, node: Node, message: str, input: str | None = None) -> None:
         if node not in self._broken:
             self._broken.add(node)
-            self.errors.append(BuildError(node.file, node.line, message, node.name))
+            self.errors.append(BuildError(node.file, node.line, message, node.name, input))
 
     def _table(self, name: str) -> TableNode:
         if fold(name) not in self.tables:
@@ -216,7 +216,7 @@ class Graph:
         while True:
             for node in reachable(list(self._broken), _dependants):
                 for child in _dependants(node):
-                    self._reject(child, f"Its input {node.name} did not build.")
+                    self._reject(child, f"Its input {node.name} did not build.", node.name)
             nodes = [node for node in nodes if node not in self._broken]
             for node in nodes:
                 node.parents = [other for other in node.parents if other not in self._broken]

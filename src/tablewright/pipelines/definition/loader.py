@@ -27,6 +27,8 @@ class BuildError(NamedTuple):
     line: int | None
     message: str
     name: str | None = None
+    input: str | None = None
+    """The input that did not build, if that is the only fault."""
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file

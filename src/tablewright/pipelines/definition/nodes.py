@@ -49,6 +49,11 @@ class TableNode(Node):
         return bool(self.table or self.derived or self.parents)
 
     @property
+    def has_writer(self) -> bool:
+        """Whether the project keeps it current: by a pipeline, a query or a source."""
+        return bool(self.parents or self.derived or (self.table and self.table.source))
+
+    @property
     def inputs(self) -> list[TableNode]:
         return [parent for parent in self.parents if isinstance(parent, TableNode)]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
+import time
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from itertools import groupby, islice, repeat
@@ -12,9 +13,12 @@ from tablewright.errors import LimitError
 from tablewright.ledger.records import PipelineState
 from tablewright.pipelines.definition.graph import Graph
 from tablewright.pipelines.definition.nodes import PipelineNode, reachable
+from tablewright.schedule.cadence import end_of_period
+from tablewright.schedule.catch_up import align_cursor
 from tablewright.schedule.instants import local
 
 MAX_ENTRIES = 1_000_000
+_MAX_CLOCK_SKEW = 3600
 
 
 def first_runs(
@@ -29,6 +33,7 @@ def first_runs(
 
 def planned_runs(
     graph: Graph,
+    states: Mapping[str, PipelineState],
     start: float,
     end: float = math.inf,
     *,
@@ -50,7 +55,11 @@ def planned_runs(
         return [follower for follower in node.followers if follower in included]
 
     schedules = [
-        zip(node.cadence.between(start, end), repeat(node.rank), repeat(node))
+        zip(
+            node.cadence.between(_used_until(node, states, start), end),
+            repeat(node.rank),
+            repeat(node),
+        )
         for node in included
         if node.cadence
     ]
@@ -75,8 +84,7 @@ def next_runs(graph: Graph, now: float, states: Mapping[str, PipelineState]) -> 
         if not isinstance(node, PipelineNode) or node.pipeline.skip:
             continue
         if node.cadence:
-            cursor = states[node.name].cursor if node.name in states else None
-            slot = node.cadence.after(max(now, cursor.position) if cursor else now)
+            slot = node.cadence.after(_used_until(node, states, now))
         else:
             sources = (node.value_inputs or node.upstream).values()
             choose = max if node.value_inputs else min
@@ -84,3 +92,25 @@ def next_runs(graph: Graph, now: float, states: Mapping[str, PipelineState]) -> 
         if slot is not None:
             slots[node] = slot
     return {node.name: local(slot, node.tz) for node, slot in slots.items()}
+
+
+def is_ahead(node: PipelineNode, state: PipelineState, now: float) -> bool:
+    """Return whether a wrong clock, or a `now` in the future, has used up future slots."""
+    cursor, cadence, now = state.cursor, node.cadence, max(now, time.time())
+    if not cursor or not cadence or cursor.position <= now + _MAX_CLOCK_SKEW:
+        return False
+    # After a schedule is edited, the cursor may rightly be at the end of the current period.
+    if cursor.served and cursor.served <= now:
+        return cursor.position >= end_of_period(cursor.served, cursor.period, cadence.tz)
+    return (cadence.after(now) or cursor.position + 1) <= cursor.position
+
+
+def _used_until(node: PipelineNode, states: Mapping[str, PipelineState], start: float) -> float:
+    """Return the time, from `start` on, after which a tick would run the pipeline's slots."""
+    cursor = states[node.name].cursor if node.name in states else None
+    if not cursor or not node.cadence:
+        return start
+    # Asked about a time that ticks have rightly passed, answer from the schedule alone.
+    if start < (cursor.served or cursor.position) <= time.time():
+        return start
+    return max(start, align_cursor(cursor, node.cadence, start, None, None).position)

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from itertools import islice
 
 from tablewright.errors import DefinitionError, LimitError
+from tablewright.ledger.records import PipelineState
 from tablewright.pipelines.definition.graph import Graph
 from tablewright.pipelines.definition.nodes import Node, PipelineNode, TableNode
 from tablewright.pipelines.listing import Listing
@@ -165,9 +167,15 @@ def flags(graph: Graph) -> Listing[Flag]:
 
 
 def slot_usage(
-    graph: Graph, interval: float, by: str, start: float, end: float | None
+    graph: Graph,
+    states: Mapping[str, PipelineState],
+    interval: float,
+    by: str,
+    start: float,
+    end: float | None,
+    tz: tzinfo = UTC,
 ) -> Listing[SlotUsage]:
-    """Count the runs from `start` to `end` by the UTC time of the tick that starts each.
+    """Count the runs from `start` to `end` by the time in `tz` of the tick that starts each.
 
     Without an `end`, the range is long enough for every slot and every schedule to come up.
     """
@@ -183,13 +191,13 @@ def slot_usage(
         return pattern.format(time=time, weekday=_WEEKDAYS[time.weekday()])
 
     usage: dict[str, Counter[str]] = {slot: Counter() for slot in _all_slots(by, interval)}
-    runs = planned_runs(graph, start, end)
+    runs = planned_runs(graph, states, start, end)
     for count, (slot, node) in enumerate(islice(runs, MAX_ENTRIES + 1)):
         if count == MAX_ENTRIES:
             raise LimitError(f"That is more than {MAX_ENTRIES:,} runs. Give an earlier end.")
         # Ticks are assumed to start at midnight. Those of over a day could be at any time.
         tick_time = math.ceil(slot / interval) * interval if interval <= DAY else slot
-        usage.setdefault(label(local(tick_time)), Counter())[node.name] += 1
+        usage.setdefault(label(local(tick_time, tz)), Counter())[node.name] += 1
     order = _WEEKDAYS if by == "weekday" else sorted(usage)
     return Listing(SlotUsage(slot, usage[slot].total(), list(usage[slot])) for slot in order)
 

@@ -38,6 +38,11 @@ def loaded_at(marks: Mapping[str, Any], table: TableNode) -> float | None:
     return marks.get(f"loaded {table.key}", [None])[0]  # type: ignore[no-any-return]
 
 
+def loaded_version(marks: Mapping[str, Any], key: str) -> int | None:
+    """Return the version that the last load to change a table made."""
+    return next(iter(marks.get(f"loaded {key}", [])[1:]), None)
+
+
 def is_written(marks: Mapping[str, Any], heads: Mapping[str, int], table: TableNode) -> bool:
     head = heads.get(table.key)
     # A first load that fails can leave an empty table, which is not the same as no rows.
@@ -45,7 +50,7 @@ def is_written(marks: Mapping[str, Any], heads: Mapping[str, int], table: TableN
     return head is not None and bool(head or not awaits_load)
 
 
-def is_orphaned(marks: Mapping[str, Any], table: TableNode) -> bool:
+def is_undeclared(marks: Mapping[str, Any], table: TableNode) -> bool:
     """Return whether queries still read a table that was derived and is no longer declared."""
     signature = None if table.is_declared else TableMark.of(marks, table).signature
     return bool(signature and signature[0])
@@ -57,7 +62,7 @@ def why_outdated(
     """Return why a table is not current, if it is not. `outdated` has its inputs' reasons."""
     if reason := next(filter(None, map(outdated.get, table.inputs)), None):
         return reason
-    if is_orphaned(marks, table):
+    if is_undeclared(marks, table):
         return f"the table {table.name} is no longer declared"
     is_refreshed = table.derived or (table.table and table.table.source)
     phrase = is_refreshed and _OUTDATED_STATES.get(TableMark.of(marks, table).state)

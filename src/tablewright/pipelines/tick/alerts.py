@@ -1,55 +1,106 @@
-"""Sends alerts on problems that began or ended, and the heartbeat. `scheduler.py` calls both."""
+"""Sends alerts on findings that began or ended, and the heartbeat. `scheduler.py` calls both."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from tablewright.declarations.extras import needs_extra
+from tablewright.engines.heads import Versions
 from tablewright.errors import Error
 from tablewright.ledger.writer import Ledger
+from tablewright.pipelines.definition.graph import Graph
 from tablewright.pipelines.definition.settings import Settings, expand_variables
-from tablewright.pipelines.status.problems import Problem
+from tablewright.pipelines.listing import printable
+from tablewright.pipelines.status.findings import CONDITIONS, Finding, ProjectPart
+from tablewright.pipelines.status.health import Health
+from tablewright.pipelines.status.ledger_facts import read_ledger
+from tablewright.pipelines.status.store_facts import StoreFacts, read_store_if_changed
 
 _HEARTBEAT_SECONDS = 10
+# A tick cannot report that ticks do not come, and a store is in use whenever a pipeline writes.
+_NEVER_SENT = ("overdue", "not started", "in use")
 # The conditions of each subject, such as {"table visits": ["stale"]}.
 Conditions = dict[str, list[str]]
 
 
-def send_alerts(settings: Settings, ledger: Ledger, problems: Iterable[Problem]) -> Iterator[str]:
+def tick_health(
+    graph: Graph,
+    settings: Settings,
+    ledger: Ledger,
+    read_heads: Callable[[], Versions],
+    store_error: Error | None,
+    now: float,
+) -> Health:
+    """Return the project's health. If no table has changed, this does not open the store."""
+    if store_error:
+        store = StoreFacts({}, {}, store_error)
+    else:
+        store = read_store_if_changed(settings, graph, ledger, read_heads)
+    facts = read_ledger(ledger, graph, settings.root, now, every_run=False)
+    return Health(graph, settings, facts, store, now)
+
+
+def send_alerts(ledger: Ledger, health: Health) -> Iterator[str]:
     """Send each address what has changed since its last alert. Yield an error for each failure.
 
     No error names its address, since Apprise URLs contain secrets.
     """
     from hashlib import sha256
 
-    briefs = {(problem.subject, problem.condition): problem.brief for problem in problems}
-    current: Conditions = {}
-    for subject, condition in briefs:
-        current.setdefault(subject, []).append(condition)
-    marks = ledger.marks()
-    for number, address in enumerate(settings.alerts, 1):
+    findings = [finding for finding in health.findings if finding.condition not in _NEVER_SENT]
+    for number, address in enumerate(health.settings.alerts, 1):
         key = f"alerted {sha256(address.encode()).hexdigest()[:16]}"
-        if marks.get(key, {}) == current:
+        sent: Conditions = health.ledger.marks.get(key, {})
+        if sent == _conditions(findings, sent, health):
             continue
         # Saved before sending, so that racing ticks send one message between them.
         with ledger.transaction():
-            sent: Conditions = ledger.marks().get(key, {})
-            ledger.set_mark(key, current)
+            sent = ledger.marks().get(key, {})
+            ledger.set_mark(key, current := _conditions(findings, sent, health))
         began = [
-            f"The {subject} is {condition}" + (f": {brief}." if brief else ".")
-            for (subject, condition), brief in briefs.items()
-            if condition not in sent.get(subject, ())
+            " ".join(finding.describe(private=False))
+            for finding in findings
+            if finding.condition not in sent.get(str(finding.subject), ())
         ]
-        ended = [f"The {subject} has recovered." for subject in sent if subject not in current]
-        if not began and not ended:
+        if not (lines := began + list(_endings(sent, current, health))):
             continue
-        title = f"Tablewright: {settings.root.name} {'needs attention' if began else 'recovered'}"
+        state = "needs attention" if began or current else "recovered"
+        title = f"Tablewright: {health.settings.root.name} {state}"
         try:
-            _send(expand_variables(address, "alerts"), title, "\n".join(began + ended))
+            _send(expand_variables(address, "alerts"), title, printable("\n".join(lines)))
         except Error as error:
             with ledger.transaction():
                 ledger.set_mark(key, sent)
             yield f"Alert address {number} was not reached; the next tick tries again. {error}"
+
+
+def _conditions(findings: list[Finding], sent: Conditions, health: Health) -> Conditions:
+    """Return what an address should now believe. What could not be looked at has not cleared."""
+    current = {text: list(sent[text]) for text in sent if not health.could_see(_subject(text))}
+    for finding in findings:
+        conditions = current.setdefault(str(finding.subject), [])
+        if finding.condition not in conditions:
+            conditions.append(finding.condition)
+    return current
+
+
+def _endings(sent: Conditions, current: Conditions, health: Health) -> Iterator[str]:
+    affected = {subject for finding in health.findings for subject in finding.affected}
+    for text, conditions in sent.items():
+        kind, name = subject = _subject(text)
+        if kind == "pipeline" and name not in health.graph.pipelines and text not in current:
+            yield f"The {text} is no longer in the project."
+        elif text not in current and subject not in affected and "orphaned" not in conditions:
+            yield f"The {text} has recovered."
+        else:
+            for ended in (each for each in conditions if each not in current.get(text, ())):
+                phrase = CONDITIONS[ended][1]
+                was = f"is no longer {phrase[3:]}" if phrase[:3] == "is " else f"no longer {phrase}"
+                yield f"The {text} {was}."
+
+
+def _subject(text: str) -> ProjectPart:
+    return ProjectPart(*text.split(" ", 1))
 
 
 def _send(address: str, title: str, body: str) -> None:

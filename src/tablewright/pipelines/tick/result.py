@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tablewright.pipelines.listing import Listing, printable
 
 if TYPE_CHECKING:
+    from tablewright.ledger.records import PipelineState
     from tablewright.pipelines.calls.job import Failure
     from tablewright.pipelines.definition.loader import BuildError
     from tablewright.pipelines.status.overview import PipelineStatus
@@ -43,6 +44,8 @@ class Run:
     def __init__(self, build_errors: list[BuildError]) -> None:
         self.build_errors = build_errors
         self.rows: list[StatusRow] = []
+        self.states: dict[str, PipelineState] = {}
+        """The pipelines' states afterwards, from which their next runs follow."""
         self.artifacts: dict[str, Any] = {}
         self.errors: dict[str, list[Failure]] = {}
         self.warnings: dict[str, list[str]] = {}

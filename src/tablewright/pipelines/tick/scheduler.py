@@ -9,24 +9,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 
 from tablewright.engines.location import Location
-from tablewright.errors import DefinitionError, Error, LimitError, NotFoundError, PipelineError
+from tablewright.errors import (
+    DefinitionError,
+    Error,
+    LimitError,
+    NotFoundError,
+    PipelineError,
+    StoreError,
+)
 from tablewright.ledger.history import LAST_TICK
 from tablewright.ledger.writer import DryRunLedger, Ledger
 from tablewright.pipelines.definition.graph import Graph
 from tablewright.pipelines.definition.nodes import PipelineNode, reachable
 from tablewright.pipelines.listing import cell_text
 from tablewright.pipelines.secrets import redact
-from tablewright.pipelines.status.forecast import next_runs
-from tablewright.pipelines.status.problems import (
-    find_problems,
-    is_ahead,
-    pipelines_ahead,
-    table_problems,
-)
+from tablewright.pipelines.status.forecast import is_ahead, next_runs
+from tablewright.pipelines.status.ledger_facts import note_tick
+from tablewright.pipelines.status.pipeline_findings import ahead_finding
+from tablewright.pipelines.status.table_findings import marked_findings
 from tablewright.pipelines.tick.result import Run, StatusRow
 from tablewright.pipelines.tick.runner import Runner
 from tablewright.pipelines.tick.services import DryRunServices, Services
@@ -49,12 +53,21 @@ class Scheduler:
 
     def tick(self, interval: float | None, flags: Collection[str], *, everything: bool) -> Run:
         with self._open():
-            if everything:
-                self._run_all(flags)
-            else:
-                self._run_due(interval, flags)
+            try:
+                if everything:
+                    self._run_all(flags)
+                else:
+                    self._run_due(interval, flags)
+            except StoreError as error:
+                # A hung run may be what holds the store. If the ledger has failed, this fails too.
+                with suppress(StoreError):
+                    self._alert(error)
+                raise
             if not self._is_dry:
-                self._after_tick()
+                marks = self._tick.refresher.marks
+                with (ledger := self._tick.ledger).transaction():
+                    note_tick(ledger, self._graph, marks, self._now, interval)
+            self._alert()
         heartbeat = self._services.settings.heartbeat
         if heartbeat and not self._is_dry:
             from tablewright.pipelines.tick.alerts import call_heartbeat
@@ -225,25 +238,26 @@ class Scheduler:
             if node in tick.not_run
         ]
 
-    def _after_tick(self) -> None:
-        ledger, settings = self._tick.ledger, self._services.settings
-        with ledger.transaction():
-            ledger.set_mark(LAST_TICK, self._now)
-        if settings.alerts:
-            from tablewright.pipelines.tick.alerts import send_alerts
+    def _alert(self, store_error: StoreError | None = None) -> None:
+        settings, ledger = self._services.settings, self._tick.ledger
+        if settings.alerts and not self._is_dry:
+            from tablewright.pipelines.tick.alerts import send_alerts, tick_health
 
-            problems = find_problems(self._graph, ledger.states(), ledger.marks(), self._now)
-            self.run.problems += send_alerts(settings, ledger, problems)
+            heads = self._services.store.heads
+            health = tick_health(self._graph, settings, ledger, heads, store_error, self._now)
+            self.run.problems += send_alerts(ledger, health)
 
     def _finish(self) -> None:
         run, refresher = self.run, self._tick.refresher
         self._runner.recorder.finish()
         run.stages = refresher.stages
+        run.states, now, tz = self._tick.states, self._now, self._graph.tz
         for table in refresher.visited:
-            for problem in table_problems(table, refresher.marks, self._now):
-                (run.notices if problem.is_notice else run.problems).append(str(problem))
-        run.notices += map(str, pipelines_ahead(self._graph, self._tick.states, self._now))
-        coming = next_runs(self._graph, self._now, self._tick.states)
+            for finding in marked_findings(table, refresher.marks, now, tz):
+                (run.notices if finding.is_notice else run.problems).append(str(finding))
+        for node in self._graph.pipelines.values():
+            run.notices += map(str, ahead_finding(node, self._tick.state(node.name), now, tz))
+        coming = next_runs(self._graph, now, run.states)
         run.rows = [row._replace(next_run=coming.get(row.pipeline)) for row in run.rows]
         if isinstance(refresher, DryRunRefresher):
             run.rows = list(map(_as_dry_run, run.rows))

@@ -18,7 +18,7 @@ from tablewright.pipelines.definition.settings import Settings
 from tablewright.pipelines.secrets import redact
 from tablewright.pipelines.status.table_marks import (
     TableMark,
-    is_orphaned,
+    is_undeclared,
     is_written,
     why_outdated,
 )
@@ -117,8 +117,8 @@ class TableRefresher:
                 self._sync(table)
             if table.table and table.table.stale_after:
                 self._note_new_version(table)
-            if is_orphaned(self.marks, table):
-                self._confirm_orphaned(table)
+            if is_undeclared(self.marks, table):
+                self._confirm_undeclared(table)
         derived = [table for table in tables if table.derived]
         if behind := self._needing_refresh(derived):
             self._refresh(behind)
@@ -138,8 +138,8 @@ class TableRefresher:
             with self._ledger.transaction():
                 self._set_mark(key, [loaded if noted == (head[:1] or [None]) else self._now, *head])
 
-    def _confirm_orphaned(self, table: TableNode) -> None:
-        """Clear an orphan's mark if it has since been dropped, or replaced by a loaded table."""
+    def _confirm_undeclared(self, table: TableNode) -> None:
+        """Clear a table's mark if it has since been dropped, or replaced by a loaded table."""
         if table.key not in self.heads() or not self._is_derived_in_store(table):
             with self._ledger.transaction():
                 self._set_mark(f"table {table.key}", [])

@@ -1,0 +1,225 @@
+"""The one judgement of a project's health, which `status`, the report and alerts all present.
+
+Each cause is one finding. What merely follows from it is in that finding's `affected`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+
+from tablewright.declarations.durations import positive_seconds
+from tablewright.declarations.names import fold
+from tablewright.errors import Error, LockError
+from tablewright.ledger.history import LAST_TICK
+from tablewright.ledger.writer import MANUAL_CAUSES
+from tablewright.pipelines.definition.graph import Graph
+from tablewright.pipelines.definition.nodes import Node, PipelineNode, TableNode, reachable
+from tablewright.pipelines.definition.settings import Settings
+from tablewright.pipelines.secrets import redact
+from tablewright.pipelines.status import table_findings as tables
+from tablewright.pipelines.status.findings import (
+    CONDITIONS,
+    Finding,
+    ProjectPart,
+    command,
+    span_text,
+    time_text,
+)
+from tablewright.pipelines.status.ledger_facts import ORIGINS, TICK_END, LedgerFacts
+from tablewright.pipelines.status.pipeline_findings import blocked_finding, pipeline_findings
+from tablewright.pipelines.status.store_facts import StoreFacts
+from tablewright.pipelines.status.table_marks import (
+    TableMark,
+    is_written,
+    loaded_version,
+    why_outdated,
+)
+from tablewright.schedule.instants import DAY, local
+
+_TICKS_BEFORE_OVERDUE = 3
+# These leave a table as current as it should be, so they affect nothing downstream.
+_CONTAINED = ("quarantined", "behind", "stale corrections", "pending corrections")
+
+
+class Health:
+    """A project's `findings` at the time `now`, the worst first. It reads nothing itself."""
+
+    def __init__(
+        self, graph: Graph, settings: Settings, ledger: LedgerFacts, store: StoreFacts, now: float
+    ) -> None:
+        self.graph, self.settings, self.now = graph, settings, now
+        self.ledger, self.store = ledger, store
+        self._origins = ledger.marks.get(ORIGINS, {"pipeline": {}, "table": {}})
+        found = [*self._project_findings(), *self._file_findings()]
+        for node in graph.pipelines.values():
+            found += map(self._with_affected, pipeline_findings(node, ledger, now, graph.tz))
+        found += map(self._with_affected, self._table_findings())
+        found += self._blocked_findings(_explained(found))
+        self.findings = sorted(found, key=lambda finding: list(CONDITIONS).index(finding.condition))
+
+    def could_see(self, subject: ProjectPart) -> bool:
+        """Return whether a lack of findings about `subject` means that it is well."""
+        if subject.kind == "table" and self.store.error:
+            return False
+        unbuilt = (finding for finding in self.findings if finding.condition == "not building")
+        return not any(subject in finding.affected for finding in unbuilt)
+
+    @cached_property
+    def blockers(self) -> dict[TableNode, str]:
+        """Why each unreadable table cannot be read, in the words that a tick would use."""
+        marks, heads = self.ledger.marks, self.store.heads
+        blockers: dict[TableNode, str] = {}
+        for table in self.graph.nodes:
+            if isinstance(table, TableNode):
+                reason = why_outdated(marks, table, blockers)
+                if not reason and not self.store.error:
+                    reason = table.why_unwritten(partial(is_written, marks, heads))
+                if reason:
+                    blockers[table] = reason
+        return blockers
+
+    def blocker(self, node: PipelineNode) -> str:
+        """Return why the pipeline's input tables cannot be read, if they cannot."""
+        return next(filter(None, (self.blockers.get(t) for t in node.tables.values())), "")
+
+    def _project_findings(self) -> Iterator[Finding]:
+        ledger, store = self.ledger, self.store
+        if ledger.error:
+            yield _unreadable("ledger", ledger.error, "nothing is known of ticks and runs", "logs")
+        elif LAST_TICK in ledger.marks:
+            yield from self._overdue(ledger.marks[LAST_TICK])
+        elif self.graph.nodes and not self._is_tick_running():
+            brief, commands = "no tick has run yet", (command("run"),)
+            yield Finding("project", "", "not started", brief, "", "Have cron call:", commands)
+        if isinstance(store.error, LockError) and ledger.has_live_tick:
+            brief = "it is locked while pipelines run, so its tables were not checked"
+            yield Finding("store", "", "in use", brief, "", "Look again when the run is over.")
+        elif store.error:
+            yield _unreadable("store", store.error, "its tables were not checked", "log")
+        elif not store.heads and any(
+            loaded_version(ledger.marks, key) for key in self.graph.tables
+        ):
+            brief = "it has no tables, though pipelines have loaded some"
+            advice = "Put a backup back, or load them again with invoke or backfill."
+            yield Finding("store", "", "missing", brief, "", advice)
+
+    def _is_tick_running(self) -> bool:
+        runs = (facts.run for facts in self.ledger.runs.values() if facts.run)
+        return any(run.state == "running" and run.cause not in MANUAL_CAUSES for run in runs)
+
+    def _overdue(self, last_tick: float) -> Iterator[Finding]:
+        ended, given = self.ledger.marks.get(TICK_END, [last_tick, None])
+        stated = self.settings.tick and positive_seconds(self.settings.tick, "tick")
+        interval = max(given or 0, stated or 0)
+        if not interval:
+            # With no word on how often ticks come, count days from the first slot they owe.
+            cadences = (n.cadence for n in self.graph.pipelines.values() if not n.pipeline.skip)
+            slots = (cadence.after(ended) for cadence in cadences if cadence)
+            ended, interval = min(filter(None, slots), default=self.now), DAY
+        # A systemd timer starts no tick while one is running.
+        if self.now - ended > _TICKS_BEFORE_OVERDUE * interval and not self._is_tick_running():
+            last, ago = time_text(last_tick, self.graph.tz), span_text(self.now - last_tick)
+            brief = f"ticks have stopped. The last tick was {ago} ago, at {last}"
+            advice, commands = "Check that cron still calls:", (command("run"),)
+            since = local(last_tick, self.graph.tz)
+            yield Finding("project", "", "overdue", brief, "", advice, commands, since=since)
+
+    def _file_findings(self) -> Iterator[Finding]:
+        errors = self.graph.errors
+        for error in errors:
+            if error.input:
+                continue
+            group = reachable(
+                [error], lambda up: [e for e in errors if up.name and e.input == up.name]
+            )
+            place = f"{error.file}:{error.line}" if error.line else error.file
+            brief = f"{error.name or 'what it declares'} is left out, for an error at {place}"
+            affected = self._left_out({e.file for e in group}, [e.name for e in group if e.name])
+            advice, commands = "See the error:", (command("check"),)
+            yield Finding(
+                *("file", error.file, "not building", brief, str(error), advice, commands, place),
+                affected=affected,
+            )
+
+    def _left_out(self, files: set[str], names: list[str]) -> tuple[ProjectPart, ...]:
+        """Return what these files defined or wrote at earlier ticks and no longer do."""
+        graph, found = self.graph, []
+        for name, file in self._origins["pipeline"].items():
+            if file in files and name not in graph.pipelines:
+                found.append(ProjectPart("pipeline", name))
+        for key, file in self._origins["table"].items():
+            table, stored = graph.tables.get(key), self.store.tables.get(key)
+            if file in files and not (table and table.has_writer):
+                if table:
+                    found += map(_subject, _downstream(table))
+                elif stored or self.store.error:
+                    found.append(ProjectPart("table", stored.name if stored else key))
+        known = {subject.name for subject in found}
+        found += [ProjectPart("declaration", name) for name in names[1:] if name not in known]
+        return tuple(dict.fromkeys(found))
+
+    def _table_findings(self) -> Iterator[Finding]:
+        graph, marks, store = self.graph, self.ledger.marks, self.store
+        unbuilt = {error.file for error in graph.errors}
+        for key in dict.fromkeys([*graph.tables, *store.tables]):
+            table, stored = graph.tables.get(key), store.tables.get(key)
+            found = list(tables.marked_findings(table, marks, self.now, graph.tz)) if table else []
+            if table and not store.error:
+                # The store's own count is the newer one, after a refresh by hand.
+                found = [finding for finding in found if finding.condition != "quarantined"]
+                found += tables.missing_finding(table, store.heads)
+            if stored:
+                stored = stored._replace(name=table.name) if table else stored
+                had_writer = key in self._origins["table"]
+                if not found and tables.is_orphaned(
+                    key, table, marks, store.heads.get(key, 0), had_writer
+                ):
+                    found.append(tables.orphaned_finding(stored.name))
+                found += tables.stored_findings(stored)
+            if self._origins["table"].get(key) in unbuilt:
+                found = [
+                    f for f in found if f.condition not in ("orphaned", "undeclared", "missing")
+                ]
+            yield from found
+
+    def _blocked_findings(self, explained: set[ProjectPart]) -> Iterator[Finding]:
+        for node in self.graph.nodes:
+            if isinstance(node, PipelineNode) and _subject(node) not in explained:
+                found = blocked_finding(
+                    node, self.ledger, self.blocker(node), self.now, self.graph.tz
+                )
+                if found:
+                    found = self._with_affected(found)
+                    explained.update(found.affected)
+                    yield found
+
+    def _with_affected(self, finding: Finding) -> Finding:
+        graph, name = self.graph, finding.name
+        node = graph.pipelines[name] if finding.kind == "pipeline" else graph.tables.get(fold(name))
+        if node is None or finding.condition in _CONTAINED:
+            return finding
+        mark = TableMark.of(self.ledger.marks, node) if isinstance(node, TableNode) else TableMark()
+        if finding.condition == "failing" and mark.state == "unsynced":
+            return finding
+        return finding._replace(affected=tuple(map(_subject, _downstream(node)[1:])))
+
+
+def _subject(node: Node) -> ProjectPart:
+    return ProjectPart("table" if isinstance(node, TableNode) else "pipeline", node.name)
+
+
+def _downstream(node: Node) -> list[Node]:
+    return reachable([node], lambda each: each.children)
+
+
+def _explained(findings: list[Finding]) -> set[ProjectPart]:
+    return {subject for finding in findings for subject in (finding.subject, *finding.affected)}
+
+
+def _unreadable(kind: str, error: Error, consequence: str, verb: str) -> Finding:
+    brief, detail = (
+        f"{consequence} ({type(error).__name__})",
+        f"{consequence}. {redact(str(error))}",
+    )
+    return Finding(kind, "", "unreadable", brief, detail, "See why:", (command(verb),))

@@ -1,0 +1,174 @@
+"""Judges a pipeline: failing, hung, ahead of the clock, missing its slots, skipping or blocked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import tzinfo
+
+from tablewright.declarations.wording import counted
+from tablewright.ledger.history import LAST_TICK
+from tablewright.ledger.records import PipelineState, RunRecord
+from tablewright.pipelines.definition.nodes import Node, PipelineNode, reachable
+from tablewright.pipelines.status.findings import Finding, command, span_text, time_text
+from tablewright.pipelines.status.forecast import is_ahead
+from tablewright.pipelines.status.ledger_facts import NEVER_HUNG_WITHIN, LedgerFacts, RunFacts
+from tablewright.schedule.instants import DAY, local
+
+_HUNG_AFTER_LONGEST_RUNS = 4
+# Longer than a weekend, and than the pipeline's earlier waits for a source that is seldom ready.
+_SKIPPING_AFTER, _SKIPPING_AFTER_LONGEST_GAPS = 3 * DAY, 1.5
+
+
+def pipeline_findings(
+    node: PipelineNode, ledger: LedgerFacts, now: float, tz: tzinfo
+) -> Iterator[Finding]:
+    """Yield what is wrong with the pipeline itself, the worst first."""
+    state = ledger.state(node)
+    if facts := ledger.runs.get(node.name):
+        if facts.run and facts.run.state == "running":
+            yield from _hung(node, facts.run, facts.longest_run, now, tz)
+        if state.failure:
+            yield _failing(node, state, facts, tz)
+        elif facts.run and facts.run.state == "skipped" and not node.pipeline.skip:
+            yield from _skipping(node, facts.run, facts, tz)
+        if not node.pipeline.skip:
+            yield from _missed(node, facts, tz)
+    yield from ahead_finding(node, state, now, tz)
+
+
+def ahead_finding(
+    node: PipelineNode, state: PipelineState, now: float, tz: tzinfo
+) -> Iterator[Finding]:
+    if state.cursor and is_ahead(node, state, now):
+        until = time_text(state.cursor.position, tz)
+        brief = f"a tick with a time in the future used up its slots until {until}"
+        commands = (command("rewind"),)
+        yield Finding("pipeline", node.name, "ahead", brief, "", "Take them back:", commands)
+
+
+def blocked_finding(
+    node: PipelineNode, ledger: LedgerFacts, blocker: str, now: float, tz: tzinfo
+) -> Finding | None:
+    """Return a finding if the pipeline does not get its turn, for a cause that is no finding.
+
+    `blocker` says why its input tables cannot be read, if they cannot.
+    """
+    state, facts = ledger.state(node), ledger.runs.get(node.name, RunFacts())
+    run, advice, verb = facts.run, "See what a tick would do:", "run --dry-run"
+    since: float | None
+    if node.pipeline.skip:
+        return None
+    if run and run.state == "running":
+        # With no success to compare it with, a run is not called hung.
+        if state.last_success or now - run.started.timestamp() < DAY:
+            return None
+        since, advice, verb = _left_due(node, state, now), "", ""
+        why = f"run {run.id} has been going since {time_text(run.started.timestamp(), tz)}"
+    elif run and run.state == "blocked" and _is_left_behind(node, ledger):
+        since, why = facts.since, run.reason
+        advice, verb = "Its inputs have succeeded since, so run it:", "retry"
+    else:
+        since = _left_due(node, state, ledger.marks.get(LAST_TICK, 0))
+        why = blocker or "ticks have passed it over"
+        if since is not None and _waits_for_a_run(node, ledger):
+            return None
+    if since is None:
+        return None
+    brief = f"no slot from {time_text(since, tz)} on has run ({why})"
+    commands = (command(verb, *[node.name] * (verb == "retry")),) if verb else ()
+    return Finding(
+        "pipeline", node.name, "blocked", brief, "", advice, commands, "", local(since, tz)
+    )
+
+
+def _failing(node: PipelineNode, state: PipelineState, facts: RunFacts, tz: tzinfo) -> Finding:
+    assert state.failure
+    logs = command("logs", state.failure.split()[-1])
+    brief, advice = f"{state.failure}, at {facts.place}", "Fix what its log shows, then retry:"
+    commands: tuple[str, ...] = (logs, command("retry", node.name))
+    if state.failure.startswith("LockError ") and state.crashed:
+        brief = f"{state.failure}. The store was locked, so its slot is still due"
+        advice, commands = "Close what holds the store, and the next tick runs it. See:", (logs,)
+    since = local(facts.since, tz) if facts.since else None
+    return Finding(
+        "pipeline", node.name, "failing", brief, "", advice, commands, facts.place, since
+    )
+
+
+def _hung(
+    node: PipelineNode, run: RunRecord, longest: float | None, now: float, tz: tzinfo
+) -> Iterator[Finding]:
+    if longest is None:
+        return
+    elapsed = now - run.started.timestamp()
+    allowed = (node.pipeline.timeout or 0) * (node.pipeline.retries + 1)
+    if elapsed > max(NEVER_HUNG_WITHIN, _HUNG_AFTER_LONGEST_RUNS * longest, allowed):
+        brief = (
+            f"run {run.id} has been going for {span_text(elapsed)}, "
+            f"and its longest success took {span_text(longest)}"
+        )
+        advice = "End its process, and the next tick takes it up. timeout= ends such runs for you."
+        since = run.started.astimezone(tz)
+        yield Finding("pipeline", node.name, "hung", brief, "", advice, since=since)
+
+
+def _skipping(node: PipelineNode, run: RunRecord, facts: RunFacts, tz: tzinfo) -> Iterator[Finding]:
+    usual = max(_SKIPPING_AFTER, _SKIPPING_AFTER_LONGEST_GAPS * facts.longest_gap)
+    if node.children and facts.since and run.slot.timestamp() - facts.since >= usual:
+        brief = f"every run since {time_text(facts.since, tz)} was skipped"
+        detail, commands = f"{brief} ({run.reason})", (command("logs", str(run.id)),)
+        since = local(facts.since, tz)
+        yield Finding(
+            "pipeline", node.name, "skipping", brief, detail, "See why:", commands, "", since
+        )
+
+
+def _missed(node: PipelineNode, facts: RunFacts, tz: tzinfo) -> Iterator[Finding]:
+    if not facts.missed:
+        return
+    first, _, slots = facts.missed
+    last_run = facts.run and f"it last ran at {time_text(facts.run.started.timestamp(), tz)}"
+    brief = (
+        f"{counted(slots, 'slot') if slots else 'thousands'} from {time_text(first, tz)} on came "
+        f'more than a tick ago, with catch_up="none"; {last_run or "it has never run"}'
+    )
+    advice = 'Set tick to how often ticks really come, or use catch_up="latest". To run it now:'
+    commands = (command("invoke", node.name),)
+    yield Finding(
+        "pipeline", node.name, "missed", brief, "", advice, commands, "", local(first, tz)
+    )
+
+
+def _left_due(node: PipelineNode, state: PipelineState, until: float) -> int | None:
+    """Return the first slot that is still due, if the one after it had come by `until`."""
+    cursor, cadence = state.cursor, node.cadence
+    if not cursor or not cadence or cursor.fingerprint != cadence.fingerprint:
+        return None
+    if cursor.position >= until - cadence.period:
+        return None
+    slots = cadence.between(cursor.position, until)
+    first = next(slots, None)
+    return first if next(slots, None) else None
+
+
+def _waits_for_a_run(node: PipelineNode, ledger: LedgerFacts) -> bool:
+    """Return whether a pipeline upstream of it, or a follower, is running or about to run again."""
+    start: list[Node] = [node]
+    around = reachable(start, lambda each: each.parents) + reachable([node], lambda n: n.followers)
+    states = (ledger.state(each) for each in around if isinstance(each, PipelineNode))
+    return any(state.running or state.crashed for state in states)
+
+
+def _is_left_behind(node: PipelineNode, ledger: LedgerFacts) -> bool:
+    """Return whether what blocked the pipeline is over, and nothing has triggered it since."""
+    # One that joins return values is blocked as a matter of course when only some inputs run.
+    if node.value_inputs and len(node.upstream) > 1:
+        return False
+    start: list[Node] = [node]
+    for other in reachable(start, lambda each: each.parents)[1:]:
+        if isinstance(other, PipelineNode):
+            signal, seen = ledger.state(other).signal, ledger.state(node).seen.get(other.name)
+            will_trigger = node in other.followers and signal and signal.run != seen
+            if will_trigger or ledger.last_state(other) not in (None, "succeeded"):
+                return False
+    return True
