@@ -118,7 +118,7 @@ def test_log_diff_release_and_restore(loaded):
 
 def test_purge_asks_first(loaded):
     purge = ("purge", "t", "--where", "county = '301'")
-    assert "2 of the 2 rows" in loaded(*purge, fails=True)
+    assert "add --yes" in loaded(*purge, fails=True)
     outcome = loaded(*purge, "--yes", "--json")
     assert (outcome["rows"], outcome["amended"]) == (3, ["2026"])
     assert loaded("sql", "select county from t", "--release=2026", "--json") == [{"county": "302"}]

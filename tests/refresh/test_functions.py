@@ -160,11 +160,11 @@ def test_a_purge_erases_only_the_partitions_of_the_erased_rows(store):
     store.refresh(*nodes)
     store.release("paper")
 
-    assert cases.purge("n = 3").lost == (("whole", "paper"),)
+    assert cases.purge("county = 'b'", lose=True).lost == (("whole", "paper"),)
 
     assert store.table("peaks").read(release="paper").to_pylist() == [{"county": "a", "peak": 1}]
     assert store.table("total").read(release="paper")["total"].to_pylist() == [1]
     assert rows(store, "whole") == []
     store.refresh(*nodes)
-    assert rows(store, "peaks") == rows(store, "whole") == [("a", 1), ("b", 2)]
+    assert rows(store, "peaks") == rows(store, "whole") == [("a", 1)]
     store.check()

@@ -1,34 +1,49 @@
-"""`purge`: erases rows from a table, from all that derives from it, and from the disk."""
+"""`purge`: erases rows from tables, from all that derives from them, and from the disk."""
 
+import dataclasses
 import shutil
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tablewright.api.declare import validate_checks
 from tablewright.api.purge_conditions import Having, Matching
+from tablewright.declarations.wording import counted
 from tablewright.engines.staging import StagingFolders
-from tablewright.errors import Error, StoreError
-from tablewright.kinds import derived, master
+from tablewright.errors import DataError, Error, StoreError
+from tablewright.kinds import master
 from tablewright.kinds.registry import kind_of
+from tablewright.refresh import records, remaking
+from tablewright.refresh.purging import Descendants, awaiting_refresh
+from tablewright.refresh.refresher import refresh
 from tablewright.storage.database import Database
-from tablewright.storage.releases import releases
-from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.releases import amended_by
+from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 
+Condition = Matching | Having
+
+# What only `forget` reaches.
+LOGS = "what pipelines logged or returned, and commit messages"
+LATER_LOADS = "later loads, which bring the rows back if their source still has them"
 _BEYOND_REACH = (
     "files exported or published from the table or from what derives from it",
-    "tables that pipelines filled from it, and what pipelines logged or returned",
-    "earlier versions of Delta Lake sinks",
-    "source files and master snapshots, from which a later load would bring the rows back",
+    "tables that pipelines filled from it",
+    LOGS,
+    "Delta Lake sinks, until their next refresh, and copies that an object store keeps",
+    "source files and master snapshots",
+    LATER_LOADS,
     "backups and copies of the store",
 )
 
 
 @dataclass(frozen=True)
 class Purge:
-    """What a purge did. `rows` counts the stored rows erased, past ones included.
+    """What a purge did or, in a `dry_run`, would do.
 
+    `rows` counts the stored rows erased, past ones included, and `tables` has them by table.
     `lost` has each derived table and release that could not be made again without those rows.
+    `emptied` are the derived tables that lack rows until their next refresh.
     """
 
     rows: int
@@ -41,15 +56,26 @@ class Purge:
     dry_run: bool
 
     def __str__(self) -> str:
-        amended = f" Amended releases: {', '.join(self.amended)}." if self.amended else ""
-        lost = "".join(f" {table} is gone from release {name!r}." for table, name in self.lost)
-        places = "".join(f"\n  - {place}" for place in self.beyond_reach)
-        return f"Erased {self.rows:,} stored rows.{amended}{lost} Not reached:{places}"
+        erased = "Would erase" if self.dry_run else "Erased"
+        each = ", ".join(f"{rows:,} of {name}" for name, rows in self.tables.items() if rows)
+        lines = [f"{erased} {counted(self.rows, 'stored row')}{each and ': '}{each}."]
+        for label, items in (
+            ("Amended releases", ", ".join(self.amended)),
+            ("Lost, since they cannot be made again", _listed(self.lost)),
+            ("Empty or incomplete until their next refresh", ", ".join(self.emptied)),
+        ):
+            if items:
+                lines.append(f"{label}: {items}.")
+        return "\n".join([*lines, "Not reached:", *(f"  - {place}" for place in self.beyond_reach)])
+
+
+class _DryRun(Exception):
+    """Rolls the transaction back, and carries the result."""
 
 
 def purge(
     db: Database,
-    conditions: Sequence[Matching | Having],
+    conditions: Sequence[Condition],
     *,
     seen: set[str],
     message: str | None = None,
@@ -57,65 +83,110 @@ def purge(
     dry_run: bool = False,
     also: Callable[[Transaction], None] | None = None,
 ) -> Purge:
-    """Erase rows from several tables in one commit. `also` runs in the same transaction."""
+    """Erase rows from several tables in one commit, then from the disk.
+
+    `also` runs in that transaction, after the rows are erased, and may be run more than once.
+    """
     if db.in_transaction:
         raise StoreError(
             "A purge rewrites the store's files, so it cannot be part of a transaction."
         )
-    counts: dict[str, int] = {}
+
+    def in_one_commit(remaker: remaking.Remaker) -> Purge:
+        tx = remaker.tx
+        descendants = Descendants(remaker)
+        counts = _erase_rows(tx, conditions)
+        if also:
+            also(tx)
+        lost, emptied = descendants.rebuild(_with_owned_tables(tx, list(counts)))
+        beyond = (*_left_in_tables(tx, conditions), *_BEYOND_REACH)
+        rows, amended = sum(counts.values()), amended_by(tx)
+        result = Purge(rows, tx.version, amended, lost, beyond, counts, emptied, dry_run)
+        if dry_run:
+            raise _DryRun(result)
+        if lost and not lose:
+            raise _refusal(lost)
+        return result
+
     try:
-        with db.write(message=message) as tx:
-            derived.before_erasure(tx)
-            readable = _readable_releases(tx)
-            for condition in conditions:
-                for name in condition.tables(tx):
-                    counts[name] = counts.get(name, 0) + _erase(tx, name, condition)
-            if also:
-                also(tx)
-            if dry_run:
-                raise _DryRun
-    except _DryRun:
-        return Purge(sum(counts.values()), tx.version, (), (), _BEYOND_REACH, counts, (), True)
-    # Go on even if nothing matched, so that repeating an interrupted purge finishes it.
+        result = remaking.in_transaction(db, in_one_commit, message)
+    except _DryRun as rolled_back:
+        return _with_places(rolled_back.args[0], db.engine.beyond_wipe)
+    # These run even if nothing matched, so that repeating an interrupted purge finishes it.
     try:
-        derived.after_erasure(db, ", ".join(counts), seen)
-        with db.read() as snap:
-            staging = StagingFolders(db.location, snap.session, snap.store_id)
-        for folder in (folder for name in counts for folder in staging.for_purge(name)):
-            shutil.rmtree(folder)
+        result = _refresh_queries(db, result, seen)
+        _remove_staged_rows(db, list(result.tables))
         db.wipe_deleted()
+        return _with_places(result, db.engine.beyond_wipe)
     except (Error, OSError) as error:
         raise StoreError(
-            f"The rows are gone from {', '.join(counts)}, but may remain in derived tables and in "
-            f"the store's files. Repeat the purge. {error}"
+            f"The rows are gone from {', '.join(result.tables)} and from the derived tables, but "
+            f"may remain in the store's files. Repeat the purge. {error}"
         ) from None
+
+
+def _erase_rows(tx: Transaction, conditions: Sequence[Condition]) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    for condition in conditions:
+        for name in condition.tables(tx):
+            table = tx.find(name)
+            if table is None:
+                # A first lift that was interrupted has staged rows, but no table yet.
+                counts[name] += master.drop_unfinished_lift(tx, name) or 0
+            else:
+                kind = kind_of(table)
+                counts[table.name] += kind.erase(tx, condition.match(kind.write_target()))
+    for name, erased in counts.items():
+        if erased and (table := tx.find(name)):
+            tx.change(table).forced = True
+            # Only the count: the condition would itself identify those erased.
+            tx.remarks.append(f"{table.name}: purged {erased} stored rows")
+            validate_checks(tx, table)
+    return dict(counts)
+
+
+def _with_owned_tables(tx: Transaction, names: list[str]) -> list[StoredTable]:
+    kinds = [kind_of(t) for name in names if (t := tx.find(name)) and t.kind != "derived"]
+    return [table for kind in kinds for table in (kind.table, *kind.owned_tables())]
+
+
+def _left_in_tables(tx: Transaction, conditions: Sequence[Condition]) -> Iterator[str]:
+    for condition in conditions:
+        for table in filter(None, map(tx.find, condition.tables(tx))):
+            kind = kind_of(table)
+            yield from kind.beyond_erasure(condition.match(kind.write_target()))
+
+
+def _refresh_queries(db: Database, result: Purge, seen: set[str]) -> Purge:
+    """Give the rebuilt queries their state again. One that fails or is held stays as it is."""
     with db.read() as snap:
-        amended = tuple(release.name for release in releases(snap) if release.amended)
-        lost = tuple(sorted(readable - _readable_releases(snap)))
-        beyond = (*_BEYOND_REACH, *db.engine.beyond_wipe)
-        return Purge(sum(counts.values()), snap.version, amended, lost, beyond, counts, (), False)
+        queries = [record.node for record in awaiting_refresh(records.load_all(snap))]
+    if queries:
+        message = f"after a purge of {', '.join(result.tables)}"
+        refresh(db, queries, seen, upstream=False, raise_errors=False, message=message)
+    with db.read() as snap:
+        stale = {r.node.name for r in records.load_all(snap) if r.remade_from is not None}
+        emptied = tuple(name for name in result.emptied if name in stale)
+        return dataclasses.replace(result, version=snap.version, emptied=emptied)
 
 
-class _DryRun(Exception):
-    pass
+def _remove_staged_rows(db: Database, names: list[str]) -> None:
+    with db.read() as snap:
+        staging = StagingFolders(db.location, snap.session, snap.store_id)
+    for folder in (folder for name in names for folder in staging.for_purge(name)):
+        shutil.rmtree(folder)
 
 
-def _readable_releases(snap: Snapshot) -> set[tuple[str, str]]:
-    tables = [table for table in snap.tables() if not table.hidden]
-    return {(t.name, r.name) for r in releases(snap) for t in tables if t.readable(r.version)}
+def _with_places(result: Purge, places: Sequence[str]) -> Purge:
+    return dataclasses.replace(result, beyond_reach=(*result.beyond_reach, *places))
 
 
-def _erase(tx: Transaction, name: str, condition: Matching | Having) -> int:
-    table = tx.find(name)
-    if table is None:
-        # A first lift that was interrupted has staged rows, but no table yet.
-        return master.drop_unfinished_lift(tx, name) or 0
-    if table.kind == "derived":
-        return 0
-    kind = kind_of(table)
-    if erased := kind.erase(tx, condition.match(kind.write_target())):
-        tx.change(table).forced = True
-        # Only the count: the condition would itself identify those erased.
-        tx.remarks.append(f"{table.name}: purged {erased} stored rows")
-        validate_checks(tx, table)
-    return erased
+def _refusal(lost: Sequence[tuple[str, str]]) -> DataError:
+    return DataError(
+        f"Nothing was erased: {_listed(lost)} cannot be made again without those rows. "
+        "To erase the rows and lose what is listed, pass lose=True or --lose."
+    )
+
+
+def _listed(lost: Sequence[tuple[str, str]]) -> str:
+    return ", ".join(f"{table} in release {release!r}" for table, release in lost)

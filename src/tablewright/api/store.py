@@ -22,7 +22,6 @@ from tablewright.storage.database import LINGER_SECONDS, LOCK_TIMEOUT_SECONDS, D
 from tablewright.storage.releases import (
     Moment,
     Release,
-    create_release,
     releases,
     resolve_version,
     version_at,
@@ -118,9 +117,10 @@ class Store:
 
     def release(self, name: str, version: int | None = None) -> Release:
         """Name a version, by default the latest, for good. No prune touches it."""
+        from tablewright.kinds.derived import release
+
         self._outside_transaction("A release")
-        with self.database.write() as tx:
-            return create_release(tx, name, version)
+        return release(self.database, name, version)
 
     def releases(self) -> list[Release]:
         with self.database.read() as snap:
@@ -166,6 +166,7 @@ class Store:
 
     def prune(self, keep: str | timedelta) -> int:
         """Drop past rows that no release, running pipeline or version within `keep` can see."""
+        from tablewright.kinds.derived import remember_releases
         from tablewright.ledger.history import pinned_versions
         from tablewright.storage.pruning import prune
 
@@ -173,6 +174,7 @@ class Store:
         if not isinstance(keep, str | timedelta):
             raise DefinitionError(f"keep={keep!r} needs its unit, as in '90 days'.")
         horizon = datetime.now(UTC) - timedelta(seconds=seconds(keep, "keep"))
+        remember_releases(self.database)
         with self.database.write() as tx:
             return prune(tx, version_at(tx, horizon), pinned_versions(self.location))
 

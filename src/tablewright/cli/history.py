@@ -2,6 +2,7 @@
 
 from datetime import UTC
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tablewright.cli.options import (
     HERE,
@@ -18,6 +19,9 @@ from tablewright.cli.options import (
 from tablewright.cli.output import output_rows, print_result, print_rows, progress
 from tablewright.declarations.wording import counted
 from tablewright.errors import DefinitionError
+
+if TYPE_CHECKING:
+    from tablewright.api.purge import Purge
 
 
 def log(
@@ -157,6 +161,7 @@ def purge(
     *,
     where: str,
     yes: bool = False,
+    lose: bool = False,
     message: str | None = None,
     json: JsonOutcome = False,
     place: Where = HERE,
@@ -168,20 +173,25 @@ def purge(
     where
         The SQL condition that the rows meet. It is not logged.
     yes
-        Go ahead. Without it, the command only counts the current rows that match, and fails.
+        Go ahead. Without it, the command only shows what it would do, and fails.
+    lose
+        Go ahead even if releases lose derived tables that cannot be made again.
     message
         A note for the log, such as the request's reference.
     """
     with place.open_existing() as store, progress(f"Purging {table}"):
-        handle = store.table(table)
-        if not yes:
-            raise DefinitionError(
-                f"This matches {handle.count(where):,} of the {counted(handle.count(), 'row')} "
-                f"now in {table}, and maybe past ones. Nothing was erased. A purge cannot be "
-                "undone: add --yes to go ahead."
-            )
-        outcome = handle.purge(where, message=message)
+        outcome = store.table(table).purge(where, message=message, lose=lose, dry_run=not yes)
+    print_purge(outcome, json)
+
+
+def print_purge(outcome: "Purge", json: bool) -> None:
+    """Print what a purge did. A preview fails, so that no script takes it for an erasure."""
     print_result(outcome, str(outcome), json)
+    if outcome.dry_run:
+        flags = "--yes --lose" if outcome.lost else "--yes"
+        raise DefinitionError(
+            f"Nothing was erased. This cannot be undone: add {flags} to go ahead."
+        )
 
 
 def _parse_version(given: str | None, releases: dict[str, int]) -> int | str | None:

@@ -34,7 +34,7 @@ def erase_everywhere(tx: Transaction, table: StoredTable, base: StoredTable, mat
     def without_rows(some: set[Key], *tables: StoredTable) -> set[Key]:
         return some.difference(*(keys.still_stored(each, some) for each in tables))
 
-    erased = erasure.record_erased(tx)
+    erased = erasure.Erased(tx).kept
     shown_count, base_count = (erasure.erase(tx, each, match) for each in (table, base))
     shown_hit, base_hit = (keys.of_rows(each, erased.get(each.id)) for each in (table, base))
     # A prune may have left only the corrections, so what they quote is tested too.

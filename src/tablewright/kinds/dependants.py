@@ -1,7 +1,7 @@
 """Refuses to drop a table that a check, a derived table or a release still needs."""
 
 from tablewright.errors import DefinitionError
-from tablewright.refresh import records
+from tablewright.refresh import recipes, records
 from tablewright.storage.checks import dependants
 from tablewright.storage.reads import rows_sql
 from tablewright.storage.releases import releases
@@ -22,3 +22,7 @@ def require_unneeded(tx: Transaction, table: StoredTable) -> None:
             raise DefinitionError(
                 f"{table.name} cannot be dropped: the release {release.name!r} has rows of it."
             )
+    for name in recipes.releases_made_from(tx, table.id):
+        raise DefinitionError(
+            f"{table.name} cannot be dropped: the release {name!r} has a table made from it."
+        )

@@ -4,15 +4,16 @@ It owns its record and plan, its accumulators, and its contract's quarantines an
 """
 
 from collections.abc import Iterable
-from functools import partial
 
 from tablewright.kinds.base import TableKind
 from tablewright.kinds.dependants import require_unneeded
-from tablewright.refresh import purging, records, verify
+from tablewright.refresh import records, remaking, verify
 from tablewright.refresh.enforcement import companions
-from tablewright.refresh.refresher import refresh
+from tablewright.refresh.recall import Recall
 from tablewright.storage import schema
 from tablewright.storage.database import Database
+from tablewright.storage.erasure import Match
+from tablewright.storage.releases import Release, create_release
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 
@@ -21,6 +22,16 @@ class DerivedTable(TableKind):
     def owned_tables(self) -> list[StoredTable]:
         found = (companions.companions(self.snap, self.name, kind) for kind in companions.KINDS)
         return [table for by_source in found for table in by_source.values()]
+
+    def erase(self, tx: Transaction, match: Match) -> int:
+        return 0
+
+    def beyond_erasure(self, match: Match) -> Iterable[str]:
+        table = self.table
+        found = (f"({match.row_ids(table, part)} limit 1)" for part in (table.current, table.past))
+        if self.snap.session.fetch(" union all ".join(found)):
+            sources = ", ".join(getattr(records.load(self.snap, self.name), "sources", ()))
+            yield f"rows of {self.name} that it makes from other columns of {sources}: purge those"
 
     def drop(self, tx: Transaction) -> None:
         require_unneeded(tx, self.table)
@@ -33,14 +44,17 @@ class DerivedTable(TableKind):
         return verify.verify(self.table)
 
 
-def before_erasure(tx: Transaction) -> None:
-    """When this transaction erases rows, also erase the partitions computed from them."""
-    tx.on_erase.append(partial(purging.erase_partitions, tx))
+def release(db: Database, name: str, version: int | None) -> Release:
+    """Make a release, which remembers what its derived tables were made from."""
+
+    def work(remaker: remaking.Remaker) -> Release:
+        made = create_release(remaker.tx, name, version)
+        Recall(remaker).remember_releases()
+        return made
+
+    return remaking.in_transaction(db, work)
 
 
-def after_erasure(db: Database, name: str, seen: set[str]) -> None:
-    """Rebuild the other derived tables that held erased rows, then refresh those in SQL."""
-    erased = purging.erase_descendants(db)
-    if queries := [record.node for record in erased if record.node.query and not record.helper]:
-        message = f"after a purge of {name}"
-        refresh(db, queries, seen, upstream=False, raise_errors=False, message=message)
+def remember_releases(db: Database) -> None:
+    """Find out what the releases of 0.1 were made from, while those versions can still be read."""
+    remaking.in_transaction(db, lambda remaker: Recall(remaker).remember_releases())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -61,7 +62,8 @@ class DerivedRecord:
 
     `signature` identifies the plan, and so what the state tables mean.
     `lineage` has the epoch, as of the last erasure here, of every table that was ever read.
-    `by_partition` says that every stored row, past ones too, came from its own partition alone.
+    `remade_from` has the versions from which a purge made the rows, until the next refresh.
+    `now` is the time that a query's clock showed.
     `helper` names the node that a hidden table serves.
     `memory` is the state of its contract.
     `closed` is a condition on the groups whose accumulators have been dropped.
@@ -77,7 +79,8 @@ class DerivedRecord:
     clock: str | None = None
     closed: str | None = None
     helper: str | None = None
-    by_partition: bool = False
+    remade_from: dict[str, int | None] | None = None
+    now: str | None = None
     memory: dict[str, Any] = field(default_factory=dict)
     tz: str = "UTC"
     plan_format: int = 0
@@ -91,6 +94,12 @@ class DerivedRecord:
     @cached_property
     def node(self) -> Derived:
         return Derived.from_json(self.definition)
+
+    @property
+    def versions_read(self) -> dict[str, int | None]:
+        """The version of each source that the rows come from. None if that was never committed."""
+        read = {name: at.version if at.final else None for name, at in self.sources.items()}
+        return self.remade_from or read
 
     def holds_purged_rows(self, epochs: Mapping[int, int]) -> bool:
         """Whether a table that it ever read has been purged since, going by the tables' epochs."""
@@ -115,20 +124,38 @@ def readers(snap: Snapshot, name: str) -> list[str]:
     ]
 
 
+def as_defined_at(snap: Snapshot, name: str, version: int) -> DerivedRecord | None:
+    """The last record of the definition that stood at a version. Release 0.1 kept only today's."""
+    former = (_record(json.loads(text)) for text in snap.notes(_former(name)).values())
+    known = [r for r in (load(snap, name), *former) if r and r.defined_at <= version]
+    return max(known, key=lambda record: record.defined_at, default=None)
+
+
 def save(tx: Transaction, record: DerivedRecord) -> None:
+    name = record.definition["name"]
+    earlier = tx.entry(_PREFIX + fold(name))
+    if earlier and earlier["defined_at"] != record.defined_at:
+        text = json.dumps(earlier | {"memory": {}, "closed": None})
+        tx.set_notes(_former(name), {str(earlier["defined_at"]): text})
     document = {key: value for key, value in vars(record).items() if key != "node"}
-    tx.set_entry(_PREFIX + fold(record.definition["name"]), document)
+    tx.set_entry(_PREFIX + fold(name), document)
 
 
 def forget(tx: Transaction, name: str) -> None:
     tx.set_entry(_PREFIX + fold(name), None)
     tx.set_entry(plan_key(name), None)
+    tx.set_notes(_former(name), dict.fromkeys(tx.notes(_former(name))))
 
 
 def plan_key(name: str) -> str:
     return f"local/plan/{fold(name)}"
 
 
+def _former(name: str) -> str:
+    return f"definitions/{fold(name)}"
+
+
 def _record(document: dict[str, Any]) -> DerivedRecord:
+    document.pop("by_partition", None)  # of release 0.1
     document["sources"] = {name: SourcePosition(*at) for name, at in document["sources"].items()}
     return DerivedRecord(**document)

@@ -200,10 +200,8 @@ class Step(ABC):
     def _save(self) -> None:
         tx, node, earlier = self.tx, self.node, self.record
         epochs = {str(position.id): position.epoch for position in self.positions.values()}
-        same = earlier is not None and earlier.definition == node.to_json()
-        by_partition = bool(node.partition_by)
-        if by_partition and earlier:
-            by_partition = earlier.by_partition and earlier.node.partition_by == node.partition_by
+        same = earlier is not None and (earlier.definition, earlier.tz) == (node.to_json(), tx.tz)
+        now = earlier.now if earlier and earlier.clock == self.clock else None
         record = DerivedRecord(
             node.to_json(),
             node.fingerprint,
@@ -214,8 +212,8 @@ class Step(ABC):
             self.clock,
             self.closed,
             self.helper,
-            by_partition,
-            self.memory,
+            now=self.clock and (now or self.options.now.isoformat()),
+            memory=self.memory,
             tz=tx.tz,
             plan_format=PLAN_FORMAT,
             failure=self.failure,

@@ -136,12 +136,22 @@ def _cancel_returned_rows(tx: Transaction, table: StoredTable, change: TableChan
     change.rows_out -= pairs.count
 
 
+def commit_times(snap: Snapshot, table_id: int) -> dict[int, datetime]:
+    """The time of each commit to a table, by version, oldest first."""
+    query = f"select version, time from {catalog.COMMITS} where {_concerns(table_id)} order by 1"
+    return dict(snap.session.fetch(query))
+
+
+def _concerns(table_id: int) -> str:
+    # Inside JSON text a quote is escaped, so only a table's own counts can match.
+    return f"""detail like '%"{table_id}": [%'"""
+
+
 def read_log(snap: Snapshot, table: StoredTable | None, limit: int | None) -> list[Commit]:
     """Commits, newest first."""
     names = {str(t.id): t.name for t in snap.tables() if not t.hidden}
     names |= {key.split("/")[1]: name for key, name in snap.entries("dropped/").items()}
-    # Inside JSON text a quote is escaped, so only a table's own counts can match.
-    where = "true" if table is None else f"""detail like '%"{table.id}": [%'"""
+    where = "true" if table is None else _concerns(table.id)
     rows = snap.session.fetch(
         f"select version, time, author, message, run, detail from {catalog.COMMITS} where {where} "
         f"order by version desc{'' if limit is None else f' limit {int(limit)}'}"

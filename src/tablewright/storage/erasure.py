@@ -1,7 +1,8 @@
 """Erases rows from every version. Nothing else rewrites history."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tablewright.declarations.names import unused_name
@@ -13,6 +14,7 @@ from tablewright.storage.former_columns import (
     distinct_keys,
     history_of,
 )
+from tablewright.storage.reads import select_list
 from tablewright.storage.releases import mark_amended, releases
 from tablewright.storage.tables import Column, StoredTable
 from tablewright.storage.transaction import Transaction
@@ -38,23 +40,38 @@ class Match(NamedTuple):
         return f"select {rid} as rid from ({rows}) t where {self.sql}"
 
 
-def record_erased(tx: Transaction) -> dict[int, str]:
-    """Keep the rows that are erased from now on, in a temporary table for each table's id."""
-    kept: dict[int, str] = {}
+class Erased:
+    """Keeps the rows that a transaction erases from now on, until it ends.
 
-    def keep(table: StoredTable, current: str, past: str) -> None:
+    By table id, `kept` has a temporary table of them, and `erasures` the epochs that this began.
+    """
+
+    def __init__(self, tx: Transaction) -> None:
+        self._session = tx.session
+        self.kept: dict[int, str] = {}
+        self.erasures: Counter[int] = Counter()
+        tx.on_erase.append(self._keep)
+
+    def rows(self, table: int, since: int, until: int) -> str | None:
+        """A relation of the erased rows that any version in this range had, if there are any."""
+        if table not in self.kept:
+            return None
+        rows = (
+            f"(select * from {self.kept[table]} where valid_from <= {until} and valid_to > {since})"
+        )
+        return rows if self._session.fetch(f"select 1 from {rows} q limit 1") else None
+
+    def _keep(self, table: StoredTable, current: str, past: str) -> None:
         columns = ", ".join([*table.physical_types, "valid_from"])
         rows = (
             f"select {columns}, {_NEVER} as valid_to from {table.current} t where {current} "
             f"union all select {columns}, valid_to from {table.past} t where {past}"
         )
-        if table.id in kept:
-            tx.session.execute(f"insert into {kept[table.id]} {rows}")
+        self.erasures[table.id] += 1
+        if table.id in self.kept:
+            self._session.execute(f"insert into {self.kept[table.id]} {rows}")
         else:
-            kept[table.id] = tx.session.temp(rows).sql
-
-    tx.on_erase.append(keep)
-    return kept
+            self.kept[table.id] = self._session.temp(rows).sql
 
 
 def erase(tx: Transaction, table: StoredTable, match: Match) -> int:
@@ -130,28 +147,38 @@ def erase_rows(tx: Transaction, table: StoredTable, current: str, past: str) -> 
 
 
 def rebuild_history(
-    tx: Transaction,
-    table: StoredTable,
-    versions: Sequence[int],
-    rows_at: Callable[[int], Relation],
+    tx: Transaction, table: StoredTable, rows: Mapping[int, Relation | None]
 ) -> None:
-    """Erase all of a table's history, and write it again at only these past versions.
+    """Erase all of a table's history, and write it again at only the versions in `rows`.
 
-    `rows_at` gives the rows in the columns that the table had then. Other versions become
-    unreadable, as if pruned. The caller writes the present rows afterwards, with `replace`.
+    Those have the columns that the table had then; None keeps what is stored. The present is
+    `next_version`, and is empty if not given. Other versions become unreadable, as if pruned.
     """
-    table = tx.table(table.name)
-    # Rows can be compared across versions only if the columns and the key never changed.
-    reshaped = len(table.layouts) > 1
+    table, columns = tx.table(table.name), ", ".join([*table.physical_types, "valid_from"])
+    stays = " or ".join(f"(valid_from <= {v} and valid_to > {v})" for v in rows if not rows[v])
+    saved = tx.session.temp(
+        f"select * from (select {columns}, {_NEVER} as valid_to from {table.current} union all "
+        f"select {columns}, valid_to from {table.past}) q where {stays or 'false'}"
+    )
+
+    def write(at: Transaction, then: StoredTable, version: int) -> None:
+        # Rows can be compared across versions only if the columns and the key never changed.
+        if len(table.layouts) > 1 or version not in rows:
+            at.retire(then)
+        if version in rows:
+            stored = (
+                f"(select {select_list(table, tx.dialect, then.columns)} from {saved.sql} t "
+                f"where valid_from <= {version} and valid_to > {version})"
+            )
+            writes.replace(at, then, rows[version] or Relation(stored, saved.count))
+
     tx.clear_history(table)
-    for version in sorted(set(versions)):
-        with tx.at_version(table, version) as (past, table_then):
-            if reshaped:
-                past.retire(table_then)
-            writes.replace(past, table_then, rows_at(version))
-    if reshaped:
-        tx.retire(table)
-    tx.save(dataclasses.replace(table, oldest=tx.next_version, kept=tuple(versions)))
+    kept = tuple(sorted(rows.keys() - {tx.next_version}))
+    for version in kept:
+        with tx.at_version(table, version) as (past, then):
+            write(past, then, version)
+    write(tx, table, tx.next_version)
+    tx.save(dataclasses.replace(table, oldest=tx.next_version, kept=kept))
     start_epoch(tx, table)
 
 

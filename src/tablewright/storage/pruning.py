@@ -3,13 +3,13 @@
 import dataclasses
 from collections.abc import Collection
 
-from tablewright.storage.releases import releases
+from tablewright.storage.releases import protected_versions
 from tablewright.storage.transaction import Transaction
 
 
 def prune(tx: Transaction, oldest: int, pinned: Collection[int]) -> int:
     """Keep the versions from `oldest` on, releases and `pinned` ones; return the rows deleted."""
-    protected = sorted(v for v in {*pinned, *(r.version for r in releases(tx))} if v < oldest)
+    protected = sorted(v for v in {*pinned, *protected_versions(tx)} if v < oldest)
     unseen = " and ".join(
         [
             f"valid_to <= {oldest}",

@@ -11,6 +11,7 @@ from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.transaction import Transaction
 
 Moment = datetime | date | str
+_PINNED = "release_inputs"
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,14 @@ class Release:
 
 def releases(snap: Snapshot) -> list[Release]:
     found = [
-        Release(key.removeprefix("release/"), **e | {"time": datetime.fromisoformat(e["time"])})
-        for key, e in snap.entries("release/").items()
+        Release(
+            key.removeprefix("release/"),
+            entry["ordinal"],
+            entry["version"],
+            datetime.fromisoformat(entry["time"]),
+            bool(entry["amended"]),
+        )
+        for key, entry in snap.entries("release/").items()
     ]
     return sorted(found, key=lambda release: release.ordinal)
 
@@ -64,7 +71,24 @@ def create_release(tx: Transaction, name: str, version: int | None) -> Release:
 
 def mark_amended(tx: Transaction, release: Release) -> None:
     key = f"release/{release.name}"
-    tx.set_entry(key, tx.entry(key) | {"amended": True})
+    tx.set_entry(key, tx.entry(key) | {"amended": tx.next_version})
+
+
+def amended_by(tx: Transaction) -> tuple[str, ...]:
+    """The names of the releases that this transaction has amended."""
+    names = (release.name for release in releases(tx))
+    return tuple(n for n in names if tx.entry(f"release/{n}")["amended"] == tx.next_version)
+
+
+def pin(tx: Transaction, versions: set[int]) -> None:
+    """Keep these versions for good, since a release's derived tables were made from them."""
+    if versions:
+        tx.set_entry(_PINNED, sorted({*(tx.entry(_PINNED) or ()), *versions}))
+
+
+def protected_versions(snap: Snapshot) -> set[int]:
+    """The versions that no prune touches."""
+    return {*(snap.entry(_PINNED) or ()), *(release.version for release in releases(snap))}
 
 
 def resolve_version(

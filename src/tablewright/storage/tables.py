@@ -178,11 +178,20 @@ class StoredTable:
         return version >= self.oldest or version in self.kept or version == 0
 
     def require_readable(self, version: int) -> None:
-        if not self.readable(version):
-            raise NotFoundError(
-                f"Version {version} of {self.name} has been pruned. Its releases, and versions "
-                f"from {self.oldest} on, can still be read."
-            )
+        if self.readable(version):
+            return
+        for key, release in self.snapshot.entries("release/").items():
+            if release["version"] == version:
+                raise NotFoundError(
+                    f"A purge removed {self.name} from the release {key.partition('/')[2]!r}, "
+                    "since it could not be made again without the erased rows. Compute it from "
+                    "that release's other tables."
+                )
+        cause = "pruned, or erased by a purge" if self.epoch else "pruned"
+        raise NotFoundError(
+            f"Version {version} of {self.name} has been {cause}. Its releases, and versions "
+            f"from {self.oldest} on, can still be read."
+        )
 
     def document(self) -> dict[str, Any]:
         layouts = [{"since": x.since, "columns": x.columns, "key": x.key} for x in self.layouts]

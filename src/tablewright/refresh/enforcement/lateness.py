@@ -1,7 +1,7 @@
 """Records which keys of a source arrived late, so that a recompute finds the same ones late."""
 
 import datetime as dt
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from tablewright.contracts.watermark import Watermark, in_utc
 from tablewright.declarations.conditions import ArrivesWithin, Condition, Unique
@@ -98,8 +98,8 @@ class Lateness:
         self._tx.set_entry(self._key, state | {"watermark": self.watermark.to_json()})
 
 
-def erase_late_keys(tx: Transaction) -> None:
-    """Erase purged keys from the records of late arrivals, before anything is rebuilt."""
+def erase_late_keys(tx: Transaction, purged: Collection[int]) -> None:
+    """Erase from the records of late arrivals the keys that the `purged` tables no longer have."""
     tables = {table.id: table for table in tx.tables()}
     for record in records.load_all(tx):
         delays = {
@@ -109,7 +109,7 @@ def erase_late_keys(tx: Transaction) -> None:
             if isinstance(condition, ArrivesWithin)
         }
         for source, late in companions.companions(tx, record.node.name, companions.LATE).items():
-            if (table := tables.get(source)) and table.epoch:
+            if (table := tables.get(source)) and source in purged:
                 _forget_erased(tx, late, table, delays[fold(table.name)])
 
 
@@ -118,7 +118,10 @@ def _forget_erased(tx: Transaction, late: StoredTable, source: StoredTable, seco
     same = " and ".join(
         tx.dialect.same(f"s.{c.name}", f"t.{c.physical}", c.type) for c in late.columns[:-1]
     )
-    gone = f"not exists (select 1 from {source.current} s where {same})"
+    gone = " and ".join(
+        f"not exists (select 1 from {part} s where {same})"
+        for part in (source.current, source.past)
+    )
     erasure.erase_rows(tx, late, gone, gone)
     key = companions.state_key(late)
     state = tx.entry(key)
