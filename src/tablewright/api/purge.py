@@ -10,6 +10,7 @@ from tablewright.api.declare import validate_checks
 from tablewright.api.purge_conditions import Having, Matching
 from tablewright.declarations.wording import counted
 from tablewright.engines.staging import StagingFolders
+from tablewright.engines.temporary import remove_abandoned
 from tablewright.errors import DataError, Error, StoreError
 from tablewright.kinds import master
 from tablewright.kinds.registry import kind_of
@@ -111,13 +112,16 @@ def purge(
     try:
         result = remaking.in_transaction(db, in_one_commit, message)
     except _DryRun as rolled_back:
-        return _with_places(rolled_back.args[0], db.engine.beyond_wipe)
+        return _with_places(
+            rolled_back.args[0], [*remove_abandoned(dry_run=True), *db.engine.beyond_wipe]
+        )
     # These run even if nothing matched, so that repeating an interrupted purge finishes it.
     try:
         result = _refresh_queries(db, result, seen)
         _remove_staged_rows(db, list(result.tables))
+        left = list(remove_abandoned())
         db.wipe_deleted()
-        return _with_places(result, db.engine.beyond_wipe)
+        return _with_places(result, [*left, *db.engine.beyond_wipe])
     except (Error, OSError) as error:
         raise StoreError(
             f"The rows are gone from {', '.join(result.tables)} and from the derived tables, but "
@@ -146,7 +150,7 @@ def _erase_rows(tx: Transaction, conditions: Sequence[Condition]) -> dict[str, i
 
 
 def _with_owned_tables(tx: Transaction, names: list[str]) -> list[StoredTable]:
-    kinds = [kind_of(t) for name in names if (t := tx.find(name)) and t.kind != "derived"]
+    kinds = [kind_of(t) for name in names if (t := tx.find(name))]
     return [table for kind in kinds for table in (kind.table, *kind.owned_tables())]
 
 
@@ -175,6 +179,9 @@ def _remove_staged_rows(db: Database, names: list[str]) -> None:
         staging = StagingFolders(db.location, snap.session, snap.store_id)
     for folder in (folder for name in names for folder in staging.for_purge(name)):
         shutil.rmtree(folder)
+    # The log of a killed writer, which was set aside because it did not fit a restored file.
+    for log in db.location.side_folder.glob("replaced-*.wal"):
+        log.unlink()
 
 
 def _with_places(result: Purge, places: Sequence[str]) -> Purge:

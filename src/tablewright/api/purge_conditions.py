@@ -55,7 +55,7 @@ class Having:
             names = {name for layout in table.layouts for name in layout.by_name}
             if table.kind == STAGING_KIND:
                 found.append(table.name.removesuffix(STAGING_SUFFIX))
-            elif not table.is_owned and wanted <= names:
+            elif table.kind == "table" and not table.hidden and wanted <= names:
                 found.append(table.name)
         return list(dict.fromkeys(found))
 

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -14,6 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from tablewright.engines.rows import Rows
+from tablewright.engines.temporary import TemporaryFolder
 from tablewright.engines.types import arrow_schema
 from tablewright.errors import StoreError
 from tablewright.formats.source import Piece, Source, piece_rows
@@ -100,8 +100,12 @@ class TemporarySpool(Spool):
     write_statistics = False
 
     @cached_property
+    def _temporary(self) -> TemporaryFolder:
+        return TemporaryFolder()
+
+    @property
     def folder(self) -> Path:  # type: ignore[override]
-        return Path(tempfile.mkdtemp(prefix="tablewright-"))
+        return self._temporary.path
 
     def add(self, batch: pa.RecordBatch, *, resident: bool) -> None:
         """Add a batch. A `resident` one is in memory anyway, so its size does not count."""
@@ -137,8 +141,8 @@ class TemporarySpool(Spool):
         self.buffer = []
         with suppress(OSError):
             self.flush()
-        if "folder" in vars(self):
-            shutil.rmtree(self.folder, ignore_errors=True)
+        if "_temporary" in vars(self):
+            self._temporary.cleanup()
 
     @_temporary_folder_errors()
     def _save(self, batch: pa.RecordBatch) -> Path:

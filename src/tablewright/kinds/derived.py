@@ -12,7 +12,6 @@ from tablewright.refresh.enforcement import companions
 from tablewright.refresh.recall import Recall
 from tablewright.storage import schema
 from tablewright.storage.database import Database
-from tablewright.storage.erasure import Match
 from tablewright.storage.releases import Release, create_release
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
@@ -22,16 +21,6 @@ class DerivedTable(TableKind):
     def owned_tables(self) -> list[StoredTable]:
         found = (companions.companions(self.snap, self.name, kind) for kind in companions.KINDS)
         return [table for by_source in found for table in by_source.values()]
-
-    def erase(self, tx: Transaction, match: Match) -> int:
-        return 0
-
-    def beyond_erasure(self, match: Match) -> Iterable[str]:
-        table = self.table
-        found = (f"({match.row_ids(table, part)} limit 1)" for part in (table.current, table.past))
-        if self.snap.session.fetch(" union all ".join(found)):
-            sources = ", ".join(getattr(records.load(self.snap, self.name), "sources", ()))
-            yield f"rows of {self.name} that it makes from other columns of {sources}: purge those"
 
     def drop(self, tx: Transaction) -> None:
         require_unneeded(tx, self.table)

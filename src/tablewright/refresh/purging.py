@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tablewright.engines.base import Relation
 from tablewright.refresh import records, remaking
-from tablewright.refresh.outcomes import Outcome, Outcomes
+from tablewright.refresh.effects import Effect, Effects
 from tablewright.refresh.recall import Recall
 from tablewright.refresh.records import DerivedRecord
 from tablewright.refresh.remaking import Remaker, StagedFeed
@@ -46,7 +46,7 @@ class Descendants:
             if table.oldest:
                 erasure.start_epoch(tx, table)
         reached = self._reached()
-        outcomes = Outcomes(
+        effects = Effects(
             self._remaker,
             self._recipes,
             self._records,
@@ -59,10 +59,10 @@ class Descendants:
         wanted = defaultdict(set)
         for key, version in self._recipes:
             wanted[key].add(version)
-        # Every outcome reads stored rows, so all are needed before the first table is rewritten.
+        # Every effect reads stored rows, so all are needed before the first table is rewritten.
         found = {
             table.id: {
-                version: outcomes.of((table.id, version))
+                version: effects.of((table.id, version))
                 for version in wanted[table.id] | {release.version for release in releases(tx)}
                 if table.readable(version)
             }
@@ -102,23 +102,23 @@ class Descendants:
         return reached
 
     def _damage(
-        self, tables: list[StoredTable], found: Mapping[int, Mapping[int, Outcome]]
+        self, tables: list[StoredTable], found: Mapping[int, Mapping[int, Effect]]
     ) -> Damage:
         tx, lost = self._tx, []
         for release in releases(tx):
             for table in tables:
-                outcome = found[table.id].get(release.version)
-                if outcome and outcome.state != "same":
+                effect = found[table.id].get(release.version)
+                if effect and effect.state != "same":
                     mark_amended(tx, release)
-                if outcome and outcome.state == "lost":
+                if effect and effect.state == "lost":
                     lost.append((table.name, release.name))
         emptied = (t.name for t in tables if found[t.id][tx.next_version].state in _INCOMPLETE)
         return Damage(tuple(sorted(lost)), tuple(sorted(emptied)))
 
-    def _rewrite(self, table: StoredTable, outcomes: Mapping[int, Outcome]) -> None:
+    def _rewrite(self, table: StoredTable, effects: Mapping[int, Effect]) -> None:
         tx = self._tx
         rows: dict[int, Relation | None] = {}
-        for version, (_, feed, _) in outcomes.items():
+        for version, (_, feed, _) in effects.items():
             if feed is not None:
                 named = feed.rows({tx.dialect.quote(name): name for name in feed.table.types})
                 # The table has no key, so a write needs to know only that there may be rows.
@@ -126,7 +126,7 @@ class Descendants:
         erasure.rebuild_history(tx, table, rows)
         schema.drop_states(tx, table)
 
-    def _reset_record(self, table: StoredTable, present: Outcome) -> None:
+    def _reset_record(self, table: StoredTable, present: Effect) -> None:
         tx, record = self._tx, self._records[table.id]
         epochs = {str(each.id): each.epoch for each in tx.tables()}
         record.lineage = {key: epochs[key] for key in record.lineage if key in epochs}

@@ -7,7 +7,6 @@ import itertools
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -16,6 +15,7 @@ import duckdb
 
 from tablewright.engines.base import Limits, LockMode, Params, Relation, Session
 from tablewright.engines.dialect import DUCKDB, described_type, quote
+from tablewright.engines.temporary import TemporaryFolder
 from tablewright.errors import DefinitionError, Error, QueryError, SchemaError, StoreError
 
 if TYPE_CHECKING:
@@ -270,12 +270,12 @@ class DuckDBSession(Session):
 
 def private_spill_folder() -> str:
     """A path at which DuckDB may spill rows where no other user can read them."""
-    return os.path.join(_spill_root(os.getpid()).name, os.urandom(4).hex())
+    return os.path.join(_spill_root(os.getpid()).path, os.urandom(4).hex())
 
 
 @cache
-def _spill_root(process: int) -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix=f"tablewright-{process}-", ignore_cleanup_errors=True)
+def _spill_root(process: int) -> TemporaryFolder:
+    return TemporaryFolder()
 
 
 def _schema(found: pa.Schema, columns: Mapping[str, str] | None) -> pa.Schema:

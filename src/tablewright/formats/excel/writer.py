@@ -1,6 +1,5 @@
 """Writes Excel workbooks. A value that Excel would round, shift or evaluate is written as text."""
 
-import tempfile
 from datetime import date, datetime
 from decimal import Decimal
 from math import isfinite
@@ -10,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from tablewright.declarations.extras import needs_extra
+from tablewright.engines.temporary import TemporaryFolder
 from tablewright.errors import LimitError
 from tablewright.formats.to_text import as_text
 
@@ -22,8 +22,8 @@ _FIRST_YEAR = 1901  # Excel's dates start in 1900, which it wrongly treats as a 
 
 
 def write_workbook(batches: pa.RecordBatchReader, path: Path) -> int:
-    with tempfile.TemporaryDirectory(prefix="tablewright-") as folder:
-        options = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
+    with TemporaryFolder() as folder:
+        options = {"constant_memory": True, "tmpdir": str(folder), "use_zip64": True}
         with xlsxwriter.Workbook(path, options) as workbook:
             sheet = _Sheet(workbook, batches.schema.names)
             for batch in batches:

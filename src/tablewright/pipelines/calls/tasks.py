@@ -125,14 +125,13 @@ def run_plan(runtime: JobRuntime, task: Task) -> TaskResult:
     if task.files is None:
         running = RunningTask(runtime, task)
         return running.run(running.call_pipeline)
-    from tempfile import TemporaryDirectory
-
+    from tablewright.engines.temporary import TemporaryFolder
     from tablewright.pipelines.calls.files import read_folder, write_folder
 
-    with TemporaryDirectory() as folder:
-        write_folder(Path(folder), task.files)
-        result = run_plan(runtime, task._replace(folder=Path(folder), files=None))
-        result.folder, result.files = None, read_folder(Path(folder))
+    with TemporaryFolder() as folder:
+        write_folder(folder, task.files)
+        result = run_plan(runtime, task._replace(folder=folder, files=None))
+        result.folder, result.files = None, read_folder(folder)
     return result
 
 

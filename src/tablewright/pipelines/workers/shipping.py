@@ -8,11 +8,11 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tablewright.declarations.pipeline import Pipeline, Resource
 from tablewright.engines.location import Location
+from tablewright.engines.temporary import TemporaryFolder
 from tablewright.errors import PipelineError
 from tablewright.pipelines.calls.files import source_files, write_folder
 from tablewright.pipelines.calls.job import Job
@@ -45,14 +45,14 @@ class LoadedProject:
     """The project as loaded in a worker, with its resources and its store."""
 
     def __init__(self, source: Path | dict[str, bytes]) -> None:
-        self._copy: TemporaryDirectory[str] | None = None
+        self._copy: TemporaryFolder | None = None
         self._store: Store | None = None
         self._lock = threading.Lock()
         if isinstance(source, Path):
             self.root = source
         else:
-            self._copy = TemporaryDirectory(prefix="tablewright-")
-            self.root = Path(self._copy.name).resolve()
+            self._copy = TemporaryFolder()
+            self.root = self._copy.path.resolve()
             write_folder(self.root, source)
         self.declared = declared = Declarations(self.root)
         self.pipelines = {p.name: p for p in declared.pipelines if isinstance(p, Pipeline)}

@@ -5,8 +5,6 @@ from __future__ import annotations
 import threading
 import weakref
 from contextlib import ExitStack
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -57,13 +55,14 @@ class TableCopy:
     def _handle(self) -> TableReader:
         """Load the rows into a private store, so that `where=` works as it does on the original."""
         from tablewright.api.store import Store
+        from tablewright.engines.temporary import TemporaryFolder
 
         with _loading:
             if self._local is None:
                 rows, cleanup = self._reader(), ExitStack()
                 weakref.finalize(self, cleanup.close)
-                folder = cleanup.enter_context(TemporaryDirectory(prefix="tablewright-"))
-                store = cleanup.enter_context(Store(Path(folder, "input.duckdb")))
+                folder = cleanup.enter_context(TemporaryFolder())
+                store = cleanup.enter_context(Store(folder / "input.duckdb"))
                 table = store.table(self.name, columns=self.columns, key=self.key or None)
                 table.insert(rows)
                 self._local = table

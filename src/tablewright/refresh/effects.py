@@ -14,7 +14,7 @@ from tablewright.storage.erasure import Erased
 from tablewright.storage.tables import Column, Layout, StoredTable
 
 
-class Outcome(NamedTuple):
+class Effect(NamedTuple):
     """A table at one version, after the erasure. `feed` is None if its rows cannot be had.
 
     `difference` is a relation of the rows that left or arrived, where those are known. Only the
@@ -26,10 +26,10 @@ class Outcome(NamedTuple):
     difference: str | None = None
 
 
-_LOST = Outcome("lost")
+_LOST = Effect("lost")
 
 
-class Outcomes:
+class Effects:
     """`reached` are the tables that may have held erased rows. The present is `next_version`.
 
     `untraced` are those among them whose rows were rewritten without `erased` seeing it.
@@ -49,42 +49,42 @@ class Outcomes:
         self._derived, self._erased, self._last_change = derived, erased, last_change
         self._reached, self._untraced = reached, untraced
         self._tables = {table.id: table for table in self._tx.tables()}
-        self._known: dict[TableAt, Outcome] = {}
+        self._known: dict[TableAt, Effect] = {}
 
-    def of(self, at: TableAt) -> Outcome:
+    def of(self, at: TableAt) -> Effect:
         if at not in self._known:
             found = self._work_out(*at)
             if at[0] in self._untraced and found.feed:
-                found = Outcome("changed", found.feed)
+                found = Effect("changed", found.feed)
             self._known[at] = found
         return self._known[at]
 
-    def _work_out(self, key: int, version: int | None) -> Outcome:
+    def _work_out(self, key: int, version: int | None) -> Effect:
         table = self._tables.get(key)
         if version is None or (table and not table.readable(version)):
-            return _LOST if key in self._reached else Outcome("same")
+            return _LOST if key in self._reached else Effect("same")
         recipe = self._recipes.get((key, version))
         if table is None:
             return self._of_dropped(key, version, recipe)
         stored = stored_feed(table, version)
         if recipe is None:
             left = self._erased.rows(key, version, version)
-            return Outcome("changed" if left else "same", stored, left)
+            return Effect("changed" if left else "same", stored, left)
         if recipe.definition is None:
             suspect = self._may_have_read_erased(key, recipe.since, version, {key})
-            return _LOST if suspect else Outcome("same", stored)
+            return _LOST if suspect else Effect("same", stored)
         states = {self.of(at).state for at in recipe.reads}
         if states <= {"same"}:
-            return Outcome("same", stored)
+            return Effect("same", stored)
         if recipe.node.query is None:
             return self._without_partitions(recipe, stored, version)
         rows = self._run(recipe, stored.table, version)
         return _LOST if rows is None else self._compared(stored, rows, version)
 
-    def _of_dropped(self, key: int, version: int, recipe: Recipe | None) -> Outcome:
+    def _of_dropped(self, key: int, version: int, recipe: Recipe | None) -> Effect:
         """A contract that is edited drops its quarantine, which a release's table still needs."""
         if recipe is None or recipe.definition is None:
-            return Outcome("same")
+            return Effect("same")
         is_same = all(self.of(at).state == "same" for at in recipe.reads)
         feeds = self._feeds(recipe.inputs)
         if feeds and (plan := self._remaker.plan(recipe, feeds)):
@@ -92,8 +92,8 @@ class Outcomes:
             like = next(iter(feeds.values())).table
             table = dataclasses.replace(like, id=key, layouts=(Layout(0, columns, ()),))
             if rows := self._run(recipe, table, version):
-                return Outcome("same" if is_same else "changed", StagedFeed(table, rows))
-        return Outcome("same") if is_same else _LOST
+                return Effect("same" if is_same else "changed", StagedFeed(table, rows))
+        return Effect("same") if is_same else _LOST
 
     def _feeds(self, reads: Mapping[str, TableAt]) -> dict[str, Feed] | None:
         found = {fold(name): feed for name, at in reads.items() if (feed := self.of(at).feed)}
@@ -107,13 +107,13 @@ class Outcomes:
             return None
         return self._remaker.rows(f"purge at {version}", recipe, plan, table, feeds, aside)
 
-    def _compared(self, stored: Feed, rows: str, version: int) -> Outcome:
+    def _compared(self, stored: Feed, rows: str, version: int) -> Effect:
         moved = difference(stored.table, version, rows)
         if not moved.count:
-            return Outcome("same", stored)
-        return Outcome("changed", StagedFeed(stored.table, rows), moved.sql)
+            return Effect("same", stored)
+        return Effect("changed", StagedFeed(stored.table, rows), moved.sql)
 
-    def _without_partitions(self, recipe: Recipe, stored: Feed, version: int) -> Outcome:
+    def _without_partitions(self, recipe: Recipe, stored: Feed, version: int) -> Effect:
         """A function cannot be called here. But a partition with no input left has no rows."""
         session, dialect, table = self._tx.session, self._tx.dialect, stored.table
         names = recipe.node.partition_by
@@ -134,7 +134,7 @@ class Outcomes:
                     return _LOST
                 parts.append(f"select {keys_in(feed)} from {moved} d")
         if not parts:
-            return Outcome("same", stored)
+            return Effect("same", stored)
         touched = session.temp(f"select distinct * from ({union_all(parts)}) q").sql
         same = " and ".join(dialect.same(f"i.{c.physical}", f"k.{c.physical}", c.type) for c in key)
 
@@ -147,12 +147,12 @@ class Outcomes:
             rows = f"select {keys_in(feed)} from ({_by_physical_name(feed)}) q"
             return bool(session.fetch(f"select 1 from ({among_touched(rows)}) q limit 1"))
 
-        is_partial = any(has_rows_left(outcome.feed) for outcome in inputs)
+        is_partial = any(has_rows_left(effect.feed) for effect in inputs)
         if is_partial and version < self._tx.next_version:
             return _LOST
         rest = session.temp(among_touched(_by_physical_name(stored), found=False)).sql
-        outcome = self._compared(stored, rest, version)
-        return outcome._replace(state="partial") if is_partial else outcome
+        effect = self._compared(stored, rest, version)
+        return effect._replace(state="partial") if is_partial else effect
 
     def _may_have_read_erased(self, key: int, since: int, until: int, seen: set[int]) -> bool:
         """Whether erased rows could have reached a table that read its inputs in this range."""
