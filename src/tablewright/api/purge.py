@@ -119,9 +119,8 @@ def purge(
     try:
         result = _refresh_queries(db, result, seen)
         _remove_staged_rows(db, list(result.tables))
-        left = list(remove_abandoned())
-        db.wipe_deleted()
-        return _with_places(result, [*left, *db.engine.beyond_wipe])
+        result = _with_places(result, list(remove_abandoned()))
+        return _with_places(result, db.wipe_deleted())
     except (Error, OSError) as error:
         raise StoreError(
             f"The rows are gone from {', '.join(result.tables)} and from the derived tables, but "

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -177,6 +177,30 @@ class Store:
         remember_releases(self.database)
         with self.database.write() as tx:
             return prune(tx, version_at(tx, horizon), pinned_versions(self.location))
+
+    def forget(
+        self,
+        identity: Mapping[str, object],
+        *,
+        message: str | None = None,
+        lose: bool = False,
+        dry_run: bool = False,
+        logs: Sequence[str | os.PathLike[str]] = (),
+        undo: bool = False,
+    ) -> Any:
+        """Erase a person, as `{"patient_id": "K7"}`, from every table and log, and keep them out.
+
+        Returns what a purge does, and `masked`. `logs` are further log files to mask. `undo` lets
+        the person's rows in again, and returns None.
+        """
+        from tablewright.api.forget import forget, undo_forget
+
+        if undo and dry_run:
+            raise DefinitionError("undo erases nothing, so it has no dry run.")
+        if undo:
+            return undo_forget(self.database, identity, message)
+        self._outside_transaction("An erasure")
+        return forget(self.database, identity, self.refreshed, message, lose, dry_run, logs)
 
     def check(self) -> None:
         """Raise `StoreError` unless history is sound and derived tables equal their queries."""

@@ -103,7 +103,7 @@ class Effects:
         feeds, aside = self._feeds(recipe.inputs), self._feeds(recipe.aside)
         if feeds is None or aside is None or not (plan := self._remaker.plan(recipe, feeds)):
             return None
-        if not (plan.repeatable or plan.clock) and version < self._tx.next_version:
+        if plan.volatile and version < self._tx.next_version:
             return None
         return self._remaker.rows(f"purge at {version}", recipe, plan, table, feeds, aside)
 

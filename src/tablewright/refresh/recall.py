@@ -3,12 +3,13 @@
 import dataclasses
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 
 from tablewright.declarations.names import fold
 from tablewright.refresh import recipes, records
 from tablewright.refresh.enforcement import companions
+from tablewright.refresh.feeds import Feed
 from tablewright.refresh.recipes import Recipe, TableAt
 from tablewright.refresh.records import DerivedRecord
 from tablewright.refresh.remaking import Remaker, difference, stored_feed
@@ -102,7 +103,8 @@ class Recall:
 
     def _as_of(self, record: DerivedRecord, version: int, up_to: int) -> Recipe:
         """The recipe at `version`, with the inputs that the record has read, `up_to` at most."""
-        inputs, aside = {}, {}
+        inputs: dict[str, TableAt] = {}
+        aside: dict[str, TableAt] = {}
         quarantines = companions.companions(self._tx, record.node.name, companions.QUARANTINE)
         for name, read in record.versions_read.items():
             source = record.sources[name].id
@@ -129,14 +131,19 @@ class Recall:
         return dataclasses.replace(own, inputs=inputs, tz=owner.tz)
 
     def _gives_stored_rows(self, table: StoredTable, version: int, recipe: Recipe) -> bool:
-        feeds, aside = {}, {}
-        for found, reads in ((feeds, recipe.inputs), (aside, recipe.aside)):
-            for name, (key, read) in reads.items():
-                if read is None or not self._tables[key].readable(read):
-                    return False
-                found[fold(name)] = stored_feed(self._tables[key], read)
+        feeds, aside = self._feeds(recipe.inputs), self._feeds(recipe.aside)
+        if len(feeds) + len(aside) < len(recipe.reads):
+            return False
         plan, then = self._remaker.plan(recipe, feeds), stored_feed(table, version).table
         if plan is None or not table.readable(version):
             return False
         rows = self._remaker.rows("recall", recipe, plan, then, feeds, aside)
         return rows is not None and not difference(then, version, rows).count
+
+    def _feeds(self, reads: Mapping[str, TableAt]) -> dict[str, Feed]:
+        """A feed of each version that can still be read."""
+        return {
+            fold(name): stored_feed(self._tables[key], version)
+            for name, (key, version) in reads.items()
+            if version is not None and self._tables[key].readable(version)
+        }

@@ -100,10 +100,14 @@ class Remaker:
 def in_transaction(db: Database, work: Callable[[Remaker], T], message: str | None = None) -> T:
     """Do the work in one transaction. A query that fails aborts it, so it then starts again."""
     failures: Counter[str] = Counter()
+
+    def attempt() -> T:
+        with db.write(message=message) as tx:
+            return work(Remaker(tx, failures))
+
     while True:
         try:
-            with db.write(message=message) as tx:
-                return work(Remaker(tx, failures))
+            return db.retrying(attempt)
         except _QueryFailed as failed:
             failures[failed.args[0]] += 1
 
