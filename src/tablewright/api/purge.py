@@ -83,10 +83,12 @@ def purge(
     lose: bool = False,
     dry_run: bool = False,
     also: Callable[[Transaction], None] | None = None,
+    before_wipe: Callable[[], None] | None = None,
 ) -> Purge:
     """Erase rows from several tables in one commit, then from the disk.
 
     `also` runs in that transaction, after the rows are erased, and may be run more than once.
+    `before_wipe` runs after the commit.
     """
     if db.in_transaction:
         raise StoreError(
@@ -120,6 +122,8 @@ def purge(
         result = _refresh_queries(db, result, seen)
         _remove_staged_rows(db, list(result.tables))
         result = _with_places(result, list(remove_abandoned()))
+        if before_wipe:
+            before_wipe()
         return _with_places(result, db.wipe_deleted())
     except (Error, OSError) as error:
         raise StoreError(
