@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -126,13 +126,14 @@ class TableHandle(TableReader):
         """Restore an earlier version in a new commit, so that this too can be undone."""
         from tablewright.api.alter import restore
 
-        with self._changing(message, force) as (tx, table):
+        def work(tx: Transaction, table: StoredTable) -> Write:
             chosen = resolve_version(tx, version, release, at)
             if chosen is None:
                 raise DefinitionError("Say what to restore: a version, a release or a time.")
             tx.remarks.append(f"{table.name}: restored version {chosen}")
-            result = restore(tx, table, chosen)
-        return self._done("restore", result)
+            return restore(tx, table, chosen)
+
+        return self._done("restore", self._change(work, message, force))
 
     def alter(
         self,
@@ -151,9 +152,11 @@ class TableHandle(TableReader):
         """
         from tablewright.api.alter import alter
 
-        with self._changing(message, False) as (tx, table):
+        def work(tx: Transaction, table: StoredTable) -> Write:
             alter(tx, table, add, drop, rename or {}, types, key, checks)
             return Write(tx.head(table.id).version, 0, 0, 0)
+
+        return self._change(work, message, False)
 
     def purge(
         self,
@@ -188,7 +191,8 @@ class TableHandle(TableReader):
                 raise SchemaError(
                     f"{self.name} has no columns yet. Declare them, or give some rows."
                 )
-            with self._changing(message, force, ready) as (tx, table):
+
+            def work(tx: Transaction, table: StoredTable) -> Write:
                 if not table.types.items() <= ready.columns.items():
                     raise SchemaError(
                         f"The columns of {self.name} changed while the rows were being read. "
@@ -197,21 +201,25 @@ class TableHandle(TableReader):
                 kind = kind_of(extend(tx, table, table.types | ready.columns))
                 result = write(tx, kind.write_target(), tx.session.stage(ready))
                 kind.after_write(tx)
-        return self._done(verb, result)
+                return result
+
+            return self._done(verb, self._change(work, message, force, ready))
 
     def _remove(
         self, verb: str, where: str, params: Parameters, message: str | None, force: bool
     ) -> Write:
         from tablewright.storage.queries import predicate
 
-        with self._changing(message, force) as (tx, table):
+        def work(tx: Transaction, table: StoredTable) -> Write:
             condition = predicate(tx, table.types, where, params)
             if verb == "keep":
                 condition += " is not true"
             kind = kind_of(table)
             result = writes.delete(tx, kind.write_target(), condition)
             kind.after_write(tx)
-        return self._done(verb, result)
+            return result
+
+        return self._done(verb, self._change(work, message, force))
 
     def _read_rows(self, source: Any, *, writing: bool) -> AbstractContextManager[Rows]:
         from tablewright.formats.read import read_rows
@@ -224,18 +232,23 @@ class TableHandle(TableReader):
         options = table.options if table else self._declaration.options()
         return read_rows(source, **input_rules(self.name, columns, options))
 
-    @contextmanager
-    def _changing(
-        self, message: str | None, force: bool, rows: Rows | None = None
-    ) -> Iterator[tuple[Transaction, StoredTable]]:
-        with self._database.write(message=message, rows=[rows] if rows else ()) as tx:
+    def _change(
+        self,
+        work: Callable[[Transaction, StoredTable], Write],
+        message: str | None,
+        force: bool,
+        rows: Rows | None = None,
+    ) -> Write:
+        def change(tx: Transaction) -> Write:
             if tx.find(self.name) is None and (rows or self._declaration.columns):
                 declare(tx, self._declaration, rows.columns if rows else None)
             table = self._stored(tx)
             kind_of(table).require_writable()
             if force:
                 tx.change(table).forced = True
-            yield tx, table
+            return work(tx, table)
+
+        return self._database.transact(change, message=message, rows=[rows] if rows else ())
 
     def _done(self, verb: str, result: Write) -> Write:
         if self._store.on_write is not None:

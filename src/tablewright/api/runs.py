@@ -1,9 +1,8 @@
 """What a pipeline run needs of the store, beyond its public methods."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from tablewright.api.declare import declared_columns
 from tablewright.api.inputs import InputRules, input_rules
@@ -13,6 +12,8 @@ from tablewright.engines.heads import Versions
 from tablewright.engines.rows import Rows
 from tablewright.engines.staging import StagingFolders
 from tablewright.kinds.registry import kind_of
+
+T = TypeVar("T")
 
 
 class WriteTarget(NamedTuple):
@@ -54,10 +55,18 @@ def staging_folders(store: Store, tables: Sequence[str]) -> list[Path]:
 
 
 def run_transaction(
-    store: Store, rows: Sequence[Rows], *, message: str, run: str | None, token: str
-) -> AbstractContextManager[object]:
-    """Like `Store.transaction`, but loads `rows` first, so that other writers need not wait."""
-    return store.database.write(message=message, run=run, token=token, rows=rows)
+    store: Store,
+    work: Callable[[], T],
+    rows: Sequence[Rows],
+    *,
+    message: str,
+    run: str | None,
+    token: str,
+) -> T:
+    """Do `work` in one commit, but load `rows` first, so that other writers need not wait."""
+    return store.database.transact(
+        lambda _: work(), message=message, run=run, token=token, rows=rows
+    )
 
 
 def committed_tokens(store: Store, prefix: str) -> set[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -41,7 +42,8 @@ def refresh(
     given = {key: value for key, value in options.items() if value is not None}
     if unknown := set(given) - set(Options.__dataclass_fields__):
         raise DefinitionError(f"refresh has no option {min(unknown)!r}.")
-    result = _Refresher(db, seen, Options(**given), raise_errors).run(nodes, known, upstream)
+    refresher = _Refresher(db, seen, Options(**given), raise_errors)
+    result = db.retrying(partial(refresher.run, nodes, list(known), upstream))
     for stage in result if raise_errors else ():
         if stage.error is not None:
             raise stage.error

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tablewright.engines.base import Session, TableInUse
 from tablewright.engines.location import Location
@@ -118,6 +118,15 @@ class Database:
             self.engine.cache_heads(tx.table_versions)
         if upgraded:
             migration.announce_upgrade(self.location.display)
+
+    def transact(self, work: Callable[[Transaction], T], **options: Any) -> T:
+        """Like `write`, for work that may change columns: see `retrying`."""
+
+        def attempt() -> T:
+            with self.write(**options) as tx:
+                return work(tx)
+
+        return self.retrying(attempt)
 
     def retrying(self, work: Callable[[], T]) -> T:
         """Run work that may change columns, and again if a SQL client kept it from a table.

@@ -119,13 +119,8 @@ class Publisher:
     def _commit(self, positions: list[int], staging: list[StagedTable], token: str) -> None:
         rows = [staged.rows() if staged.count else None for staged in staging]
         name = self._job.pipeline.name
-        with run_transaction(
-            self._store,
-            [new for new in rows if new is not None],
-            message=f"{name} for {self._job.slot:%Y-%m-%d %H:%M}",
-            run=self._job.run_id,
-            token=token,
-        ):
+
+        def publish() -> list[Write]:
             if self._fingerprints:
                 self._fingerprints.forget_overwritten()
             writes = [
@@ -141,6 +136,16 @@ class Publisher:
                     )
             if self._fingerprints:
                 self._fingerprints.record(positions)
+            return writes
+
+        writes = run_transaction(
+            self._store,
+            publish,
+            [new for new in rows if new is not None],
+            message=f"{name} for {self._job.slot:%Y-%m-%d %H:%M}",
+            run=self._job.run_id,
+            token=token,
+        )
         for target, write, staged in zip(self._targets, writes, staging, strict=True):
             so_far = self.written[target.name]
             self.written[target.name] = Write(
