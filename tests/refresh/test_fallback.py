@@ -147,3 +147,20 @@ def test_a_query_that_only_duckdbs_parser_reads(duckdb_url):
             stage = store.refresh(node, now=dt.datetime(year, 1, 1, tzinfo=dt.UTC))[node]
             assert rows(store, "d") == [(2, 1, "lab.t", year)]
         assert "too deeply" in stage.not_maintained
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select 1 as one from t group by null",
+        "select avg(timestamp '2020-01-01') as middle from t",
+        "select t.x from t join t u on t.x > u.x, t v join t w on t.g + v.x = w.x",
+        "select t.x from t full join t u on t.x = (select min(x) from t)",
+        "select 'U' as c from t union all select cast(null as date) from t",
+    ],
+)
+def test_what_only_postgres_cannot_run_is_said_to_be_that(postgres_url, query):
+    with tw.open(postgres_url) as store:
+        load(store, "t", PAIRS, (1, 2))
+        with pytest.raises(tw.RefreshError, match=r"cannot be run on PostgreSQL.*a DuckDB store"):
+            store.refresh(tw.derived("d", query))

@@ -43,7 +43,7 @@ EXPRESSIONS = """
     date_diff('day', d, ts); date_diff('year', d, ts); date_diff('hour', ts, d)
     time_bucket(interval 2 day, ts); null; 'it''s'; strftime(ts, '%G-W%V %H:%M "%d"')
     make_date(2024, 2, 29); ts::timestamptz; ts - d::timestamp
-    log10(m)
+    log10(m); s || e'\\t\\\\'
 """
 AGGREGATES = """
     avg(i); avg(m); sum(b); sum(r); sum(distinct i); avg(distinct m); count(distinct s)
@@ -92,6 +92,9 @@ MAINTAINED = [
     "select b, corr(i, j) is null as lacking from t group by all",
 ]
 RECOMPUTED = {
+    "select s from (select s from t order by f desc) limit 2": "ORDER BY of a subquery",
+    "with o as (select s from t order by f) select list(s) as l from o": "ORDER BY of a subquery",
+    "select s, row_number() over () n from (from t order by f limit 3)": "ORDER BY of a subquery",
     "select b, i, count(*) as n, avg(f / 3) as mean from t group by rollup (b, i)": "ROLLUP",
     "select s, n from t, generate_series(1, j) g(n)": "LATERAL",
     "select i, upper(part) as p from t, unnest(string_split(s, '_')) u(part)": "LATERAL",
@@ -161,6 +164,8 @@ ONLY_DUCKDB = {
     "select date_trunc(if(b, 'year', 'day'), ts) as n from t": "date_trunc",
     "select * from (select i, j from t) unpivot (v for k in (i, j))": "PIVOT",
     "select max(columns('^[ij]$')) from t": "COLUMNS",
+    "select f, rank(order by i) over (order by f rows 2 preceding) as n from t": "ORDER BY inside",
+    "select * from histogram_values(t, i, bin_count := 2)": "histogram_values",
     "select a.i, b.j from t a asof join t b on a.f >= b.m": "ASOF",
 }
 

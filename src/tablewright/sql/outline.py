@@ -5,7 +5,7 @@ It needs no sqlglot, so it works for every query that DuckDB can run.
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tablewright.declarations.limits import MAX_SQL_LENGTH
@@ -21,6 +21,8 @@ _QUERIES = ("SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE
 _GENERATORS = (
     *("range", "generate_series", "unnest", "repeat", "repeat_row", "json_each", "json_tree"),
 )
+# These take the name of a table as their first argument.
+_TABLE_READERS = ("histogram", "histogram_values")
 _IDENTIFIER = rb'(?:"(?:[^"]|"")*"|[\w$\x80-\xff]+)'
 _QUALIFIER = re.compile(_IDENTIFIER + rb"\s*\.\s*")
 _QUALIFIED = re.compile(_QUALIFIER.pattern + _IDENTIFIER)
@@ -82,7 +84,11 @@ class Outline:
             if len(path) == 1:
                 shadows[fold(path[0])] = f"{quote(path[0])} as not materialized (from {relation})"
             elif found := _QUALIFIED.search(self._encoded, *_span(table)):
-                alias = "" if table.get("alias") else f" as {quote(path[-1])}"
+                alias = (
+                    ""
+                    if table.get("alias") or "column_names" in table
+                    else f" as {quote(path[-1])}"
+                )
                 edits[Span(*found.span())] = f" {relation}{alias}"
         for node in self._nodes:
             names = node.get("column_names", ())
@@ -99,10 +105,10 @@ class Outline:
                 self._visit(item, ctes)
             return
         self._nodes.append(node)
-        if node.get("type") == "BASE_TABLE":
-            *schema, name = map(fold, _path(node))
+        if table := _table_of(node):
+            *schema, name = map(fold, _path(table))
             if name not in ctes or schema not in ([], ["recurring"]):
-                self._tables.append(node)
+                self._tables.append(table)
         for cte in node.get("cte_map", {}).get("map", ()):
             self._visit(cte["value"], ctes)
             ctes |= {fold(cte["key"])}
@@ -139,15 +145,24 @@ def _require_followable(node: _Node) -> None:
     if kind == "VALUE_PARAMETER":
         raise DefinitionError("The query cannot have parameters. Write the value, or join to it.")
     name = node["function"].get("function_name", "") if kind == "TABLE_FUNCTION" else None
-    if name is not None and fold(name) not in _GENERATORS:
+    if name is not None and fold(name) not in _GENERATORS and not _table_of(node):
         raise DefinitionError(
             f"The query reads {name}(), whose changes cannot be followed. Load it into a table."
         )
 
 
+def _table_of(node: _Node) -> _Node | None:
+    """Return the node that names the table, if this one reads a table."""
+    call = node["function"] if node.get("type") == "TABLE_FUNCTION" else {}
+    if fold(call.get("function_name", "")) in _TABLE_READERS and call.get("arguments"):
+        first: _Node = call["arguments"][0]["expression"]
+        return first if "column_names" in first else None
+    return node if node.get("type") == "BASE_TABLE" else None
+
+
 def _path(table: _Node) -> tuple[str, ...]:
-    parts: Iterable[Any] = map(table.get, ("catalog_name", "schema_name", "table_name"))
-    return tuple(filter(None, parts))
+    parts = [table.get(f"{part}_name") for part in ("catalog", "schema", "table")]
+    return tuple(table.get("column_names") or filter(None, parts))
 
 
 def _span(node: _Node) -> Span:

@@ -9,6 +9,12 @@ from tablewright.engines.location import Location
 from tablewright.engines.postgres.connection import first_line
 from tablewright.errors import DataError, Error, LimitError, LockError, QueryError, StoreError
 
+# Errors of syntax, grouping, windows, recursion, types and functions, and missing features.
+_UNTRANSLATED = (
+    *("42601", "42803", "42P10", "42P20", "42P19", "42804", "42846", "42P18"),
+    *("42809", "42883", "42725", "0A000"),
+)
+
 
 def translate(error: psycopg.Error, location: Location) -> Error:
     state, said = error.sqlstate or "", error.diag.message_primary or ""
@@ -46,6 +52,13 @@ def translate(error: psycopg.Error, location: Location) -> Error:
         )
     if state == "42501":
         return QueryError(f"PostgreSQL refused the query: {said}. {RIGHTS_ADVICE}")
+    # Users' SQL is bound in DuckDB before it is sent, so these are gaps in the translation.
+    is_scope = error.diag.source_function == "errorMissingRTE"
+    if state in _UNTRANSLATED or is_scope:
+        return QueryError(
+            f"The query is valid in DuckDB's SQL, but cannot be run on PostgreSQL ({said}). "
+            "Write it another way, for instance with casts, or use a DuckDB store."
+        )
     if state[:2] in ("42", "0A", "3F", "25", "54"):
         return QueryError(f"PostgreSQL refused the query: {said}.")
     if state[:2] in ("08", "53", "57", "58") or isinstance(error, psycopg.OperationalError):

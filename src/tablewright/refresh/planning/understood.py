@@ -6,8 +6,10 @@ row or has its own rule in the planner. The clauses of each node are checked whe
 
 from sqlglot import exp
 
+from tablewright.refresh.planning.ordering import with_named_window
 from tablewright.refresh.planning.scopes import Unsupported
-from tablewright.sql.functions import RANKS, function_kind, name_of
+from tablewright.sql.analysis import aggregate_calls, own_nodes
+from tablewright.sql.functions import RANKS, AggregateCall, function_kind, name_of
 
 _STRUCTURE = """
     Select Union Except Intersect Subquery With CTE From Join Table TableAlias Values Unnest Explode
@@ -16,8 +18,8 @@ _STRUCTURE = """
     Star Column Identifier Alias Paren Tuple Var DataType DataTypeParam
 """
 _OPERATORS = """
-    Literal RawString Null Boolean Interval Array Bracket Slice Cast TryCast Case If AtTimeZone
-    And Or Not Is In Between EQ NEQ LT LTE GT GTE NullSafeEQ NullSafeNEQ
+    Literal RawString ByteString Null Boolean Interval Array Bracket Slice Cast TryCast Case If
+    AtTimeZone And Or Not Is In Between EQ NEQ LT LTE GT GTE NullSafeEQ NullSafeNEQ
     Add Sub Mul Div IntDiv Mod Neg Pow DPipe BitwiseAnd BitwiseOr BitwiseNot BitwiseLeftShift
     BitwiseRightShift Like ILike Escape Glob SimilarTo RegexpLike RegexpILike RegexpFullMatch
     ArrayContainsAll ArrayContainedBy ArrayOverlaps
@@ -35,6 +37,11 @@ _FUNCTIONS = """
     RowNumber Rank DenseRank PercentRank CumeDist Ntile Lag Lead FirstValue LastValue NthValue
 """
 _UNDERSTOOD = {*_STRUCTURE.split(), *_OPERATORS.split(), *_FUNCTIONS.split()}
+_BY_ORDER = (
+    *("first", "last", "any_value", "arbitrary", "list", "array_agg", "listagg", "string_agg"),
+    *("group_concat", "json_group_array", "json_group_object", "row_number", "ntile", "lag"),
+    *("lead", "first_value", "last_value", "nth_value"),
+)
 _CALLED = {
     **dict.fromkeys(("Rollup", "Cube"), "ROLLUP or CUBE"),
     **dict.fromkeys(("Grouping", "GroupingSets"), "grouping() or GROUPING SETS"),
@@ -52,3 +59,23 @@ def require_understood(tree: exp.Expr) -> None:
                 raise Unsupported(f"{name_of(node)}()")
         elif kind not in _UNDERSTOOD:
             raise Unsupported(_CALLED.get(kind, kind.upper()))
+    # Operators keep no order, but DuckDB carries a subquery's order into the query around it.
+    ordered = [query for query in tree.find_all(exp.Query) if query.args.get("order")]
+    for query in filter(_takes_rows_as_they_come, tree.find_all(exp.Query)) if ordered else ():
+        beneath = {id(inner) for inner in query.find_all(exp.Query)}
+        others = (inner for inner in ordered if inner is not query)
+        if any(id(inner) in beneath or inner.find_ancestor(exp.CTE) for inner in others):
+            raise Unsupported("a result that depends on the ORDER BY of a subquery")
+
+
+def _takes_rows_as_they_come(query: exp.Expr) -> bool:
+    clause = query.args.get
+    distinct = clause("distinct")
+    cuts = clause("limit") or clause("offset") or (distinct and distinct.args.get("on"))
+    windows = [n for n in own_nodes(query) if isinstance(n, exp.Window) and n.arg_key != "windows"]
+    named = (with_named_window(window, clause("windows") or []) for window in windows)
+    unsorted = [window for window in named if not window.args.get("order")]
+    calls = [*aggregate_calls(query), *(window.this for window in unsorted)]
+    by_order = (call for call in map(AggregateCall.of, calls) if call.name in _BY_ORDER)
+    framed = any(window.args.get("spec") for window in unsorted)
+    return bool(cuts and not clause("order")) or framed or not all(call.order for call in by_order)

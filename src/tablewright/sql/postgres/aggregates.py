@@ -42,6 +42,8 @@ def aggregate(writer: Writer, node: exp.Expr, over: str = "") -> str:
         raise refusal("IGNORE NULLS" if known else display_name(function))
     if call.distinct and over:
         raise refusal("DISTINCT in a window function")
+    if call.order and over:
+        raise refusal("ORDER BY inside a window function")
     result = writer.types.of(node.parent if over and node.parent else node)
     kinds = [writer.types.of(argument) for argument in arguments]
     values = [writer.sortable(argument) for argument in arguments]

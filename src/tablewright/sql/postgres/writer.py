@@ -104,6 +104,10 @@ class PostgresWriter:
             return exp.to_identifier(POSTGRES.identifier(value.name), quoted=True)
         if isinstance(value, _CLAUSES) and (key == "windows" or not isinstance(value, exp.Window)):
             return self._clause(value)
+        select = parent.parent if isinstance(parent, exp.Alias) else parent
+        if value.is_string and select and isinstance(select.parent, exp.SetOperation):
+            # Left untyped, '01' would become the other side's number. In DuckDB it stays text.
+            return exp.Var(this=POSTGRES.in_byte_order(POSTGRES.cast(self.write(value), "text")))
         is_sort_key = isinstance(parent, exp.Ordered) and not _is_output_reference(value)
         if is_sort_key or isinstance(parent, exp.Alias | exp.Select):
             return exp.Var(this=self.sortable(value))
