@@ -68,23 +68,26 @@ class Master:
         dry_run: bool = True,
         dialect: str | None = None,
         allow_older: bool = False,
+        force: bool = False,
         progress: Progress = silent,
     ) -> Lift:
         """Load a snapshot, prove that every cell arrived, and publish it with corrections on.
 
-        A dry run checks the snapshot and writes its DDL beside it, and needs no store.
+        A dry run does all of that, rolls it back, and writes the DDL beside the snapshot. Without
+        a store it only checks the snapshot. `force` overrides a `no_drop` check.
         """
         from tablewright.masters import lift
 
         path = getattr(parquet, "parquet", parquet)
         if not isinstance(path, str | PathLike):
             raise DefinitionError("A lift takes one snapshot that did not fail, or its path.")
+        db = None if store is None else _database(store)
         if dry_run:
-            dialect = dialect or (_database(store).dialect.name if store else DUCKDB.name)
-            return lift.dry_run(self.config, Path(path), dialect, progress)
-        if store is None or dialect is not None:
+            dialect = dialect or (db.dialect if db else DUCKDB).name
+        elif db is None or dialect is not None:
             raise DefinitionError("A real lift needs a store, and takes its dialect from that.")
-        return lift.lift(self.config, _database(store), Path(path), allow_older, progress)
+        options = {"allow_older": allow_older, "force": force}
+        return lift.lift(self.config, db, Path(path), progress, dry_run_in=dialect, **options)
 
     @private_errors
     def backfill(self, store: Store, *, dry_run: bool = True) -> Backfill:

@@ -1,14 +1,16 @@
 """The `master` commands, which take a SAS build to a corrected table."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
 from tablewright.api.master import Master
-from tablewright.cli.options import HERE, Json, Where
+from tablewright.api.store import Store
+from tablewright.cli.options import HERE, Force, Json, Where
 from tablewright.cli.output import print_json, print_rows, progress, say
 from tablewright.declarations.wording import counted
 from tablewright.masters import Progress
@@ -61,6 +63,7 @@ def lift(
     apply: bool = False,
     dialect: Literal["duckdb", "postgres"] | None = None,
     allow_older: bool = False,
+    force: Force = False,
     json: Json = False,
     where: Where = HERE,
 ) -> None:
@@ -71,7 +74,7 @@ def lift(
     parquet
         The snapshot.
     apply
-        Load and publish. Without it, only check the snapshot and write its DDL.
+        Load and publish. Without it, show what that would change, and write the DDL.
     dialect
         The dialect of a dry run's DDL. By default the store's.
     allow_older
@@ -81,19 +84,31 @@ def lift(
 
     master = Master.load(config)
     name = dialect if dialect or apply else dialect_of(where.settings().location).name
-    with _progress() as show, where.open_store() if apply else nullcontext() as store:
-        result = master.lift(
-            store, parquet, dry_run=not apply, dialect=name, allow_older=allow_older, progress=show
-        )
-    size = f"{counted(result.n_rows, 'row')} and {counted(result.n_columns, 'column')}"
+    with _progress() as show, where.open_store() if apply else _trial_store(where) as store:
+        options: dict[str, Any] = {"allow_older": allow_older, "force": force, "progress": show}
+        result = master.lift(store, parquet, dry_run=not apply, dialect=name, **options)
     if json:
         print_json(result)
-    elif result.dry_run:
-        say(f"Dry run: {size} are ready. The DDL is in {result.ddl}. Add --apply to load them.")
-    else:
-        say(f"{result.table} {result.write}. Parity passed on {size}.")
-        if result.made_stale:
-            say(f"This build made {counted(result.made_stale, 'correction')} stale.")
+        return
+    size = f"{counted(result.n_rows, 'row')} and {counted(result.n_columns, 'column')}"
+    say(f"{'' if apply else 'Dry run: '}{result.table} {result.write}. Parity passed on {size}.")
+    columns = {
+        "Added": [f"{name} ({kind})" for name, kind in result.added.items()],
+        "Dropped": [f"{name} ({kind})" for name, kind in result.dropped.items()],
+        "Retyped": [f"{name} ({old} → {new})" for name, (old, new) in result.retyped.items()],
+        "Renamed": [f"{old} → {new}" for old, new in result.renamed.items()],
+    }
+    for line in [f"{what}: {', '.join(names)}" for what, names in columns.items() if names]:
+        say(line)
+    for remark in result.remarks:
+        say(remark)
+    if result.made_stale:
+        made = "made" if apply else "would make"
+        say(f"This build {made} {counted(result.made_stale, 'correction')} stale.")
+    if not apply:
+        if result.added and result.dropped:
+            say("If a column only has a new name, list it under renames to keep its corrections.")
+        say(f"Nothing was changed. The DDL is in {result.ddl}. Add --apply to publish.")
 
 
 @app.command(sort_key=3)
@@ -116,6 +131,17 @@ def backfill(
     done = "Newly recorded" if apply else "To be recorded with --apply"
     say(f"Fixes resolved: {result.resolved:,}. {done}: {result.new:,}.")
     print_rows(result.unresolved, empty="No statement is unresolved.")
+
+
+@contextmanager
+def _trial_store(where: Where) -> Iterator[Store]:
+    """The project's store or, if there is none yet, an empty one that is removed afterwards."""
+    with ExitStack() as cleanup:
+        store = where.settings().existing_store()
+        if store is None:
+            folder = cleanup.enter_context(TemporaryDirectory(prefix="tablewright-"))
+            store = Store(Path(folder) / "trial.duckdb")
+        yield cleanup.enter_context(store)
 
 
 @contextmanager

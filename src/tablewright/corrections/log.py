@@ -14,6 +14,7 @@ from tablewright.declarations.table import checked_columns
 from tablewright.declarations.types import widens
 from tablewright.engines.base import Relation
 from tablewright.storage import schema, writes
+from tablewright.storage.former_columns import history_of
 from tablewright.storage.reads import rows_sql
 from tablewright.storage.tables import Column, Layout, StoredTable
 from tablewright.storage.transaction import Transaction
@@ -136,6 +137,11 @@ class CorrectionLog:
         needed = ("correction_id", "variable", "variable_id", "prior", "value", "prior_known")
         records = rows.select([*needed, "_tw_decision"]).to_pylist()
         by_id = {column.id: column for column in self.table.columns}
+        # A column that was retyped has a new id, and may have another name than it had then.
+        gone = {record["variable_id"] for record in records} - {None, *by_id}
+        for old in {c for x in self.table.layouts for c in x.columns if c.id in gone}:
+            for successor in history_of(self.table, old).ids & by_id.keys():
+                by_id[old.id] = by_id[successor]
         columns = [
             by_id.get(record["variable_id"])
             or self.table.layout.by_name.get(fold(record["variable"] or ""))
@@ -242,6 +248,10 @@ def follow_keys(tx: Transaction, table: StoredTable, before: Layout) -> None:
             types[name + AS_RECORDED] = "text"
             arrays.append(typed(cells, "text"))
     types = checked_columns(types, proposals.name)
+    # Renamed in place, so that each proposal keeps the version that recorded it.
+    new_names = {old: name for name, (old, _) in carried.items() if name in types}
+    kept = [c._replace(name=new_names[c.name]) for c in proposals.columns if c.name in new_names]
+    schema.set_layout(tx, proposals, kept, proposals.key)
     proposals = schema.reshape(tx, proposals, types, proposals.key)
     writes.replace(tx, proposals, stage(tx.session, types, arrays))
 

@@ -2,16 +2,21 @@
 
 import re
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from tablewright.errors import MasterError
+from tablewright.declarations import conditions
+from tablewright.declarations.conditions import Condition
+from tablewright.declarations.names import fold
+from tablewright.errors import DefinitionError, MasterError
 
 MAX_CONFIG_BYTES = 1_000_000
 _REQUIRED = ("name", "key", "snapshots", "current", "build_program")
-_OPTIONAL = ("alt_keys", "parent", "parent_release", "history", "deciders", "catalog", "encoding")
+_STRUCTURED = ("alt_keys", "parent", "deciders", "renames", "checks")
+_OPTIONAL = (*_STRUCTURED, "parent_release", "history", "catalog", "encoding")
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,8 @@ class MasterConfig:
     parent_release: str | None
     history: re.Pattern[str] | None
     deciders: tuple[str, ...] | None
+    renames: dict[str, str]
+    checks: tuple[Condition, ...] | None
     catalog: Path | None
     encoding: str | None
 
@@ -105,7 +112,7 @@ def _document(path: Path) -> Any:
 
 def _checked(path: Path, document: Any) -> MasterConfig:
     fields = _fields(document, "the file", _REQUIRED, _OPTIONAL)
-    structured = ("key", "alt_keys", "parent", "deciders")
+    structured = ("key", *_STRUCTURED)
     texts = {name: _text(value, name) for name, value in fields.items() if name not in structured}
     alt_keys = fields.get("alt_keys", {})
     if not isinstance(alt_keys, dict):
@@ -135,8 +142,50 @@ def _checked(path: Path, document: Any) -> MasterConfig:
         parent_release=texts.get("parent_release"),
         history=history,
         deciders=deciders,
+        renames=_renames(fields.get("renames", {})),
+        checks=_checks(fields["checks"]) if "checks" in fields else None,
         catalog=path.parent / texts["catalog"] if "catalog" in texts else None,
         encoding=texts.get("encoding"),
+    )
+
+
+def _renames(value: Any) -> dict[str, str]:
+    if not isinstance(value, dict):
+        raise _Invalid("renames must map old names to new ones, as in `wt: weight`")
+    renames = {fold(old): fold(_text(new, f"renames.{old}")) for old, new in value.items()}
+    try:
+        TopologicalSorter({old: [new] for old, new in renames.items()}).prepare()
+    except CycleError as error:
+        raise _Invalid(f"renames lead from {error.args[1][0]!r} back to that name") from None
+    return renames
+
+
+def _checks(value: Any) -> tuple[Condition, ...]:
+    try:
+        listed = value if isinstance(value, list) else [value]
+        return conditions.as_conditions(list(map(_check, listed)), "checks")
+    except DefinitionError as error:
+        raise _Invalid(str(error).rstrip(".")) from None
+
+
+def _check(value: Any) -> Condition | str:
+    match value:
+        case str():
+            return value
+        case {"unique": columns, **others} if not others:
+            return conditions.unique(_names(columns, "unique"))
+        case {"overall": str(sql), **others} if not others:
+            return conditions.overall(sql)
+        case {"no_drop": str(share), **others} if not others:
+            return conditions.no_drop(share)
+        case {"references": given, **others} if not others:
+            fields = _fields(given, "references", ("columns", "table"), ("to",))
+            table = _text(fields.pop("table"), "references.table")
+            names = {name: _names(each, f"references.{name}") for name, each in fields.items()}
+            return conditions.references(table=table, **names)
+    raise _Invalid(
+        "each of checks is a SQL condition, or one of unique, overall, no_drop and references, "
+        "as in `unique: [mrn]`. Quote SQL that has a colon"
     )
 
 

@@ -1,38 +1,43 @@
 """Takes a snapshot into the store: verify, load, prove parity, and only then publish."""
 
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tablewright.corrections.base import base_changed, base_of, enable
-from tablewright.corrections.log import CorrectionLog
+from tablewright.corrections.base import base_of
 from tablewright.declarations.names import fold, split_name
 from tablewright.declarations.table import Table
 from tablewright.engines.dialect import Dialect, quote
 from tablewright.engines.registry import dialect_named
 from tablewright.errors import DataError, MasterError
 from tablewright.masters import Progress, records
+from tablewright.masters.barred_rows import barred_rows
 from tablewright.masters.config import MasterConfig
 from tablewright.masters.memory_limit import LimitedDatabase
 from tablewright.masters.parity import Mismatch, check_parity
+from tablewright.masters.publishing import Effects, apply_rules, publish
+from tablewright.masters.renames import due_renames
 from tablewright.masters.snapshot_file import SnapshotFile, key_verdicts, repeated_keys
 from tablewright.masters.staging_table import StagingTable
-from tablewright.storage import schema, writes
+from tablewright.storage.commits import prepare_commit
 from tablewright.storage.database import Database
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
-from tablewright.storage.transaction import Transaction
 from tablewright.storage.writes import Write
 
 
 @dataclass(frozen=True)
-class Lift:
-    """What a lift did. `verdict` is `pass`, or None for a dry run; a failed parity raises."""
+class Lift(Effects):
+    """What a lift did, or in a dry run would do. A failed parity raises.
+
+    `verdict` is `pass`. It and `write` are None after a dry run without a store.
+    """
 
     table: str
     dry_run: bool
@@ -40,20 +45,102 @@ class Lift:
     n_columns: int
     verdict: str | None = None
     ddl: Path | None = None
-    write: Write | None = None
-    made_stale: int = 0
     resumed_row_groups: int = 0
 
 
-def dry_run(config: MasterConfig, parquet: Path, dialect: str, progress: Progress) -> Lift:
-    spelling = dialect_named(dialect)
+class _RolledBack(Exception):
+    """Ends the transaction of a dry run."""
+
+
+def lift(
+    config: MasterConfig,
+    db: Database | None,
+    parquet: Path,
+    progress: Progress,
+    *,
+    dry_run_in: str | None,
+    allow_older: bool,
+    force: bool,
+) -> Lift:
+    """`dry_run_in` is the dialect of a dry run's DDL, and None for a real lift."""
     snapshot, declaration = _verified(config, parquet, progress)
-    path = parquet.with_suffix(f".{spelling.name}.sql")
+    result = Lift(declaration.name, bool(dry_run_in), snapshot.meta["n_rows"], len(snapshot.types))
+    if dry_run_in:
+        ddl = _write_ddl(parquet, declaration, snapshot.types, dialect_named(dry_run_in))
+        result = replace(result, ddl=ddl)
+    if db is None:
+        return result
+    with pq.ParquetFile(parquet) as file, closing(LimitedDatabase(db, _row_bytes(file))) as limited:
+        job = _Job(config, limited, file, snapshot, declaration, allow_older, force, progress)
+        if dry_run_in and db.in_transaction:
+            raise MasterError("A dry run is rolled back, so it cannot be inside a transaction.")
+        return db.retrying(partial(job.roll_back if dry_run_in else job.run, result))
+
+
+@dataclass(frozen=True)
+class _Job:
+    """One lift of a verified snapshot."""
+
+    config: MasterConfig
+    db: LimitedDatabase
+    file: pq.ParquetFile
+    snapshot: SnapshotFile
+    declaration: Table
+    allow_older: bool
+    force: bool
+    progress: Progress
+
+    def roll_back(self, result: Lift) -> Lift:
+        """Run the lift up to its commit, in one transaction that all its steps join."""
+        with suppress(_RolledBack), self.db.write() as tx:
+            result = self.run(result)
+            prepare_commit(tx)
+            raise _RolledBack
+        return replace(result, remarks=tuple(tx.remarks))
+
+    def run(self, result: Lift) -> Lift:
+        name, snapshot, progress = self.declaration.name, self.snapshot, self.progress
+        result = replace(result, verdict="pass")
+        with self.db.write() as tx:
+            _require_successor(tx, name, snapshot, self.allow_older)
+            barred = barred_rows(tx, self.config, self.file, snapshot.types)
+            if (table := _already_holding(tx, self.declaration, snapshot)) is not None:
+                apply_rules(tx, table, self.declaration)
+                write = Write(table.head.version, 0, 0, 0, len(barred))
+                return replace(result, write=write, remarks=tuple(tx.remarks))
+            if records.lifts(tx, name):
+                due_renames(tx.table(name), snapshot.types, self.config.renames)  # fails early
+        digest = snapshot.meta["parquet_sha256"]
+        staging = StagingTable(self.db, name, self.file, snapshot.types, digest, barred)
+        seed = int(digest[:8], 16)
+        try:
+            resumed = staging.load(progress)
+            cells = check_parity(staging, seed, progress)
+        except (Mismatch, DataError) as error:
+            if not result.dry_run:
+                with self.db.write() as tx:
+                    staging.discard(tx)
+            cause = f"parity failed: {error}." if isinstance(error, Mismatch) else str(error)
+            raise MasterError(f"{name} was not published: {cause}") from None
+        pa.default_memory_pool().release_unused()
+        progress("Publishing", 0, 1)
+        with self.db.write(f"Lift {snapshot.meta['source']['file']}") as tx:
+            _require_successor(tx, name, snapshot, self.allow_older)
+            effects = publish(tx, self.declaration, self.config.renames, staging)
+            tx.change(tx.table(name)).forced |= self.force
+            records.add(tx, name, _record(snapshot, tx.next_version, seed, cells))
+        progress("Publishing", 1, 1)
+        effects = replace(effects, remarks=tuple(tx.remarks))
+        return replace(result, **vars(effects), resumed_row_groups=resumed)
+
+
+def _write_ddl(parquet: Path, table: Table, types: Mapping[str, str], dialect: Dialect) -> Path:
+    path = parquet.with_suffix(f".{dialect.name}.sql")
     try:
-        path.write_text(_create_statement(declaration, snapshot.types, spelling), "utf-8")
+        path.write_text(_create_statement(table, types, dialect), "utf-8")
     except OSError as error:
         raise MasterError(f"{path} cannot be written: {error.strerror}.") from None
-    return Lift(declaration.name, True, snapshot.meta["n_rows"], len(snapshot.types), ddl=path)
+    return path
 
 
 def _create_statement(table: Table, types: Mapping[str, str], dialect: Dialect) -> str:
@@ -73,42 +160,8 @@ def _create_statement(table: Table, types: Mapping[str, str], dialect: Dialect) 
     return f"create table {name} (\n    " + ",\n    ".join(lines) + "\n);\n" + "".join(comments)
 
 
-def lift(
-    config: MasterConfig, db: Database, parquet: Path, allow_older: bool, progress: Progress
-) -> Lift:
-    snapshot, declaration = _verified(config, parquet, progress)
-    name, digest = declaration.name, snapshot.meta["parquet_sha256"]
-    passed = Lift(name, False, snapshot.meta["n_rows"], len(snapshot.types), "pass")
-    with db.write() as tx:
-        _require_successor(tx, name, snapshot, allow_older)
-        if (table := _already_holding(tx, declaration, snapshot)) is not None:
-            _set_options(tx, table, declaration)
-            return replace(passed, write=Write(table.head.version, 0, 0, 0))
-    seed = int(digest[:8], 16)
-    with pq.ParquetFile(parquet) as file, closing(LimitedDatabase(db, _row_bytes(file))) as limited:
-        staging = StagingTable(limited, name, file, snapshot.types, digest)
-        try:
-            resumed = staging.load(progress)
-            cells = check_parity(staging, seed, progress)
-        except (Mismatch, DataError) as error:
-            with limited.write() as tx:
-                staging.discard(tx)
-            cause = f"parity failed: {error}." if isinstance(error, Mismatch) else str(error)
-            raise MasterError(f"{name} was not published: {cause}") from None
-        pa.default_memory_pool().release_unused()
-        progress("Publishing", 0, 1)
-        with limited.write(f"Lift {snapshot.meta['source']['file']}") as tx:
-            _require_successor(tx, name, snapshot, allow_older)
-            write, made_stale = _publish(tx, declaration, staging)
-            records.add(tx, name, _record(snapshot, tx.next_version, seed, cells))
-        progress("Publishing", 1, 1)
-    return replace(passed, write=write, made_stale=made_stale, resumed_row_groups=resumed)
-
-
 def _row_bytes(file: pq.ParquetFile) -> int:
     """Estimate a row's uncompressed size from the first row group."""
-    if not file.metadata.num_rows:
-        return 0
     first = file.read_row_group(0)
     return int(first.nbytes // first.num_rows)
 
@@ -126,6 +179,11 @@ def _verified(
         raise MasterError(
             f"{parquet} does not match its checksum, so it was changed or damaged. "
             "Take the snapshot again."
+        )
+    if not snapshot.meta["n_rows"]:
+        raise MasterError(
+            f"{snapshot.meta['source']['file']} has no rows, as after a build that failed, so "
+            f"{config.name} stays as it is. Check the build's log, and build again."
         )
     key, alt_keys = key_verdicts(config, parquet)
     named = {"The key": key} | {f"The alternate key {n}": v for n, v in alt_keys.items()}
@@ -146,6 +204,7 @@ def _verified(
         corrections=True,
         alt_keys={name: found.columns for name, found in alt_keys.items()},
         deciders=config.deciders,
+        checks=config.checks,
         comments={c["name"]: c["label"] for c in snapshot.meta["columns"] if c["label"]},
     )
     return snapshot, declaration
@@ -183,30 +242,6 @@ def _already_holding(
         for field in ("parquet_sha256", "source_sha256", "file", "parent", "parent_release")
     )
     return table if same and base_of(snap, table).head.version <= last["version"] else None
-
-
-def _publish(tx: Transaction, declaration: Table, staging: StagingTable) -> tuple[Write, int]:
-    """Replace the base, and count the corrections that this makes stale."""
-    table = tx.find(declaration.name)
-    if table is None:
-        table = schema.create_table(tx, declaration, columns=staging.types)
-    enable(tx, table)
-    was_stale = CorrectionLog(table).stale_reasons()
-    base = schema.reshape(tx, base_of(tx, table), staging.types, declaration.key or ())
-    # A declared tolerance would undo the parity just proved.
-    write = writes.replace(tx, replace(base, options={}), staging.relation(tx))
-    staging.discard(tx)
-    base_changed(tx, table)
-    _set_options(tx, table, declaration)
-    write = replace(write, version=tx.head(table.id).version)
-    return write, len(CorrectionLog(table).stale_reasons().keys() - was_stale.keys())
-
-
-def _set_options(tx: Transaction, table: StoredTable, declaration: Table) -> None:
-    """Apply the declaration's options, and remove the labels that the new build lacks."""
-    gone = dict.fromkeys(name for name, text in table.options.get("comments", {}).items() if text)
-    options = declaration.options()
-    schema.set_options(tx, table, options | {"comments": gone | options["comments"]})
 
 
 def _record(snapshot: SnapshotFile, version: int, seed: int, cells: int) -> records.LiftRecord:

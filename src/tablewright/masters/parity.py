@@ -30,7 +30,7 @@ def check_parity(staging: StagingTable, seed: int, progress: Progress) -> int:
     if parts:
         rng = random.Random(seed)
         part = rng.randrange(parts)
-        size = staging.file.metadata.row_group(part).num_rows
+        size = staging.read(part).num_rows
         _compare_cells(staging, part, sorted(rng.sample(range(size), min(size, SAMPLE_ROWS))))
     cells = 0
     for part in range(parts):
@@ -43,9 +43,10 @@ def _compare_aggregates(staging: StagingTable) -> None:
     """Compare counts and extremes with the statistics in the Parquet footer."""
     metadata = staging.file.metadata
     groups = [metadata.row_group(part) for part in range(metadata.num_row_groups)]
-    expected: list[tuple[str, str, Any]] = [("the row count", "count(*)", metadata.num_rows)]
+    expected: list[tuple[str, str, Any]] = [("the row count", "count(*)", staging.count)]
     columns = zip(staging.types, staging.stored.items(), strict=True)
-    for at, (name, (stored, type_name)) in enumerate(columns):
+    # The statistics count the rows that were left out.
+    for at, (name, (stored, type_name)) in enumerate(() if staging.barred else columns):
         found = [group.column(at).statistics for group in groups]
         if type_name.endswith("[]") or not all(s is not None and s.has_null_count for s in found):
             continue
@@ -70,7 +71,7 @@ def _compare_aggregates(staging: StagingTable) -> None:
 
 
 def _compare_cells(staging: StagingTable, part: int, sample: Sequence[int] | None = None) -> int:
-    expected = staging.file.read_row_group(part)
+    expected = staging.read(part)
     where = f"part = {part}"
     if sample:
         expected = expected.take(sample)

@@ -1,6 +1,6 @@
 """The hidden table that a lift loads, one row group per commit, before it proves parity."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,8 +22,16 @@ from tablewright.storage.transaction import Transaction
 _PLACE = {"part": "bigint", "place": "bigint"}
 
 
+def places(rows: pa.Table) -> pa.Array:
+    """The numbers of the rows, from 0."""
+    return pc.indices_nonzero(pa.repeat(True, rows.num_rows)).cast(pa.int64())
+
+
 class StagingTable:
-    """The staged rows. The columns are `part` and `place` in the file, then `c1` and so on."""
+    """The staged rows. The columns are `part` and `place` in the file, then `c1` and so on.
+
+    The rows at the `barred` positions of the file are left out.
+    """
 
     def __init__(
         self,
@@ -32,10 +40,21 @@ class StagingTable:
         file: pq.ParquetFile,
         types: Mapping[str, str],
         digest: str,
+        barred: Sequence[int],
     ) -> None:
         self.db, self.file, self.types = db, file, dict(types)
         self.stored = {f"c{at}": type_name for at, type_name in enumerate(types.values(), 1)}
-        self._name, self._digest = name + STAGING_SUFFIX, digest
+        self._name, self._digest = name + STAGING_SUFFIX, f"{digest}{barred or ''}"
+        self._barred, self.barred = pa.array(barred, pa.int64()), len(barred)
+        self.count: int = file.metadata.num_rows - len(barred)
+
+    def read(self, part: int) -> pa.Table:
+        """One row group of the file, as it is to be stored."""
+        rows = self.file.read_row_group(part)
+        if not self.barred:
+            return rows
+        start = sum(self.file.metadata.row_group(earlier).num_rows for earlier in range(part))
+        return rows.filter(pc.invert(pc.is_in(pc.add(places(rows), start), self._barred)))
 
     def load(self, progress: Progress) -> int:
         """Load the row groups that are not there yet, and return how many already were."""
@@ -43,9 +62,8 @@ class StagingTable:
             resumed = self._prepare(tx)
         columns = _PLACE | self.stored
         for part in range(resumed, self.file.num_row_groups):
-            rows = self.file.read_row_group(part).rename_columns(list(self.stored))
-            places = pc.indices_nonzero(pa.repeat(True, rows.num_rows)).cast(pa.int64())
-            rows = rows.append_column("place", places)
+            rows = self.read(part).rename_columns(list(self.stored))
+            rows = rows.append_column("place", places(rows))
             rows = rows.append_column("part", pa.repeat(part, rows.num_rows))
             staged = Rows(columns, rows.num_rows, rows)
             with self.db.write(rows=[staged]) as tx:
@@ -64,7 +82,7 @@ class StagingTable:
         """The loaded rows under the master's column names."""
         pairs = zip(self.stored, self.types, strict=True)
         named = ", ".join(f"{stored} as {snap.dialect.quote(name)}" for stored, name in pairs)
-        return Relation(f"(select {named} from {self.table(snap)})", self.file.metadata.num_rows)
+        return Relation(f"(select {named} from {self.table(snap)})", self.count)
 
     def discard(self, tx: Transaction) -> None:
         owner = tx.find(self._name)

@@ -61,12 +61,16 @@ def unbar(tx: Transaction, person: Person) -> bool:
 
 def bars_on(table: StoredTable) -> Iterator[tuple[tuple[Column, ...], str]]:
     """Yield the table's columns for each bar, and a predicate on the alias `t` for barred rows."""
-    snap = table.snapshot
-    for barred in bars(snap):
+    for barred in bars(table.snapshot):
         if barred.table in (0, table.id) and (columns := id_columns(table, barred.columns)):
-            spelling = f"'{_salt(snap, barred)}' || {spelling_sql(snap.dialect, columns)}"
-            hashes = f"select value from {NOTES} where space = '{FORGOTTEN}'"
-            yield columns, f"{snap.dialect.sha256(spelling)} in ({hashes})"
+            yield columns, is_barred(table.snapshot, barred, columns)
+
+
+def is_barred(snap: Snapshot, barred: Barred, columns: Iterable[Column]) -> str:
+    """A predicate on these columns of the alias `t`, which stand for the bar's."""
+    spelling = f"'{_salt(snap, barred)}' || {spelling_sql(snap.dialect, columns)}"
+    hashes = f"select value from {NOTES} where space = '{FORGOTTEN}'"
+    return f"{snap.dialect.sha256(spelling)} in ({hashes})"
 
 
 def leave_out(table: StoredTable, rows: str, weight: str = "1") -> tuple[str, int]:
@@ -77,12 +81,11 @@ def leave_out(table: StoredTable, rows: str, weight: str = "1") -> tuple[str, in
     snap, count = table.snapshot, 0
     if FORGOTTEN not in snap.raw_entries or not _is_written(table):
         return rows, count
-    for columns, is_barred in bars_on(table):
+    for columns, test in bars_on(table):
         listed = physical_names(columns)
         # Hash once here, since a write reads its rows several times.
         found = snap.session.temp(
-            f"select {listed}, sum({weight}) as n from ({rows}) t "
-            f"where {is_barred} group by {listed}"
+            f"select {listed}, sum({weight}) as n from ({rows}) t where {test} group by {listed}"
         )
         if found.count:
             count += int(snap.session.value(f"select sum(n) from {found.sql}"))
