@@ -1,20 +1,20 @@
 """`forget`: purges one person from every table, masks their id in logs, and bars their return."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from tablewright.api.purge import Purge, purge
+from tablewright.api.purge import LATER_LOADS, LOGS, Purge, purge
 from tablewright.api.purge_conditions import Having
 from tablewright.corrections.log import CorrectionLog
 from tablewright.corrections.misfiled import misfiled
 from tablewright.corrections.privacy import private_errors
 from tablewright.declarations.names import fold, suggestion
 from tablewright.declarations.wording import counted
-from tablewright.errors import DefinitionError, NotFoundError, StoreError
+from tablewright.errors import DefinitionError, NotFoundError
 from tablewright.kinds.registry import kind_of
-from tablewright.ledger import log_files
+from tablewright.ledger.log_files import mask_log_files
 from tablewright.ledger.masking import mask_ledger
 from tablewright.storage import forgotten, masking
 from tablewright.storage.database import Database
@@ -49,7 +49,7 @@ def forget(
     logs: Iterable[str | os.PathLike[str]],
 ) -> Forgotten:
     """Every step can be repeated. The bar and the erasure are one commit, which comes first."""
-    person, masked = Person(identity), 0
+    person, masked = Person(identity), Counter[str]()
     theirs = Having(person)
     with db.read(before_write=True) as snap:
         tables = _tables_with(snap, person)
@@ -59,38 +59,37 @@ def forget(
             other_ids |= misfiled(table, person, theirs.match(table))
 
     def bar_and_mask(tx: Transaction) -> None:
-        nonlocal masked
         if forgotten.bar(tx, person, other_ids):
             tx.remarks.append(f"forgot a person by {', '.join(person.columns)}")
             for table in _tables_with(tx, person):
                 tx.change(table).noted = True
-        masked = masking.mask_commits(tx, mentions)
+        masked["store"] = masking.mask_commits(tx, mentions)
         for log in map(CorrectionLog, filter(_is_corrected, tx.tables())):
-            masked += masking.mask_column(tx, log.proposals, "evidence_ref", mentions)
-            masked += masking.mask_column(tx, log.decisions, "reason", mentions)
+            masked["store"] += masking.mask_column(tx, log.proposals, "evidence_ref", mentions)
+            masked["store"] += masking.mask_column(tx, log.decisions, "reason", mentions)
 
-    message = message and mentions.mask(message)
+    def mask_runs() -> None:
+        masked["ledger"] = mask_ledger(db.location, mentions, dry_run=dry_run)
+
     done = purge(
-        db, [theirs], seen=seen, message=message, lose=lose, dry_run=dry_run, also=bar_and_mask
+        db,
+        [theirs],
+        seen=seen,
+        message=message and mentions.mask(message),
+        lose=lose,
+        dry_run=dry_run,
+        also=bar_and_mask,
+        before_wipe=mask_runs,
     )
-    try:
-        masked += mask_ledger(db.location, mentions, dry_run=dry_run)
-        paths, missed = log_files.recorded_log_files(db.location)
-        logs = [logs] if isinstance(logs, str | os.PathLike) else logs
-        for path in log_files.with_rotated([*paths, *map(Path, logs)]):
-            masked += log_files.mask_file(path, mentions.star, dry_run=dry_run)
-    except (StoreError, OSError) as error:
-        if dry_run:
-            raise StoreError(mentions.mask(f"A log cannot be read. {error}")) from None
-        raise StoreError(
-            "The rows are erased and barred, but logs may still hold the id. "
-            f"Run forget again. {mentions.mask(str(error))}"
-        ) from None
+    if dry_run:
+        mask_runs()
+    further = [logs] if isinstance(logs, str | os.PathLike) else logs
+    masked["files"], missed = mask_log_files(db.location, further, mentions.star, dry_run=dry_run)
     with db.read() as snap:
-        missed = [f"the log file {place}" for place in missed]
         missed += _out_of_reach(snap, person, mentions, dry_run)
-    beyond = (*map(mentions.mask, missed), *done.beyond_reach)
-    return Forgotten(**vars(replace(done, beyond_reach=beyond)), masked=masked)
+    general = (place for place in done.beyond_reach if place not in (LOGS, LATER_LOADS))
+    done = replace(done, beyond_reach=(*map(mentions.mask, missed), *general))
+    return Forgotten(**vars(done), masked=masked.total())
 
 
 @private_errors
@@ -120,10 +119,12 @@ def _has_id(table: StoredTable, person: Person, kind: str = "table") -> bool:
 
 
 def _tables_with(snap: Snapshot, person: Person) -> list[StoredTable]:
-    """The written tables that have or had the id's columns. Raise if none could hold the id."""
-    written = [table for table in snap.tables() if table.kind == "table"]
-    names = {name for table in written for layout in table.layouts for name in layout.by_name}
-    tables = [table for table in written if _has_id(table, person)]
+    """The tables that have or had the id's columns. Raise if none could hold the id."""
+    # The source of a derived table's past rows may be a table that was dropped.
+    kinds = ("table", "derived") if snap.entries("dropped/") else ("table",)
+    searched = [table for table in snap.tables() if table.kind in kinds]
+    names = {name for table in searched for layout in table.layouts for name in layout.by_name}
+    tables = [table for table in searched if _has_id(table, person, table.kind)]
     for name in person.columns:
         if name not in names:
             # An unknown name is not repeated, since it may be the id, given in its place.

@@ -43,6 +43,7 @@ COMMANDS = {
         "restore": ("history:restore", "Put a table back as it was."),
         "prune": ("history:prune", "Drop history that is no longer needed."),
         "purge": ("history:purge", "Erase rows from every version."),
+        "forget": ("forget:forget", "Erase a person everywhere, and keep them out."),
         "drop": ("store:drop", "Remove a table with its history."),
         "backup": ("store:backup", "Copy the store and its ledger to a DuckDB file."),
         "copy": ("store:copy", "Move a store between DuckDB and PostgreSQL."),

@@ -68,9 +68,8 @@ class Connection(ABC):
     def remove_tick_lock(self, tick: int) -> None:
         """Remove whatever is left of a dead tick's lock."""
 
-    @abstractmethod
-    def wipe_deleted(self) -> None:
-        """Rewrite the ledger's files, so that no text which was replaced remains in them."""
+    def wipe_deleted(self) -> None:  # noqa: B027
+        """Remove replaced text from the ledger's files, unless the store's own wipe covers them."""
 
     @abstractmethod
     def close(self) -> None:

@@ -1,6 +1,8 @@
 """Keeps track of the log files that runs have written, and masks text in them."""
 
 import json
+import os
+import re
 import socket
 from collections.abc import Callable, Iterable
 from contextlib import closing
@@ -21,29 +23,36 @@ def record_log_file(location: Location, path: Path) -> None:
         )
 
 
-def recorded_log_files(location: Location) -> tuple[list[Path], list[str]]:
-    """The recorded paths, and a description of each file that only another machine has."""
+def mask_log_files(
+    location: Location,
+    further: Iterable[str | os.PathLike[str]],
+    mask: Callable[[str], str],
+    *,
+    dry_run: bool,
+) -> tuple[int, list[str]]:
+    """Mask the recorded files and `further` ones. Count the lines, and name the files missed."""
     with closing(connect(location, create=False)) as ledger:
         marks = ledger.execute("select value from ledger_marks where key like ?", [f"{_MARK}%"])
-    places = [(host, Path(path)) for host, path in (json.loads(mark) for (mark,) in marks)]
-    away = [
-        f"{p} on {host}" for host, p in places if host != socket.gethostname() and not p.exists()
-    ]
-    return [path for _, path in places], away
+    here, count, missed = socket.gethostname(), 0, []
+    places = [*(json.loads(mark) for (mark,) in marks), *((here, path) for path in further)]
+    for path, host in {Path(path).resolve(): host for host, path in places}.items():
+        try:
+            files = _with_rotated(path)
+            count += sum(_mask_file(file, mask, dry_run=dry_run) for file in files)
+            if not files and host != here:
+                missed.append(f"the log file {path} on {host}: run forget there too")
+        except OSError as error:
+            missed.append(f"the log file {error.filename or path}: {error.strerror}")
+    return count, missed
 
 
-def with_rotated(paths: Iterable[Path]) -> list[Path]:
-    """Those of the files that exist, and their older parts: `NAME.1`, `NAME.2` and so on."""
-    found = {
-        file.resolve()
-        for path in paths
-        for file in path.parent.glob("*")
-        if file.name == path.name or (file.stem == path.name and file.suffix[1:].isdecimal())
-    }
-    return sorted(filter(Path.is_file, found))
+def _with_rotated(path: Path) -> list[Path]:
+    """The file if it exists, and its older parts: `NAME.1`, `NAME.2` and so on."""
+    beside = path.parent.iterdir() if path.parent.exists() else ()
+    return [file for file in beside if re.fullmatch(rf"{re.escape(path.name)}(\.\d+)?", file.name)]
 
 
-def mask_file(path: Path, mask: Callable[[str], str], *, dry_run: bool) -> int:
+def _mask_file(path: Path, mask: Callable[[str], str], *, dry_run: bool) -> int:
     """Overwrite the lines that `mask` changes, and count them. It must keep their size in bytes.
 
     This is done in place, so that a run which has the file open goes on writing to it.

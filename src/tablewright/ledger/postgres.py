@@ -11,7 +11,7 @@ from tablewright.engines.base import RIGHTS_ADVICE
 from tablewright.engines.location import CREATION_LOCK, Location
 from tablewright.engines.server import connect_as_owner
 from tablewright.errors import StoreError
-from tablewright.ledger.connection import LOCK_WAIT_SECONDS, TABLES, Connection
+from tablewright.ledger.connection import LOCK_WAIT_SECONDS, Connection
 
 with needs_extra("postgres", "A PostgreSQL store"):
     import psycopg
@@ -87,10 +87,6 @@ class PostgresConnection(Connection):
 
     def remove_tick_lock(self, tick: int) -> None:
         """An advisory lock leaves nothing behind."""
-
-    def wipe_deleted(self) -> None:
-        self.execute(f"vacuum (full, analyze) {', '.join(TABLES)}")
-        self.execute("vacuum full pg_catalog.pg_statistic")
 
     def close(self) -> None:
         # The server frees locks some time after a disconnect; the next tick may start sooner.

@@ -1,0 +1,136 @@
+"""`forget` masks an id in what was logged, and pipelines say how many rows they left out."""
+
+import json
+
+import pytest
+
+import tablewright as tw
+from tablewright.cli import main
+
+PIPELINES = """
+    @tw.pipeline(every="1 day", for_each=tw.grid(patient_id=["Zq7", "Zq70"]), writes=tw.upsert(
+        tw.Table("patients", key="patient_id")
+    ))
+    def load(patient_id, ctx):
+        ctx.log.info("Reading %s", patient_id)
+        print({"patient": patient_id})
+        return [{"patient_id": patient_id}]
+
+    @tw.pipeline(every="1 day")
+    def letters(ctx):
+        who = "Zq" + "7"
+        ctx.metric(f"letters to {who}", 1)
+        raise ValueError(f"No address for {who}")
+"""
+
+
+def logged(project):
+    with project.load().history() as history:
+        runs = history.runs(limit=100)
+        return repr([(run, history.details(run.id)) for run in runs])
+
+
+def test_the_ledger_and_log_files_lose_the_id_and_nothing_else(anywhere):
+    anywhere.write(PIPELINES)
+    options = {"log_to_file": "logs/run.log", "log_file_max_bytes": 150}
+    assert len(anywhere.tick("2026-03-02 00:05", **options).errors) == 1
+    before = logged(anywhere)
+    files = {path: path.read_text() for path in (anywhere.root / "logs").iterdir()}
+    assert len(files) > 1 and "No address for Zq7" in before and "patient_id=Zq7'" in before
+
+    with tw.open(anywhere.url) as store:
+        preview = store.forget({"patient_id": "Zq7"}, dry_run=True)
+        assert logged(anywhere) == before
+        assert store.forget({"patient_id": "Zq7"}).masked == preview.masked > 0
+
+    def masked(text, mask):
+        return text.replace("Zq70", "other").replace("Zq7", mask).replace("other", "Zq70")
+
+    assert logged(anywhere) == masked(before, "[forgotten]")
+    assert {p: p.read_text() for p in files} == {p: masked(t, "***") for p, t in files.items()}
+    for path in anywhere.root.parent.rglob("ledger.sqlite*"):
+        assert b"address for Zq7" not in path.read_bytes()
+
+    anywhere.tick("2026-03-03 00:05")
+    assert "patients: left out 1 row of forgotten people." in logged(anywhere)
+    assert anywhere.rows("patients") == [("Zq70",)]
+
+
+def test_messages_reasons_and_evidence_are_masked(store):
+    table = store.table("patients", key="patient_id", corrections=True)
+    table.insert([{"patient_id": each, "age": 50} for each in ("K7", "K8")], message="K7 and K70")
+    store.table("patients", checks=["patient_id <> 'K7' or age > 0"])
+    store.table("patients", checks=[])
+    store.release("early")
+    corrections = store.corrections("patients")
+    evidence = {"evidence_type": "chart_review", "evidence_ref": "scans/K7_twin.pdf"}
+    proposal = corrections.propose("K8", "age", prior=50, value=51, **evidence)
+    corrections.decide(proposal, "accept", reason="Twin of k7.")
+    store.refresh(tw.derived("why", "select reason from patients_correction_decisions"))
+    done = store.forget({"patient_id": "K7"}, message="Letter from K7")
+
+    assert done.masked == 5
+    said = repr(store.log())
+    assert "[forgotten] and K70" in said and "Letter from [forgotten]" in said
+    assert "K7" not in said.replace("K70", "")
+    assert store.sql("select * from why").to_pylist() == [{"reason": "Twin of [forgotten]."}]
+    evidence = store.sql("select evidence_ref from patients_corrections")
+    assert evidence.to_pylist() == [{"evidence_ref": "scans/[forgotten]_twin.pdf"}]
+    assert table.read().to_pylist() == [{"patient_id": "K8", "age": 51}]
+    store.check()
+
+
+@pytest.mark.parametrize(
+    ("identity", "lines"),
+    [
+        ({"patient_id": "K7"}, ["<K7>, K70, AK7, <K7>.csv", r"'a\n<K7>' ?id%3D<K7> æK7 é <K7>"]),
+        (
+            {"patient_id": 7},
+            [
+                "7 rows on 2026-03-07 07:07, line 7",
+                "patient_id=<7>, patient <7>. {'patient_id': <7.0>} --patient-id <7>",
+                "patient_id=70 patient_id=7.5 patient_id=-7 outpatient 7",
+            ],
+        ),
+        ({"patient_id": 123456}, ["<123456> <123456.0> 0.123456 123456.7 1234567 <123456>."]),
+        ({"patient_id": "O'Neil 2"}, ["<O'Neil 2> '<O''Neil 2>' /<O%27Neil%202>"]),
+        (
+            {"site": "Oslo", "patient_id": 7},
+            ["site=<Oslo>, patient_id=<7>: 7 rows", "site=Bodø, patient_id=7", "('<Oslo', 7>)"],
+        ),
+    ],
+)
+def test_what_counts_as_a_mention(tmp_path, identity, lines):
+    """What stands between < and > is masked."""
+    log = tmp_path / "cron.log"
+    log.write_bytes("\n".join(lines).replace("<", "").replace(">", "").encode() + b"\n\xff")
+    with tw.open(tmp_path / "store.duckdb") as store:
+        store.table("patients").insert([identity])
+        store.forget(identity, logs=[log])
+    parts = "\n".join(lines).replace(">", "<").split("<")
+    expected = "".join("*" * len(part) if at % 2 else part for at, part in enumerate(parts))
+    assert log.read_bytes() == expected.encode() + b"\n\xff"
+
+
+def test_the_command_previews_erases_and_undoes(folder, monkeypatch, capsys):
+    monkeypatch.chdir(folder.root)
+    (folder.root / "rows.csv").write_text("patient_id,age\nK7,50\nK8,60\n")
+    (log := folder.root / "tablewright.log.2").write_text("Read K7\n")
+
+    def run(line, code=0):
+        assert main(line.split()) == code
+        said = "".join(capsys.readouterr())
+        assert "K7" not in said
+        return said
+
+    run("load patients rows.csv")
+    assert "add --yes" in run("forget patient_id=K7", 1)
+    assert "takes a name and a value" in run("forget K7 --yes", 1)
+    assert "one person at a time" in run("forget patient_id=K7 patient_id=K8 --yes", 1)
+    assert "is not there" in run("forget patient_id=K7 --yes --log absent.log", 1)
+    assert (len(folder.rows("patients")), log.read_text()) == (2, "Read K7\n")
+    done = json.loads(run("forget patient_id=K7 --yes --json"))
+    assert (done["rows"], done["masked"], log.read_text()) == (1, 1, "Read **\n")
+    assert "left out 1 row" in run("load patients rows.csv")
+    run("forget patient_id=K7 --undo")
+    assert "+1 " in run("load patients rows.csv")
