@@ -21,7 +21,7 @@ from tablewright.masters.barred_rows import barred_rows
 from tablewright.masters.config import MasterConfig
 from tablewright.masters.memory_limit import LimitedDatabase
 from tablewright.masters.parity import Mismatch, check_parity
-from tablewright.masters.publishing import Effects, apply_rules, publish
+from tablewright.masters.publishing import LiftEffects, apply_rules, publish
 from tablewright.masters.renames import due_renames
 from tablewright.masters.snapshot_file import SnapshotFile, key_verdicts, repeated_keys
 from tablewright.masters.staging_table import StagingTable
@@ -33,7 +33,7 @@ from tablewright.storage.writes import Write
 
 
 @dataclass(frozen=True)
-class Lift(Effects):
+class Lift(LiftEffects):
     """What a lift did, or in a dry run would do. A failed parity raises.
 
     `verdict` is `pass`. It and `write` are None after a dry run without a store.

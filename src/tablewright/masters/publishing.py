@@ -17,7 +17,7 @@ from tablewright.storage.writes import Write
 
 
 @dataclass(frozen=True, kw_only=True)
-class Effects:
+class LiftEffects:
     """What a lift does to the master. A first lift lists no columns.
 
     `added` and `dropped` give types by column, `retyped` the old and the new type, and `renamed`
@@ -35,7 +35,7 @@ class Effects:
 
 def publish(
     tx: Transaction, declaration: Table, renames: Mapping[str, str], staging: StagingTable
-) -> Effects:
+) -> LiftEffects:
     """Replace the master's base with the staged rows."""
     table, renamed = tx.find(declaration.name), {}
     if table is None:
@@ -57,7 +57,7 @@ def publish(
     old, new = before.by_name, base.layout.by_name
     both = [(old[name], column) for name, column in new.items() if name in old]
     barred = write.barred + staging.barred
-    return Effects(
+    return LiftEffects(
         write=replace(write, version=tx.head(table.id).version, barred=barred),
         made_stale=len(CorrectionLog(table).stale_reasons().keys() - was_stale.keys()),
         added={c.name: c.type for name, c in new.items() if name not in old},
