@@ -29,7 +29,7 @@ class Delta:
 def delta(
     uri: str | os.PathLike[str],
     *,
-    storage_options: Mapping[str, str] | None = None,
+    storage_options: Mapping[str, object] | None = None,
     overwrite: bool = False,
 ) -> Delta:
     """A Delta table to give as `source=` or `sink=`. Nothing is read until a refresh.
@@ -37,8 +37,14 @@ def delta(
     Args:
         uri: A folder, or an address such as `s3://bucket/table`.
         storage_options: Credentials and settings for the `deltalake` package. Never stored.
+            One that is None, such as an unset environment variable, is left out.
         overwrite: Let a sink take over a Delta table that something else made.
     """
     if not isinstance(uri, str | os.PathLike) or not os.fspath(uri).strip():
         raise DefinitionError("tw.delta takes a folder, or an address such as s3://bucket/table.")
-    return Delta(os.path.expanduser(uri), dict(storage_options or {}), overwrite)
+    options = {
+        name: str(value).lower() if isinstance(value, bool) else str(value)
+        for name, value in (storage_options or {}).items()
+        if value is not None
+    }
+    return Delta(os.path.expanduser(uri), options, overwrite)

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from tablewright.declarations.delta import Delta
 from tablewright.declarations.extras import needs_extra
 from tablewright.engines.dialect import quote
-from tablewright.errors import Error, RefreshError
+from tablewright.errors import DataError, Error, RefreshError
 from tablewright.formats.arrays import constant, texts
 from tablewright.formats.source import no_rows
 from tablewright.formats.to_text import with_text_columns
@@ -20,9 +20,16 @@ with needs_extra("delta", "Delta Lake"):
     import deltalake
     from deltalake.exceptions import CommitFailedError, TableNotFoundError
 
+    from tablewright.formats.delta_files import DeltaFiles
+
 _MARK = "tablewright"
 _MAINTENANCE = ("OPTIMIZE", "VACUUM START", "VACUUM END", "SET TBLPROPERTIES")
 _MAX_MAINTENANCE_COMMITS = 100
+# For how long a checkpoint names removed files, and with them their partitions' values.
+_RETENTION = "delta.deletedFileRetentionDuration"
+_NO_RETENTION, _DEFAULT_RETENTION = "interval 0 microseconds", "interval 1 week"
+# How far from 1970 `deltalake` can take a date: some 260,000 years.
+_MAX_DAYS = 95_000_000
 
 
 class Conflict(RefreshError):
@@ -61,6 +68,11 @@ class DeltaFolder:
         settings = self._table.metadata().configuration
         return str(settings.get("delta.enableChangeDataFeed")).lower() == "true"
 
+    def commit_id(self, version: int) -> str | None:
+        """What tells a version from one of the same number after the table was restored."""
+        with self._translate_errors():
+            return DeltaFiles(self.delta).commit_id(version)
+
     def rows(self) -> Iterator[pa.RecordBatch]:
         with self._translate_errors():
             reader = pa.RecordBatchReader.from_stream(self._table.scan())
@@ -81,22 +93,52 @@ class DeltaFolder:
         with self._translate_errors():
             return self._table.transaction_version(writer) is not None
 
+    def erased_epoch(self, writer: str) -> int:
+        """The epoch of the writer's table, as of which no earlier version holds purged rows."""
+        with self._translate_errors():
+            return self._table.transaction_version(f"{writer}/erased") or 0
+
     def last_mark(self) -> dict[str, Any] | None:
         """Return the mark on the latest commit that changed rows, or None if it was not ours."""
         with self._translate_errors():
             for commit in self._table.history(_MAX_MAINTENANCE_COMMITS):
-                if commit.get("operation") not in _MAINTENANCE:
+                if _MARK in commit or commit.get("operation") not in _MAINTENANCE:
                     return json.loads(commit.get(_MARK, "null"))  # type: ignore[no-any-return]
         return None
 
-    def overwrite(self, rows: pa.RecordBatchReader, mark: Mapping[str, Any]) -> None:
-        if self.exists:
-            self._write(rows, mark, mode="overwrite", schema_mode="overwrite")
-        else:
-            self._write(rows, mark, mode="error")
+    def overwrite(
+        self, rows: pa.RecordBatchReader, mark: Mapping[str, Any], erased: int | None
+    ) -> None:
+        """Replace the rows and the columns. `erased` is a new value for `erased_epoch`."""
+        if not self.exists:
+            self._write(rows, _properties(mark, erased), mode="error")
+            return
+        partitions = self._table.metadata().partition_columns
+        self._write(
+            rows,
+            _properties(mark, erased),
+            mode="overwrite",
+            schema_mode="overwrite",
+            partition_by=partitions if set(partitions) < set(rows.schema.names) else [],
+        )
+
+    def erase_history(self, mark: Mapping[str, Any]) -> None:
+        """Delete the earlier versions' data and change files, and the log with its statistics."""
+        with self._translate_errors():
+            table, files = self._table, DeltaFiles(self.delta)
+            retention = table.metadata().configuration.get(_RETENTION, _NO_RETENTION)
+            retention = _DEFAULT_RETENTION if retention == _NO_RETENTION else retention
+            history = files.history(table.file_uris())
+            # After this commit, no other refresh can commit a file that was listed as unused.
+            set_properties = table.alter.set_table_properties
+            set_properties({_RETENTION: _NO_RETENTION}, commit_properties=_properties(mark))
+            table.create_checkpoint()
+            files.delete(history)
+            finished = _properties(mark, erased=mark["epoch"])
+            set_properties({_RETENTION: retention}, commit_properties=finished)
 
     def append(self, rows: pa.Table, mark: Mapping[str, Any]) -> None:
-        self._write(rows.to_reader(), mark, mode="append")
+        self._write(rows.to_reader(), _properties(mark), mode="append")
 
     def merge(self, rows: pa.Table, key: Sequence[str], mark: Mapping[str, Any]) -> None:
         """Delete the rows whose last column is true. Upsert the others, or add them if keyless.
@@ -124,14 +166,14 @@ class DeltaFolder:
                 merge = merge.when_matched_update_all(except_cols=[flag])
             merge.when_not_matched_insert_all(f"not {deleted}", except_cols=[flag]).execute()
 
-    def _write(self, rows: pa.RecordBatchReader, mark: Mapping[str, Any], **how: Any) -> None:
+    def _write(self, rows: pa.RecordBatchReader, properties: Any, **how: Any) -> None:
         target = self._table if self.exists else self.delta.uri
         with self._translate_errors():
             deltalake.write_deltalake(
                 target,
                 _storable(rows),
                 storage_options=self._options,
-                commit_properties=_properties(mark),
+                commit_properties=properties,
                 **how,
             )
             if not self.exists:
@@ -160,12 +202,32 @@ def can_merge(columns: Mapping[str, str], key: Sequence[str]) -> bool:
     return not any(kind.endswith("[]") for kind in matched) and "`" not in "".join(columns)
 
 
-def _properties(mark: Mapping[str, Any]) -> Any:
+def require_finite(rows: pa.Table | pa.RecordBatch, table: str) -> Any:
+    """Return the rows, unless a date or a timestamp is infinite, which Delta cannot hold."""
+    for name, column in zip(rows.schema.names, rows.columns, strict=True):
+        values = pc.list_flatten(column) if pa.types.is_list(column.type) else column
+        if pa.types.is_date(values.type):
+            numbers, limit = values.cast(pa.int32()), _MAX_DAYS
+        elif pa.types.is_timestamp(values.type):
+            numbers, limit = values.cast(pa.int64()), _MAX_DAYS * 86_400 * 10**6
+        else:
+            continue
+        if (pc.max(pc.abs(numbers)).as_py() or 0) > limit:
+            raise DataError(
+                f"Column {name!r} of {table} has an infinite date or timestamp, which Delta Lake "
+                "cannot hold. Give the sink to a derived table that makes such values NULL: "
+                f"case when isfinite({quote(name)}) then {quote(name)} end."
+            )
+    return rows
+
+
+def _properties(mark: Mapping[str, Any], erased: int | None = None) -> Any:
     """Commit the mark with the rows. Never retry, as another commit makes the plan stale."""
+    progress = [deltalake.Transaction(mark["writer"], mark["version"])]
+    if erased is not None:
+        progress.append(deltalake.Transaction(f"{mark['writer']}/erased", erased))
     return deltalake.CommitProperties(
-        custom_metadata={_MARK: json.dumps(mark)},
-        max_commit_retries=0,
-        app_transactions=[deltalake.Transaction(mark["writer"], mark["version"])],
+        custom_metadata={_MARK: json.dumps(mark)}, max_commit_retries=0, app_transactions=progress
     )
 
 

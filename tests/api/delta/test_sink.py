@@ -10,6 +10,7 @@ from decimal import Decimal
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
@@ -90,8 +91,68 @@ def test_a_restored_backup_is_not_taken_for_the_store(duckdb_url, lake, tmp_path
         assert publish(restored, lake).write.mode == "overwrite"
 
 
-def test_another_delta_table_is_replaced_only_when_asked(store, lake):
-    write_deltalake(lake, pa.table({"theirs": [1]}))
+def holding(lake, marker):
+    """The paths under a folder that have the marker in their names, bytes or rows."""
+
+    def content(path):
+        rows = pq.ParquetFile(path).read().to_pylist() if path.suffix == ".parquet" else ""
+        return f"{rows} {path.read_bytes()}" if path.is_file() else ""
+
+    return [path for path in lake.rglob("*") if marker in f"{path.name} {content(path)}"]
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_a_purge_reaches_the_log_partitions_and_change_files(store, lake, monkeypatch, interrupted):
+    settings = {
+        "delta.enableChangeDataFeed": "true",
+        "delta.deletedFileRetentionDuration": "interval 2 days",
+    }
+    schema = pa.schema({"id": pa.int32(), "ward": pa.string(), "name": pa.string()})
+    DeltaTable.create(lake, schema, partition_by="ward", configuration=settings)
+    write_deltalake(lake / "other", pa.table({"theirs": [1]}))
+    table = store.table("t", columns={"id": "integer", "ward": "text", "name": "text"}, key="id")
+    for name in ("MARKED", "MARKED too"):
+        table.upsert(pa.table({"id": [1, 2], "ward": ["MARKED ø/%", "A"], "name": [name, "B"]}))
+        publish(store, lake, overwrite=True)
+        DeltaTable(lake).create_checkpoint()
+    places = {path.relative_to(lake).parts[0].partition("%")[0] for path in holding(lake, "MARKED")}
+    assert places == {"_delta_log", "_change_data", "ward=MARKED"}
+    table.purge("id = 1")
+    if interrupted:
+        with monkeypatch.context() as patch, pytest.raises(tw.RefreshError):
+            patch.setattr(DeltaTable, "create_checkpoint", lambda self: 1 / 0)
+            publish(store, lake)
+    publish(store, lake)
+    assert holding(lake, "MARKED") == []
+    assert DeltaTable(lake).metadata().configuration == settings
+    assert pl.read_delta(str(lake / "other")).to_dicts() == [{"theirs": 1}]
+    after = DeltaTable(lake).version()
+    table.insert([{"id": 3, "ward": "A", "name": "C"}])
+    assert publish(store, lake).write.mode == "merge"
+    assert pl.read_delta(str(lake), version=after)["id"].to_list() == [2]
+
+
+@pytest.mark.parametrize("kind", ["date", "timestamptz", "date[]"])
+def test_an_infinite_date_is_refused_by_name(duckdb_url, lake, kind, capfd):
+    """PostgreSQL refuses such a value earlier, as it does for any read."""
+    store = tw.open(duckdb_url)
+    value = "cast(day as date)" if kind != "timestamptz" else "cast(day as timestamptz)"
+    query = f"select id, {f'[{value}]' if '[]' in kind else value} as ends from t"
+    table = store.table("t", columns={"id": "integer", "day": "text"})
+    copy = tw.derived("copy", query, sink=tw.delta(lake))
+    finite, infinite = {"id": 1, "day": "2026-01-01"}, {"id": 2, "day": "-infinity"}
+    for content in ([infinite], [finite, infinite], [infinite]):  # created, appended to, merged
+        table.replace(content)
+        with pytest.raises(tw.DataError, match="'ends' of copy has an infinite"):
+            store.refresh(copy)
+        table.replace([finite])
+        store.refresh(copy)
+    assert "panicked" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("partition_by", [None, "ward"])
+def test_another_delta_table_is_replaced_only_when_asked(store, lake, partition_by):
+    write_deltalake(lake, pa.table({"theirs": [1], "ward": ["A"]}), partition_by=partition_by)
     store.table("t", columns=COLUMNS).insert(rows(1))
     with pytest.raises(tw.RefreshError, match="overwrite=True"):
         publish(store, lake)

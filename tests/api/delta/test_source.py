@@ -81,6 +81,76 @@ def test_a_mirror_follows_every_kind_of_change(store, lake, key):
     assert store.table("mirror").read(version=version).num_rows == 3
 
 
+@pytest.mark.parametrize("later", [1, 2])
+def test_a_source_that_is_put_back_is_compared_in_full(store, lake, tmp_path, later):
+    table = tw.Table("mirror", key="id", source=tw.delta(lake))
+    write(lake, [(1, "a")])
+    shutil.copytree(lake, tmp_path / "backup")
+    write(lake, [(2, "undone")])
+    follow(store, table)
+    shutil.rmtree(lake)
+    shutil.copytree(tmp_path / "backup", lake)
+    for number in range(later):
+        write(lake, [(3 + number, "c")])
+    assert "restored" in follow(store, table).reason
+    write(lake, [(9, "z")])
+    assert follow(store, table).strategy == "incremental"
+
+
+def rewrite(lake, **columns):
+    write_deltalake(lake, pa.table(columns), mode="overwrite", schema_mode="overwrite")
+
+
+@pytest.mark.parametrize("key", ["id", None])
+def test_a_mirror_follows_columns_that_are_widened_retyped_and_dropped(store, lake, key):
+    table = tw.Table("mirror", key=key, source=tw.delta(lake))
+    for columns, types in [
+        ({"id": [1], "v": pa.array([1], pa.int32())}, {"id": "bigint", "v": "integer"}),
+        ({"id": [1], "v": [2**40]}, {"id": "bigint", "v": "bigint"}),
+        ({"id": [1], "v": ["text"]}, {"id": "bigint", "v": "text"}),
+        ({"id": ["a"], "w": [0.5]}, {"id": "text", "w": "double"}),
+    ]:
+        rewrite(lake, **columns)
+        version = store.version
+        follow(store, table)
+        assert (store.table("mirror").columns, store.version) == (types, version + 1)
+    assert store.table("mirror").read(version=1).to_pylist() == [{"id": 1, "v": 1}]
+    store.check()
+
+
+def test_a_type_that_was_altered_in_the_store_stays(store, lake):
+    table = tw.Table("mirror", source=tw.delta(lake))
+    rewrite(lake, day=["2026-01-01"], v=[1])
+    store.refresh(table)
+    store.table("mirror").alter(types={"day": "date"})
+    rewrite(lake, day=["2026-01-02"])
+    store.refresh(table)
+    assert store.table("mirror").columns == {"day": "date"}
+
+
+@pytest.mark.parametrize(("corrections", "left"), [(True, "id"), (False, "v")])
+def test_a_mirror_gives_up_its_key_or_a_corrected_column_only_when_told(
+    store, lake, corrections, left
+):
+    table = tw.Table("mirror", key="id", corrections=corrections, source=tw.delta(lake))
+    rewrite(lake, id=[1], v=pa.array([1], pa.int32()))
+    follow(store, table)
+    rewrite(lake, id=[1], v=[2**40])
+    follow(store, table)
+    rewrite(lake, **{left: [2]})
+    with pytest.raises(tw.SchemaError, match="alter"):
+        store.refresh(table)
+    assert store.table("mirror").read().to_pylist() == [{"id": 1, "v": 2**40}]
+
+
+def test_options_need_not_be_text(store, lake):
+    write(lake, [(1, "a")])
+    options = {"AWS_SESSION_TOKEN": None, "allow_http": True, "max_retries": 3}
+    source = tw.delta(lake, storage_options=options)
+    assert source.storage_options == {"allow_http": "true", "max_retries": "3"}
+    follow(store, tw.Table("mirror", source=source))
+
+
 def test_without_a_feed_only_the_difference_is_written(store, lake):
     table = tw.Table("mirror", key="id", source=tw.delta(lake))
     write(lake, [(1, "a"), (2, "b")], feed=False)

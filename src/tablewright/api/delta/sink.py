@@ -9,13 +9,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from tablewright.declarations.delta import Delta
 from tablewright.declarations.names import unused_name
+from tablewright.engines.heads import TableVersion
 from tablewright.engines.results import spooled
 from tablewright.errors import RefreshError
-from tablewright.formats.delta import DeltaFolder, can_merge
+from tablewright.formats.delta import DeltaFolder, can_merge, require_finite
 from tablewright.refresh.report import RefreshReport, SinkWrite, SourceChange, StageRefresh
-from tablewright.storage.catalog import COMMITS
 from tablewright.storage.database import Database
 from tablewright.storage.diff import net_rows
 from tablewright.storage.reads import changes_sql, rows_sql
@@ -43,15 +46,19 @@ def publish(db: Database, name: str, sink: Delta, label: str) -> StageRefresh:
     # The copy is opened before the store is read, so that the store is never the older of the two.
     folder = DeltaFolder(sink)
     last = folder.last_mark() if folder.exists else None
+    if last and "time" in last:  # release 0.1 noted the commit's time, which is that commit's id
+        last["commit"] = str(last.pop("time") or "")
     with db.read() as snap:
         table = snap.find(name)
         if table is None or not snap.version:
             return StageRefresh(label, reason=f"{name} has not been written yet")
         version = table.head.version
-        mark = _mark(snap, table, version)
+        mark = _mark(snap, table)
         plan = _plan(snap, table, folder, last, mark)
     if plan.run:
         plan.run()
+    if mark["epoch"] and folder.erased_epoch(mark["writer"]) < mark["epoch"]:
+        folder.erase_history(mark)
     strategy = {"skipped": "unchanged", "merge": "incremental"}.get(plan.mode, "full")
     since = last["version"] if last and strategy != "full" else None
     change = SourceChange(table.name, since, version, plan.inserted, plan.deleted)
@@ -64,16 +71,13 @@ def publish(db: Database, name: str, sink: Delta, label: str) -> StageRefresh:
     )
 
 
-def _mark(snap: Snapshot, table: StoredTable, version: int) -> dict[str, Any]:
-    """Identify a version. Commit times tell stores apart, and also a restored backup."""
-    query = f"select version, time from {COMMITS} where version in (1, $1)"
-    times = {n: round(time.timestamp() * 1e6) for n, time in snap.session.fetch(query, [version])}
+def _mark(snap: Snapshot, table: StoredTable) -> dict[str, Any]:
     return {
-        "writer": f"tablewright/{times[1]}/{table.id}",
-        "version": version,
-        "time": times.get(version),
+        "writer": f"tablewright/{snap.store_id}/{table.id}",
+        "version": table.head.version,
+        "commit": table.head.commit,
         "epoch": table.epoch,
-        "layout": table.layouts.index(table.layout_at(version)),
+        "layout": len(table.layouts) - 1,
     }
 
 
@@ -86,26 +90,36 @@ def _plan(
 ) -> _PendingWrite:
     if last == mark:
         return _PendingWrite("skipped")
+    erased = None
     if not folder.exists:
-        reason = "first refresh"
-    elif not folder.delta.overwrite and not folder.written_by(mark["writer"]):
-        raise RefreshError(
-            f"The Delta table {folder.delta} was not made by {table.name} in this store, and is "
-            "left as it is. Choose another address, or give tw.delta overwrite=True to replace it."
-        )
-    elif last is None:
+        reason, erased = "first refresh", table.epoch
+    elif not folder.written_by(mark["writer"]):
+        if not folder.delta.overwrite:
+            raise RefreshError(
+                f"The Delta table {folder.delta} was not made by {table.name} in this store, and "
+                "is left as it is. Choose another address, or give tw.delta overwrite=True to "
+                "replace it."
+            )
+        reason, erased = "something else made the Delta table", table.epoch
+    elif last is None or last["writer"] != mark["writer"]:
         reason = "something else wrote to the Delta table"
-    elif last != _mark(snap, table, last["version"]) or not table.readable(last["version"]):
-        reason = "the history behind the copy was purged, pruned or replaced"
+    elif not snap.has_version(table.name, TableVersion(last["version"], last["commit"])):
+        # The purges that the copy has followed may have been undone too.
+        reason, erased = "the history behind the copy was replaced", 0
+    elif last["epoch"] != table.epoch or not table.readable(last["version"]):
+        reason = "the history behind the copy was purged or pruned"
     elif last["layout"] != mark["layout"]:
         reason = "the columns or the key changed"
     elif merging := _merging(snap, table, folder, last["version"], mark):
         return merging
     else:
         reason = "rewriting suits this change better than merging"
-    rows = spooled(snap.session.batches(rows_sql(table, snap.dialect), (), table.types))
+    batches = snap.session.batches(rows_sql(table, snap.dialect), (), table.types)
+    checked = (require_finite(batch, table.name) for batch in batches)
+    rows = spooled(pa.RecordBatchReader.from_batches(batches.schema, checked))
     mode = "overwrite" if folder.exists else "created"
-    return _PendingWrite(mode, reason, table.head.rows, run=partial(folder.overwrite, rows, mark))
+    run = partial(folder.overwrite, rows, mark, erased)
+    return _PendingWrite(mode, reason, table.head.rows, run=run)
 
 
 def _merging(
@@ -126,6 +140,7 @@ def _merging(
     arriving = f"from {net.sql} s {copies} where s.{weight} > 0"
     if not deleted:
         rows = session.arrow(f"select {listed} {arriving}", (), table.types)
+        require_finite(rows, table.name)
         return _PendingWrite("merge", "", inserted, 0, partial(folder.append, rows, mark))
     if deleted > max(_FEW_ROWS, table.head.rows // 2) or not can_merge(table.types, table.key):
         return None
@@ -144,6 +159,7 @@ def _merging(
         kept = f"({rows_sql(table, dialect)}) s join {net.sql} n on {same} where n.{weight} < 0"
         parts += [leaving, f"select {listed}, false from {kept}"]
     rows = session.arrow(" union all ".join(parts), (), table.types | {extra: "boolean"})
+    require_finite(rows.filter(pc.invert(rows[extra])), table.name)
     return _PendingWrite(
         "merge", "", inserted, deleted, partial(folder.merge, rows, table.key, mark)
     )

@@ -8,17 +8,27 @@ from contextlib import AbstractContextManager, contextmanager
 from copy import copy
 from typing import TYPE_CHECKING, Any
 
+from tablewright.api.alter import alter
 from tablewright.api.inputs import input_rules
-from tablewright.declarations.names import unused_name
+from tablewright.declarations.names import fold, unused_name
 from tablewright.declarations.table import Table
+from tablewright.declarations.types import widens
 from tablewright.engines.rows import Rows
-from tablewright.errors import DataError, LockError, NotFoundError, RefreshError, StoreError
+from tablewright.engines.types import column_type
+from tablewright.errors import (
+    DataError,
+    LockError,
+    NotFoundError,
+    RefreshError,
+    SchemaError,
+    StoreError,
+)
 from tablewright.formats.delta import Conflict, DeltaFolder
 from tablewright.formats.read import read_rows
 from tablewright.kinds.mirror import source_entry
 from tablewright.kinds.registry import kind_of
 from tablewright.refresh.report import RefreshReport, SinkWrite, SourceChange, StageRefresh
-from tablewright.storage import writes
+from tablewright.storage import schema, writes
 from tablewright.storage.key_checks import require_valid_added_keys
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.transaction import Transaction
@@ -52,6 +62,7 @@ class _MirrorRefresh:
             raise NotFoundError(
                 f"There is no Delta table at {declaration.source}. {declaration.name} is unchanged."
             )
+        self._commit = self._folder.commit_id(self._folder.version)
         self._options = self._table.options if self._table else declaration.options()
         self._message = f"{declaration.source} at version {self._folder.version}"
 
@@ -76,11 +87,14 @@ class _MirrorRefresh:
     def _reason_to_compare(self) -> str | None:
         if self._seen is None:
             return "first refresh"
-        if (
-            self._seen["id"] != self._folder.identity
-            or self._seen["version"] > self._folder.version
-        ):
+        version = self._seen["version"]
+        if self._seen["id"] != self._folder.identity:
             return "the Delta table was recreated"
+        if not self._seen.get("commit"):
+            return "the Delta commit that was last read is not known"
+        is_latest = version == self._folder.version
+        if self._seen["commit"] != (self._commit if is_latest else self._folder.commit_id(version)):
+            return "the Delta table was restored, or its log no longer has the version last read"
         if self._seen["head"] != self._head:
             return "the table was written to since it was mirrored"
         return None
@@ -93,7 +107,10 @@ class _MirrorRefresh:
         return "the table has a tolerance" if self._options.get("tolerance") else None
 
     def _compare(self) -> Write:
-        with self._read(self._folder.rows(), {}) as rows, self._writing(rows) as tx:
+        columns = self._columns()
+        with self._read(self._folder.rows(), columns) as rows, self._writing(rows) as tx:
+            if self._table and columns != self._table.types:
+                self._reshape(tx, columns)
             write = self._store.table(self._declaration).replace(rows)
             self._record(tx)
         return write
@@ -102,7 +119,8 @@ class _MirrorRefresh:
         assert self._seen is not None and self._table is not None
         weight = unused_name("weight", [*self._table.types, *self._folder.schema.names])
         changes = self._folder.changes(self._seen["version"], weight)
-        with self._read(changes, {weight: "integer"}) as rows, self._writing(rows) as tx:
+        columns = self._table.types | {weight: "integer"}
+        with self._read(changes, columns) as rows, self._writing(rows) as tx:
             kind = kind_of(tx.table(self._declaration.name))
             target = kind.write_target()
             write = writes.apply_signed(tx, target, tx.session.stage(rows), weight)
@@ -113,8 +131,41 @@ class _MirrorRefresh:
             self._record(tx)
         return write
 
-    def _read(self, batches: object, more: dict[str, str]) -> AbstractContextManager[Rows]:
-        columns = self._table.types | more if self._table else {}
+    def _columns(self) -> dict[str, str]:
+        """The stored columns. Unless declared, they follow those that the source drops or retypes.
+
+        A type that was altered in the store stays, for as long as the source's stays.
+        """
+        stored = self._table.types if self._table else {}
+        if self._declaration.columns or not self._seen or self._seen["schema"] == self._schema():
+            return stored
+        before, now = self._seen.get("types", {}), self._source_types()
+        fields = {fold(field.name): field for field in self._folder.schema}
+        columns = {}
+        for name, own in stored.items():
+            if (key := fold(name)) in fields:
+                wanted = own if before.get(key) == now[key] else column_type(fields[key])
+                columns[name] = own if widens(wanted, own) else wanted
+        return columns
+
+    def _reshape(self, tx: Transaction, columns: dict[str, str]) -> None:
+        table = tx.table(self._declaration.name)
+        kept = [name for name in columns if widens(table.types[name], columns[name])]
+        emptied = [name for name in table.types if name not in kept]
+        dropped = [name for name in emptied if name not in columns]
+        # Corrections are people's work, and a key's absence is more likely an accident.
+        if lost := emptied if self._options.get("corrections") else set(dropped) & set(table.key):
+            raise SchemaError(
+                f"{self._declaration.source} has dropped or retyped {sorted(lost)}, on which the "
+                f"key or the corrections of {table.name} depend. If that is meant, first make the "
+                f"same change with store.table({table.name!r}).alter(...)."
+            )
+        if dropped:
+            alter(tx, table, None, dropped, {}, None, None, None)
+        schema.reshape(tx, kind_of(tx.table(table.name)).write_target(), columns, table.key)
+        kind_of(tx.table(table.name)).after_write(tx)
+
+    def _read(self, batches: object, columns: dict[str, str]) -> AbstractContextManager[Rows]:
         return read_rows(batches, **input_rules(self._declaration.name, columns, self._options))
 
     @contextmanager
@@ -126,9 +177,8 @@ class _MirrorRefresh:
 
     def _record(self, tx: Transaction) -> None:
         source = {"id": self._folder.identity, "version": self._folder.version}
-        tx.set_entry(
-            self._entry, source | {"schema": self._schema(), "head": self._own_version(tx)}
-        )
+        source |= {"commit": self._commit, "schema": self._schema(), "types": self._source_types()}
+        tx.set_entry(self._entry, source | {"head": self._own_version(tx)})
 
     def _own_version(self, snap: Snapshot) -> int | None:
         table = snap.find(self._declaration.name)
@@ -137,6 +187,9 @@ class _MirrorRefresh:
     def _schema(self) -> str:
         columns = [(field.name, str(field.type)) for field in self._folder.schema]
         return hashlib.sha256(repr(columns).encode()).hexdigest()
+
+    def _source_types(self) -> dict[str, str]:
+        return {fold(field.name): str(field.type) for field in self._folder.schema}
 
     def _report(self, strategy: str, reason: str, write: Write) -> StageRefresh:
         rows_in, rows_out = write.added + write.changed, write.removed + write.changed
