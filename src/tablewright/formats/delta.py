@@ -126,12 +126,16 @@ class DeltaFolder:
         """Delete the earlier versions' data and change files, and the log with its statistics."""
         with self._translate_errors():
             table, files = self._table, DeltaFiles(self.delta)
-            retention = table.metadata().configuration.get(_RETENTION, _NO_RETENTION)
-            retention = _DEFAULT_RETENTION if retention == _NO_RETENTION else retention
+            retention = table.metadata().configuration.get(_RETENTION, _DEFAULT_RETENTION)
+            if retention == _NO_RETENTION:  # an earlier attempt was interrupted
+                noted = (commit[_RETENTION] for commit in table.history() if _RETENTION in commit)
+                retention = next(noted, _DEFAULT_RETENTION)
             history = files.history(table.file_uris())
             # After this commit, no other refresh can commit a file that was listed as unused.
             set_properties = table.alter.set_table_properties
-            set_properties({_RETENTION: _NO_RETENTION}, commit_properties=_properties(mark))
+            started = _properties(mark)
+            started.custom_metadata[_RETENTION] = retention
+            set_properties({_RETENTION: _NO_RETENTION}, commit_properties=started)
             table.create_checkpoint()
             files.delete(history)
             finished = _properties(mark, erased=mark["epoch"])

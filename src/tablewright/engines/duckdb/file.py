@@ -13,6 +13,7 @@ import duckdb
 
 from tablewright.engines.duckdb.queue import POLL_SECONDS, Ticket, make_side_folder
 from tablewright.engines.duckdb.session import DuckDBSession, private_spill_folder, translate
+from tablewright.engines.duckdb.wal import connect_checked
 from tablewright.engines.heads import Versions, remember_heads
 from tablewright.engines.location import Location
 from tablewright.engines.permissions import match_store, restrict, restrict_side_folder
@@ -181,17 +182,10 @@ class SharedFile:
         """Connect and return None, or describe who holds the file."""
         if self.ticket is not None and (process := self.ticket.blocker()):
             return f"another Tablewright process (PID {process})"
-        # Beside the store, since the system's temporary folder is often small or in memory.
-        spill = self.location.side_folder / f"spill-{os.getpid()}"
         try:
             if write and not self.location.path.exists():
                 create(self.location)
-            # The prefix keeps DuckDB from opening a CSV or SQLite file as if it were a database.
-            self.connection = duckdb.connect(
-                f"duckdb:{self.location.url}",
-                read_only=not write,
-                config={"temp_directory": str(spill) if self.ticket else private_spill_folder()},
-            )
+            self.connection = connect_checked(self.location, self._connect, write)
         except duckdb.Error as error:
             if held := re.search(r"(?:held|open) in\s+(.+?\(PID \d+\))", str(error), re.DOTALL):
                 return held[1]
@@ -204,6 +198,16 @@ class SharedFile:
                 ) from None
             raise StoreError(f"Cannot open {self.location.display}. {translate(error)}") from None
         return None
+
+    def _connect(self, write: bool) -> duckdb.DuckDBPyConnection:
+        # Beside the store, since the system's temporary folder is often small or in memory.
+        spill = self.location.side_folder / f"spill-{os.getpid()}"
+        # The prefix keeps DuckDB from opening a CSV or SQLite file as if it were a database.
+        return duckdb.connect(
+            f"duckdb:{self.location.url}",
+            read_only=not write,
+            config={"temp_directory": str(spill) if self.ticket else private_spill_folder()},
+        )
 
     def _linger(self) -> None:
         """Close the file once it is idle. Outside the lock, this must hold no object of DuckDB's.
