@@ -19,7 +19,7 @@ os._exit(9)
 
 def kill_a_writer(url):
     assert subprocess.run([sys.executable, "-c", KILLED, url]).returncode == 9
-    assert Path(f"{url}.wal").stat().st_size
+    assert any(log.stat().st_size for log in Path(url).parent.glob("*.wal*"))
 
 
 def insert(url, n):
@@ -43,6 +43,20 @@ def test_a_backup_has_its_own_rows_each_time_it_is_put_back(duckdb_url, tmp_path
         assert numbers(duckdb_url) == [1]
         assert f"{duckdb_url}.wal" in caplog.messages.pop()
     assert len(list(Path(f"{duckdb_url}.tw").glob("replaced-*.wal"))) == 2
+
+
+def test_a_question_mark_may_be_in_a_stores_name_but_not_its_folders(tmp_path):
+    url = tmp_path / "a?b.duckdb"
+    for n in (1, 2):
+        insert(url, n)
+    with tw.open(url) as store:
+        store.table("t").purge("n = 2")
+        backup = store.backup(tmp_path / "back?up.duckdb")
+    kill_a_writer(url)
+    shutil.copy(backup, url)
+    assert numbers(url) == [1]
+    with pytest.raises(tw.StoreError, match="Rename the folder"):
+        tw.open(tmp_path / "a?b" / "store.duckdb")
 
 
 def test_its_own_log_replays_wherever_the_file_is_moved(duckdb_url, tmp_path):

@@ -25,7 +25,7 @@ def back_up(store: Store, target: Location) -> Path:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(
-            prefix=f".{path.name}.partial-", dir=path.parent
+            prefix=f".{path.name.replace('?', '_')}.partial-", dir=path.parent
         ) as folder:
             draft = Location.parse(Path(folder) / path.name)
             _write(store, draft)
@@ -49,5 +49,5 @@ def _write(store: Store, draft: Location) -> None:
         return
     store.copy_to(draft)
     # DuckDB says nothing when it cannot fold its log into the file on closing.
-    if Path(draft.url + ".wal").exists():
+    if draft.wal.exists():
         raise StoreError("The backup could not be finished. Is the disk full?")

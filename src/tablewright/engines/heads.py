@@ -76,5 +76,5 @@ def remember_heads(location: Location, heads: Versions) -> None:
 def _signature(location: Location) -> list[int]:
     # Catches a file put back from a backup, and a removal of the cache that a power cut undid.
     status = os.stat(location.url)
-    has_log = os.path.exists(location.url + ".wal")
+    has_log = location.wal.exists()
     return [status.st_ino, status.st_size, status.st_mtime_ns, has_log]

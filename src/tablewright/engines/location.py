@@ -38,6 +38,12 @@ class Location(NamedTuple):
         return Path(self.url)
 
     @property
+    def wal(self) -> Path:
+        """A file's write-ahead log. DuckDB takes what follows a `?` for a URL's query."""
+        name, mark, rest = self.path.name.partition("?")
+        return self.path.with_name(f"{name}.wal{mark}{rest}")
+
+    @property
     def engine_title(self) -> str:
         """The engine's name, for people to read."""
         return "PostgreSQL" if self.is_postgres else "DuckDB"

@@ -151,7 +151,6 @@ def test_a_crashed_run_does_not_read_a_version_that_a_restore_undid(project):
     project.wait_for("started")
     project.kill(process)
     project.off("gate")
-    Path(f"{project.url}.wal").unlink(missing_ok=True)
     backup.put_back()
     load(project, 11)
     assert tick(project) == (["n 11"], 11)

@@ -56,8 +56,11 @@ class DuckDBEngine(Engine):
         restrict(self.location.path, source)
 
     def wipe_deleted(self) -> tuple[str, ...]:
-        fresh = self.location.side_folder / "rewrite.duckdb"
+        # DuckDB cannot write in a folder with a `?`, so such a store's draft has its own.
+        side = self.location.side_folder
+        fresh = side.with_name(side.name.replace("?", "%3F")) / "rewrite.duckdb"
         with self._hold(write=True, alone=True) as session:
+            fresh.parent.mkdir(mode=0o700, exist_ok=True)
             _remove(fresh)
             own = quote(session.value("select current_database()"))
             try:
@@ -71,6 +74,8 @@ class DuckDBEngine(Engine):
                 put_in_place(fresh, self.location.path)
             finally:
                 _remove(fresh)
+                if fresh.parent != side:
+                    fresh.parent.rmdir()
         return ()
 
     def close(self) -> None:

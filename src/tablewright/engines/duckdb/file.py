@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 import duckdb
 
@@ -38,7 +37,7 @@ class SharedFile:
         self.writer: int | None = None
         self.memory_limit: str | None = None
         self.heads: Callable[[], Versions] | None = None
-        self._wal = Path(f"{location.url}.wal")
+        self._wal = location.wal
         self._idle: list[DuckDBSession] = []
         # Threads in order of arrival, so that busy ones cannot keep the others out.
         self._waiting: list[int] = []
@@ -152,6 +151,11 @@ class SharedFile:
 
     def _open(self, write: bool, deadline: float, timeout: float) -> None:
         write = write or not self.location.path.exists()
+        if write and "?" in "".join(self.location.path.parent.parts[1:]):
+            raise StoreError(
+                f"DuckDB cannot write in a folder with a '?' in its path, as "
+                f"{self.location.path.parent} has. Rename the folder, or choose another."
+            )
         try:
             self.ticket = Ticket(self.location.side_folder / "queue", write=write)
         except OSError as error:

@@ -29,10 +29,9 @@ def connect_checked(
     location: Location, connect: Callable[[bool], Connection], write: bool
 ) -> Connection:
     """Deal with a log that is not this file's, then return `connect(write)`."""
-    log = Path(f"{location.url}.wal")
     with suppress(FileNotFoundError):
-        if log.stat().st_size:
-            _check_log(location, log, connect)
+        if location.wal.stat().st_size:
+            _check_log(location, connect)
     connection = connect(write)
     try:
         if write:
@@ -43,7 +42,7 @@ def connect_checked(
     return connection
 
 
-def _check_log(location: Location, log: Path, connect: Callable[[bool], Connection]) -> None:
+def _check_log(location: Location, connect: Callable[[bool], Connection]) -> None:
     try:
         # A reader replays the log in memory only.
         with closing(connect(False)) as reader:
@@ -53,37 +52,39 @@ def _check_log(location: Location, log: Path, connect: Callable[[bool], Connecti
         return
     except duckdb.Error as error:
         if _OF_ANOTHER_FILE.search(str(error)):
-            _set_aside(location, log)
+            _set_aside(location)
         elif "replaying WAL" in str(error):
-            raise _refusal(location, log) from None
+            raise _refusal(location) from None
         else:
             raise
         return
     if noted and mark not in noted:
         # The file and its log may have been put back together, so only the user can tell.
-        raise _refusal(location, log, f" If you put back both, delete {_note(location)} instead.")
+        raise _refusal(location, f" If you put back both, delete {_note(location)} instead.")
 
 
-def _set_aside(location: Location, log: Path) -> None:
+def _set_aside(location: Location) -> None:
     """Keep the log, since the file that it belongs to may still be somewhere."""
     aside = location.side_folder / f"replaced-{os.urandom(4).hex()}.wal"
     try:
-        log.rename(aside)
+        location.wal.rename(aside)
     except FileNotFoundError:  # another reader was first
         return
     except OSError:
-        raise _refusal(location, log) from None
+        raise _refusal(location) from None
     logging.getLogger("tablewright").warning(
         "%s was left by a writer of the file that %s has replaced. It was not applied, and is now "
         "%s, which you may delete.",
-        *(log, location.display, aside),
+        location.wal,
+        location.display,
+        aside,
     )
 
 
-def _refusal(location: Location, log: Path, otherwise: str = "") -> StoreError:
+def _refusal(location: Location, otherwise: str = "") -> StoreError:
     return StoreError(
-        f"{log} was left by a writer that was killed, and does not fit {location.display}. "
-        f"If you put that file back from a backup, move {log.name} away.{otherwise}"
+        f"{location.wal} was left by a killed writer, and does not fit {location.display}. "
+        f"If you put that file back from a backup, move {location.wal.name} away.{otherwise}"
     )
 
 
