@@ -106,6 +106,16 @@ def test_the_bar_follows_renames_backups_and_copies(store, patients, tmp_path, p
             assert copy.table("visits").insert(people("7", "70", "K7")).barred == 2
 
 
+def test_a_change_of_columns_cannot_bring_the_person_in(store, patients):
+    store.forget({"patient_id": 7})
+    store.table("labs").insert([{"pid": 7}, {"pid": 8}])
+    store.table("visits").insert(people("07", "08"))
+    assert store.table("labs").alter(rename={"pid": "patient_id"}).barred == 1
+    assert store.table("visits").alter(types={"patient_id": "integer"}).barred == 1
+    assert ids(store, "labs") == ids(store, "visits") == [8]
+    store.check()
+
+
 UUID = uuid.UUID("0a1b2c3d-0000-4000-8000-00000000abcd")
 BIG, DAY = 2**53 - 1, dt.date(1950, 1, 31)
 

@@ -11,6 +11,7 @@ from tablewright.errors import SchemaError
 from tablewright.formats.read import read_rows
 from tablewright.kinds.registry import kind_of
 from tablewright.storage import schema, writes
+from tablewright.storage.forgotten import bars_on
 from tablewright.storage.key_checks import require_valid_key
 from tablewright.storage.reads import rows_sql
 from tablewright.storage.tables import StoredTable
@@ -26,9 +27,11 @@ def alter(
     types: Mapping[str, str] | None,
     key: Names | None,
     checks: Conditions,
-) -> None:
+) -> int:
+    """Return the number of rows removed, because the change gave them a forgotten person's id."""
     kind = kind_of(table)
     target = kind.write_target()
+    rows_before = target.head.rows
     dropped = target.select(name_list(drop, "drop"))
     renamed = {fold(target.column(old).name): new for old, new in rename.items()}
     kept = [
@@ -58,9 +61,12 @@ def alter(
         if columns:
             require_valid_key(tx.session, target, f"select * from {target.current}", columns)
         schema.set_layout(tx, target, target.columns, [column.name for column in columns])
+    for _, is_barred in bars_on(target):
+        tx.retire(target, is_barred)
     kind.after_rename(tx, renamed | dict.fromkeys(fold(column.name) for column in dropped))
     kind.after_write(tx)
     validate_checks(tx, table)
+    return rows_before - target.head.rows
 
 
 def restore(tx: Transaction, table: StoredTable, version: int) -> writes.Write:

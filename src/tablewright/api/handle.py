@@ -153,8 +153,8 @@ class TableHandle(TableReader):
         from tablewright.api.alter import alter
 
         def work(tx: Transaction, table: StoredTable) -> Write:
-            alter(tx, table, add, drop, rename or {}, types, key, checks)
-            return Write(tx.head(table.id).version, 0, 0, 0)
+            barred = alter(tx, table, add, drop, rename or {}, types, key, checks)
+            return Write(tx.head(table.id).version, 0, 0, barred, barred)
 
         return self._change(work, message, False)
 
