@@ -10,6 +10,7 @@ from benchmarks.refresh import HEADLINE, Twins, twins
 from tablewright.contracts.prover import Prover
 from tablewright.engines.dialect import DUCKDB
 from tablewright.refresh.enforcement.catalog import Catalog
+from tablewright.refresh.enforcement.review import review
 from tablewright.refresh.planning.planner import plan_query
 from tests.contracts.claims import CLAIMS, TABLES
 
@@ -28,6 +29,7 @@ REQUIRES = {
 
 def run(options: Options) -> Iterator[Figure]:
     yield from proofs()
+    yield wide_check(1 if options.quick else 10)
     for scale in [0.01] if options.quick else [1, 10] if options.large else [1]:
         with twins(scale) as pair:
             yield from overhead(pair, f"SF{scale:g}")
@@ -51,6 +53,29 @@ def proofs() -> Iterator[Figure]:
     title = f"Unproved, of {len(CLAIMS)} typical claims"
     yield Figure(title, unproved, len(CLAIMS), "all", at_most=0.1, unit="claims")
     yield Figure("Median time of a proof", statistics.median(seconds), 0.1, "the limit", at_most=1)
+
+
+def wide_check(repeats: int) -> Figure:
+    """What `tablewright check` does for five unproved claims each time, on 100-column tables."""
+    kinds = ["integer", "double", "text", "date", "decimal(9,2)"] * 20
+    tables = [
+        tw.Table(name, columns={key: "bigint"} | {f"{key}{n}": k for n, k in enumerate(kinds)}, key=key)
+        for name, key in (("visits", "v"), ("sites", "s"))
+    ]
+    cases = []
+    for n in range(repeats):
+        whole, real, text = (f"v{5 * n + offset}" for offset in range(3))
+        cases += [
+            (f"select * from visits where {real} > 0", f"{whole} >= 0"),
+            (f"select *, {whole} + {real} as total from visits", "total is not null"),
+            (f"select * from visits left join sites on s = {whole}", f"s{n} is not null"),
+            (f"select {text}, sum({whole}) as n from visits group by all", "n >= 0"),
+            (f"select *, md5({text}) as digest from visits where {text} > ''", "len(digest) = 32"),
+        ]
+    nodes = [tw.derived(f"d{n}", query, ensures=[claim]) for n, (query, claim) in enumerate(cases)]
+    seconds = timed(lambda: review(tables, nodes, Catalog(None, DUCKDB), Prover()))
+    title = f"Checking {len(nodes)} unproved claims on wide tables"
+    return Figure(title, seconds, 5.3, "the limit", at_most=1)
 
 
 def overhead(pair: Twins, scale: str) -> Iterator[Figure]:

@@ -45,7 +45,7 @@ def test_check_proves_without_a_store(project, tmp_path, capsys):
     for line in [
         "requires of cases `id <> 0`: follows from the table's key and checks",
         "ensures `unique(day)`: proved",
-        "ensures `n < 1000`: checked on data\n    counterexample: cases has (day = ",
+        "ensures `n < 1000`: checked on data\n    counterexample: cases has (n = ",
         "requires of daily `n > -1`: follows from what the input ensures",
         "0 pipelines, 1 table, 2 derived tables: no problems.",
     ]:
@@ -80,6 +80,14 @@ def test_check_takes_undeclared_columns_from_the_store(project, url, capsys):
     with tw.open(url) as store:
         store.table("cases", key="id").insert([{"id": 1, "day": dt.date(2020, 1, 1), "n": 1}])
     assert hows() == {"schema", "upstream", "proof", "data"}
+
+
+def test_check_shows_progress_beside_its_json(project, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    assert main(["check", "--json"]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["ok"] and "peak" in printed.err
 
 
 def test_checking_an_unchanged_project_does_not_load_z3(project):

@@ -1,6 +1,9 @@
 """What the prover proves, and false claims that resemble those."""
 
+import re
+
 import pytest
+from sqlglot import exp
 
 import tablewright as tw
 from tablewright.contracts.facts import Query
@@ -9,6 +12,7 @@ from tablewright.declarations.conditions import Predicate
 from tablewright.engines.registry import DIALECTS
 from tablewright.refresh.enforcement.catalog import Catalog
 from tablewright.refresh.enforcement.review import review
+from tablewright.sql.reader import TablewrightDuckDB
 from tests.contracts.claims import CLAIMS, TABLES
 
 
@@ -111,6 +115,56 @@ FALSE_CLAIMS = [
         tw.conserves("sum(quantity)", "orders"),
     ),
     ("select id from orders", {}, tw.overall("count(*) > 0")),
+    # A comma binds more loosely than the join after it.
+    (
+        "select c.id from customers c, counties n right join cases k on n.county = k.county "
+        "where n.county is null",
+        {},
+        "id is null",
+    ),
+    (
+        "select c.id, n.county from customers c, counties n full join cases using (county)",
+        {},
+        "county is not null or id is null",
+    ),
+    # References that are not to one column.
+    ("select distinct status, md5(orders::text) as h from orders", {}, tw.unique("status")),
+    ("select distinct on (o) status from orders o", {}, tw.unique("status")),
+    ("select status from orders group by status, orders", {}, tw.unique("status")),
+    ("select row_number() over (partition by #2) as n from orders", {}, tw.unique("n")),
+    ("select -id as id from orders where id > 0", {}, "id > 0"),
+    (
+        "select alias(customer) as a, alias(quantity) as b from orders where customer = quantity",
+        {},
+        "a is not distinct from b",
+    ),
+    # With an order of its own, row_number counts within the frame.
+    (
+        "select row_number(order by day) over (order by id rows current row) as n from orders",
+        {},
+        tw.unique("n"),
+    ),
+    # A list is converted to one type.
+    ("select age from customers where age not in ('5.4', 2.5)", {}, "age <> '5.4'"),
+    ("select age from customers where age not between 0.5 and '5.6'", {}, "age <> '5.6'"),
+    # Times.
+    (
+        "select time_bucket(interval 1 day, week, date 'infinity') as day from cases",
+        {},
+        "day is not null",
+    ),
+    (
+        "select week, date_trunc('decade', week) as start from cases "
+        "where week between '0100-01-01 (BC)' and '2100-01-01'",
+        {},
+        "start <= week",
+    ),
+    (
+        "select seen::timestamptz as t from visits where seen::timestamptz >= '2020-01-01'",
+        {},
+        "t >= '2020-01-01 00:00:00+00'",
+    ),
+    ("select seen, seen::timestamp_s::timestamp as s from visits", {}, "(s = seen) is not false"),
 ]
 
 
@@ -181,6 +235,54 @@ def test_a_counterexample_is_the_smallest_and_names_the_missing_precondition():
     rows, missing = finding("select patient from visits", {}, tw.unique("patient")).notes
     assert rows.count("(patient = ") == 2
     assert missing == "it is proved if visits requires: unique(patient)"
+
+
+@pytest.mark.parametrize(
+    ("query", "claim", "hints"),
+    [
+        # The key is (week, county), so neither of them is unique.
+        ("select week from cases where county = (select min(county) from cases)", tw.unique("week"), [],),
+        ("select cases from cases", tw.unique("cases"), []),
+        # With `deaths >= 0` or `deaths is not null` there is no row, and so any claim holds.
+        ("select cases from cases where deaths < 0", "cases > 5", ["cases > 5"]),
+        ("select deaths * 2 as n from cases where deaths is null", "n > 5", []),
+        ("select patient, seen from visits", tw.unique("patient", "seen"), ["unique(patient, seen)"],),
+        (
+            "select id, score from customers join visits on patient = name",
+            tw.unique("id"),
+            ["unique(patient)"],
+        ),
+    ],
+)
+def test_advice_agrees_with_the_key_and_leaves_rows(query, claim, hints):
+    found = finding(query, {}, claim)
+    advice = [note.partition("requires: ")[2] for note in found.notes if "requires: " in note]
+    assert found.how == "data" and advice == hints
+
+
+@pytest.mark.parametrize(
+    ("query", "claim", "shown"),
+    [
+        ("select * from orders where price > 1", "quantity > 0", {"price", "quantity"}),
+        ("select *, price * quantity as total from orders", "total >= 0", {"price", "quantity"}),
+        ("select id as n from orders where false union all select age from customers", "n > -1", {"age", "id"},),
+        ("select distinct * from visits", tw.unique("patient"), {"patient", "seen", "score"}),
+    ],
+)
+def test_a_counterexample_shows_only_the_columns_that_matter(query, claim, shown):
+    lines = [note for note in finding(query, {}, claim).notes if note.startswith("counterexample")]
+    assert set() < set(re.findall(r"(\w+) = ", " ".join(lines))) <= shown
+
+
+def test_sql_that_is_not_listed_proves_nothing(monkeypatch):
+    assert finding("select id from orders using sample 5", {}, tw.unique("id")).how == "data"
+    query = "select id, lower(status) as status from orders"
+    assert finding(query, {}, tw.unique("id")).how == "proof"
+    # As if a later sqlglot gave a listed node a new argument.
+    lower = lambda args: exp.Lower(this=args[0], locale="tr")  # noqa: E731
+    monkeypatch.setitem(TablewrightDuckDB.Parser.FUNCTIONS, "LOWER", lower)
+    monkeypatch.setitem(exp.Lower.arg_types, "locale", False)
+    assert finding(f"{query} where true", {}, tw.unique("id")).how == "data"
 
 
 def test_a_true_claim_gets_no_counterexample():

@@ -23,6 +23,7 @@ def review_declarations(
     tables: Collection[Table],
     derived: Iterable[Derived],
     warn: Callable[[str], None],
+    progress: Callable[[int, str], None],
 ) -> list[ReviewItem]:
     snap = None
     try:
@@ -34,7 +35,7 @@ def review_declarations(
     except StoreError as error:
         warn(f"Going by the declarations alone. {error}")
     with _cached_prover(location.side_folder / "proofs.json") as prover:
-        items = review(tables, derived, Catalog(snap, dialect_of(location)), prover)
+        items = review(tables, derived, Catalog(snap, dialect_of(location)), prover, progress)
     return [*_conflicts(tables, snap), *items]
 
 

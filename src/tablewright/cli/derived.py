@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from tablewright.cli.options import HERE, Json, Where
-from tablewright.cli.output import print_json, print_rows, say
+from tablewright.cli.output import print_json, print_rows, progress, say
 from tablewright.declarations.wording import counted
 from tablewright.errors import DefinitionError
 
@@ -91,7 +91,8 @@ def check(*, json: bool = False, where: Where = HERE) -> int:
     project = where.load()
     tables, derived = project.tables.values(), project.derived.values()
     warn = partial(say, aside=True)
-    findings = review_declarations(project.settings.location, tables, derived, warn)
+    with progress("Checking", len(derived)) as update:
+        findings = review_declarations(project.settings.location, tables, derived, warn, update)
     errors = [str(error) for error in project.build_errors]
     warnings = [str(doubt) for doubt in project.doubts()]
     problems = len(errors) + sum(finding.how == "refused" for finding in findings)

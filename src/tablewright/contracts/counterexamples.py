@@ -7,20 +7,20 @@ is read.
 import contextlib
 import datetime as dt
 import random
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-
-from sqlglot import exp
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 from tablewright.contracts.checking import Checker
-from tablewright.contracts.expressions import columns_in, parse_expression
-from tablewright.contracts.facts import Facts, Query, not_null
+from tablewright.contracts.expressions import parse_expression
+from tablewright.contracts.facts import Facts, Query
+from tablewright.contracts.focus import Focus
+from tablewright.contracts.hints import fewest, missing_preconditions
 from tablewright.contracts.prover import Prover
 from tablewright.contracts.subject import Subject
 from tablewright.declarations.conditions import (
     ArrivesWithin,
     Condition,
-    Conserves,
     NoDrop,
     Predicate,
     Unique,
@@ -28,113 +28,81 @@ from tablewright.declarations.conditions import (
 )
 from tablewright.declarations.names import fold, split_name
 from tablewright.declarations.types import DATES, FLOATS, decimal_digits, is_number
+from tablewright.declarations.wording import counted
 from tablewright.engines.dialect import DUCKDB, quote
 from tablewright.engines.scratch import scratch
-from tablewright.errors import Error
-from tablewright.sql.parse import column_sql, duckdb_sql, parse
+from tablewright.errors import DefinitionError, Error, LimitError
+from tablewright.sql.parse import duckdb_sql
 
-Cells = tuple[object, ...]
-Tables = dict[str, list[Cells]]
+# The values of the columns that are varied. The others are NULL.
+Row = dict[str, object]
+Tables = dict[str, list[Row]]
 
-_SIZES = (0, *[1] * 12, *[2] * 6, *[4] * 6, *[12] * 4, *[40] * 4)
-_MAX_CANDIDATES = 40
+_SIZES = (0, *[1] * 4, 40, *[1] * 8, *[2] * 4, *[4] * 3, *[12] * 2, 40)
+_DRAWN_ROWS = 120
 
 
 def explain(query: Query, claim: Condition, prover: Prover) -> list[str]:
     """Return lines of text: a counterexample, then the preconditions that are missing."""
-    lines = _CounterexampleSearch(query, claim).run()
-    for name, conditions in _missing_preconditions(query, claim, prover).items():
+    try:
+        focus = Focus(query, claim)
+    except (DefinitionError, LimitError):
+        return ["the prover cannot read this query"]
+    lines = _CounterexampleSearch(focus).run()
+    for name, conditions in missing_preconditions(focus, prover).items():
         lines.append(f"it is proved if {name} requires: {', '.join(map(str, conditions))}")
     return lines
-
-
-def _missing_preconditions(
-    query: Query, claim: Condition, prover: Prover
-) -> dict[str, list[Condition]]:
-    """Assume many plausible preconditions, then drop each that the proof does not need."""
-
-    def proves(assumed: Sequence[tuple[str, Condition]]) -> bool:
-        inputs = (t.given(c for name, c in assumed if name == t.name) for t in query.inputs)
-        return prover.proves(replace(query, inputs=tuple(inputs)), claim)
-
-    for strict in (False, True):
-        needed = list(_candidates(query, claim, prover, strict))[:_MAX_CANDIDATES]
-        if needed and proves(needed):
-            for candidate in needed[::-1]:
-                fewer = [other for other in needed if other != candidate]
-                needed = fewer if proves(fewer) else needed
-            return {name: [c for other, c in needed if other == name] for name, _ in needed}
-    return {}
-
-
-def _candidates(
-    query: Query, claim: Condition, prover: Prover, strict: bool
-) -> Iterator[tuple[str, Condition]]:
-    """Yield plausible preconditions, the weakest first, since later ones are dropped first."""
-    for table in query.inputs:
-        used = _used_columns(query, table)
-        guesses: list[Condition] = [not_null(name) for name in used]
-        if isinstance(claim, Unique | Conserves):
-            guesses += [Unique((name,)) for name in used]
-            if isinstance(claim, Unique) and set(claim.columns) <= set(table.columns):
-                guesses.append(claim)
-        elif isinstance(claim, Predicate):
-            bound = "> 0" if strict else ">= 0"
-            numbers = (name for name in used if is_number(table.columns[name]))
-            guesses += [Predicate(f"{column_sql(name)} {bound}") for name in numbers]
-            read = columns_in(claim.sql, query.columns)
-            if all(query.columns[name] == table.columns.get(name) for name in read):
-                guesses.append(claim)
-        for guess in dict.fromkeys(guesses):
-            # Preconditions that no row can meet would prove anything.
-            stricter = table.given([guess])
-            if isinstance(guess, Unique) or not prover.implies(stricter, Predicate("false")):
-                table = stricter
-                yield table.name, guess
 
 
 class _CounterexampleSearch:
     """Tries small random inputs until one breaks the claim, then removes unneeded rows."""
 
-    def __init__(self, query: Query, claim: Condition) -> None:
-        self._query, self._claim, self._session = query, claim, scratch()
+    def __init__(self, focus: Focus) -> None:
+        self._focus, self._query, self._session = focus, focus.query, scratch()
         self._random = random.Random(0)
-        self._inputs = {fold(table.name): table for table in query.inputs}
-        conditions = [claim, *(c for table in self._inputs.values() for c in table.conditions)]
-        trees = [parse(query.sql)]
-        trees += [parse_expression(c.sql) for c in conditions if isinstance(c, Predicate)]
-        self._literals = [literal for tree in trees for literal in tree.find_all(exp.Literal)]
+        self._inputs = {fold(table.name): table for table in focus.query.inputs}
+        self._literals = focus.literals()
 
     def run(self) -> list[str]:
+        valid = {name: self._valid_rows(table) for name, table in self._inputs.items()}
         for size in _SIZES:
-            tables = {name: self._random_rows(table, size) for name, table in self._inputs.items()}
+            tables = {name: self._sample(name, rows, size) for name, rows in valid.items()}
             if self._refutes(tables):
-                return [self._line(name, rows) for name, rows in self._minimized(tables).items()]
+                for name in tables:
+                    tables[name] = fewest(tables[name], partial(self._refutes_with, tables, name))
+                return [self._line(self._inputs[name], rows) for name, rows in tables.items()]
         return ["no counterexample was found, so it may well be true"]
 
-    def _line(self, name: str, rows: list[Cells]) -> str:
-        table, shown = self._inputs[name], []
-        used = _used_columns(self._query, table)
-        for row in rows:
-            cells = zip(table.columns, row, strict=True)
-            shown.append(f"({', '.join(f'{c} = {_shown(v)}' for c, v in cells if c in used)})")
-        return f"counterexample: {table.name} has {'; '.join(shown) or 'no rows'}"
+    def _line(self, table: Facts, rows: list[Row]) -> str:
+        read, varied = self._focus.read(table), self._focus.varied(table)
+        names = [n for n in varied if n in read or len({repr(row[n]) for row in rows}) > 1]
+        shown = (f"({', '.join(f'{n} = {_shown(row[n])}' for n in names)})" for row in rows)
+        what = "; ".join(shown) if names else counted(len(rows), "row")
+        return f"counterexample: {table.name} has {what if rows else 'no rows'}"
 
-    def _random_rows(self, table: Facts, size: int) -> list[Cells]:
-        """Return rows that satisfy the table's predicates and keys."""
-        pools = [self._sample_values(type_name) for type_name in table.columns.values()]
-        rows = [tuple(map(self._random.choice, pools)) for _ in range(8 * size)]
+    def _valid_rows(self, table: Facts) -> list[Row]:
+        """Return random rows that satisfy the table's predicates."""
+        pools = {n: self._sample_values(table.columns[n]) for n in self._focus.varied(table)}
+        rows = [
+            {name: self._random.choice(pool) for name, pool in pools.items()}
+            for _ in range(_DRAWN_ROWS)
+        ]
         tests = [parse_expression(c.sql) for c in table.conditions if isinstance(c, Predicate)]
-        passes = " and ".join(f"({duckdb_sql(test)})" for test in tests) or "true"
+        if not (tests and pools):
+            return rows
+        passes = " and ".join(f"({duckdb_sql(test)})" for test in tests)
         try:
-            verdicts = self._session.fetch(f"select {passes} from {_values(table, rows)}")
+            verdicts = self._session.fetch(f"select {passes} from ({_select(table, rows)})")
         except Error:
             return []
-        rows = [row for row, (ok,) in zip(rows, verdicts, strict=True) if ok]
-        for key in table.conditions:
+        return [row for row, (ok,) in zip(rows, verdicts, strict=True) if ok]
+
+    def _sample(self, name: str, rows: list[Row], size: int) -> list[Row]:
+        """Return some of the rows, without two that share a key."""
+        rows = self._random.sample(rows, min(len(rows), 4 * size))
+        for key in self._inputs[name].conditions:
             if isinstance(key, Unique):
-                positions = [list(table.columns).index(name) for name in key.columns]
-                rows = list({repr([row[n] for n in positions]): row for row in rows}.values())
+                rows = list({repr([row[n] for n in key.columns]): row for row in rows}.values())
         return rows[:size]
 
     def _sample_values(self, type_name: str) -> list[object]:
@@ -157,15 +125,8 @@ class _CounterexampleSearch:
             pool += ["a", "b", *texts] if type_name == "text" else [True, False]
         return pool
 
-    def _minimized(self, tables: Tables) -> Tables:
-        for name in tables:
-            step = len(tables[name])
-            while step:
-                for start in reversed(range(0, len(tables[name]), step)):
-                    fewer = tables | {name: tables[name][:start] + tables[name][start + step :]}
-                    tables = fewer if self._refutes(fewer) else tables
-                step //= 2
-        return tables
+    def _refutes_with(self, tables: Tables, name: str, rows: list[Row]) -> bool:
+        return self._refutes(tables | {name: rows})
 
     def _refutes(self, tables: Tables) -> bool:
         session = self._session
@@ -176,7 +137,7 @@ class _CounterexampleSearch:
                 schema, own = split_name(table.name)
                 session.execute(f"create schema if not exists {quote(schema or 'main')}")
                 relation = f"{quote(schema or 'main')}.{quote(own)}"
-                session.execute(f"create view {relation} as from {_values(table, tables[name])}")
+                session.execute(f"create view {relation} as {_select(table, tables[name])}")
                 subjects[name] = Subject(table, _StaticRows(relation), incremental=False)
             result = _StaticRows(session.temp(self._query.sql).sql)
             output = Subject(Facts("result", self._query.columns), result, incremental=False)
@@ -185,7 +146,7 @@ class _CounterexampleSearch:
                 checker = Checker(session, subject, lambda c: subjects[fold(other_table(c) or "")])
                 return bool(checker.check([c for c in conditions if self._can_check(c)]))
 
-            return breaks(output, [self._claim]) and not any(
+            return breaks(output, [self._focus.claim]) and not any(
                 breaks(subject, subject.facts.conditions) for subject in subjects.values()
             )
         except Error:
@@ -215,20 +176,16 @@ class _StaticRows:
         return f"select *, 1 as w from ({self.rows(columns)})"
 
 
-def _used_columns(query: Query, table: Facts) -> list[str]:
-    tree = parse(query.sql)
-    if any(not isinstance(star.parent, exp.Count) for star in tree.find_all(exp.Star)):
-        return list(table.columns)
-    named = {fold(identifier.name) for identifier in tree.find_all(exp.Identifier)}
-    return [name for name in table.columns if fold(name) in named]
-
-
-def _values(table: Facts, rows: list[Cells]) -> str:
-    listed = ", ".join(
-        f"({', '.join(map(DUCKDB.cast, map(DUCKDB.literal, row), table.columns.values()))})"
-        for row in rows or [(None,) * len(table.columns)]
-    )
-    return f"(from (values {listed}) v({', '.join(map(quote, table.columns))}) limit {len(rows)})"
+def _select(table: Facts, rows: list[Row]) -> str:
+    """Return a query for the rows. A list for each column is far quicker to plan than VALUES."""
+    items = []
+    for name, kind in table.columns.items():
+        value = "null"
+        if rows and name in rows[0]:
+            texts = (None if row[name] is None else str(row[name]) for row in rows)
+            value = f"unnest([{', '.join(map(DUCKDB.literal, texts))}])"
+        items.append(f"{DUCKDB.cast(value, kind)} as {quote(name)}")
+    return f"select {', '.join(items)} from range({1 if rows and rows[0] else len(rows)})"
 
 
 def _shown(value: object) -> object:

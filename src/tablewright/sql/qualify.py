@@ -1,6 +1,7 @@
 """Resolves a query's names with sqlglot: expands stars and aliases, and qualifies columns."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from sqlglot import exp
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
@@ -25,5 +26,6 @@ def normalized(tree: exp.Expr) -> exp.Expr:
     return normalize_identifiers(tree, dialect="duckdb")
 
 
+@lru_cache(maxsize=4096)
 def normalized_name(name: str) -> str:
     return normalized(exp.to_identifier(name, quoted=True)).name

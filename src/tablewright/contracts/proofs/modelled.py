@@ -70,7 +70,7 @@ _MODELLED = {
     "Hour Minute Second TimeToUnix": "this",
     "DayOfWeek": "this zero_based",
     "Extract": "this expression",
-    "DateTrunc TimestampTrunc": "this unit",
+    "DateTrunc TimestampTrunc": "this unit century_from_zero",
     "DateBin": "this expression unit",
     "DateDiff": "this expression unit date_part_boundary",
     "DateFromParts": "year month day",

@@ -49,7 +49,7 @@ class _Scope:
 
     def column(self, name: str, table: str) -> exp.Expr:
         """Return the column of this SELECT's sources, or of an enclosing SELECT's."""
-        if table in self.sources:
+        if table and table in self.sources:
             return _only(self.sources[table], name)
         if not table and self.has(name):
             return _only(self.columns, name)
@@ -156,8 +156,7 @@ class Resolver:
             raise Unmodelled("two columns or two sources of one name")
         item.set("alias", exp.TableAlias(this=exp.to_identifier(alias)))
         columns: Named = [(name, exp.column(f"c{n}", alias)) for n, name in enumerate(names)]
-        if written:
-            scope.sources[written] = columns
+        scope.sources[written] = columns
         return columns
 
     def _select_list(self, select: exp.Select, scope: _Scope) -> Named:

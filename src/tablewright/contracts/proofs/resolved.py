@@ -57,6 +57,7 @@ def _resolved(sql: str, schema: _Schema, result: tuple[str, ...]) -> exp.Expr:
     if len(names) != len(result) or any(mine and mine != theirs for mine, theirs in pairs):
         raise Unmodelled("the columns are not DuckDB's")
     for select in tree.find_all(exp.Select):
+        select.meta["keys"] = _find_group_keys(select)
         _check_grouping(select)
     if any(isinstance(c.this, exp.Subquery) and is_limited(c.this) for c in tree.find_all(exp.CTE)):
         raise Unmodelled("a LIMIT around the parentheses of a CTE")
@@ -83,6 +84,11 @@ def sources(select: exp.Select) -> list[exp.Expr]:
 
 def group_keys(select: exp.Select) -> list[exp.Expr] | None:
     """Return the GROUP BY keys: empty for an aggregate of all rows, None if not grouped."""
+    keys: list[exp.Expr] | None = select.meta["keys"]
+    return keys
+
+
+def _find_group_keys(select: exp.Select) -> list[exp.Expr] | None:
     group = select.args.get("group")
     if group is None:
         return [] if select.args.get("having") or aggregate_calls(select) else None

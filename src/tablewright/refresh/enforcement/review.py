@@ -1,6 +1,6 @@
 """`tablewright check`: validates and proves a project's declarations without reading a row."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 
@@ -34,9 +34,16 @@ class ReviewItem:
 
 
 def review(
-    tables: Iterable[Table], nodes: Iterable[Derived], catalog: Catalog, prover: Prover
+    tables: Iterable[Table],
+    nodes: Iterable[Derived],
+    catalog: Catalog,
+    prover: Prover,
+    progress: Callable[[int, str], None] = lambda done, name: None,
 ) -> list[ReviewItem]:
-    """Review declarations that have no cycle among them, upstream first."""
+    """Review declarations that have no cycle among them, upstream first.
+
+    `progress` is told how many derived tables are done, and the name of the next.
+    """
     tables, by_name = list(tables), {fold(node.name): node for node in nodes}
     reviewer = _Reviewer(catalog, prover)
     for table in tables:
@@ -45,9 +52,10 @@ def review(
             reviewer.untyped.add(fold(table.name))
     findings = [finding for table in tables for finding in reviewer.review_table(table)]
     inputs = {key: [*map(fold, input_names(node))] for key, node in by_name.items()}
-    for key in TopologicalSorter(inputs).static_order():
-        if key in by_name:
-            findings += reviewer.review_derived(by_name[key])
+    ordered = [by_name[key] for key in TopologicalSorter(inputs).static_order() if key in by_name]
+    for done, node in enumerate(ordered):
+        progress(done, node.name)
+        findings += reviewer.review_derived(node)
     return findings
 
 
