@@ -58,10 +58,10 @@ def proofs() -> Iterator[Figure]:
 def wide_check(repeats: int) -> Figure:
     """What `tablewright check` does for five unproved claims each time, on 100-column tables."""
     kinds = ["integer", "double", "text", "date", "decimal(9,2)"] * 20
-    tables = [
-        tw.Table(name, columns={key: "bigint"} | {f"{key}{n}": k for n, k in enumerate(kinds)}, key=key)
-        for name, key in (("visits", "v"), ("sites", "s"))
-    ]
+    tables = []
+    for name, key in (("visits", "v"), ("sites", "s")):
+        columns = {key: "bigint"} | {f"{key}{n}": kind for n, kind in enumerate(kinds)}
+        tables.append(tw.Table(name, columns=columns, key=key))
     cases = []
     for n in range(repeats):
         whole, real, text = (f"v{5 * n + offset}" for offset in range(3))

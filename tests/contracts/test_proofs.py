@@ -241,12 +241,20 @@ def test_a_counterexample_is_the_smallest_and_names_the_missing_precondition():
     ("query", "claim", "hints"),
     [
         # The key is (week, county), so neither of them is unique.
-        ("select week from cases where county = (select min(county) from cases)", tw.unique("week"), [],),
+        (
+            "select week from cases where county = (select min(county) from cases)",
+            tw.unique("week"),
+            [],
+        ),
         ("select cases from cases", tw.unique("cases"), []),
         # With `deaths >= 0` or `deaths is not null` there is no row, and so any claim holds.
         ("select cases from cases where deaths < 0", "cases > 5", ["cases > 5"]),
         ("select deaths * 2 as n from cases where deaths is null", "n > 5", []),
-        ("select patient, seen from visits", tw.unique("patient", "seen"), ["unique(patient, seen)"],),
+        (
+            "select patient, seen from visits",
+            tw.unique("patient", "seen"),
+            ["unique(patient, seen)"],
+        ),
         (
             "select id, score from customers join visits on patient = name",
             tw.unique("id"),
@@ -265,7 +273,11 @@ def test_advice_agrees_with_the_key_and_leaves_rows(query, claim, hints):
     [
         ("select * from orders where price > 1", "quantity > 0", {"price", "quantity"}),
         ("select *, price * quantity as total from orders", "total >= 0", {"price", "quantity"}),
-        ("select id as n from orders where false union all select age from customers", "n > -1", {"age", "id"},),
+        (
+            "select id as n from orders where false union all select age from customers",
+            "n > -1",
+            {"age", "id"},
+        ),
         ("select distinct * from visits", tw.unique("patient"), {"patient", "seen", "score"}),
     ],
 )
