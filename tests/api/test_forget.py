@@ -109,7 +109,7 @@ def test_the_bar_follows_renames_backups_and_copies(store, patients, tmp_path, p
 def test_a_change_of_columns_cannot_bring_the_person_in(store, patients):
     store.forget({"patient_id": 7})
     store.table("labs").insert([{"pid": 7}, {"pid": 8}])
-    store.table("visits").insert(people("07", "08"))
+    store.table("visits").insert(people("7.00", "8.00"))
     assert store.table("labs").alter(rename={"pid": "patient_id"}).barred == 1
     assert store.table("visits").alter(types={"patient_id": "integer"}).barred == 1
     assert ids(store, "labs") == ids(store, "visits") == [8]
