@@ -1,5 +1,6 @@
 import email.policy
 import socket
+import threading
 from contextlib import closing
 
 import pytest
@@ -8,6 +9,7 @@ from aiosmtpd.controller import Controller
 from tests.pipelines.cluster import Cluster
 from tests.pipelines.folder import Folder
 from tests.pipelines.lab import Lab
+from tests.pipelines.receiver import Receiver
 
 
 @pytest.fixture
@@ -44,6 +46,16 @@ def cluster(tmp_path_factory):
         yield started
     finally:
         started.stop()
+
+
+@pytest.fixture
+def receiver(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with Receiver() as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("ALERT_URL", f"json://ana:hunter2@{server.address}/")
+        yield server
+        server.shutdown()
 
 
 class Mailbox:

@@ -1,53 +1,6 @@
 """Alerts and the heartbeat, against a server on loopback."""
 
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-
-import pytest
-
 import tablewright as tw
-
-
-class Receiver(HTTPServer):
-    status = 200
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.address = f"127.0.0.1:{self.server_port}"
-        self.received = []
-
-    def take(self):
-        received, self.received = self.received, []
-        return received
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.answer(self.path)
-
-    def do_POST(self):
-        self.answer(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["message"])
-
-    def answer(self, content):
-        if self.server.status == 200:
-            self.server.received.append(content)
-        self.send_response(self.server.status)
-        self.end_headers()
-
-    def log_message(self, *arguments):
-        pass
-
-
-@pytest.fixture
-def receiver(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with Receiver() as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setenv("ALERT_URL", f"json://ana:hunter2@{server.address}/")
-        yield server
-        server.shutdown()
-
 
 FLAKY = "@tw.pipeline\ndef job():\n    if switch('fail'): raise ValueError('patient 17')"
 
