@@ -11,7 +11,7 @@ LAYOUT = """{
   overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
   height: page.documentElement.scrollHeight,
   findingsEnd: box(all("#verdict")[0]).bottom,
-  findings: all(".finding .name").map(name => name.textContent),
+  findings: all(".finding > p > .name").map(name => name.textContent),
   firstRows: all("#pipelines summary .name").slice(0, 2).map(name => name.textContent),
   rows: all("#pipelines summary.row").length,
   labels: all(".box text:not(.mark)").map(text => text.textContent),
@@ -22,6 +22,9 @@ LAYOUT = """{
     return boxes.filter((a, i) => boxes.slice(0, i).some(
       b => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom));
   }).length,
+  facts: all("summary.row > *, .counts td, .pairs > *").filter(fact => box(fact).width).length,
+  factsOffScreen: all("summary.row > *, .counts td, .pairs > *")
+    .filter(fact => box(fact).right > page.documentElement.clientWidth).length,
   deadLinks: all("a").map(a => a.getAttribute("href"))
     .filter(href => !page.getElementById(href.slice(1))),
   fetched: page.defaultView.performance.getEntriesByType("resource").length
@@ -48,7 +51,9 @@ def test_two_hundred_pipelines_stay_readable(crowded, tmp_path):
 
 def test_the_page_fits_a_phone(troubled, tmp_path):
     report = tw.write_report(troubled, tmp_path / "report.html", now=NOW)
-    assert_tidy(evaluate(report, LAYOUT, width=390))
+    layout = evaluate(report, LAYOUT, width=375)
+    assert_tidy(layout)
+    assert layout["facts"] > 50 and layout["factsOffScreen"] == 0
 
 
 def test_a_tangled_graph_has_no_box_on_another(tmp_path):

@@ -63,7 +63,7 @@ def test_a_troubled_project_is_described_without_its_data(tmp_path, url):
     assert 'title="plan 7: failed"' in page
     assert "load_counties 2026-03-03 05:00 UTC in 22 hours" in words(page, "upcoming")
     assert 'title="06:00: 14 runs of load_cases, load_samples"' in page
-    assert re.search(r"cases pending corrections v\d ~34 96 ", words(page, "tables"))
+    assert re.search(r"cases ok v\d ~34 96 ", words(page, "tables"))
     assert "2026-W09" in words(page, "tables")
     assert "ensures n >= 0 proved ensures n < 100000 checked on data" in words(page, "contracts")
     assert "cases check no_drop(20%) checked on data" in words(page, "contracts")

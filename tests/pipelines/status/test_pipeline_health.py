@@ -17,10 +17,18 @@ SLOW = """
 """
 
 
+# Twelve days pass for a held run while the switch is on.
+CLOCK = """
+import os, time
+real = time.time
+time.time = lambda: real() + 12.01 * 86400 * os.path.exists("later")
+"""
+
+
 def hold_a_run(folder, now):
     folder.journal()
     folder.on("gate")
-    process = folder.spawn(now)
+    process = folder.spawn(now, CLOCK)
     folder.wait_for("started")
     return process
 
@@ -63,8 +71,10 @@ def test_a_tick_that_finds_a_run_hung_alerts_once(anywhere, look, alerted):
     seen = look(anywhere, "2026-05-14")
     assert list(seen.findings) == [("load", "hung")] and seen.code == 1
     assert seen.states() == {"load": "hung", "export": "affected"}
+    anywhere.on("later")
     anywhere.off("gate")
     assert process.wait() == 0
+    assert anywhere.load().standing("2026-05-14").last_tick == utc("2026-05-14")
     assert alerted() == ["The pipeline load has recovered."]
 
 
@@ -123,6 +133,17 @@ def test_days_of_skips_are_one_finding_with_those_it_blocks(anywhere, look, aler
     assert follower["reason"] == "since 2026-05-02 00:00 UTC: load was skipped"
     assert follower["reason"] in seen.words("pipelines")
     assert "patient 17" in seen.text and "patient 17" not in seen.page
+
+
+def test_a_pipeline_has_not_recovered_just_by_running_again(folder, alerted):
+    folder.configure(**ALERTS)
+    folder.write(SKIPS).on("skip")
+    for day in (1, 5):
+        folder.tick(f"2026-05-0{day}")
+    assert len(alerted()) == 1
+    hold_a_run(folder.write(SLOW.format(keywords="")), "2026-05-06")
+    folder.tick("2026-05-06T00:15")
+    assert alerted() == []
 
 
 def test_a_source_that_is_seldom_ready_may_skip_as_long_as_before(folder):

@@ -90,6 +90,25 @@ def test_what_follows_a_query_that_does_not_build_is_no_finding_of_its_own(folde
     assert [part["name"] for part in finding["affected"]] == ["b", "c"]
 
 
+@pytest.mark.parametrize(
+    ("broken", "reader"),
+    [
+        ("pipelines/main.py", "import main"),
+        ("pipelines/main.py", "tw.pipeline(name=__name__, inputs='load')(lambda: 1)"),
+        ("helpers.py", "import helpers"),
+    ],
+)
+def test_files_that_lack_what_one_file_defines_share_its_finding(folder, look, broken, reader):
+    (folder.root / "helpers.py").touch()
+    folder.write(LOAD).write(reader, "a.py").write(reader, "z.py").write("1 / 0", "other.py")
+    folder.tick("2026-05-01")
+    (folder.root / broken).write_text("1 / 0")
+    found = look(folder, "2026-05-01").findings
+    first = "pipelines/a.py" if broken == "helpers.py" else broken
+    assert {file for file, _ in found} == {first, "pipelines/other.py"}
+    assert any("z" in part["name"] for part in found[first, "not building"]["affected"])
+
+
 def test_each_rule_of_a_quarantine_has_its_count(anywhere, look):
     anywhere.write(TABLE + LOAD + KEPT).tick("2026-05-01")
     assert look(anywhere, "2026-05-01").words("quarantine") == (

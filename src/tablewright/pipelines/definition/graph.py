@@ -24,6 +24,12 @@ if TYPE_CHECKING:
 _NOT_TABLES = (Pipeline, BrokenPipeline, Resource)
 
 
+class _UnknownNameError(DefinitionError):
+    def __init__(self, name: str, message: str) -> None:
+        super().__init__(message)
+        self.name = name
+
+
 class Graph:
     """A project's pipelines and tables. `nodes` has them all, each after its parents."""
 
@@ -50,6 +56,8 @@ class Graph:
             for node in self.pipelines.values():
                 try:
                     step(node)
+                except _UnknownNameError as error:
+                    self._reject(node, str(error), error.name)
                 except Error as error:
                     self._reject(node, str(error))
         self.nodes = self._drop_broken_and_sort()
@@ -57,10 +65,10 @@ class Graph:
         self._assign_ranks()
         self._find_value_groups()
 
-    def _reject(self, node: Node, message: str, input: str | None = None) -> None:
+    def _reject(self, node: Node, message: str, lacks: str | None = None) -> None:
         if node not in self._broken:
             self._broken.add(node)
-            self.errors.append(BuildError(node.file, node.line, message, node.name, input))
+            self.errors.append(BuildError(node.file, node.line, message, node.name, lacks))
 
     def _table(self, name: str) -> TableNode:
         if fold(name) not in self.tables:
@@ -204,10 +212,11 @@ class Graph:
         if found := pipeline or table:
             return found
         known = [*self.pipelines, *(table.name for table in self.tables.values())]
-        raise DefinitionError(
+        raise _UnknownNameError(
+            name,
             f"{keyword}= has {name!r}, which no pipeline or table of this project is called."
             f"{suggestion(name, set(known) - {name})} For a table that is loaded by other means, "
-            f"write tw.Table({name!r})."
+            f"write tw.Table({name!r}).",
         )
 
     def _drop_broken_and_sort(self) -> list[Node]:

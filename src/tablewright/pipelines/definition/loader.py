@@ -27,8 +27,8 @@ class BuildError(NamedTuple):
     line: int | None
     message: str
     name: str | None = None
-    input: str | None = None
-    """The input that did not build, if that is the only fault."""
+    lacks: str | None = None
+    """The input, or the imported file, whose absence is the fault."""
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file
@@ -114,20 +114,26 @@ class Declarations:
 
     def _file_error(self, path: Path, error: BaseException) -> BuildError:
         places: list[tuple[str, int | None]] = []
+        modules = []
         trace = error.__traceback__
         while trace:
             places.append((trace.tb_frame.f_code.co_filename, trace.tb_lineno))
+            if trace.tb_frame.f_code.co_name == "<module>":
+                modules.append(places[-1][0])
             trace = trace.tb_next
         message = str(error)
         if isinstance(error, SyntaxError):
             places.append((error.filename or "", error.lineno))
+            modules.append(places[-1][0])
             message = error.msg
         in_project = [place for place in places if self._is_project_file(place[0])]
         line = next((line for file, line in reversed(in_project) if file == str(path)), None)
         if in_project and in_project[-1][0] != str(path):
             message += f" (in {self.relative(in_project[-1][0])}:{in_project[-1][1]})"
         message = redact(f"{type(error).__name__}: {message}")
-        return BuildError(self.relative(str(path)), line, message)
+        imported = [file for file in modules if self._is_project_file(file) and file != str(path)]
+        lacks = self.relative(imported[-1]) if imported else None
+        return BuildError(self.relative(str(path)), line, message, lacks=lacks)
 
     def _is_project_file(self, file: str) -> bool:
         return file.startswith(self._prefix) and "site-packages" not in file

@@ -7,6 +7,7 @@ from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
 
 from tablewright.declarations.wording import counted, first_few
+from tablewright.pipelines.definition.nodes import Node, TableNode, reachable
 from tablewright.pipelines.listing import cell_text
 from tablewright.schedule.instants import DAY, local
 
@@ -37,7 +38,7 @@ _MAX_NAMES = 20
 
 
 class ProjectPart(NamedTuple):
-    """A pipeline, table or file; or the project, its store or its ledger, which have no name."""
+    """A pipeline, table, file or unbuilt declaration; or the project, store or ledger, unnamed."""
 
     kind: str
     name: str = ""
@@ -83,7 +84,7 @@ class Finding(NamedTuple):
 
     def describe(self, *, private: bool) -> list[str]:
         """Return sentences on what is wrong and what it affects. Only `private` ones quote data."""
-        text = self.detail if private and self.detail else self.brief
+        text = (private and self.detail) or self.brief
         sentences = [f"The {self.subject} {self.phrase}: {text}{'' if text[-1] in '.?' else '.'}"]
         if names := [subject.name for subject in self.affected]:
             sentences.append(f"Affected: {first_few(names, _MAX_NAMES)}.")
@@ -110,6 +111,12 @@ def headline(findings: Sequence[Finding]) -> tuple[str, str]:
         return f"{counted(problems, 'problem')} to fix", to_look_at
     is_partial = any(finding.condition == "in use" for finding in findings)
     return "The store was not checked" if is_partial else "Nothing is failing", to_look_at
+
+
+def downstream(node: Node) -> list[ProjectPart]:
+    """Return a node, and then all that depends on it."""
+    nodes = reachable([node], lambda each: each.children)
+    return [ProjectPart("table" if isinstance(n, TableNode) else "pipeline", n.name) for n in nodes]
 
 
 def command(verb: str, *names: str) -> str:

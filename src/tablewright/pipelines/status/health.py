@@ -14,20 +14,26 @@ from tablewright.errors import Error, LockError
 from tablewright.ledger.history import LAST_TICK
 from tablewright.ledger.writer import MANUAL_CAUSES
 from tablewright.pipelines.definition.graph import Graph
-from tablewright.pipelines.definition.nodes import Node, PipelineNode, TableNode, reachable
+from tablewright.pipelines.definition.nodes import PipelineNode, TableNode
 from tablewright.pipelines.definition.settings import Settings
 from tablewright.pipelines.secrets import redact
 from tablewright.pipelines.status import table_findings as tables
+from tablewright.pipelines.status.file_findings import file_findings
 from tablewright.pipelines.status.findings import (
     CONDITIONS,
     Finding,
     ProjectPart,
     command,
+    downstream,
     span_text,
     time_text,
 )
-from tablewright.pipelines.status.ledger_facts import ORIGINS, TICK_END, LedgerFacts
-from tablewright.pipelines.status.pipeline_findings import blocked_finding, pipeline_findings
+from tablewright.pipelines.status.ledger_facts import TICK_END, LedgerFacts, Origins
+from tablewright.pipelines.status.pipeline_findings import (
+    blocked_finding,
+    pipeline_findings,
+    waits_for_a_run,
+)
 from tablewright.pipelines.status.store_facts import StoreFacts
 from tablewright.pipelines.status.table_marks import (
     TableMark,
@@ -40,6 +46,8 @@ from tablewright.schedule.instants import DAY, local
 _TICKS_BEFORE_OVERDUE = 3
 # These leave a table as current as it should be, so they affect nothing downstream.
 _CONTAINED = ("quarantined", "behind", "stale corrections", "pending corrections")
+# If the file of a table's writer does not build, that file's finding stands for these.
+_UNWRITTEN = ("orphaned", "undeclared", "missing")
 
 
 class Health:
@@ -50,20 +58,26 @@ class Health:
     ) -> None:
         self.graph, self.settings, self.now = graph, settings, now
         self.ledger, self.store = ledger, store
-        self._origins = ledger.marks.get(ORIGINS, {"pipeline": {}, "table": {}})
-        found = [*self._project_findings(), *self._file_findings()]
+        self._origins = Origins.of(ledger.marks)
+        found = [*self._project_findings(), *file_findings(graph, self._origins, store)]
         for node in graph.pipelines.values():
             found += map(self._with_affected, pipeline_findings(node, ledger, now, graph.tz))
         found += map(self._with_affected, self._table_findings())
-        found += self._blocked_findings(_explained(found))
-        self.findings = sorted(found, key=lambda finding: list(CONDITIONS).index(finding.condition))
+        found += self._blocked_findings(found)
+        found.sort(key=lambda finding: list(CONDITIONS).index(finding.condition))
+        self.findings = [each._replace(detail=each.detail or each.brief) for each in found]
 
-    def could_see(self, subject: ProjectPart) -> bool:
-        """Return whether a lack of findings about `subject` means that it is well."""
-        if subject.kind == "table" and self.store.error:
+    def could_see(self, subject: ProjectPart, condition: str) -> bool:
+        """Return whether the lack of such a finding means that the condition does not hold."""
+        if self.store.error and subject.kind in ("table", "store"):
             return False
-        unbuilt = (finding for finding in self.findings if finding.condition == "not building")
-        return not any(subject in finding.affected for finding in unbuilt)
+        causes = {finding.condition for finding in self.findings if subject in finding.affected}
+        if condition in ("blocked", "skipping") and subject.name in self.graph.pipelines:
+            # Only the end of its next run can tell.
+            return not causes and not waits_for_a_run(
+                self.graph.pipelines[subject.name], self.ledger
+            )
+        return "not building" not in causes
 
     @cached_property
     def blockers(self) -> dict[TableNode, str]:
@@ -125,40 +139,6 @@ class Health:
             since = local(last_tick, self.graph.tz)
             yield Finding("project", "", "overdue", brief, "", advice, commands, since=since)
 
-    def _file_findings(self) -> Iterator[Finding]:
-        errors = self.graph.errors
-        for error in errors:
-            if error.input:
-                continue
-            group = reachable(
-                [error], lambda up: [e for e in errors if up.name and e.input == up.name]
-            )
-            place = f"{error.file}:{error.line}" if error.line else error.file
-            brief = f"{error.name or 'what it declares'} is left out, for an error at {place}"
-            affected = self._left_out({e.file for e in group}, [e.name for e in group if e.name])
-            advice, commands = "See the error:", (command("check"),)
-            yield Finding(
-                *("file", error.file, "not building", brief, str(error), advice, commands, place),
-                affected=affected,
-            )
-
-    def _left_out(self, files: set[str], names: list[str]) -> tuple[ProjectPart, ...]:
-        """Return what these files defined or wrote at earlier ticks and no longer do."""
-        graph, found = self.graph, []
-        for name, file in self._origins["pipeline"].items():
-            if file in files and name not in graph.pipelines:
-                found.append(ProjectPart("pipeline", name))
-        for key, file in self._origins["table"].items():
-            table, stored = graph.tables.get(key), self.store.tables.get(key)
-            if file in files and not (table and table.has_writer):
-                if table:
-                    found += map(_subject, _downstream(table))
-                elif stored or self.store.error:
-                    found.append(ProjectPart("table", stored.name if stored else key))
-        known = {subject.name for subject in found}
-        found += [ProjectPart("declaration", name) for name in names[1:] if name not in known]
-        return tuple(dict.fromkeys(found))
-
     def _table_findings(self) -> Iterator[Finding]:
         graph, marks, store = self.graph, self.ledger.marks, self.store
         unbuilt = {error.file for error in graph.errors}
@@ -171,28 +151,23 @@ class Health:
                 found += tables.missing_finding(table, store.heads)
             if stored:
                 stored = stored._replace(name=table.name) if table else stored
-                had_writer = key in self._origins["table"]
-                if not found and tables.is_orphaned(
-                    key, table, marks, store.heads.get(key, 0), had_writer
-                ):
+                had_writer, head = key in self._origins.tables, store.heads.get(key, 0)
+                if not found and tables.is_orphaned(key, table, marks, head, had_writer):
                     found.append(tables.orphaned_finding(stored.name))
                 found += tables.stored_findings(stored)
-            if self._origins["table"].get(key) in unbuilt:
-                found = [
-                    f for f in found if f.condition not in ("orphaned", "undeclared", "missing")
-                ]
-            yield from found
+            is_left_out = self._origins.tables.get(key) in unbuilt
+            yield from (f for f in found if not (is_left_out and f.condition in _UNWRITTEN))
 
-    def _blocked_findings(self, explained: set[ProjectPart]) -> Iterator[Finding]:
+    def _blocked_findings(self, others: list[Finding]) -> list[Finding]:
+        explained = {part for other in others for part in (other.subject, *other.affected)}
+        found, tz = [], self.graph.tz
         for node in self.graph.nodes:
-            if isinstance(node, PipelineNode) and _subject(node) not in explained:
-                found = blocked_finding(
-                    node, self.ledger, self.blocker(node), self.now, self.graph.tz
-                )
-                if found:
-                    found = self._with_affected(found)
-                    explained.update(found.affected)
-                    yield found
+            if not isinstance(node, PipelineNode) or ("pipeline", node.name) in explained:
+                continue
+            if finding := blocked_finding(node, self.ledger, self.blocker(node), self.now, tz):
+                found.append(self._with_affected(finding))
+                explained.update(found[-1].affected)
+        return found
 
     def _with_affected(self, finding: Finding) -> Finding:
         graph, name = self.graph, finding.name
@@ -202,19 +177,7 @@ class Health:
         mark = TableMark.of(self.ledger.marks, node) if isinstance(node, TableNode) else TableMark()
         if finding.condition == "failing" and mark.state == "unsynced":
             return finding
-        return finding._replace(affected=tuple(map(_subject, _downstream(node)[1:])))
-
-
-def _subject(node: Node) -> ProjectPart:
-    return ProjectPart("table" if isinstance(node, TableNode) else "pipeline", node.name)
-
-
-def _downstream(node: Node) -> list[Node]:
-    return reachable([node], lambda each: each.children)
-
-
-def _explained(findings: list[Finding]) -> set[ProjectPart]:
-    return {subject for finding in findings for subject in (finding.subject, *finding.affected)}
+        return finding._replace(affected=tuple(downstream(node)[1:]))
 
 
 def _unreadable(kind: str, error: Error, consequence: str, verb: str) -> Finding:

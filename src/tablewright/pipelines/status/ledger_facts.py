@@ -17,13 +17,22 @@ from tablewright.schedule.instants import DAY
 if TYPE_CHECKING:
     from tablewright.ledger.writer import Ledger
 
-# The keys of marks. The first holds when the last tick ended, and the seconds between ticks.
-TICK_END = "tick end"
-# The file that last defined each pipeline, and each table's writer or query, by kind and key.
-ORIGINS = "origins"
+TICK_END = "tick end"  # a mark: when the last tick ended, and the seconds between ticks
+_ORIGINS = "origins"
 NEVER_HUNG_WITHIN = 3600
 _REMEMBERED = 400 * DAY
 _FRAME = r'(?m)^[ |]*File "(.*)", line (\d+)'
+
+
+class Origins(NamedTuple):
+    """The file that last defined each pipeline, and each table's writer or query."""
+
+    pipelines: dict[str, str]
+    tables: dict[str, str]
+
+    @classmethod
+    def of(cls, marks: dict[str, Any]) -> Origins:
+        return cls(*marks.get(_ORIGINS, [{}, {}]))
 
 
 class RunFacts(NamedTuple):
@@ -59,21 +68,33 @@ class LedgerFacts(NamedTuple):
     def state(self, node: PipelineNode) -> PipelineState:
         return self.states.get(node.name, PipelineState())
 
-    def last_state(self, node: PipelineNode) -> str | None:
-        """Return how the pipeline's latest run ended, if that run was read."""
-        run = self.runs.get(node.name, RunFacts()).run
-        return run.state if run else None
+    def was_busy(self, node: PipelineNode) -> bool:
+        """Return whether a pipeline is running or to be run again, or was at the last tick."""
+        state, run = self.state(node), self.runs.get(node.name, RunFacts()).run
+        if state.running or state.crashed:
+            return True
+        last_tick = self.marks.get(LAST_TICK, 0)
+        return bool(
+            run and run.ended and run.started.timestamp() + 1 < last_tick < run.ended.timestamp()
+        )
+
+    def suspect_run(self, node: PipelineNode) -> RunFacts:
+        """Return the facts to judge a pipeline by, which do not depend on `every_run`."""
+        facts = self.runs.get(node.name)
+        return facts if facts and not _is_well(node, self.state(node)) else RunFacts()
 
 
 def read_ledger(
     history: History, graph: Graph, root: Path, now: float, *, every_run: bool
 ) -> LedgerFacts:
-    """Read the facts. Without `every_run`, leave out the pipelines that are plainly well."""
-    states, dead = history.states(), history.dead_ticks()
+    """Read the facts. Without `every_run`, leave out the pipelines that are well and at rest."""
+    states, marks, dead = history.states(), history.marks(), history.dead_ticks()
+    last_tick = marks.get(LAST_TICK, now)
     wanted = [
         (node, state)
         for name, node in graph.pipelines.items()
-        if (state := states.get(name)) and (every_run or not _is_well(node, state))
+        if (state := states.get(name))
+        and (every_run or (state.last_success or 0) > last_tick or not _is_well(node, state))
     ]
     # Slots that a tick passed over are recorded just before the run that it started.
     ids = {state.last_run - back for _, state in wanted if state.last_run for back in (0, 1)}
@@ -97,26 +118,40 @@ def read_ledger(
             facts = facts._replace(missed_before=before)
         runs[node.name] = facts
     live = history.open_ticks() - dead - {getattr(history, "tick_id", None)}
-    return LedgerFacts(states, history.marks(), runs, bool(live))
+    return LedgerFacts(states, marks, runs, bool(live))
 
 
 def note_tick(
     ledger: Ledger, graph: Graph, marks: dict[str, Any], now: float, interval: float | None
-) -> None:
-    """Record that a tick is over, and what the project held. Call it in a transaction."""
-    ledger.set_mark(LAST_TICK, now)
-    ledger.set_mark(TICK_END, [ledger.clock(), interval or marks.get(TICK_END, [0, None])[1]])
-    before = marks.get(ORIGINS, {"pipeline": {}, "table": {}})
+) -> bool:
+    """Record that a tick is over, and return whether the project is still as that tick loaded it.
+
+    `marks` are those that the tick began with.
+    """
+    with ledger.transaction():
+        began = marks.get(LAST_TICK)
+        marks = ledger.marks() if ledger.tick_id else marks
+        before = Origins.of(marks)
+        origins = _origins(graph, before)
+        if marks.get(LAST_TICK) != began and marks[LAST_TICK] > now:
+            return origins == before  # a later tick has overtaken this one
+        ledger.set_mark(LAST_TICK, now)
+        ledger.set_mark(TICK_END, [ledger.clock(), interval or marks.get(TICK_END, [0, None])[1]])
+        if origins != before:
+            ledger.set_mark(_ORIGINS, origins)
+    return True
+
+
+def _origins(graph: Graph, before: Origins) -> Origins:
     broken = {error.file for error in graph.errors}
-    pipelines = {name: file for name, file in before["pipeline"].items() if file in broken}
+    pipelines = {name: file for name, file in before.pipelines.items() if file in broken}
     pipelines |= {name: node.file for name, node in graph.pipelines.items()}
-    tables = before["table"] | {
+    tables = before.tables | {
         key: table.file if table.derived or not table.parents else table.parents[0].file
         for key, table in graph.tables.items()
         if table.has_writer
     }
-    if (origins := {"pipeline": pipelines, "table": tables}) != before:
-        ledger.set_mark(ORIGINS, origins)
+    return Origins(pipelines, tables)
 
 
 def _is_well(node: PipelineNode, state: PipelineState) -> bool:

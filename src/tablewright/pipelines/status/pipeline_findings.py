@@ -23,16 +23,15 @@ def pipeline_findings(
     node: PipelineNode, ledger: LedgerFacts, now: float, tz: tzinfo
 ) -> Iterator[Finding]:
     """Yield what is wrong with the pipeline itself, the worst first."""
-    state = ledger.state(node)
-    if facts := ledger.runs.get(node.name):
-        if facts.run and facts.run.state == "running":
-            yield from _hung(node, facts.run, facts.longest_run, now, tz)
-        if state.failure:
-            yield _failing(node, state, facts, tz)
-        elif facts.run and facts.run.state == "skipped" and not node.pipeline.skip:
-            yield from _skipping(node, facts.run, facts, tz)
-        if not node.pipeline.skip:
-            yield from _missed(node, facts, tz)
+    state, facts = ledger.state(node), ledger.suspect_run(node)
+    if facts.run and facts.run.state == "running":
+        yield from _hung(node, facts.run, facts.longest_run, now, tz)
+    if state.failure:
+        yield _failing(node, state, facts, tz)
+    elif facts.run and facts.run.state == "skipped" and not node.pipeline.skip:
+        yield from _skipping(node, facts.run, facts, tz)
+    if not node.pipeline.skip:
+        yield from _missed(node, facts, tz)
     yield from ahead_finding(node, state, now, tz)
 
 
@@ -53,7 +52,7 @@ def blocked_finding(
 
     `blocker` says why its input tables cannot be read, if they cannot.
     """
-    state, facts = ledger.state(node), ledger.runs.get(node.name, RunFacts())
+    state, facts = ledger.state(node), ledger.suspect_run(node)
     run, advice, verb = facts.run, "See what a tick would do:", "run --dry-run"
     since: float | None
     if node.pipeline.skip:
@@ -70,7 +69,7 @@ def blocked_finding(
     else:
         since = _left_due(node, state, ledger.marks.get(LAST_TICK, 0))
         why = blocker or "ticks have passed it over"
-        if since is not None and _waits_for_a_run(node, ledger):
+        if since is not None and waits_for_a_run(node, ledger):
             return None
     if since is None:
         return None
@@ -151,12 +150,11 @@ def _left_due(node: PipelineNode, state: PipelineState, until: float) -> int | N
     return first if next(slots, None) else None
 
 
-def _waits_for_a_run(node: PipelineNode, ledger: LedgerFacts) -> bool:
-    """Return whether a pipeline upstream of it, or a follower, is running or about to run again."""
+def waits_for_a_run(node: PipelineNode, ledger: LedgerFacts) -> bool:
+    """Return whether it, a follower or a pipeline upstream may have kept ticks from it."""
     start: list[Node] = [node]
     around = reachable(start, lambda each: each.parents) + reachable([node], lambda n: n.followers)
-    states = (ledger.state(each) for each in around if isinstance(each, PipelineNode))
-    return any(state.running or state.crashed for state in states)
+    return any(ledger.was_busy(each) for each in around if isinstance(each, PipelineNode))
 
 
 def _is_left_behind(node: PipelineNode, ledger: LedgerFacts) -> bool:
@@ -169,6 +167,7 @@ def _is_left_behind(node: PipelineNode, ledger: LedgerFacts) -> bool:
         if isinstance(other, PipelineNode):
             signal, seen = ledger.state(other).signal, ledger.state(node).seen.get(other.name)
             will_trigger = node in other.followers and signal and signal.run != seen
-            if will_trigger or ledger.last_state(other) not in (None, "succeeded"):
+            run = ledger.suspect_run(other).run
+            if will_trigger or (run and run.state != "succeeded"):
                 return False
     return True

@@ -120,7 +120,8 @@ class _Rows:
     def __init__(self, health: Health) -> None:
         self._health, self._tz = health, health.graph.tz
         worst_last = health.findings[::-1]
-        self._own = {finding.subject: finding for finding in worst_last}
+        # A proposal that awaits its decision has done nothing to the table.
+        self._own = {f.subject: f for f in worst_last if f.condition != "pending corrections"}
         self._cause = {subject: finding for finding in worst_last for subject in finding.affected}
         self._coming = next_runs(health.graph, health.now, health.ledger.states)
 

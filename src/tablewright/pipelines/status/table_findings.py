@@ -35,8 +35,7 @@ def marked_findings(
     if table.derived or (declaration and (declaration.source or declaration.sink)):
         mark = TableMark.of(marks, table)
         if mark.has_failed:
-            raised_at = re.search(r":(\d+)\)$", mark.reason) if " (at " in mark.reason else None
-            place = f"{table.file}:{raised_at[1] if raised_at else table.line}"
+            place = _place(table, mark.reason)
             step = "sink" if mark.state == "unsynced" else "refresh"
             brief = f"its {step} raised {mark.error}, at {place}"
             yield Finding("table", name, "failing", brief, mark.reason, place=place)
@@ -99,9 +98,17 @@ def is_orphaned(
 
 
 def orphaned_finding(name: str) -> Finding:
-    advice = (
-        "If it was renamed in the code, its rows and history stayed behind. Restore what wrote it, "
-        f"keep it as it stands with a bare tw.Table({name!r}), or remove it:"
-    )
     brief = "nothing writes or refreshes it any more"
-    return Finding("table", name, "orphaned", brief, "", advice, (command("drop", name),))
+    advice = (
+        "If it was renamed in the code, its rows and history stayed behind. Restore what wrote "
+        f"it, keep it as it stands with a bare tw.Table({name!r}), or drop it."
+    )
+    return Finding("table", name, "orphaned", brief, "", advice)
+
+
+def _place(table: TableNode, reason: str) -> str:
+    """Return the line where a table's function raised, or else that of its declaration."""
+    raised = re.search(r" \(at ([^()]+\.py):(\d+)\)$", reason)
+    if raised and f"/{table.file}".endswith(f"/{raised[1]}"):
+        return f"{table.file}:{raised[2]}"
+    return f"{table.file}:{table.line}"

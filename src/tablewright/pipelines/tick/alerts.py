@@ -29,13 +29,14 @@ def tick_health(
     ledger: Ledger,
     read_heads: Callable[[], Versions],
     store_error: Error | None,
-    now: float,
 ) -> Health:
     """Return the project's health. If no table has changed, this does not open the store."""
     if store_error:
         store = StoreFacts({}, {}, store_error)
     else:
         store = read_store_if_changed(settings, graph, ledger, read_heads)
+    # Not the tick's start: after a long run, that would clear what later ticks have found.
+    now = ledger.clock()
     facts = read_ledger(ledger, graph, settings.root, now, every_run=False)
     return Health(graph, settings, facts, store, now)
 
@@ -76,7 +77,10 @@ def send_alerts(ledger: Ledger, health: Health) -> Iterator[str]:
 
 def _conditions(findings: list[Finding], sent: Conditions, health: Health) -> Conditions:
     """Return what an address should now believe. What could not be looked at has not cleared."""
-    current = {text: list(sent[text]) for text in sent if not health.could_see(_subject(text))}
+    current: Conditions = {}
+    for text, conditions in sent.items():
+        if unseen := [each for each in conditions if not health.could_see(_subject(text), each)]:
+            current[text] = unseen
     for finding in findings:
         conditions = current.setdefault(str(finding.subject), [])
         if finding.condition not in conditions:

@@ -63,11 +63,9 @@ class Scheduler:
                 with suppress(StoreError):
                     self._alert(error)
                 raise
-            if not self._is_dry:
-                marks = self._tick.refresher.marks
-                with (ledger := self._tick.ledger).transaction():
-                    note_tick(ledger, self._graph, marks, self._now, interval)
-            self._alert()
+            ledger, marks = self._tick.ledger, self._tick.refresher.marks
+            if not self._is_dry and note_tick(ledger, self._graph, marks, self._now, interval):
+                self._alert()
         heartbeat = self._services.settings.heartbeat
         if heartbeat and not self._is_dry:
             from tablewright.pipelines.tick.alerts import call_heartbeat
@@ -244,7 +242,7 @@ class Scheduler:
             from tablewright.pipelines.tick.alerts import send_alerts, tick_health
 
             heads = self._services.store.heads
-            health = tick_health(self._graph, settings, ledger, heads, store_error, self._now)
+            health = tick_health(self._graph, settings, ledger, heads, store_error)
             self.run.problems += send_alerts(ledger, health)
 
     def _finish(self) -> None:
