@@ -74,6 +74,8 @@ def test_the_upgrade_runs_no_reader_again(old, url, tmp_path):
     for _ in range(2):
         assert tick(loaded, 3)["count"].state == "not_due"
         old.table("new").replace([{"n": 1}])
+    with loaded.history() as history:
+        assert history.marks()["format"] == 2
 
 
 def test_a_number_that_release_1_remembered_is_not_imitated(old, url, tmp_path):

@@ -9,7 +9,8 @@ from typing import Any
 
 from tablewright.errors import StoreError
 
-FORMAT = 1
+# Format 2 notes a commit's id with each table version. It also reads those of format 1.
+FORMAT = 2
 LOCK_WAIT_SECONDS = 120
 
 # Times are seconds since 1970. The same statements serve SQLite and PostgreSQL.
@@ -39,6 +40,7 @@ class Connection(ABC):
     """One thread's connection to a ledger. Placeholders are `?`."""
 
     id_type: str
+    format = FORMAT
 
     @abstractmethod
     def execute(self, sql: str, params: Sequence[object] = ()) -> list[tuple[Any, ...]]:
@@ -103,7 +105,8 @@ class Connection(ABC):
 
     def check_format(self) -> None:
         [(found,)] = self.execute("select value from ledger_marks where key = 'format'")
-        if int(found) > FORMAT:
+        self.format = int(found)
+        if self.format > FORMAT:
             raise StoreError(
                 f"The run ledger has format {found}, and this Tablewright knows up to {FORMAT}. "
                 "Upgrade Tablewright; the ledger was not touched."

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from tablewright.engines.heads import Versions
 from tablewright.engines.location import Location
+from tablewright.ledger.connection import FORMAT
 from tablewright.ledger.history import History
 from tablewright.ledger.records import MessageCounts, PipelineState, RunDetails, RunRecord
 from tablewright.schedule.catch_up import Missed
@@ -53,6 +54,8 @@ class Ledger(History):
         if durable := durable or time.monotonic() - self._synced > _SYNC_INTERVAL:
             self._synced = time.monotonic()
         with self.connection.transaction(durable=durable):
+            if self.connection.format < FORMAT:  # so that release 0.1 does not misread it
+                self.set_mark("format", FORMAT)
             yield
 
     def save(self, pipeline: str, state: PipelineState) -> None:

@@ -115,7 +115,7 @@ def test_resume_and_purge_find_what_release_1_staged(postgres_url, tmp_path):
     assert lab.pulled() == [3, 4]
     side = as_release_1_staged(lab, respelled(lab.url))
     with tw.open(lab.url) as store:
-        store.table("cases").purge("week = 2")
+        assert "staged on other hosts" in str(store.table("cases").purge("week = 2"))
     assert list(side.rglob("*.parquet")) == []
 
 

@@ -193,8 +193,8 @@ def test_a_newer_or_damaged_ledger_is_refused(folder):
     folder.write("@tw.pipeline\ndef job(): note('ran')").tick("2026-05-04T12:00")
     path = f"{folder.url}.tw/ledger.sqlite"
     with closing(sqlite3.connect(path)) as ledger, ledger:
-        ledger.execute("update ledger_marks set value = '2' where key = 'format'")
-    with pytest.raises(tw.StoreError, match="format 2"):
+        ledger.execute("update ledger_marks set value = '99' where key = 'format'")
+    with pytest.raises(tw.StoreError, match="format 99"):
         folder.tick(NOW)
     with open(path, "wb") as file:
         file.write(b"not a database" * 100)

@@ -15,7 +15,10 @@ from tablewright.engines.postgres.wipe import wipe
 
 class PostgresEngine(Engine):
     dialect = POSTGRES
-    beyond_wipe = ("PostgreSQL's write-ahead log, replicas and subscribers",)
+    beyond_wipe = (
+        "PostgreSQL's write-ahead log, replicas and subscribers",
+        "rows that pipelines staged on other hosts or as other users, in their ~/.tablewright",
+    )
 
     def __init__(self, location: Location, lock_timeout: float, *, is_store: bool) -> None:
         self.location = location
