@@ -3,7 +3,7 @@
 import hashlib
 
 from tablewright.declarations.names import fold
-from tablewright.storage.catalog import LOCAL
+from tablewright.storage.catalog import LOCAL, lock_out_readers
 from tablewright.storage.tables import StoredTable, physical_names
 from tablewright.storage.transaction import Transaction
 
@@ -18,6 +18,7 @@ def update_indexes(tx: Transaction, table: StoredTable) -> None:
     known = tx.entry(f"{LOCAL}indexes/{table.id}") or {"built": [], "analyzed": 0}
     wanted = _wanted(table)
     for name in set(known["built"]) - set(wanted):
+        lock_out_readers(tx.session, [table.current])
         tx.session.execute(f"drop index if exists {table.private_schema}.{name}")
     for name in set(wanted) - set(known["built"]):
         tx.session.execute(f"create index if not exists {name} on {wanted[name]}")

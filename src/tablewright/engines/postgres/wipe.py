@@ -25,6 +25,11 @@ _OLDER_SNAPSHOTS = (
     "union all select xmin from pg_replication_slots"
     ") s (oldest) where age(oldest) >= age(cast(cast($1 as text) as xid8)::xid))"
 )
+# The rewrite was skipped, or kept old samples for a logical replication slot.
+_STATISTICS_REMAIN = (
+    f"select pg_relation_filenode('{_STATISTICS}') = $1 "
+    "or exists (select from pg_replication_slots where catalog_xmin is not null)"
+)
 _STILL_SEEN = (
     "old rows in PostgreSQL's files, which a transaction or standby that began before the purge "
     "could still see: repeat the purge once it has ended"
@@ -51,7 +56,7 @@ def wipe(session: PostgresSession, timeout: float) -> list[str]:
         session.execute("set role none")  # whoever connected may have more rights than the store
     before = session.value("select pg_relation_filenode($1)", [_STATISTICS])
     _rewrite(session, _STATISTICS, timeout)
-    if session.value("select pg_relation_filenode($1)", [_STATISTICS]) == before:
+    if session.value(_STATISTICS_REMAIN, [before]):
         missed.append(_SAMPLES)
     return missed
 
