@@ -25,7 +25,9 @@ STORED_AS = {
     "FLOAT": "REAL",
 }
 SETTING = re.compile(r"\s*(set|reset|pragma|call|attach|detach|use|begin|commit|rollback)\b", re.I)
-TABLE_FUNCTION = re.compile(r"\b(duckdb_\w+|pragma_\w+|read_\w+|glob|test_\w+_types|query)\s*\(")
+CATALOG = re.compile(
+    r"(^|\()\s*(describe|show|summarize|pragma)\b|\b(duckdb_|pragma_|read_|test_)\w+\s*\(", re.I
+)
 
 
 class Unusable(Exception):
@@ -41,6 +43,8 @@ def connect():
     plain = duckdb.connect(config={"threads": 1, "memory_limit": "500MB", "temp_directory": ""})
     # In DuckDB 2.0.1 that pass makes ORDER BY with LIMIT miss rows, after others were deleted.
     plain.execute("set TimeZone = 'UTC'; set disabled_optimizers = 'row_group_pruner'").fetchall()
+    # And its inequality join loses NULLs in a SEMI JOIN, so nested loops are used instead.
+    plain.execute("set nested_loop_join_threshold = 1_000_000").fetchall()
     plain.execute("set enable_external_access = false").fetchall()
     return plain
 
@@ -175,7 +179,7 @@ def _add(found, new):
 
 
 def _case(source, bare, sql):
-    if re.match(r"\s*(describe|show|summarize|pragma)", sql, re.I) or TABLE_FUNCTION.search(sql):
+    if CATALOG.search(sql):
         raise Unusable("reads the catalog or a file")
     if re.search(r"\b(insert\s+into|delete\s+from|update\s+\w+\s+set|merge\s+into)\b", sql, re.I):
         raise Unusable("writes")

@@ -123,6 +123,7 @@ def test_in_a_callers_transaction_the_error_gives_the_way_out(store, monkeypatch
         "select x, (select u.x from t u where u.x > t.x order by all limit 1) as next from t",
         "select x from t where row(g, x) in (select x, g from t)",
         "pivot t using sum(x) as total group by g",
+        "select x, x in (select nullif(u.x, 4) + t.g from t u) as found from t",
         "values (1, 'a'), (2, 'b')",
     ],
 )

@@ -1,6 +1,7 @@
 """A query means what it does in DuckDB, on both engines, or is refused by name."""
 
 import datetime as dt
+import random
 from decimal import Decimal
 
 import pytest
@@ -181,3 +182,15 @@ def test_what_only_duckdb_has_is_refused_by_name_on_postgres(postgres_url):
         for sql, name in ONLY_DUCKDB.items():
             with pytest.raises(tw.DefinitionError, match=f"(?is)^odd: .*{name}.*PostgreSQL"):
                 store.refresh(tw.derived("odd", sql))
+
+
+def test_a_range_join_with_a_third_condition_keeps_its_nulls(store):
+    on = "l.a < r.b and r.a < l.b and l.c + r.c > 5"
+    node = tw.derived("d", f"select l.id, r.id as other from l left join r on {on}")
+    for seed in range(5):
+        choices = random.Random(seed).choices
+        for name in "lr" if seed == 0 else "r":
+            values = [choices([None, *range(8)], k=4) for _ in range(30 if name == "l" else 12)]
+            load(store, name, "id integer, a integer, b integer, c integer", *values)
+        assert "failed" not in store.refresh(node)[node].reason
+        assert_equals_plain(store, node, "l", "r")

@@ -2,11 +2,14 @@
 
 import datetime as dt
 import decimal
+import re
 import uuid
 from collections.abc import Sequence
 
 from tablewright.declarations.types import canonical_type
 from tablewright.errors import DataError
+
+_INEQUALITY = re.compile(r" (<=?|>=?|BETWEEN) ")
 
 
 def quote(name: str) -> str:
@@ -30,6 +33,8 @@ class Dialect:
     infers_reference_types = True
     # Whether a correlated subquery is run as a join, and not once for each row.
     decorrelates_subqueries = True
+    # Whether it has the syntax SEMI JOIN and ANTI JOIN.
+    has_semi_joins = True
 
     def public_name(self, name: str) -> str:
         """Return the unquoted name under which SQL clients see a user's schema, table or column."""
@@ -58,6 +63,10 @@ class Dialect:
 
     def semi_join(self, rows: str, others: str, condition: str, *, found: bool) -> str:
         """Select the `rows` (alias i) that have, or lack, a match in `others` (alias k)."""
+        # In DuckDB 2.0.1 a SEMI JOIN on two inequalities and a third condition loses NULLs.
+        if not self.has_semi_joins or _INEQUALITY.search(condition):
+            test = f"{'' if found else 'not '}exists (select 1 from ({others}) k where {condition})"
+            return f"select i.* from ({rows}) i where {test}"
         kind = "semi" if found else "anti"
         return f"select i.* from ({rows}) i {kind} join ({others}) k on {condition}"
 

@@ -14,6 +14,7 @@ class PostgresDialect(Dialect):
     needs_translation = True
     infers_reference_types = False
     decorrelates_subqueries = False
+    has_semi_joins = False
 
     def identifier(self, name: str) -> str:
         # A view may have a column called xmin, but a temporary table may not.
@@ -41,10 +42,6 @@ class PostgresDialect(Dialect):
 
     def among_rows(self, alias: str, row_ids: str) -> str:
         return f"{alias}.ctid = any(array({row_ids}))"
-
-    def semi_join(self, rows: str, others: str, condition: str, *, found: bool) -> str:
-        test = f"{'' if found else 'not '}exists (select 1 from ({others}) k where {condition})"
-        return f"select i.* from ({rows}) i where {test}"
 
     def group_key(self, columns: Sequence[str]) -> str:
         return ", ".join(columns)

@@ -78,7 +78,9 @@ class SubqueryPlanner:
             raise Unsupported("a correlated aggregate that depends on the order of its rows")
         tests, nullable = list(inner.correlation), []
         limited = any(select.args.get(key) for key in ("limit", "offset"))
-        if isinstance(node, exp.In) and not calls and not limited and (keep or not tests):
+        is_plain = isinstance(option, exp.Column) and option.name in inner.operator.columns
+        narrows = keep or (is_plain and not tests)
+        if isinstance(node, exp.In) and not calls and not limited and narrows:
             tests.append(exp.EQ(this=node.this.copy(), expression=parenthesized(option.copy())))
             nullable = [] if keep else [operand, option.name]
         has_ties = limited and not isinstance(node, exp.Exists)
