@@ -7,6 +7,7 @@ import sys
 import duckdb
 import psycopg
 import pytest
+from deltalake import CommitProperties, Transaction, write_deltalake
 
 import tablewright as tw
 from tests.stored.format_1 import cases, project, tick
@@ -76,6 +77,20 @@ def test_the_upgrade_runs_no_reader_again(old, url, tmp_path):
         old.table("new").replace([{"n": 1}])
     with loaded.history() as history:
         assert history.marks()["format"] == 2
+
+
+def test_a_sink_that_release_1_wrote_is_carried_on(old, tmp_path):
+    times = {commit.version: round(commit.time.timestamp() * 1e6) for commit in old.log()}
+    version, writer = old.heads()["anon.cases"], f"tablewright/{times[1]}/1"
+    mark = {"writer": writer, "version": version, "time": times[version], "epoch": 0, "layout": 2}
+    properties = CommitProperties(
+        {"tablewright": json.dumps(mark)}, app_transactions=[Transaction(writer, version)]
+    )
+    table = old.table("anon.cases", sink=tw.delta(tmp_path / "lake"))
+    write_deltalake(tmp_path / "lake", table.read(), commit_properties=properties)
+    assert old.refresh(table)["anon.cases sink"].write.mode == "skipped"
+    table.insert(cases((9, "Oslo", 1)))
+    assert old.refresh(table)["anon.cases sink"].write.mode == "merge"
 
 
 def test_a_number_that_release_1_remembered_is_not_imitated(old, url, tmp_path):

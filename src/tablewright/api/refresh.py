@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import random
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -108,9 +110,11 @@ def _attempt(name: str, work: Callable[[], StageRefresh]) -> StageRefresh:
     from tablewright.formats.delta import Conflict
 
     try:
-        for _ in range(_ATTEMPTS - 1):
+        for attempt in range(_ATTEMPTS - 1):
             with suppress(Conflict):
                 return work()
+            # At random, so that two refreshes do not keep undoing each other's attempts.
+            time.sleep(random.uniform(0, 0.2 * 2**attempt))
         return work()
     except Error as error:
         return StageRefresh(name, error=error)

@@ -1,6 +1,7 @@
 """Reads and writes Delta Lake tables, through the `deltalake` package."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -25,6 +26,8 @@ with needs_extra("delta", "Delta Lake"):
 _MARK = "tablewright"
 _MAINTENANCE = ("OPTIMIZE", "VACUUM START", "VACUUM END", "SET TBLPROPERTIES")
 _MAX_MAINTENANCE_COMMITS = 100
+# Another refresh has made the table first, or has just deleted its earlier versions.
+_OVERTAKEN = re.compile("already exists|earliest available|^(?=.*_delta_log).*not found")
 # For how long a checkpoint names removed files, and with them their partitions' values.
 _RETENTION = "delta.deletedFileRetentionDuration"
 _NO_RETENTION, _DEFAULT_RETENTION = "interval 0 microseconds", "interval 1 week"
@@ -196,7 +199,7 @@ class DeltaFolder:
             cause = cause.replace(self.delta.uri, str(self.delta))
             for secret in self.delta.storage_options.values():
                 cause = cause.replace(secret, "***") if len(secret) > 5 else cause
-            kind = Conflict if "already exists" in cause else RefreshError
+            kind = Conflict if _OVERTAKEN.search(cause) else RefreshError
             raise kind(f"The Delta table {self.delta} failed: {cause[:400]}") from None
 
 

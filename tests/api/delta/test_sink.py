@@ -193,6 +193,17 @@ def test_racing_refreshes_append_once(store, lake):
     assert publish(store, lake).write.mode == "skipped"
 
 
+def test_racing_refreshes_erase_a_purged_row_and_no_other(duckdb_url, lake):
+    with tw.open(duckdb_url) as store, ThreadPoolExecutor(3) as pool:
+        table = store.table("t", columns=COLUMNS, sink=tw.delta(lake))
+        table.insert(rows(1, v="MARKED") + rows(2))
+        store.refresh(table)
+        table.purge("id = 1")
+        list(pool.map(lambda _: store.refresh(table, raise_errors=False), range(3)))
+        publish(store, lake)
+    assert holding(lake, "MARKED") == []
+
+
 KILLED = """
 import os, sys, deltalake, tablewright as tw
 url, lake, when = sys.argv[1:]

@@ -118,6 +118,14 @@ def test_a_mirror_follows_columns_that_are_widened_retyped_and_dropped(store, la
     store.check()
 
 
+def test_a_mirror_follows_a_source_that_renames_every_column(store, lake):
+    table = tw.Table("mirror", source=tw.delta(lake))
+    for name in "ab":
+        rewrite(lake, **{name: [1]})
+        follow(store, table)
+        assert list(store.table("mirror").columns) == [name]
+
+
 def test_a_type_that_was_altered_in_the_store_stays(store, lake):
     table = tw.Table("mirror", source=tw.delta(lake))
     rewrite(lake, day=["2026-01-01"], v=[1])

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy
 from typing import TYPE_CHECKING, Any
 
-from tablewright.api.alter import alter
+from tablewright.api.declare import validate_checks
 from tablewright.api.inputs import input_rules
 from tablewright.declarations.names import fold, unused_name
 from tablewright.declarations.table import Table
@@ -109,9 +109,12 @@ class _MirrorRefresh:
     def _compare(self) -> Write:
         columns = self._columns()
         with self._read(self._folder.rows(), columns) as rows, self._writing(rows) as tx:
-            if self._table and columns != self._table.types:
-                self._reshape(tx, columns)
+            reshaped = self._table is not None and columns != self._table.types
+            if reshaped:
+                self._reshape(tx, rows.columns)
             write = self._store.table(self._declaration).replace(rows)
+            if reshaped:
+                validate_checks(tx, tx.table(self._declaration.name))
             self._record(tx)
         return write
 
@@ -148,22 +151,24 @@ class _MirrorRefresh:
                 columns[name] = own if widens(wanted, own) else wanted
         return columns
 
-    def _reshape(self, tx: Transaction, columns: dict[str, str]) -> None:
+    def _reshape(self, tx: Transaction, columns: Mapping[str, str]) -> None:
         table = tx.table(self._declaration.name)
-        kept = [name for name in columns if widens(table.types[name], columns[name])]
-        emptied = [name for name in table.types if name not in kept]
-        dropped = [name for name in emptied if name not in columns]
-        # Corrections are people's work, and a key's absence is more likely an accident.
-        if lost := emptied if self._options.get("corrections") else set(dropped) & set(table.key):
+        dropped = [name for name in table.types if name not in columns]
+        if self._options.get("corrections"):
+            kept = [name for name in table.types if name in columns]
+            lost = dropped + [name for name in kept if not widens(table.types[name], columns[name])]
+        else:
+            lost = [name for name in table.key if name in dropped]
+        if lost:
             raise SchemaError(
-                f"{self._declaration.source} has dropped or retyped {sorted(lost)}, on which the "
+                f"{self._declaration.source} has dropped or retyped {lost}, on which the "
                 f"key or the corrections of {table.name} depend. If that is meant, first make the "
                 f"same change with store.table({table.name!r}).alter(...)."
             )
-        if dropped:
-            alter(tx, table, None, dropped, {}, None, None, None)
-        schema.reshape(tx, kind_of(tx.table(table.name)).write_target(), columns, table.key)
-        kind_of(tx.table(table.name)).after_write(tx)
+        kind = kind_of(table)
+        schema.reshape(tx, kind.write_target(), columns, table.key)
+        kind.after_rename(tx, dict.fromkeys(map(fold, dropped)))
+        kind.after_write(tx)
 
     def _read(self, batches: object, columns: dict[str, str]) -> AbstractContextManager[Rows]:
         return read_rows(batches, **input_rules(self._declaration.name, columns, self._options))
