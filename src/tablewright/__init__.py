@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from tablewright.api.check import StoreCheck as StoreCheck
     from tablewright.api.handle import Diff as Diff, TableHandle as TableHandle
     from tablewright.api.master import Master as Master
     from tablewright.api.reader import TableReader as TableReader
@@ -72,6 +73,7 @@ if TYPE_CHECKING:
     from tablewright.storage.writes import Write as Write
 
 _NAMES = {
+    "api.check": "StoreCheck",
     "api.handle": "Diff TableHandle",
     "api.master": "Master",
     "api.reader": "TableReader",

@@ -426,7 +426,7 @@ def test_an_audit_and_a_check_find_tampering(store):
     t.insert([{"g": "a", "x": 2}])
     with pytest.raises(tw.StoreError, match="totals differs from its query in 2 rows"):
         store.check()
-    with pytest.raises(tw.RefreshError, match="audit found 2 rows"):
+    with pytest.raises(tw.RefreshError, match="differs from its query in 2 rows"):
         store.refresh(totals, audit=True)
     assert rows(store, "totals") == [("a", 1, 1), ("b", 1, 99)]
     store.refresh(totals, strategy="full")

@@ -31,6 +31,7 @@ from tablewright.storage.writes import Write
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from tablewright.api.check import StoreCheck
     from tablewright.corrections.corrections import Corrections
     from tablewright.refresh.report import Refresh
     from tablewright.storage.queries import Parameters
@@ -202,16 +203,14 @@ class Store:
         self._outside_transaction("An erasure")
         return forget(self.database, identity, self.refreshed, message, lose, dry_run, logs)
 
-    def check(self) -> None:
-        """Raise `StoreError` unless history is sound and derived tables equal their queries."""
-        from tablewright.storage.invariants import broken_invariants
+    def check(self) -> StoreCheck:
+        """Raise `StoreError` unless history is sound and derived tables equal their queries.
 
-        with self.database.read() as snap:
-            problems = list(broken_invariants(snap))
-            for table in snap.tables():
-                problems += kind_of(table).verify()
-        if problems:
-            raise StoreError("\n  ".join([f"{self.location.display} is damaged:", *problems]))
+        The result says what could not be verified.
+        """
+        from tablewright.api.check import check
+
+        return check(self.database, self.location.display)
 
     def backup(self, path: str | os.PathLike[str]) -> Path:
         """Write a consistent copy, with the run ledger, as a new DuckDB store at `path`."""

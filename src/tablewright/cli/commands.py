@@ -45,6 +45,7 @@ COMMANDS = {
         "purge": ("history:purge", "Erase rows from every version."),
         "forget": ("forget:forget", "Erase a person everywhere, and keep them out."),
         "drop": ("store:drop", "Remove a table with its history."),
+        "verify": ("store:verify", "Check the store's history and derived tables for damage."),
         "backup": ("store:backup", "Copy the store and its ledger to a DuckDB file."),
         "copy": ("store:copy", "Move a store between DuckDB and PostgreSQL."),
         "quarantine": ("derived:quarantine", "Show the rows that were set aside."),

@@ -1,4 +1,4 @@
-"""The commands that manage a store: `tables`, `drop`, `backup` and `copy`."""
+"""The commands that manage a store: `tables`, `drop`, `verify`, `backup` and `copy`."""
 
 from pathlib import Path
 
@@ -61,6 +61,16 @@ def drop(
             )
         store.drop(table)
     print_result({"table": table}, f"Dropped {table}.", json)
+
+
+def verify(*, json: JsonOutcome = False, place: Where = HERE) -> None:
+    """Check the history, and every derived table against its query and its contract.
+
+    It fails if it finds damage, and lists what it could not verify.
+    """
+    with place.open_existing() as store, progress("Verifying"):
+        result = store.check()
+    print_result(vars(result), str(result), json)
 
 
 def backup(path: Path, /, *, json: JsonOutcome = False, place: Where = HERE) -> None:

@@ -3,11 +3,9 @@
 It owns its record and plan, its accumulators, and its contract's quarantines and late keys.
 """
 
-from collections.abc import Iterable
-
 from tablewright.kinds.base import TableKind
 from tablewright.kinds.dependants import require_unneeded
-from tablewright.refresh import records, remaking, verify
+from tablewright.refresh import records, remaking
 from tablewright.refresh.enforcement import companions
 from tablewright.refresh.recall import Recall
 from tablewright.storage import schema
@@ -28,9 +26,6 @@ class DerivedTable(TableKind):
             companions.drop(tx, self.name, table)
         schema.drop_table(tx, self.table)
         records.forget(tx, self.name)
-
-    def verify(self) -> Iterable[str]:
-        return verify.verify(self.table)
 
 
 def release(db: Database, name: str, version: int | None) -> Release:

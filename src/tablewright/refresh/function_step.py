@@ -18,7 +18,6 @@ from tablewright.engines.rows import Rows
 from tablewright.errors import DataError, DefinitionError, Error, RefreshError
 from tablewright.formats.read import read_rows
 from tablewright.refresh import partitions, plan_cache
-from tablewright.refresh.audit import differing_rows
 from tablewright.refresh.feeds import Feed
 from tablewright.refresh.operators.operator import listed, union_all
 from tablewright.refresh.step import Step
@@ -34,9 +33,10 @@ class Calls:
 
     step: FunctionStep
     reason: str | None
-    # The touched partitions, and for an audit all of them.
+    # The partitions to write, unless nothing changed; then all of them, if an audit needs that.
     readings: list[tuple[pa.Table | None, list[partitions.Input]]]
     columns: Mapping[str, str]
+    writes: bool
     outcome: list[Rows] | Error | None = None
 
     def make(self, files: ExitStack) -> None:
@@ -75,7 +75,8 @@ class FunctionStep(Step):
             if reason is None and not changed and not self.options.audit:
                 self.finish("unchanged", "no source changed")
                 return
-            calls = self._read(reason or (self._reason_to_call_all() if changed else None))
+            reason = reason or (self._reason_to_call_all() if changed else None)
+            calls = self._read(reason, writes=changed or reason is not None)
             if not self.context.joined:
                 raise Pause(calls)
         with ExitStack() as files:
@@ -111,12 +112,12 @@ class FunctionStep(Step):
         self.positions, self.sources = then, earlier.sources
         return True
 
-    def _read(self, reason: str | None) -> Calls:
-        readings = [self._partitions(touched=reason is None)]
+    def _read(self, reason: str | None, *, writes: bool) -> Calls:
+        readings = [self._partitions(touched=reason is None)] if writes else []
         if self.options.audit and reason is None:
             readings.append(self._partitions(touched=False))
         stored = self.table.types if self.table and reason is None else {}
-        return Calls(self, reason, readings, self.node.columns or stored)
+        return Calls(self, reason, readings, self.node.columns or stored, writes)
 
     def _partitions(self, *, touched: bool) -> tuple[pa.Table | None, list[partitions.Input]]:
         session, dialect = self.tx.session, self.tx.dialect
@@ -173,7 +174,9 @@ class FunctionStep(Step):
         if not isinstance(outcome, list):
             raise outcome or RefreshError(f"{self.node.name} was not computed.")
         rows, keys = outcome[0], calls.readings[0][0]
-        if calls.reason is None and keys is not None:
+        if not calls.writes:
+            write, strategy, reason = None, "unchanged", "no source changed"
+        elif calls.reason is None and keys is not None:
             if rows.columns != calls.columns:
                 self.context.maintaining = True
                 raise DataError(f"{self.node.name}: the function returned a new column.")
@@ -186,14 +189,11 @@ class FunctionStep(Step):
                 raise DefinitionError(f"{self.node.name} has no rows yet; declare its columns=.")
             staged = tx.session.stage(rows if rows.count else Rows(dict(columns), 0, ()))
             write = writes.replace(tx, self.create_or_alter(columns), staged)
-            strategy, reason = "full", calls.reason or "audited"
-        for audited in outcome[1:]:
-            every = f"select * from {tx.session.stage(audited).sql} q"
-            if wrong := differing_rows(tx, tx.table(self.node.name), every, rounded=True):
-                raise RefreshError(
-                    f"{self.node.name}: the audit found {wrong:,} rows that differ from calling "
-                    "the function on every partition, so nothing was committed."
-                )
+            strategy, reason = "full", calls.reason or ""
+        for audited in outcome[calls.writes :]:
+            from tablewright.refresh.verify import audit_function
+
+            audit_function(tx.table(self.node.name), audited)
         self.finish(strategy, reason, write)
 
     def _replace_partitions(self, rows: Rows, keys: pa.Table) -> Write:

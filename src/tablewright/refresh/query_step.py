@@ -3,12 +3,11 @@
 from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold
 from tablewright.engines.base import Relation
-from tablewright.errors import RefreshError
 from tablewright.refresh import fallback, plan_cache
-from tablewright.refresh.audit import differences
 from tablewright.refresh.operators.aggregate import Aggregate
 from tablewright.refresh.operators.evaluation import CheaperToRecompute, Evaluation
 from tablewright.refresh.operators.operator import Operator, listed
+from tablewright.refresh.operators.repeats import drop_repeated_groups
 from tablewright.refresh.operators.rowwise import Select
 from tablewright.refresh.plan import STATE_PREFIX, QueryPlan
 from tablewright.refresh.report import StageRefresh
@@ -72,8 +71,6 @@ class QueryStep(Step):
             strategy = "full" if reason else "incremental"
             reason = reason or "maintained from the changes"
         self.stage.not_maintained = plan.reason
-        if self.options.audit:
-            self._audit()
         plan_cache.save(tx, self.node.name, self._planned)
         self.finish(strategy, reason, write)
 
@@ -136,6 +133,8 @@ class QueryStep(Step):
         self.closed = None
         if plan.operators:
             run = Evaluation(tx.session, self.feeds, plan.states(table), has_state=has_state)
+            if has_state and self.options.strategy == "full":
+                drop_repeated_groups(run, plan.stateful)
             for operator in plan.stateful:
                 operator.rebuild(run)
                 if tx.session.needs_indexes:
@@ -146,14 +145,6 @@ class QueryStep(Step):
         # The table has no key, so the write needs to know only that there may be rows.
         result = Relation(f"({plan.typed(rows, tx.dialect)})", 1)
         return writes.replace(tx, tx.table(table.name), result)
-
-    def _audit(self) -> None:
-        table = self.tx.table(self.node.name)
-        if wrong := differences(self.tx, table, self.plan, self.feeds, self.options.now):
-            raise RefreshError(
-                f"{self.node.name}: the audit found {wrong:,} rows that differ from a recompute, "
-                "so nothing was committed. Refresh it with strategy='full'."
-            )
 
 
 def _one_row_per_group(plan: QueryPlan) -> tuple[Aggregate, list[str]] | None:

@@ -157,6 +157,7 @@ class _Refresher:
                 context = self._context(tx, pool, key)
                 with self._isolated(key, done[key], context):
                     QueryStep(context, node.declaration, done[key]).run()
+                    self._audit(tx, done[key])
         return done
 
     def _function(self, key: str) -> None:
@@ -171,6 +172,7 @@ class _Refresher:
                         context = self._context(tx, ChangePool(tx), key)
                         with self._isolated(key, stage, context):
                             FunctionStep(context, node, stage).run(calls)
+                            self._audit(tx, stage)
                     self.done[key] = stage
                 except Pause as pause:
                     calls = pause.calls
@@ -178,6 +180,12 @@ class _Refresher:
                     calls = None
                 if calls is not None and calls.outcome is None:
                     calls.make(files)
+
+    def _audit(self, tx: Transaction, stage: StageRefresh) -> None:
+        if self.options.audit:
+            from tablewright.refresh.verify import audit
+
+            stage.unverified = "; ".join(audit(tx, stage)) or None
 
     def _transaction(self) -> AbstractContextManager[Transaction]:
         return self.db.write(message=self.options.message, run=self.options.run)

@@ -111,6 +111,8 @@ class StageRefresh:
     not_maintained: str | None = None
     # The rows that an earlier release had got wrong.
     repaired: int = 0
+    # What an audit could not verify.
+    unverified: str | None = None
     # The source's rows that a mirror left out, because they are of forgotten people.
     barred: int = 0
 
@@ -138,6 +140,7 @@ class StageRefresh:
             "repair": bool(self.repaired),
             "schema change": self.schema_changed,
             "overwrite": mode == "overwrite",
+            "incomplete audit": self.unverified is not None,
             "hold": self.held is not None,
             "quarantine movement": bool(self._movements),
         }
@@ -177,6 +180,7 @@ class StageRefresh:
             ("batch", self.report),
             *(("quarantine", moved) for moved in self._movements),
             ("quarantined", aside),
+            ("not verified", self.unverified),
             ("held", self.held),
             ("failed", self.error),
             ("write", self.write),

@@ -27,6 +27,7 @@ from tablewright.refresh.report import (
     StageRefresh,
 )
 from tablewright.storage import schema
+from tablewright.storage.invariants import recount
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 from tablewright.storage.writes import Write
@@ -125,6 +126,8 @@ class Step(ABC):
 
     def begin(self) -> None:
         """Make a feed of each source's changes since the last refresh, and check the inputs."""
+        if self.options.strategy == "full" and self.table:
+            recount(self.tx, self.table)
         earlier = {fold(n): c for n, c in self.record.sources.items()} if self.record else {}
         for name in self.inputs:
             table = self.tx.table(name)

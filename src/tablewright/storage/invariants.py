@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tablewright.storage.catalog import COMMITS
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable, physical_names
+from tablewright.storage.transaction import Transaction
 
 
 def broken_invariants(snap: Snapshot) -> Iterator[str]:
@@ -17,6 +18,13 @@ def broken_invariants(snap: Snapshot) -> Iterator[str]:
         for fault, query in _tests(table):
             if count := snap.session.value(query):
                 yield f"{table.name}: {fault} ({abs(count):,})."
+
+
+def recount(tx: Transaction, table: StoredTable) -> None:
+    """Correct a table's recorded size, in case rows were added or lost from outside."""
+    if extra := tx.session.value(f"select count(*) from {table.current}") - table.head.rows:
+        head = Snapshot.head(tx, table.id)
+        tx.set_entry(f"head/{table.id}", head._replace(rows=head.rows + extra))
 
 
 def _tests(table: StoredTable) -> Iterator[tuple[str, str]]:

@@ -87,7 +87,8 @@ class Quarantine:
         helper, record = Derived(self.name, query), records.load(step.tx, self.name)
         same = record and record.fingerprint == helper.fingerprint
         current = record and same and not record.is_from_earlier_release
-        if clean and self.was_empty and current and not step.options.audit:
+        thorough = step.options.audit or step.options.strategy == "full"
+        if clean and self.was_empty and current and not thorough:
             return False
         stage = StageRefresh(self.name)
         QueryStep(step.context, helper, stage, fold(step.node.name)).run()

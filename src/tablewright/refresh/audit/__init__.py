@@ -1,0 +1,1 @@
+"""Checks derived tables on a plain DuckDB, without the planner, the operators or the prover."""
