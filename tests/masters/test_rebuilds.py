@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
@@ -78,6 +79,13 @@ def test_a_dry_run_foresees_the_lift_and_leaves_nothing(store, url, build, corre
     assert done == dataclasses.replace(foreseen, dry_run=False, ddl=None)
     with pytest.raises(tw.MasterError, match="transaction"), store.transaction():
         lift(store, dry_run=True)
+
+
+def test_a_dry_run_gives_its_disk_space_back(tmp_path, duckdb_url, build):
+    lift = build(id=range(400_000), wt=pc.random(400_000, initializer=1))
+    with tw.open(duckdb_url) as store:
+        assert lift(store, dry_run=True).write.added == 400_000
+    assert (tmp_path / "warehouse.duckdb").stat().st_size < 3_000_000
 
 
 def test_a_renamed_column_keeps_its_history_and_corrections(store, build, corrected):

@@ -129,8 +129,8 @@ def _tables_with(snap: Snapshot, person: Person) -> list[StoredTable]:
         if name not in names:
             # An unknown name is not repeated, since it may be the id, given in its place.
             raise NotFoundError(
-                "No table that is written to has a column of the name given. A derived table is "
-                f"erased through its sources, so name their column.{suggestion(name, names)}"
+                f"No table has a column of the name given.{suggestion(name, names)} "
+                "For a derived table, name the column of its source."
             )
     if not tables:
         raise NotFoundError(

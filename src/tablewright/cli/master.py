@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
@@ -13,6 +12,7 @@ from tablewright.api.store import Store
 from tablewright.cli.options import HERE, Force, Json, Where
 from tablewright.cli.output import print_json, print_rows, progress, say
 from tablewright.declarations.wording import counted
+from tablewright.engines.temporary import TemporaryFolder
 from tablewright.masters import Progress
 
 app = App(name="master", version_flags=(), default_parameter=Parameter(negative=()))
@@ -139,8 +139,7 @@ def _trial_store(where: Where) -> Iterator[Store]:
     with ExitStack() as cleanup:
         store = where.settings().existing_store()
         if store is None:
-            folder = cleanup.enter_context(TemporaryDirectory(prefix="tablewright-"))
-            store = Store(Path(folder) / "trial.duckdb")
+            store = Store(cleanup.enter_context(TemporaryFolder()) / "trial.duckdb")
         yield cleanup.enter_context(store)
 
 

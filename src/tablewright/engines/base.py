@@ -246,6 +246,9 @@ class Engine(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def shrink(self) -> None:  # noqa: B027
+        """Give back the disk space that a large transaction took before it was rolled back."""
+
     def restrict_to(self, source: Location) -> None:  # noqa: B027
         """Make the store's file no more open than `source`, creating it if it is missing."""
 

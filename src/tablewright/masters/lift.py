@@ -72,9 +72,14 @@ def lift(
         return result
     with pq.ParquetFile(parquet) as file, closing(LimitedDatabase(db, _row_bytes(file))) as limited:
         job = _Job(config, limited, file, snapshot, declaration, allow_older, force, progress)
-        if dry_run_in and db.in_transaction:
+        if not dry_run_in:
+            return db.retrying(partial(job.run, result))
+        if db.in_transaction:
             raise MasterError("A dry run is rolled back, so it cannot be inside a transaction.")
-        return db.retrying(partial(job.roll_back if dry_run_in else job.run, result))
+        try:
+            return db.retrying(partial(job.roll_back, result))
+        finally:
+            db.engine.shrink()
 
 
 @dataclass(frozen=True)
@@ -114,7 +119,7 @@ class _Job:
         staging = StagingTable(self.db, name, self.file, snapshot.types, digest, barred)
         seed = int(digest[:8], 16)
         try:
-            resumed = staging.load(progress)
+            resumed = staging.load(progress, on_disk=result.dry_run)
             cells = check_parity(staging, seed, progress)
         except (Mismatch, DataError) as error:
             if not result.dry_run:

@@ -1,6 +1,7 @@
 """The hidden table that a lift loads, one row group per commit, before it proves parity."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,6 +10,7 @@ import pyarrow.parquet as pq
 from tablewright.declarations.table import Table
 from tablewright.engines.base import Relation
 from tablewright.engines.rows import Rows
+from tablewright.engines.temporary import TemporaryFolder
 from tablewright.errors import MasterError
 from tablewright.kinds.master import STAGING_KIND, STAGING_SUFFIX
 from tablewright.masters import Progress
@@ -25,6 +27,16 @@ _PLACE = {"part": "bigint", "place": "bigint"}
 def places(rows: pa.Table) -> pa.Array:
     """The numbers of the rows, from 0."""
     return pc.indices_nonzero(pa.repeat(True, rows.num_rows)).cast(pa.int64())
+
+
+@contextmanager
+def _as_rows(columns: dict[str, str], rows: pa.Table, on_disk: bool) -> Iterator[Rows]:
+    if not on_disk:
+        yield Rows(columns, rows.num_rows, rows)
+        return
+    with TemporaryFolder() as folder:
+        pq.write_table(rows, folder / "rows.parquet", compression="none", use_dictionary=False)
+        yield Rows(columns, rows.num_rows, (folder / "rows.parquet",))
 
 
 class StagingTable:
@@ -56,8 +68,11 @@ class StagingTable:
         start = sum(self.file.metadata.row_group(earlier).num_rows for earlier in range(part))
         return rows.filter(pc.invert(pc.is_in(pc.add(places(rows), start), self._barred)))
 
-    def load(self, progress: Progress) -> int:
-        """Load the row groups that are not there yet, and return how many already were."""
+    def load(self, progress: Progress, *, on_disk: bool) -> int:
+        """Load the row groups that are not there yet, and return how many already were.
+
+        Within one transaction they must pass `on_disk`, since it would keep them all in memory.
+        """
         with self.db.write() as tx:
             resumed = self._prepare(tx)
         columns = _PLACE | self.stored
@@ -65,8 +80,7 @@ class StagingTable:
             rows = self.read(part).rename_columns(list(self.stored))
             rows = rows.append_column("place", places(rows))
             rows = rows.append_column("part", pa.repeat(part, rows.num_rows))
-            staged = Rows(columns, rows.num_rows, rows)
-            with self.db.write(rows=[staged]) as tx:
+            with _as_rows(columns, rows, on_disk) as staged, self.db.write(rows=[staged]) as tx:
                 owner = self._owner(tx, loaded=part)
                 source = tx.session.stage(staged).sql
                 tx.session.execute(f"insert into {owner.state('rows')} select * from {source} q")

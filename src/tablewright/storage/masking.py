@@ -16,8 +16,8 @@ from tablewright.storage.transaction import Transaction
 
 
 def mask_commits(tx: Transaction, mentions: Mentions) -> int:
-    """Mask the messages, runs and remarks of all commits. Return the number of texts changed."""
-    masks = {"message": mentions.mask, "run": mentions.mask, "detail": mentions.mask_json}
+    """Mask the messages and remarks of all commits. Return the number of texts changed."""
+    masks = {"message": mentions.mask, "detail": mentions.mask_json}
     return sum(len(_mask(tx, COMMITS, column, mask, "version")) for column, mask in masks.items())
 
 

@@ -16,7 +16,7 @@ from tablewright.engines.duckdb.session import DuckDBSession
 from tablewright.engines.heads import Versions, forget_heads
 from tablewright.engines.location import Location, put_in_place
 from tablewright.engines.permissions import match_store, restrict
-from tablewright.errors import LockError
+from tablewright.errors import LockError, StoreError
 
 
 class DuckDBEngine(Engine):
@@ -48,6 +48,13 @@ class DuckDBEngine(Engine):
             self._disconnect(session)
             shutil.copy(self.location.path, path)
             restrict(path, self.location)
+
+    def shrink(self) -> None:
+        # Only a checkpoint with something to write cuts the file. If it fails, a later one does.
+        with suppress(StoreError), self.hold(write=True) as session:
+            with session.transaction(write=True):
+                session.execute("create table _tw_x (x int); drop table _tw_x")
+            session.execute("checkpoint")
 
     def restrict_to(self, source: Location) -> None:
         if self.location.is_missing:

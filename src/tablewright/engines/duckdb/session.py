@@ -8,7 +8,6 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -184,15 +183,6 @@ class DuckDBSession(Session):
             self._staged.clear()
             while self._registered:
                 self._quietly(self.connection.unregister, self._registered.pop())
-
-    @contextmanager
-    def temp_scope(self) -> Iterator[None]:
-        staged, registered = len(self._staged), len(self._registered)
-        yield
-        # Otherwise a long transaction would keep all the rows that it ever wrote in memory.
-        del self._staged[staged:]
-        while len(self._registered) > registered:
-            self._quietly(self.connection.unregister, self._registered.pop())
 
     def has_table(self, schema: str, name: str) -> bool:
         query = "select count(*) from duckdb_tables() where schema_name = $1 and table_name = $2"
