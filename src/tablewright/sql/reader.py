@@ -5,10 +5,9 @@ meaning: `jaro_winkler_similarity` becomes case-insensitive. So only the functio
 has rules for get their own node types. All others are parsed as `exp.Anonymous`.
 """
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
-from sqlglot import exp
+from sqlglot import Token, TokenType, exp
 from sqlglot.dialects.duckdb import DuckDB
 
 _INTERPRETED = """
@@ -29,31 +28,42 @@ _INTERPRETED = """
     nth_value
 """
 _WITH_A_UNIT = ("DATE_TRUNC", "DATETRUNC", "DATE_DIFF", "DATEDIFF")
-_OWN_SYNTAX = ("CAST", "TRY_CAST", "EXTRACT", "POSITION", "OVERLAY")
-_KNOWN: dict[str, Any] = DuckDB.parser_class.FUNCTIONS
+_OWN_SYNTAX = "cast try_cast extract position overlay and or case exists"
+_UNINTERPRETED = {*DuckDB.parser_class.FUNCTIONS, *DuckDB.parser_class.FUNCTION_PARSERS} - {
+    *f"{_INTERPRETED} {_OWN_SYNTAX}".upper().split()
+}
+# Added to a name to hide it from the parser, which cannot be subclassed where sqlglot is compiled.
+# SQL that holds this character is refused before it gets here.
+_MARK = "\0"
 KEYWORDS = {
     *map(str.upper, DuckDB.generator_class.RESERVED_KEYWORDS),
     *DuckDB.tokenizer_class.KEYWORDS,
 }
 
 
-def _if_unit_is_literal(name: str) -> Callable[[list[exp.Expr]], exp.Expr]:
-    """Interpret a call only if its unit is a literal: sqlglot mistakes a column for a keyword."""
-
-    def build(args: list[exp.Expr]) -> exp.Expr:
-        literal = args and args[0].is_string
-        return _KNOWN[name](args) if literal else exp.Anonymous(this=name, expressions=args)
-
-    return build
-
-
 class TablewrightDuckDB(DuckDB):
-    class Parser(DuckDB.parser_class):  # type: ignore[valid-type,misc]
-        FUNCTIONS: ClassVar[dict[str, Any]] = {
-            name: _KNOWN[name] for name in _INTERPRETED.upper().split() if name in _KNOWN
-        } | {name: _if_unit_is_literal(name) for name in _WITH_A_UNIT}
-        FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
-            name: parser
-            for name, parser in DuckDB.parser_class.FUNCTION_PARSERS.items()
-            if name in (*_INTERPRETED.upper().split(), *_OWN_SYNTAX)
-        }
+    # Older sqlglot would turn `x[2]` into `x[1]` in the tree. Each index stays as it is written.
+    INDEX_OFFSET = 0
+
+    def parse(self, sql: str, **options: Any) -> list[exp.Expr | None]:
+        tokens = self.tokenize(sql)
+        for at, token in enumerate(tokens):
+            name = token.text.upper()
+            following = [each.token_type for each in tokens[at + 1 : at + 4]]
+            if name not in _UNINTERPRETED or following[:1] != [TokenType.L_PAREN]:
+                continue
+            # sqlglot would mistake a column that gives the unit for a keyword.
+            if name not in _WITH_A_UNIT or following[1:] != [TokenType.STRING, TokenType.COMMA]:
+                token.text += _MARK
+        # Older sqlglot takes the `:n` of `x[:n]` for a parameter. It reads `x[:+n]` as meant.
+        for at in reversed(range(2, len(tokens))):
+            before = [each.token_type for each in tokens[at - 2 : at]]
+            if before == [TokenType.L_BRACKET, TokenType.COLON] and tokens[at].text.isidentifier():
+                tokens.insert(at, Token(TokenType.PLUS, "+"))
+        trees = self.parser(**options).parse(tokens, sql)
+        for node in (node for tree in trees if tree for node in tree.walk()):
+            if isinstance(node.this, str) and node.this.endswith(_MARK):
+                node.set("this", node.this.removesuffix(_MARK))
+            elif isinstance(node, exp.Bracket):
+                node.set("offset", 1)
+        return trees

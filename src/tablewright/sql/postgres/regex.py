@@ -74,7 +74,9 @@ def _split(writer: Writer, node: exp.Anonymous) -> str:
 
 REGEX: dict[type[exp.Expr] | str, Rule] = {
     **dict.fromkeys((exp.RegexpLike, exp.RegexpILike, "regexp_matches"), _matches("{}")),
-    **dict.fromkeys((exp.RegexpFullMatch, "regexp_full_match"), _matches("^(?:{})$")),
+    **dict.fromkeys(
+        (exp.RegexpFullMatch, exp.SimilarTo, "regexp_full_match"), _matches("^(?:{})$")
+    ),
     "regexp_extract": _extract,
     "regexp_replace": _replace,
     **dict.fromkeys(("regexp_split_to_array", "string_split_regex", "str_split_regex"), _split),
