@@ -167,11 +167,12 @@ class Traversal:
     def run(self, capacity: Callable[[], int]) -> None:
         """Visit every node. `capacity`, how many may run at once, is called only if one runs."""
         finished: SimpleQueue[tuple[Node, Any]] = SimpleQueue()
-        running = 0
+        running: dict[Node, Thread] = {}
         while self._ready or running:
-            if running and (running >= capacity() or not self._ready or not finished.empty()):
+            if running and (len(running) >= capacity() or not self._ready or not finished.empty()):
                 node, finish = finished.get()
-                running -= 1
+                # A thread that is still closing its DuckDB as Python exits aborts the process.
+                running.pop(node).join()
                 if isinstance(finish, BaseException):
                     raise finish
                 finish()
@@ -184,8 +185,7 @@ class Traversal:
             heapq.heappop(self._ready)
             work = self._start(node)
             if work and capacity() > 1:
-                _in_thread(node, work, finished)
-                running += 1
+                running[node] = _in_thread(node, work, finished)
                 continue
             if work:
                 work()()
@@ -209,11 +209,13 @@ class Traversal:
                     heapq.heappush(self._ready, (child.rank, child))
 
 
-def _in_thread(node: Node, work: Work, finished: SimpleQueue[tuple[Node, Any]]) -> None:
+def _in_thread(node: Node, work: Work, finished: SimpleQueue[tuple[Node, Any]]) -> Thread:
     def run() -> None:
         try:
             finished.put((node, work()))
         except BaseException as error:
             finished.put((node, error))
 
-    Thread(target=run, name=f"pipeline {node.name}", daemon=True).start()
+    thread = Thread(target=run, name=f"pipeline {node.name}", daemon=True)
+    thread.start()
+    return thread
