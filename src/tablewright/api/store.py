@@ -169,6 +169,7 @@ class Store:
         """Drop past rows that no release, running pipeline or version within `keep` can see."""
         from tablewright.kinds.derived import remember_releases
         from tablewright.ledger.history import pinned_versions
+        from tablewright.refresh.enforcement.history import needed_history
         from tablewright.storage.pruning import prune
 
         self._outside_transaction("A prune")
@@ -177,7 +178,8 @@ class Store:
         horizon = datetime.now(UTC) - timedelta(seconds=seconds(keep, "keep"))
         remember_releases(self.database)
         with self.database.write() as tx:
-            return prune(tx, version_at(tx, horizon), pinned_versions(self.location))
+            pinned = pinned_versions(self.location)
+            return prune(tx, version_at(tx, horizon), pinned, needed_history(tx))
 
     def forget(
         self,
