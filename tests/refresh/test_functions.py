@@ -131,12 +131,15 @@ def test_a_partition_that_needs_a_wider_type_recomputes_all(store):
     assert rows(store, "halves") == [("a", 1.0), ("b", 1.5)]
 
 
-def test_an_audit_finds_a_function_that_is_not_pure(store):
-    outside = [1]
-    node = tw.derived("d", lambda c: [{"v": outside[0]}], inputs=["cases"], partition_by="county")
+def test_an_audit_finds_a_function_that_is_not_pure(store, tmp_path):
+    outside = tmp_path / "value"
+    outside.write_text("1")
+    node = tw.derived(
+        "d", lambda c: [{"v": outside.read_text()}], inputs=["cases"], partition_by="county"
+    )
     load(store, "cases", CASES, ("a", 1))
     store.refresh(node)
-    outside[0] = 2
+    outside.write_text("2")
     with pytest.raises(tw.RefreshError, match="audit"):
         store.refresh(node, audit=True)
 

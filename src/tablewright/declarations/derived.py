@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from types import CodeType
 from typing import Any, overload
 
+from tablewright.declarations.code import CodeVersion
 from tablewright.declarations.conditions import Conditions, Contract
 from tablewright.declarations.limits import MAX_SQL_LENGTH
 from tablewright.declarations.names import fold, name_list, table_name
@@ -41,6 +41,7 @@ class Derived:
     transform: str | None = None
     code: str | None = None
     upstream: tuple[Derived, ...] = ()
+    code_version: CodeVersion | None = None
 
     def __repr__(self) -> str:
         return f"Derived({self.name!r})"
@@ -68,7 +69,7 @@ class Derived:
             "partition_by": list(self.partition_by),
             "columns": dict(self.columns) if self.columns else None,
             "contract": self.contract.to_json() if self.contract else None,
-            "code": self.code,
+            "code": self.code_version.digest if self.code_version else self.code,
         }
 
     @classmethod
@@ -81,9 +82,16 @@ class Derived:
         }
         return cls(**{**document, **converted})
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
         """A hash of the definition, which is the same in every process."""
+        return self._hash() if self.code_version else self._fixed_hash
+
+    @cached_property
+    def _fixed_hash(self) -> str:
+        return self._hash()
+
+    def _hash(self) -> str:
         return _digest(json.dumps(self.to_json() | {"name": fold(self.name)}))
 
 
@@ -111,8 +119,8 @@ def derived(  # type: ignore[misc]
     """Declare a derived table from SQL, a `.sql` path or Ibis, or decorate a function as one.
 
     A function is called with one `pyarrow.Table` for each of `inputs`, once for each changed
-    value of `partition_by`. Editing it recomputes the table; so does a new `version`, for edits
-    to code that it calls.
+    value of `partition_by`. Editing it, or the helpers and values that it uses, recomputes the
+    table. So does a new `version`, for what else it depends on, such as a file or a library.
     """
     name = table_name(name)
     contract = Contract.declare(requires, ensures, on_violation, on_unproved, max_quarantined)
@@ -136,7 +144,7 @@ def derived(  # type: ignore[misc]
             partition_by=partition,
             columns=columns and {name: canonical_type(kind) for name, kind in columns.items()},
             transform=getattr(function, "__name__", None),
-            code=_digest(f"{version}:{_code_signature(function)}"),
+            code_version=CodeVersion(function, version),
         )
         register(declared)
         return declared
@@ -178,38 +186,6 @@ def _query_text(name: str, query: object) -> str:
             "Load long lists of values into a table and join to it."
         )
     return query.strip()
-
-
-def _code_signature(value: Any, depth: int = 0) -> str:
-    """Describe a function's code and the plain values it uses, without lines or addresses."""
-    if isinstance(value, CodeType):
-        return repr((value.co_code, value.co_names, _code_signature(value.co_consts, depth)))
-    if isinstance(value, tuple | list):
-        return repr([_code_signature(item, depth) for item in value])
-    if isinstance(value, frozenset):
-        return repr(sorted(_code_signature(item, depth) for item in value))
-    if value is None or isinstance(value, str | bytes | int | float):
-        return repr(value)
-    if hasattr(value, "keywords") and hasattr(value, "func"):
-        return _code_signature((value.func, value.args, sorted(value.keywords.items())), depth)
-    if not hasattr(value, "__code__") or depth > 3:
-        return type(value).__qualname__
-    # Leave out lists, which a function may append to without changing what it computes.
-    used = [value.__globals__.get(name) for name in _names(value.__code__)]
-    used += [cell.cell_contents for cell in value.__closure__ or () if "empty" not in repr(cell)]
-    local = [
-        item
-        for item in used
-        if isinstance(item, str | int | float | tuple | frozenset)
-        or (hasattr(item, "__code__") and item.__module__ == value.__module__)
-    ]
-    defaults = (value.__defaults__, sorted((value.__kwdefaults__ or {}).items()))
-    return _code_signature((value.__code__, defaults, local), depth + 1)
-
-
-def _names(code: CodeType) -> list[str]:
-    nested = [_names(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
-    return [*code.co_names, *(name for names in nested for name in names)]
 
 
 def _digest(text: str) -> str:

@@ -89,6 +89,8 @@ def resolve(
 
 def _node(snap: Snapshot, declaration: Derived) -> DerivedNode:
     table = snap.find(declaration.name)
+    if declaration.code_version:
+        declaration.code_version.look_for_edits()
     try:
         if table is not None and (table.kind != "derived" or table.hidden):
             raise DefinitionError(

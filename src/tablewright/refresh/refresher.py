@@ -91,6 +91,9 @@ class _Refresher:
             for key in self.nodes:
                 if self.nodes[key].declaration.query is None and self._ready(key, self.done):
                     self._function(key)
+        for node in self.nodes.values():
+            if node.declaration.code_version:
+                node.declaration.code_version.ignore_changes()
         self.seen.update(self.nodes)
         return Refresh([self.done[key] for key in self.nodes])
 

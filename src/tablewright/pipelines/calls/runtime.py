@@ -35,7 +35,8 @@ class JobRuntime:
 
     @cached_property
     def shared_fingerprint(self) -> str | UnhashableError:
-        """A hash of what all plans depend on: the source code, the inputs and `args`."""
+        """A hash of what all plans depend on: the code with its values, the inputs and `args`."""
+        from tablewright.declarations.code import first_digest
         from tablewright.pipelines.calls.files import source_digest
         from tablewright.pipelines.digests import UnhashableError, digest
 
@@ -43,8 +44,9 @@ class JobRuntime:
         shared = [dict(job.pipeline.work.args), job.results]
         try:
             source = source_digest(job.root, job.loaded_at)
+            code = first_digest(job.pipeline.function)
             inputs = {name: version.key for name, version in job.tables.values()}
-            return digest([source, inputs, digest(shared, contents=True)])
+            return digest([source, code, inputs, digest(shared, contents=True)])
         except UnhashableError as error:
             return error
 

@@ -48,6 +48,10 @@ class Declarations:
         files = list(visible_files(root / PACKAGE))
         self._read_each([path for path in files if path.suffix == ".py"], self.modules.import_file)
         self._add_preimported_tables()
+        # Before any pipeline runs, and perhaps fills a cache that a derived function shares.
+        for entry in self.entries:
+            if code := getattr(entry.declaration, "code_version", None):
+                code.freeze()
         self._failed_files = [error.file for error in self.errors]
         self._read_each([path for path in files if path.suffix == ".sql"], self._read_query)
 
