@@ -3,6 +3,8 @@
 import pytest
 
 import tablewright as tw
+from tablewright.cli import main
+from tests.pipelines.folder import Folder
 
 COLUMNS = {"id": "text", "mrn": "text", "age": "double"}
 
@@ -58,3 +60,17 @@ def test_a_change_of_rules_moves_no_table_and_can_be_released(store, patients):
     store.release("paper")
     patients.delete("true")
     assert store.sql("select id from patients", release="paper").to_pylist() == [{"id": "K1"}]
+
+
+def test_a_change_of_rules_runs_no_pipeline_and_hides_no_diff(
+    store, url, patients, tmp_path, capsys
+):
+    project = Folder(tmp_path / "project", url).write("""
+        @tw.pipeline(inputs=[tw.Table("patients")])
+        def read(patients): note(patients.count())
+    """)
+    assert project.tick("2026-03-02 00:05").ok
+    store.table("patients", deciders=[])
+    project.tick("2026-03-02 00:20")
+    assert project.journal() == ["1"]
+    assert main(["diff", "patients", "--store", url]) == 0 and "K1" in capsys.readouterr().out

@@ -1,11 +1,13 @@
 """`forget` masks an id in what was logged, and pipelines say how many rows they left out."""
 
 import json
+import re
 
 import pytest
 
 import tablewright as tw
 from tablewright.cli import main
+from tests.api.test_upkeep import stored_bytes
 
 PIPELINES = """
     @tw.pipeline(every="1 day", for_each=tw.grid(patient_id=["Zq7", "Zq70"]), writes=tw.upsert(
@@ -48,8 +50,8 @@ def test_the_ledger_and_log_files_lose_the_id_and_nothing_else(anywhere):
 
     assert logged(anywhere) == masked(before, "[forgotten]")
     assert {p: p.read_text() for p in files} == {p: masked(t, "***") for p, t in files.items()}
-    for path in anywhere.root.parent.rglob("ledger.sqlite*"):
-        assert b"address for Zq7" not in path.read_bytes()
+    assert b"No address for [forgotten]" in (stored := stored_bytes(store))
+    assert b"No address for Zq7" not in stored
 
     anywhere.tick("2026-03-03 00:05")
     assert "patients: left out 1 row of forgotten people." in logged(anywhere)
@@ -61,7 +63,6 @@ def test_messages_reasons_and_evidence_are_masked(store):
     table.insert([{"patient_id": each, "age": 50} for each in ("K7", "K8")], message="K7 and K70")
     store.table("patients", checks=["patient_id <> 'K7' or age > 0"])
     store.table("patients", checks=[])
-    store.release("early")
     corrections = store.corrections("patients")
     evidence = {"evidence_type": "chart_review", "evidence_ref": "scans/K7_twin.pdf"}
     proposal = corrections.propose("K8", "age", prior=50, value=51, **evidence)
@@ -77,6 +78,7 @@ def test_messages_reasons_and_evidence_are_masked(store):
     evidence = store.sql("select evidence_ref from patients_corrections")
     assert evidence.to_pylist() == [{"evidence_ref": "scans/[forgotten]_twin.pdf"}]
     assert table.read().to_pylist() == [{"patient_id": "K8", "age": 51}]
+    assert not re.search(b"K7 and K70|Twin of k7|K7_twin", stored_bytes(store))
     store.check()
 
 

@@ -91,7 +91,9 @@ def diff(
         first, last = _parse_version(since, named), _parse_version(until, named)
         if first is None:
             end = named.get(last) if isinstance(last, str) else last
-            versions = (c.version for c in handle.log() if end is None or c.version <= end)
+            # A commit that changed only the table's rules has no rows to show.
+            changes = (c for c in handle.log() if any(map(any, c.tables.values())))
+            versions = (c.version for c in changes if end is None or c.version <= end)
             first = next(versions, 1) - 1
         rows = handle.changes(first, last)
     output_rows(rows, output, limit, json)
