@@ -6,6 +6,7 @@ A seeded sample of the files runs by default. TABLEWRIGHT_SQLLOGIC=all runs ever
 
 import os
 import random
+import re
 import tarfile
 from collections import Counter
 
@@ -16,7 +17,8 @@ from tests.refresh.sqllogic import TooLarge, bag, cases, connect, quoted, run
 
 SAMPLE, CHANGES, SHUFFLES = 8, 3, 40
 # A query's outcome is the first of these that it meets in any round.
-OUTCOMES = ("error", "wrong", "order-dependent", "fell back", "recomputed", "maintained")
+FAULTS = ("error", "wrong", "failed the check", "fell back")
+OUTCOMES = (*FAULTS, "order-dependent", "recomputed", "maintained")
 
 
 def answer(plain, sql):
@@ -63,17 +65,17 @@ def play(case, store, rng):
             if expected is None:
                 continue
             if stage.error is None and bag(plain, store.table(node.name).read()) == expected:
-                whole = (
-                    round_ and stage.strategy == "full"
-                    if round_
-                    else ("Recomputed when" in store.explain(node))
-                )
-                outcome = "recomputed" if whole else "maintained"
+                outcome = "recomputed" if stage.not_maintained else "maintained"
                 yield sql, "fell back" if "failed" in stage.reason else outcome, stage.reason
             elif depends_on_order(case, rows, sql, expected, rng):
                 yield sql, "order-dependent", ""
             else:
                 yield sql, "error" if stage.error else "wrong", f"{stage.error or ''} on {rows}"
+    try:
+        store.check()
+    except tw.StoreError as error:
+        for number in re.findall(r"derived_(\d+)", str(error)) or [0]:
+            yield case.queries[int(number)], "failed the check", str(error)
 
 
 def outcomes(text, seed, folder):
@@ -105,5 +107,5 @@ def test_duckdbs_own_queries(shared, tmp_path_factory):
     found = [o for n in names for o in outcomes(texts[n], n, tmp_path_factory.mktemp("sqllogic"))]
     counts = Counter(outcome for outcome, *_ in found)
     print(f"{len(names)} files, {len(found)} queries:", dict(counts.most_common()))
-    assert [each for each in found if each[0] in ("error", "wrong")] == []
+    assert [each for each in found if each[0] in FAULTS] == []
     assert counts["maintained"] and counts["recomputed"]

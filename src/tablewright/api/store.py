@@ -108,8 +108,7 @@ class Store:
         from tablewright.storage import queries
 
         with self.database.read() as snap:
-            bound = queries.query(snap, query, params, resolve_version(snap, version, release, at))
-            return snap.session.arrow(bound.sql, (), bound.columns)
+            return queries.query(snap, query, params, resolve_version(snap, version, release, at))
 
     def log(self, limit: int | None = None) -> list[Commit]:
         """Commits, newest first."""

@@ -46,7 +46,6 @@ class QueryPlan:
     operators: list[Operator] = field(default_factory=list)
     reason: str | None = None
     clock: str | None = None
-    repeatable: bool = True
     volatile: bool = False
     sums: list[str] = field(default_factory=list)
 

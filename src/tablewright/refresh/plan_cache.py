@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
@@ -32,7 +32,6 @@ class CachedPlan(NamedTuple):
     def without_operators(self, why: str) -> "CachedPlan":
         """The plan that runs the query as written. It is not stored: the table's record says so."""
         plan = replace(self.plan, operators=[], reason=f"not maintained: {why}")
-        plan.repeatable &= self.plan.deterministic
         return CachedPlan(plan, self.key, digest([self.signature, "without operators"]), True)
 
 
@@ -64,7 +63,8 @@ def get_plan(
 
 
 def _planned(snap: Snapshot, node: Derived, schemas: Schemas, wide: list[str]) -> CachedPlan:
-    key = _key(snap, node, schemas, PLAN_FORMAT, wide)
+    given = [node.query, node.dialect, sorted(schemas.items()), wide]
+    key = digest([PLAN_FORMAT, snap.dialect.name, *given])
     if found := _in_memory.get(key):
         return found
     stored = snap.entry(plan_key(node.name))
@@ -89,13 +89,8 @@ def _planned(snap: Snapshot, node: Derived, schemas: Schemas, wide: list[str]) -
     return found
 
 
-def as_computed(
-    snap: Snapshot, record: DerivedRecord, *, needs_state: bool = True
-) -> QueryPlan | None:
-    """Return the plan that computed a table, or None if its inputs no longer fit that plan.
-
-    Without `needs_state`, it may be a new plan for a table that an earlier release planned.
-    """
+def as_computed(snap: Snapshot, record: DerivedRecord) -> QueryPlan | None:
+    """Return the plan that computed a table, or None if its inputs no longer fit that plan."""
     if record.node.query is None:
         return None
     try:
@@ -105,23 +100,7 @@ def as_computed(
     if found.plan.columns != snap.table(record.node.name).types:
         return None
     # After a purge there is no state, and so no signature.
-    fits = record.signature in ("", found.signature)
-    return found.plan if fits or (not needs_state and _only_format_changed(snap, record)) else None
-
-
-def _only_format_changed(snap: Snapshot, record: DerivedRecord) -> bool:
-    """Whether the table was planned in an earlier format, for the same query and inputs."""
-    node, stored = record.node, snap.entry(plan_key(record.node.name))
-    schemas = {fold(n): schema_of(snap, node, n, None, helper=True) for n in record.sources}
-    earlier = [_key(snap, node, schemas, plan_format) for plan_format in range(1, PLAN_FORMAT)]
-    return bool(stored) and stored["key"] in earlier and stored["signature"] == record.signature
-
-
-def _key(
-    snap: Snapshot, node: Derived, schemas: Schemas, plan_format: int, wide: Sequence[str] = ()
-) -> str:
-    given = [node.query, node.dialect, sorted(schemas.items()), *wide]
-    return digest([plan_format, snap.dialect.name, *given])
+    return found.plan if record.signature in ("", found.signature) else None
 
 
 def schema_of(

@@ -10,6 +10,7 @@ from tablewright.refresh.operators.operator import Operator, listed
 from tablewright.refresh.operators.repeats import drop_repeated_groups
 from tablewright.refresh.operators.rowwise import Select
 from tablewright.refresh.plan import STATE_PREFIX, QueryPlan
+from tablewright.refresh.repair import UPGRADED, Repair
 from tablewright.refresh.report import StageRefresh
 from tablewright.refresh.step import Step, StepContext
 from tablewright.sql.recursion import deep_recursion
@@ -20,7 +21,6 @@ from tablewright.storage.writes import Write
 
 # Beyond this, the database takes longer to plan a difference than to recompute a small input.
 _MAX_SQL_SIZE_FOR_SMALL_INPUT = 100
-_UPGRADED = "Tablewright was upgraded"
 
 
 class QueryStep(Step):
@@ -47,7 +47,10 @@ class QueryStep(Step):
 
     @deep_recursion()
     def run(self) -> None:
-        plan, tx = self.plan, self.tx
+        plan, tx, record, repair = self.plan, self.tx, self.record, None
+        same = record and record.fingerprint == self.node.fingerprint
+        if record and same and record.is_from_earlier_release:
+            repair = Repair(self, record, plan)
         self.begin()
         if plan.clock:
             values = plan.over(plan.clock, self.feeds, tx.dialect, self.options.now)
@@ -67,7 +70,8 @@ class QueryStep(Step):
                 reason = str(cheaper)
             if reason:
                 with fallback.recomputing(self.node.name, plan):
-                    write = self._repair() if reason == _UPGRADED else self._recompute()
+                    repair = repair if reason == UPGRADED else None
+                    write = repair.run(self._recompute) if repair else self._recompute()
             strategy = "full" if reason else "incremental"
             reason = reason or "maintained from the changes"
         self.stage.not_maintained = plan.reason
@@ -80,23 +84,10 @@ class QueryStep(Step):
             return "; ".join(filter(None, [super().reason_to_recompute(), self.plan.reason]))
         # Another plan may read other columns, which must not be taken for a change in them.
         if record.is_from_earlier_release and record.clock == self.clock:
-            return _UPGRADED
+            return UPGRADED
         if record.gave_up != self.gave_up:
             return self.plan.reason or "asked for"
         return super().reason_to_recompute()
-
-    def _repair(self) -> Write | None:
-        """Recompute a table that an earlier release made, and count the rows that were wrong."""
-        assert self.record is not None
-        then, now, repaired = self.record.sources, self.positions, self.context.repaired
-        moved = [n for n in now if n not in then or not then[n].has_rows_of(now[n])]
-        if self.plan.volatile and not moved:
-            return None
-        write = self._recompute()
-        if set(moved) <= repaired and write:
-            self.stage.repaired = max(write.added, write.removed)
-            repaired.add(self.tx.table(self.node.name).name)
-        return write
 
     def _maintain(self) -> Write | None:
         plan, tx, table = self.plan, self.tx, self.tx.table(self.node.name)

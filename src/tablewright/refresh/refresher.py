@@ -195,7 +195,7 @@ class _Refresher:
 
     def _context(self, tx: Transaction, pool: ChangePool, key: str) -> StepContext:
         so_far = self.recompute.get(key), self.failures, self.repaired
-        return StepContext(tx, self.options, pool, _enforcement, self.joined, *so_far)
+        return StepContext(tx, self.options, pool, _enforcement, _wrong_rows, self.joined, *so_far)
 
     @contextmanager
     def _isolated(self, key: str, stage: StageRefresh, context: StepContext) -> Iterator[None]:
@@ -216,7 +216,7 @@ class _Refresher:
             raise _Replay from None
         except (Error, Held) as error:
             stage.strategy, stage.reason, stage.report = "unchanged", "", None
-            stage.write, stage.schema_changed = SinkWrite("skipped", None), False
+            stage.write, stage.schema_changed, stage.repaired = SinkWrite("skipped", None), False, 0
             if isinstance(error, Held):
                 stage.held, stage.held_error = error.reason, error.error
             elif isinstance(error, StoreError):
@@ -267,3 +267,9 @@ def _enforcement(step: Step) -> ContractCheck:
     from tablewright.refresh.enforcement.enforcement import Enforcement
 
     return Enforcement(step)
+
+
+def _wrong_rows(tx: Transaction, record: records.DerivedRecord) -> int | None:
+    from tablewright.refresh.verify import wrong_rows
+
+    return wrong_rows(tx, record)

@@ -74,16 +74,18 @@ class ContractCheck(Protocol):
 class StepContext:
     """The transaction and settings that a step runs with.
 
-    `enforce` makes the check of a step's contract. `joined` is true inside the caller's own
-    transaction. `recompute` is a reason not to maintain a function's table, whose step sets
-    `maintaining` while a failure might be avoided by recomputing. By table, `failures` has those of
-    the plans earlier in this refresh. `repaired` lists the tables that only a repair has changed.
+    `enforce` makes the check of a step's contract, and `wrong_rows` audits a table. `joined` is
+    true inside the caller's own transaction. `recompute` is a reason not to maintain a function's
+    table, whose step sets `maintaining` while a failure might be avoided by recomputing. `failures`
+    has the plans that have failed in this refresh, and `repaired` the tables that only a repair
+    has changed.
     """
 
     tx: Transaction
     options: Options
     pool: ChangePool
     enforce: Callable[[Step], ContractCheck]
+    wrong_rows: Callable[[Transaction, DerivedRecord], int | None]
     joined: bool = False
     recompute: str | None = None
     failures: Mapping[str, PlanFailed] = field(default_factory=dict)

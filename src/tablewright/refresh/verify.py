@@ -42,6 +42,15 @@ def audit(snap: Snapshot, stage: StageRefresh) -> list[str]:
     return found.doubts
 
 
+def wrong_rows(snap: Snapshot, record: DerivedRecord) -> int | None:
+    """Count the rows to change for a table to equal its query. None if that cannot be decided."""
+    found = Findings()
+    if not lost_input(snap, record):
+        with Reference(snap) as reference:
+            check_table(reference, record, found)
+    return found.wrong_rows
+
+
 def audit_function(table: StoredTable, result: Rows) -> None:
     """Raise unless the table has the rows that its function has just given for all of its input."""
     snap, problem = table.snapshot, "has other columns than its function now gives"

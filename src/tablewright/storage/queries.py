@@ -2,15 +2,20 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import pyarrow as pa
 from sqlglot import exp
 
 from tablewright.declarations.names import fold
+from tablewright.declarations.types import CAST_THE_SUM
 from tablewright.engines.dialect import quote
 from tablewright.engines.scratch import scratch
+from tablewright.engines.types import arrow_type
 from tablewright.errors import DefinitionError, NotFoundError, QueryError
+from tablewright.sql.outline import Outline
 from tablewright.sql.parse import bind_parameters, duckdb_sql, parse
+from tablewright.sql.results import integer_sums
 from tablewright.sql.tables import redirect, source_tables, written_name
 from tablewright.sql.translate import render
 from tablewright.sql.types import empty_relation
@@ -19,24 +24,30 @@ from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
+_NARROWED = {arrow_type(f"hugeint{of}"): arrow_type(f"bigint{of}") for of in ("", "[]")}
 
 
-class BoundQuery(NamedTuple):
-    """The engine's SQL, and the result's columns if the engine would type them differently."""
-
-    sql: str
-    columns: dict[str, str] | None
-
-
-def query(snap: Snapshot, sql: str, params: Parameters, version: int | None) -> BoundQuery:
+def query(snap: Snapshot, sql: str, params: Parameters, version: int | None) -> pa.Table:
+    """Run a user's SELECT."""
     tree = parse(bind_parameters(sql, params))
     if not isinstance(tree, exp.Query | exp.Values) or tree.find(exp.DML, exp.DDL, exp.Into):
         raise DefinitionError("Only a SELECT can be run here. Change tables through their writes.")
     marked = _MarkedTree(snap, tree, version)
-    if snap.dialect.infers_reference_types:
-        return BoundQuery(marked.for_engine(), None)
-    columns = scratch().describe(marked.without_rows())
-    return BoundQuery(marked.for_engine(), columns)
+    exact = snap.dialect.infers_reference_types
+    columns = None if exact else scratch().describe(marked.without_rows())
+    result = snap.session.arrow(marked.for_engine(), (), columns)
+    if any(kind in _NARROWED for kind in result.schema.types):
+        for position in integer_sums(Outline(marked.without_rows()), {}):
+            result = _narrowed(result, position)
+    return result
+
+
+def _narrowed(result: pa.Table, position: int) -> pa.Table:
+    name, values = result.column_names[position], result.column(position)
+    try:
+        return result.set_column(position, name, values.cast(_NARROWED[values.type]))
+    except pa.ArrowInvalid:
+        raise QueryError(f"Column {name!r} is out of range for its type. {CAST_THE_SUM}") from None
 
 
 def predicate(

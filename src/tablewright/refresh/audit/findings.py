@@ -14,3 +14,4 @@ class Findings:
     damage: list[str] = field(default_factory=list)
     breaches: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
+    wrong_rows: int | None = None

@@ -23,6 +23,8 @@ class Comparison(NamedTuple):
 
     differing: int
     valid: bool | None
+    # How many more rows the table has than the query gives.
+    surplus: int = 0
 
 
 def compare(reference: Reference, query: str, stored: str, types: Sequence[str]) -> Comparison:
@@ -37,7 +39,7 @@ def compare(reference: Reference, query: str, stored: str, types: Sequence[str])
     # Subtracting nearly equal floats turns a difference in the last bit into a large share.
     if valid is False and not apart.count(slack=1e-9):
         valid = None
-    return Comparison(differing, valid)
+    return Comparison(differing, valid, session.value(f"select sum(w) from {apart.rows}"))
 
 
 def _is_answer(

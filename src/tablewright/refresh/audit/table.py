@@ -65,7 +65,7 @@ def _check_rows(reference: Reference, record: DerivedRecord, stored: str, found:
     node, table = record.node, reference.snap.table(record.node.name)
     try:
         query = duckdb_text(node.query or "", node.dialect)
-        differing, valid = compare(reference, query, stored, list(table.types.values()))
+        differing, valid, surplus = compare(reference, query, stored, list(table.types.values()))
     except (DefinitionError, QueryError, StoreError) as error:
         found.doubts.append(f"its query could not be run as written ({str(error).rstrip('.')})")
         return
@@ -74,7 +74,10 @@ def _check_rows(reference: Reference, record: DerivedRecord, stored: str, found:
         found.doubts.append("its query reads the clock, and the time of its refresh is not known")
     elif valid is False:
         found.damage.append(f"{table.name} differs from its query in {rows}")
-    elif valid is None:
+        found.wrong_rows = (differing + abs(surplus)) // 2  # A changed row differs on both sides.
+    elif valid:
+        found.wrong_rows = 0
+    else:
         found.doubts.append(
             f"it differs from one run of its query in {rows}, "
             "which ties, rounding or a function such as random() may explain"

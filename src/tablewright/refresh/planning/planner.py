@@ -8,7 +8,7 @@ from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold, table_name
 from tablewright.declarations.types import canonical_type
 from tablewright.engines.dialect import DUCKDB, Dialect
-from tablewright.errors import DefinitionError, LimitError
+from tablewright.errors import DefinitionError, Error, LimitError
 from tablewright.refresh.operators.operator import Operator, Stateful
 from tablewright.refresh.plan import CLOCK, QueryPlan, source_name
 from tablewright.refresh.planning import clock
@@ -16,7 +16,7 @@ from tablewright.refresh.planning.builder import Builder
 from tablewright.refresh.planning.queries import QueryPlanner
 from tablewright.refresh.planning.scopes import SourceTable, Unsupported
 from tablewright.refresh.planning.understood import require_understood
-from tablewright.sql.functions import picks_or_lists, volatile_part
+from tablewright.sql.functions import volatile_part
 from tablewright.sql.outline import Outline
 from tablewright.sql.parse import duckdb_text, parse_query
 from tablewright.sql.recursion import deep_recursion
@@ -61,16 +61,19 @@ def plan_query(
         _plan_operators(plan, parse_query(query.sql, "duckdb"), sources, columns, dialect)
     except Exception as error:
         # DuckDB has accepted the query, so whatever went wrong here is no reason to refuse it.
-        plan.reason, plan.repeatable = f"not maintained: {_cause(error)}", False
+        plan.reason = f"not maintained: {_cause(error)}"
     if not dialect.needs_translation:
         plan.direct = _without_collations(plan, timed.reading(relations | {CLOCK: CLOCK}))
         return plan
     try:
         plan.direct = _translated(query.sql, sources, relations, dialect)
-    except DefinitionError:
+    except Exception as error:
         # The operators support some constructs that the direct translation does not.
         if not plan.operators:
-            raise
+            unknown = DefinitionError(
+                f"It cannot be put in {dialect.name} SQL. Write it another way."
+            )
+            raise error if isinstance(error, Error) else unknown from None
     return plan
 
 
@@ -81,19 +84,16 @@ def _plan_operators(
     columns: Mapping[str, str],
     dialect: Dialect,
 ) -> None:
-    """Give the plan its operators, or else the reason why it has none."""
+    """Give the plan its operators, unless it must be recomputed by its nature. May raise."""
     volatile, readings = volatile_part(tree), clock.readings(tree)
     plan.volatile = bool(volatile)
     if readings:
         values = clock.with_given_time(exp.Select(expressions=[r.copy() for r in readings]))
         plan.clock = render(values, dialect, tables={CLOCK: clock.CLOCK_COLUMNS})
     if volatile or plan.clock:
-        plan.reason, plan.repeatable = f"the query uses {volatile or 'the clock'}", False
-        return
-    try:
+        plan.reason = f"the query uses {volatile or 'the clock'}"
+    else:
         plan.operators = _operators(tree, sources, columns, dialect)
-    except (Unsupported, DefinitionError) as error:
-        plan.reason, plan.repeatable = f"not maintained: {_cause(error)}", _has_no_ties(tree)
 
 
 def _cause(error: Exception) -> str:
@@ -123,8 +123,6 @@ def _translated(
     tables: dict[str, Mapping[str, str]] = {CLOCK: clock.CLOCK_COLUMNS}
     for table in source_tables(tree):
         key = fold(written_name(table))
-        if key not in sources:
-            raise DefinitionError(f"The use of {key!r} cannot be translated. Write it another way.")
         tables[relations[key]] = sources[key].columns
         for column in tree.find_all(exp.Column) if table.db else ():
             if fold(column.db) == fold(table.db):
@@ -171,12 +169,3 @@ def _operators(
             for kind in operator.state_columns.values():
                 canonical_type(kind)  # Raises for a type that a state table cannot hold.
     return operators
-
-
-def _has_no_ties(tree: exp.Expr) -> bool:
-    """Whether the query has no tie to break. Audits allow for rounding separately."""
-    if tree.find(exp.Limit, exp.Fetch, exp.Offset, exp.Window):
-        return False
-    on = any(node.args.get("on") for node in tree.find_all(exp.Distinct))
-    asof = any(join.method in ("ASOF", "POSITIONAL") for join in tree.find_all(exp.Join))
-    return not on and not asof and not any(map(picks_or_lists, tree.find_all(exp.Func)))

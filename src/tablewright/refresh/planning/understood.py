@@ -70,8 +70,8 @@ def require_understood(tree: exp.Expr) -> None:
 
 def _takes_rows_as_they_come(query: exp.Expr) -> bool:
     clause = query.args.get
-    distinct = clause("distinct")
-    cuts = clause("limit") or clause("offset") or (distinct and distinct.args.get("on"))
+    on = isinstance(distinct := clause("distinct"), exp.Distinct) and distinct.args.get("on")
+    cuts = clause("limit") or clause("offset") or on
     windows = [n for n in own_nodes(query) if isinstance(n, exp.Window) and n.arg_key != "windows"]
     named = (with_named_window(window, clause("windows") or []) for window in windows)
     unsorted = [window for window in named if not window.args.get("order")]
