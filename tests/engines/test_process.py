@@ -52,7 +52,7 @@ with store.transaction():
 print(sorted(t.read()["id"].to_pylist()))
 """
 EXITS = """
-import atexit, sys, threading
+import atexit, sys
 atexit.register(lambda: print(t.insert([{"id": 2}]).added))  # runs after Tablewright's own
 import tablewright as tw
 

@@ -64,8 +64,7 @@ class Store:
             with self.database.read() as snap:
                 declared = is_declared(snap, declaration)
             if not declared:
-                with self.database.write() as tx:
-                    declare(tx, declaration)
+                self.database.transact(lambda tx: declare(tx, declaration))
         if declaration.source or declaration.sink:
             self.linked[fold(declaration.name)] = declaration
         return TableHandle(self, declaration)
@@ -161,8 +160,7 @@ class Store:
 
     def drop(self, table: Any) -> None:
         """Remove a table with all its history. Refused if a release or another table needs it."""
-        with self.database.write() as tx:
-            kind_of(tx.table(table)).drop(tx)
+        self.database.transact(lambda tx: kind_of(tx.table(table)).drop(tx))
 
     def prune(self, keep: str | timedelta) -> int:
         """Drop past rows that no release, running pipeline or version within `keep` can see."""
