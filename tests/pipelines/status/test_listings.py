@@ -132,7 +132,6 @@ def test_running_from_the_command_line(command):
     run = command(
         "backfill",
         "load",
-        "--force",
         "--from",
         "2026-01-01",
         "--to",
