@@ -90,7 +90,7 @@ def test_a_lift_publishes_the_master_in_one_commit(tmp_path, store):
     )
     comment = {
         "duckdb": "select comment from duckdb_columns() where column_name = 'age'",
-        "postgres": "select col_description('cardiac'::regclass, 3)",
+        "postgres": "select col_description('public.cardiac'::regclass, 3)",
     }
     with store.database.read() as snap:
         assert snap.session.value(comment[snap.dialect.name]) == "Age at 'surgery'"
