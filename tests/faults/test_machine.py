@@ -220,7 +220,7 @@ def test_a_read_only_folder_can_be_read_and_refuses_writes(spared, tmp_path, duc
         path.chmod(mode if spared in path.parts else mode & ~0o222)
     ended = run("sql", "select count(*) + 7 as n from cases")
     assert ended.is_clean(0) and "1907" in ended.output.replace(",", ""), ended.output
-    assert (ended := run("status")).is_clean(0), ended.output
+    assert (ended := run("status", "--now", "2026-03-02T06:05")).is_clean(0), ended.output
     writes = WRITES | {"run": ("invoke", "load")}
     for arguments in writes.values():
         ended = run(*arguments)

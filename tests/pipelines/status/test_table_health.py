@@ -1,8 +1,9 @@
 """Tables that are not well, and what is said when the store, the ledger or a file is unreadable."""
 
+import sqlite3
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -61,6 +62,16 @@ def test_a_table_whose_loader_was_deleted_is_orphaned_until_it_is_loaded(folder,
         store.table("by_hand").insert([{"n": 1}])
         store.refresh(tw.derived("by_script", "from by_hand"))
     assert not look(folder, "2026-05-01").findings
+
+
+def test_a_ledger_of_the_first_release_shows_orphans_and_stopped_ticks(folder, look):
+    folder.configure(tick=None)
+    folder.write(LOAD).tick("2026-05-01", tick="1 hour")
+    with closing(sqlite3.connect(f"{folder.url}.tw/ledger.sqlite")) as ledger, ledger:
+        newer = ledger.execute("delete from ledger_marks where key in ('tick end', 'origins')")
+        assert newer.rowcount == 2
+    found = look(folder.write(LOAD.replace("cases", "flu")), "2026-06-02").findings
+    assert list(found) == [("project", "overdue"), ("cases", "orphaned")]
 
 
 def test_a_file_that_stops_building_is_one_finding_and_no_recovery(folder, look, alerted):
@@ -157,20 +168,26 @@ def test_a_run_that_found_the_store_locked_says_that_its_slot_is_due(folder, loo
     assert seen.code == 1 and "The store was locked, so its slot is still due" in seen.text
 
 
-def test_a_store_that_a_run_holds_is_not_checked_but_no_problem(folder, look):
-    folder.configure(lock_timeout="0.1 seconds")
+def test_a_store_that_a_run_holds_is_no_problem_until_the_run_hangs(folder, look, alerted):
+    folder.configure(lock_timeout="0.1 seconds", **ALERTS)
     folder.write("""
+        tw.derived("d", "from t")
         @tw.pipeline(outputs=tw.Table("t"))
         def load(ctx):
             with ctx.store.transaction():
                 ctx.store.table("t").insert([{"n": 1}])
                 note("holding"); pause("gate")
-    """).on("gate")
-    folder.spawn("2026-05-01")
-    folder.wait_for("holding")
-    seen = look(folder, "2026-05-01")
+    """).tick("2026-05-01")
+    folder.on("gate")
+    folder.spawn("2026-05-02")
+    folder.wait_for("holding", 2)
+    seen = look(folder, "2026-05-02")
     assert seen.code == 0 and seen.text.startswith("The store was not checked")
-    assert seen.states() == {"load": "running", "t": "unknown"}
+    assert seen.states() == {"load": "running", "t": "unknown", "d": "unknown"}
+    with pytest.raises(tw.LockError):
+        folder.tick("2026-05-03")
+    [line] = alerted()
+    assert line.startswith("The pipeline load seems hung")
 
 
 def test_a_damaged_ledger_is_unknown(folder, look):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from tablewright.declarations.extras import needs_extra
 from tablewright.engines.heads import Versions
 from tablewright.errors import Error
+from tablewright.ledger.history import LAST_TICK
 from tablewright.ledger.writer import Ledger
 from tablewright.pipelines.definition.graph import Graph
 from tablewright.pipelines.definition.settings import Settings, expand_variables
@@ -29,14 +30,15 @@ def tick_health(
     ledger: Ledger,
     read_heads: Callable[[], Versions],
     store_error: Error | None,
+    now: float,
 ) -> Health:
     """Return the project's health. If no table has changed, this does not open the store."""
     if store_error:
         store = StoreFacts({}, {}, store_error)
     else:
         store = read_store_if_changed(settings, graph, ledger, read_heads)
-    # Not the tick's start: after a long run, that would clear what later ticks have found.
-    now = ledger.clock()
+    # After a long run, judging by this tick's start would clear what later ticks have found.
+    now = max(now, min(ledger.marks().get(LAST_TICK, now), ledger.clock()))
     facts = read_ledger(ledger, graph, settings.root, now, every_run=False)
     return Health(graph, settings, facts, store, now)
 

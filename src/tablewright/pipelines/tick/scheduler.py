@@ -242,7 +242,7 @@ class Scheduler:
             from tablewright.pipelines.tick.alerts import send_alerts, tick_health
 
             heads = self._services.store.heads
-            health = tick_health(self._graph, settings, ledger, heads, store_error)
+            health = tick_health(self._graph, settings, ledger, heads, store_error, self._now)
             self.run.problems += send_alerts(ledger, health)
 
     def _finish(self) -> None:
