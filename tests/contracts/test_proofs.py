@@ -278,6 +278,7 @@ def test_advice_agrees_with_the_key_and_leaves_rows(query, claim, hints):
             "n > -1",
             {"age", "id"},
         ),
+        ("select * from visits union all from main.visits; -- twice", tw.unique("seen"), {"seen"}),
         ("select distinct * from visits", tw.unique("patient"), {"patient", "seen", "score"}),
     ],
 )

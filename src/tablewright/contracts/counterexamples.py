@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from tablewright.contracts.checking import Checker
-from tablewright.contracts.expressions import parse_expression
+from tablewright.contracts.expressions import columns_read, parse_expression
 from tablewright.contracts.facts import Facts, Query
 from tablewright.contracts.focus import Focus
 from tablewright.contracts.hints import fewest, missing_preconditions
@@ -26,19 +26,20 @@ from tablewright.declarations.conditions import (
     Unique,
     other_table,
 )
-from tablewright.declarations.names import fold, split_name
+from tablewright.declarations.names import fold, table_name
 from tablewright.declarations.types import DATES, FLOATS, decimal_digits, is_number
 from tablewright.declarations.wording import counted
 from tablewright.engines.dialect import DUCKDB, quote
 from tablewright.engines.scratch import scratch
 from tablewright.errors import DefinitionError, Error, LimitError
+from tablewright.sql.outline import Outline
 from tablewright.sql.parse import duckdb_sql
 
 # The values of the columns that are varied. The others are NULL.
 Row = dict[str, object]
 Tables = dict[str, list[Row]]
 
-_SIZES = (0, *[1] * 4, 40, *[1] * 8, *[2] * 4, *[4] * 3, *[12] * 2, 40)
+_SIZES = (0, *[1, 1, 4] * 2, 40, *[1, 1, 2] * 4, 4, 12, 12, 40)
 _DRAWN_ROWS = 120
 
 
@@ -61,7 +62,11 @@ class _CounterexampleSearch:
         self._focus, self._query, self._session = focus, focus.query, scratch()
         self._random = random.Random(0)
         self._inputs = {fold(table.name): table for table in focus.query.inputs}
-        self._literals = focus.literals()
+        self._outline, self._literals = Outline(focus.query.sql), focus.literals()
+        columns = focus.query.columns
+        claimed = set(map(fold, columns_read(focus.claim, "").get("", ())))
+        names = [name for name in columns if fold(name) in claimed] or list(columns)[:1]
+        self._claimed = {name: columns[name] for name in names}
 
     def run(self) -> list[str]:
         valid = {name: self._valid_rows(table) for name, table in self._inputs.items()}
@@ -88,7 +93,7 @@ class _CounterexampleSearch:
             for _ in range(_DRAWN_ROWS)
         ]
         tests = [parse_expression(c.sql) for c in table.conditions if isinstance(c, Predicate)]
-        if not (tests and pools):
+        if not tests:
             return rows
         passes = " and ".join(f"({duckdb_sql(test)})" for test in tests)
         try:
@@ -132,22 +137,25 @@ class _CounterexampleSearch:
         session = self._session
         session.begin(write=True)
         try:
-            subjects = {}
-            for name, table in self._inputs.items():
-                schema, own = split_name(table.name)
-                session.execute(f"create schema if not exists {quote(schema or 'main')}")
-                relation = f"{quote(schema or 'main')}.{quote(own)}"
-                session.execute(f"create view {relation} as {_select(table, tables[name])}")
-                subjects[name] = Subject(table, _StaticRows(relation), incremental=False)
-            result = _StaticRows(session.temp(self._query.sql).sql)
-            output = Subject(Facts("result", self._query.columns), result, incremental=False)
+            relations = {n: f"({_select(self._inputs[n], rows)})" for n, rows in tables.items()}
+            subjects = {
+                name: Subject(table, _StaticRows(relations[name]), incremental=False)
+                for name, table in self._inputs.items()
+            }
+            written = map(".".join, self._outline.tables)
+            sql = self._outline.reading({fold(n): relations[fold(table_name(n))] for n in written})
+            listed = ", ".join(map(quote, self._claimed))
+            result = _StaticRows(session.temp(f"select {listed} from ({sql})").sql)
+            output = Subject(Facts("result", self._claimed), result, incremental=False)
 
             def breaks(subject: Subject, conditions: Sequence[Condition]) -> bool:
                 checker = Checker(session, subject, lambda c: subjects[fold(other_table(c) or "")])
                 return bool(checker.check([c for c in conditions if self._can_check(c)]))
 
+            # The rows were chosen to meet the predicates and keys.
             return breaks(output, [self._focus.claim]) and not any(
-                breaks(subject, subject.facts.conditions) for subject in subjects.values()
+                breaks(s, [c for c in s.facts.conditions if not isinstance(c, Predicate | Unique)])
+                for s in subjects.values()
             )
         except Error:
             return False

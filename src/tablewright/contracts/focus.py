@@ -37,6 +37,7 @@ class Focus:
         filters += tree.find_all(exp.Unnest, exp.Explode, exp.Lateral, exp.Pivot, exp.Values)
         claimed = {fold(name) for names in columns_read(claim, "").values() for name in names}
         self._read = self._traced(claimed | _names(filters))
+        self._compared = self._traced(_compared_names(tree))
         self._is_positional = _goes_by_position(tree, query)
         self._varied = {table.name: self._vary(table) for table in query.inputs}
         kept = _names([tree]) | {fold(n) for names in self._varied.values() for n in names}
@@ -66,7 +67,9 @@ class Focus:
 
     def _join_conditions(self) -> list[exp.Expr]:
         joins = [join.args for join in self._tree.find_all(exp.Join)]
-        return [part for join in joins for part in (join.get("on"), *join.get("using", ())) if part]
+        return [
+            part for join in joins for part in (join.get("on"), *(join.get("using") or ())) if part
+        ]
 
     def _traced(self, names: set[str]) -> set[str]:
         """Add the columns that each name is computed from."""
@@ -74,13 +77,13 @@ class Focus:
             names = names | more
         return names
 
+    def _tells_apart(self, column: str) -> bool:
+        return fold(column) in self._compared or "*" in self._compared
+
     def _vary(self, table: Facts) -> list[str]:
         varied = set(self.read(table))
-        grouping = self._tree.find_all(exp.Group, exp.Distinct, exp.SetOperation)
-        if parts := [part.parent if part.arg_key == "group" else part for part in grouping]:
-            named = self._traced(_names(filter(None, parts)))
-            others = sorted(table.columns, key=lambda name: fold(name) not in named)
-            varied |= set([name for name in others if name not in varied][:_MAX_TELLING_APART])
+        apart = [name for name in table.columns if name not in varied and self._tells_apart(name)]
+        varied |= set(apart[:_MAX_TELLING_APART])
         varied |= {n for c in table.conditions if isinstance(c, Unique) for n in c.columns}
         tied = [_columns(condition, table) for condition in table.conditions]
         while more := {name for names in tied if names & varied for name in names} - varied:
@@ -98,6 +101,15 @@ class Focus:
 
 def _names(parts: Iterable[exp.Expr]) -> set[str]:
     return {fold(name.name) for part in parts for name in part.find_all(exp.Identifier)}
+
+
+def _compared_names(tree: exp.Expr) -> set[str]:
+    """Return the names in the parts that compare whole rows or groups. A star is "*"."""
+    parts = [part.parent for part in tree.find_all(exp.Group, exp.Distinct) if part.parent]
+    for both in tree.find_all(exp.SetOperation):
+        if both.args.get("distinct") or not isinstance(both, exp.Union):
+            parts.append(both)
+    return _names(parts) | {"*" for part in parts if isinstance(part, exp.Query) and part.is_star}
 
 
 def _columns(condition: Condition, table: Facts) -> set[str]:
