@@ -298,6 +298,14 @@ def test_sql_that_is_not_listed_proves_nothing(monkeypatch):
     assert finding(f"{query} where true", {}, tw.unique("id")).how == "data"
 
 
+def test_a_query_that_might_never_end_is_not_run():
+    query = (
+        "with recursive down as (select age from customers "
+        "union all select age - 1 from down where age <> 0) select age from down"
+    )
+    assert "no counterexample was sought" in finding(query, {}, "age < 99").notes[0]
+
+
 def test_a_true_claim_gets_no_counterexample():
     found = finding(
         "select md5(name) as digest from customers where name > ''", {}, "length(digest) = 32"

@@ -41,6 +41,7 @@ Tables = dict[str, list[Row]]
 
 _SIZES = (0, *[1, 1, 4] * 2, 40, *[1, 1, 2] * 4, 4, 12, 12, 40)
 _DRAWN_ROWS = 120
+_MAX_JOINED_ROWS = 1_000_000
 
 
 def explain(query: Query, claim: Condition, prover: Prover) -> list[str]:
@@ -49,6 +50,8 @@ def explain(query: Query, claim: Condition, prover: Prover) -> list[str]:
         focus = Focus(query, claim)
     except (DefinitionError, LimitError):
         return ["the prover cannot read this query"]
+    if focus.makes_rows:  # On made-up input, that may never end.
+        return ["the query is recursive or generates a series, so no counterexample was sought"]
     lines = _CounterexampleSearch(focus).run()
     for name, conditions in missing_preconditions(focus, prover).items():
         lines.append(f"it is proved if {name} requires: {', '.join(map(str, conditions))}")
@@ -70,7 +73,8 @@ class _CounterexampleSearch:
 
     def run(self) -> list[str]:
         valid = {name: self._valid_rows(table) for name, table in self._inputs.items()}
-        for size in _SIZES:
+        most = _MAX_JOINED_ROWS ** (1 / max(len(self._outline.tables), 1))
+        for size in (size for size in _SIZES if size <= most):
             tables = {name: self._sample(name, rows, size) for name, rows in valid.items()}
             if self._refutes(tables):
                 for name in tables:

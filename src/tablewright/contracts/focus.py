@@ -46,6 +46,12 @@ class Focus:
         inputs = tuple(map(self._narrowed, query.inputs))
         self.query = Query(query.sql, inputs, self._kept(query.columns))
 
+    @property
+    def makes_rows(self) -> bool:
+        """Whether the query can make any number of rows from a few."""
+        is_recursive = any(clause.recursive for clause in self._tree.find_all(exp.With))
+        return is_recursive or bool(self._tree.find(exp.GenerateSeries))
+
     def read(self, table: Facts) -> list[str]:
         """Return the columns whose values reach the claim, or decide which rows do."""
         return [n for n in table.columns if self._is_positional or fold(n) in self._read]
