@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import duckdb
 
 import tablewright as tw
+from tests.refresh.sqllogic import TooLarge, quoted, run
 
 _TIMES = "2020-01-01, 2019-12-31, 2020-03-15"
 _FAR_TIMES = "infinity, -infinity, 0001-01-01, 0015-06-01 (BC), 1050-01-01 (BC), 9999-12-31"
@@ -40,10 +41,6 @@ _DATASETS = [
 _MAX_ROWS = 5_000
 _NUMBER = r"'-?\d+(\.\d+)?'"
 _OPERATORS = ("=", "<>", "<", "<=", ">", ">=")
-
-
-def quoted(name):
-    return '"' + name.replace('"', '""') + '"'
 
 
 def literal(text):
@@ -102,9 +99,9 @@ class Oracle:
         for n in range(len(_DATASETS)):
             rows = f"insert into _result select {n}, * from ({sql}\n) limit {_MAX_ROWS}"
             try:
-                [(self._sizes[n],)] = self._run(f"use data{n}; {rows}")
-            except (duckdb.FatalException, duckdb.InterruptException):
-                raise
+                self._sizes[n] = run(self._plain, f"use data{n}; {rows}")[0][0].as_py()
+            except TooLarge:
+                return None
             except duckdb.Error:  # An overflow, say, which would fail the refresh too.
                 continue
         return columns if self._sizes and max(self._sizes.values()) < _MAX_ROWS else None

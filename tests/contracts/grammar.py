@@ -107,7 +107,8 @@ column = <dot><number>
 x = <column>; <column>; <column>; <column>; <column>; <column>; <n>; <x> <operator> <x>;
     (<x> <operator> <x>); -<column>; <unary>(<x>); <choice>(<x>, <x>); round(<x>, <digits>);
     cast(<x> as <type>); cast(<x> as <type>); case when <test> then <x> else <x> end;
-    <choice>(<column>, <quoted>); if(<test>, <x>, null); length(<s>); <subquery>; <part>
+    <choice>(<column>, <quoted>); if(<test>, <x>, null); length(<s>); [<x>, <x>][<digits>];
+    <subquery>; <part>
 operator = +; -; *; /; //; %; +; -
 unary = abs; sign; floor; ceil; round; sqrt; exp; ln; trunc; hash; -hash; try
 choice = coalesce; greatest; least; nullif; ifnull; pow

@@ -64,7 +64,7 @@ _MODELLED = {
     "StrPosition": "this substr",
     "SplitPart": "this delimiter part_index",
     "Array": "expressions",
-    "Bracket": "this expressions source_offset",
+    "Bracket": "this expressions offset source_offset",
     # Times
     "Year Quarter Month Week WeekOfYear Day DayOfMonth DayOfWeekIso DayOfYear": "this",
     "Hour Minute Second TimeToUnix": "this",
