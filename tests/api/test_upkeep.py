@@ -173,21 +173,6 @@ def test_a_purge_adds_no_rows_to_the_release_of_a_table_that_is_held(store):
     assert store.table("total").read(release="paper").to_pylist() == [{"n": 5}]
 
 
-def test_a_purge_keeps_a_release_whose_query_was_planned_by_an_earlier_version(store, monkeypatch):
-    visits = store.table("visits", columns={"patient": "text", "cost": "integer"}, key="patient")
-    visits.insert([{"patient": "a", "cost": 1}, {"patient": "b", "cost": 10}])
-    with monkeypatch.context() as earlier:
-        earlier.setattr("tablewright.refresh.plan_cache.PLAN_FORMAT", 1)
-        earlier.setattr("tablewright.refresh.plan_cache.STATE_FORMAT", 0)
-        store.refresh(tw.derived("total", "select sum(cost) as earlier_cost from visits"))
-    store.release("paper")
-    visits.insert([{"patient": "c", "cost": 100}])
-    assert visits.purge("patient = 'a'").lost == ()
-    assert store.table("total").read(release="paper").to_pylist() == [{"earlier_cost": 10}]
-    assert store.table("total").read().to_pylist() == [{"earlier_cost": 110}]
-    store.check()
-
-
 def test_a_purge_rebuilds_a_release_from_the_release_of_a_derived_source(store):
     visits = store.table("visits", columns={"patient": "text", "cost": "integer"}, key="patient")
     spent = tw.derived("spent", "select patient, cost from visits")

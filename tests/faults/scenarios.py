@@ -165,17 +165,21 @@ class Prune(Scenario):
 
 
 class Purge(Refresh):
-    """A purge takes several commits: first the table, then all that derives from it."""
+    """One commit erases a corrected row from a release, an edited query and a function's table."""
+
+    each = tw.derived("each", lambda cases: cases, inputs=["cases"], partition_by="id")
 
     def then(self, store):
-        store.table("cases").insert(cases((9, "Erased-county", 8)))
-        super().then(store)
-        store.table("cases").insert(cases((9, "Erased-county", 8)))
-        super().work(store)
+        store.table("cases", corrections=True).insert(cases((9, "Erased-county", 8)))
+        corrections = store.corrections("cases")
+        proposal = corrections.propose(9, "county", prior="Erased-county", value="", **EVIDENCE)
+        store.refresh(self.totals, tw.derived("busy", "select county from totals"), self.each)
+        store.release("paper")
+        corrections.decide(proposal.id, "reject")
+        store.refresh(self.totals, self.busy)
 
     def work(self, store):
         store.table("cases").purge("id = 9")
-        store.refresh(self.totals, self.busy)
 
     def state(self):
         found = super().state()
@@ -184,7 +188,8 @@ class Purge(Refresh):
         return found
 
     def judge(self, before, now, after):
-        assert now["cases"] in (before["cases"], after["cases"])
+        assert now | {"in files": True} in (before, after | {"in files": True})
+        assert after["busy"].past and before["in files"] != ("://" in self.url)
         assert "Erased-county" not in repr(after)
         assert not after["in files"]
 
