@@ -160,10 +160,16 @@ class World:
 
     def erase_another(self):
         if not self.erased:
-            for result in self.erase(EARLIER):
-                self.states |= {table: State() for table in result.emptied}
-            # A purge refreshes what it rebuilt, so bring the model to where that may have led.
-            self._refresh([*self._definitions().keys() & self.states.keys()])
+            self.erase(EARLIER)
+            self.catch_up()
+
+    def catch_up(self):
+        """Refresh everything, since a purge refreshes some of it, and compare the present."""
+        tables = [table for table in self._definitions() if table in self.states]
+        self._refresh(tables)
+        for table in tables:
+            assert bag(self._read(table)) == bag(self.states[table].rows(self.erased)), table
+        self.store.check()
 
     def erase(self, person):
         """Purge or forget a person, and compare each release with the model's."""
@@ -196,6 +202,7 @@ class World:
             assert held or fragile or release.amended == (name in amended), name
         for table in ("patients", "visits"):
             assert bag(self._read(table)) == bag(self.states[table].rows(self.erased)), table
+        self.states |= {table: State() for result in results for table in result.emptied}
         return results
 
     def _erasures(self, person):
@@ -300,7 +307,7 @@ def test_a_person_is_erased_and_all_else_stays(seed, url, tmp_path, tmp_path_fac
         if "corrections in patients_corrections" in said.replace("correction ", "corrections "):
             world.store.table("patients").purge(f"pid = '{pid(MARKED)}'", lose=True)
         if rng.random() < 0.3:
-            world.store.check()
+            world.catch_up()
         assert traces(world.store, tmp_path, [NAMES[MARKED], pid(MARKED)[:-1]]) == []
     finally:
         world.store.close()

@@ -164,9 +164,9 @@ class Store:
 
     def prune(self, keep: str | timedelta) -> int:
         """Drop past rows that no release, running pipeline or version within `keep` can see."""
-        from tablewright.kinds.derived import remember_releases
         from tablewright.ledger.history import pinned_versions
         from tablewright.refresh.enforcement.history import needed_history
+        from tablewright.refresh.recall import remember_releases
         from tablewright.storage.pruning import prune
 
         self._outside_transaction("A prune")

@@ -37,8 +37,3 @@ def release(db: Database, name: str, version: int | None) -> Release:
         return made
 
     return remaking.in_transaction(db, work)
-
-
-def remember_releases(db: Database) -> None:
-    """Find out what the releases of 0.1 were made from, while those versions can still be read."""
-    remaking.in_transaction(db, lambda remaker: Recall(remaker).remember_releases())

@@ -12,10 +12,16 @@ from tablewright.refresh.enforcement import companions
 from tablewright.refresh.feeds import Feed
 from tablewright.refresh.recipes import Recipe, TableAt
 from tablewright.refresh.records import DerivedRecord
-from tablewright.refresh.remaking import Remaker, difference, stored_feed
+from tablewright.refresh.remaking import Remaker, difference, in_transaction, stored_feed
 from tablewright.storage.commits import commit_times
-from tablewright.storage.releases import pin, releases
+from tablewright.storage.database import Database
+from tablewright.storage.releases import pin
 from tablewright.storage.tables import StoredTable
+
+
+def remember_releases(db: Database) -> None:
+    """Find out what the releases of 0.1 were made from, before any of that is pruned or dropped."""
+    in_transaction(db, lambda remaker: Recall(remaker).remember_releases())
 
 
 class Recall:
@@ -32,7 +38,7 @@ class Recall:
     def remember_releases(self) -> None:
         """Store the recipes of each release that lacks them, and pin the versions they read."""
         tx = self._tx
-        for version in sorted({r.version for r in releases(tx)} - {*recipes.remembered(tx)}):
+        for version in recipes.missing(tx):
             by_version: dict[int, dict[int, Recipe]] = defaultdict(dict, {version: {}})
             for (table, at), recipe in self.behind([version]).items():
                 by_version[at][table] = recipe
@@ -65,9 +71,10 @@ class Recall:
             return None
         if (key, version) not in self._found:
             table = self._tables[key]
+            recipe = self._work_out(table, version)
             # An earlier purge is in the log as a change, though the table read nothing then.
-            unknown = Recipe(None, since=0 if table.epoch else self.last_change(key, version))
-            self._found[key, version] = self._work_out(table, version) or unknown
+            since = 0 if recipe or table.epoch else self.last_change(key, version)
+            self._found[key, version] = recipe or Recipe(None, since=since)
         return self._found[key, version]
 
     def _work_out(self, table: StoredTable, version: int) -> Recipe | None:

@@ -46,9 +46,10 @@ class Recipe:
         return [*self.inputs.values(), *self.aside.values()]
 
 
-def remembered(snap: Snapshot) -> list[int]:
-    """The versions for which the recipe of every derived table is stored."""
-    return snap.entry(_REMEMBERED) or []
+def missing(snap: Snapshot) -> list[int]:
+    """The versions of the releases whose recipes are not stored yet."""
+    versions = {release["version"] for release in snap.entries("release/").values()}
+    return sorted(versions.difference(snap.entry(_REMEMBERED) or ()))
 
 
 def load(snap: Snapshot, version: int) -> dict[int, Recipe]:
@@ -65,7 +66,7 @@ def load(snap: Snapshot, version: int) -> dict[int, Recipe]:
 def save(tx: Transaction, version: int, recipes: dict[int, Recipe], *, complete: bool) -> None:
     tx.set_notes(_space(version), {str(t): json.dumps(asdict(r)) for t, r in recipes.items()})
     if complete:
-        tx.set_entry(_REMEMBERED, sorted({*remembered(tx), version}))
+        tx.set_entry(_REMEMBERED, [*(tx.entry(_REMEMBERED) or ()), version])
 
 
 def releases_made_from(snap: Snapshot, table: int) -> Iterator[str]:

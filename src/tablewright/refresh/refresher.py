@@ -9,7 +9,7 @@ from typing import Any
 from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold
 from tablewright.errors import DefinitionError, Error, LockError, RefreshError, StoreError
-from tablewright.refresh import graph, plan_cache, records
+from tablewright.refresh import graph, plan_cache, recipes, records
 from tablewright.refresh.fallback import PlanFailed
 from tablewright.refresh.feeds import ChangePool
 from tablewright.refresh.operators.join import Join
@@ -55,7 +55,11 @@ class _Replay(Exception):
 
 
 class _PurgeUnfinished(Exception):
-    """A purge crashed before it had erased the derived tables."""
+    """A purge of release 0.1 crashed before it had erased the derived tables."""
+
+
+class _RecipesMissing(Exception):
+    """A release of 0.1 has no recipes yet, and an edited contract may drop what they need."""
 
 
 class _Refresher:
@@ -77,6 +81,7 @@ class _Refresher:
                     if not resolved:
                         self.nodes = graph.resolve(tx, wanted, known, upstream=upstream)
                         self._detect_unfinished_purge(tx)
+                        self._detect_missing_recipes(tx)
                         self._check_definitions(tx)
                         resolved = True
                     committed = self._queries(tx)
@@ -86,6 +91,11 @@ class _Refresher:
                 from tablewright.refresh.purging import erase_descendants
 
                 erase_descendants(self.db)
+                continue
+            except _RecipesMissing:
+                from tablewright.refresh.recall import remember_releases
+
+                remember_releases(self.db)
                 continue
             self.done |= committed
             for key in self.nodes:
@@ -101,6 +111,16 @@ class _Refresher:
         epochs = {table.id: table.epoch for table in tx.tables()}
         if any(epochs.values()) and any(r.holds_purged_rows(epochs) for r in records.load_all(tx)):
             raise _PurgeUnfinished
+
+    def _detect_missing_recipes(self, tx: Transaction) -> None:
+        for key, node in self.nodes.items() if recipes.missing(tx) and not self.joined else ():
+            record = records.load(tx, key)
+            if (
+                record
+                and record.node.contract
+                and record.fingerprint != node.declaration.fingerprint
+            ):
+                raise _RecipesMissing
 
     def _check_definitions(self, tx: Transaction) -> None:
         """Plan every query against the columns that its inputs are going to have."""
