@@ -1,5 +1,6 @@
 """A purge reaches rows that it cannot find in their table, and names what it must leave."""
 
+import datetime as dt
 import os
 import subprocess
 import sys
@@ -69,7 +70,7 @@ def test_corrections_that_a_condition_cannot_test_are_named(store):
     assert store.table("patients_corrections").count() == 1
 
 
-@pytest.mark.parametrize("first", ["1", "temporary"])
+@pytest.mark.parametrize("first", ["1", "TEMPKEY"])
 def test_a_corrected_key_is_followed_through_a_change_of_type(store, tmp_path, first):
     table = patients(store, first, corrections=True)
     store.release("paper")
@@ -78,7 +79,20 @@ def test_a_corrected_key_is_followed_through_a_change_of_type(store, tmp_path, f
     table.alter(types={"id": "integer"})
     table.purge("id = 9")
     assert rows_of(table.read(release="paper")) == [("2", "stays", 2)]
-    assert traces(store, tmp_path, [MARKER, "temporary"]) == []
+    assert traces(store, tmp_path, [MARKER, "TEMPKEY"]) == []
+
+
+def test_a_late_key_is_erased_under_its_former_type(store, tmp_path):
+    events = store.table("events", columns={"id": "text", "day": "date"}, key="id")
+    rules = {"events": [tw.arrives_within("day", "1 day")]}
+    node = tw.derived("timely", "select day from events", requires=rules, on_violation="quarantine")
+    for number, day in (("1", 20), ("2", 20), ("481516200", 1)):
+        events.insert([{"id": number, "day": dt.date(2020, 1, day)}])
+        store.refresh(node)
+    events.alter(types={"id": "integer"})
+    store.refresh(node)
+    events.purge("id = 481516200")
+    assert traces(store, tmp_path, ["481516200"]) == []
 
 
 def test_rows_that_share_only_a_former_key_stay(store):

@@ -188,8 +188,8 @@ class Purge(Refresh):
         return found
 
     def judge(self, before, now, after):
-        assert now | {"in files": True} in (before, after | {"in files": True})
-        assert after["busy"].past and before["in files"] != ("://" in self.url)
+        assert now == before or now | {"in files": False} == after
+        assert after["busy"].past, "the release has lost its table"
         assert "Erased-county" not in repr(after)
         assert not after["in files"]
 

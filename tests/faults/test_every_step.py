@@ -27,7 +27,7 @@ SCENARIOS = {
     "alter": (scenarios.Alter, 6),
     "restore": (scenarios.Restore, 6),
     "prune": (scenarios.Prune, 6),
-    "purge": (scenarios.Purge, 15),
+    "purge": (scenarios.Purge, 30),
     "copy": (scenarios.Copy, 40),
     "backup": (scenarios.Backup, 40),
 }

@@ -1,4 +1,4 @@
-"""A release of 0.1 has no recipes, and is still made again if its queries stood until the upgrade."""
+"""A release of 0.1 has no recipes, but is made again if its queries stood until the upgrade."""
 
 import json
 

@@ -115,13 +115,18 @@ def erase_late_keys(tx: Transaction, purged: Collection[int]) -> None:
 
 def _forget_erased(tx: Transaction, late: StoredTable, source: StoredTable, seconds: float) -> None:
     """After a purge of the source, erase the records of keys, and times, that it no longer has."""
-    same = " and ".join(
-        tx.dialect.same(f"s.{c.name}", f"t.{c.physical}", c.type) for c in late.columns[:-1]
-    )
-    gone = " and ".join(
-        f"not exists (select 1 from {part} s where {same})"
-        for part in (source.current, source.past)
-    )
+    tests = []
+    # A record has its key in the columns of its time, and NULL in those of other times.
+    for identity in (layout.columns[:-1] for layout in late.layouts):
+        same = " and ".join(
+            tx.dialect.same(f"s.{c.name}", f"t.{c.physical}", c.type) for c in identity
+        )
+        has_key = " or ".join(f"t.{c.physical} is not null" for c in identity)
+        tests.append(
+            f"({has_key}) and not exists (select 1 from {source.current} s where {same}) "
+            f"and not exists (select 1 from {source.past} s where {same})"
+        )
+    gone = " or ".join(tests)
     erasure.erase_rows(tx, late, gone, gone)
     key = companions.state_key(late)
     state = tx.entry(key)
