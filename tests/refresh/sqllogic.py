@@ -40,7 +40,8 @@ class TooLarge(Unusable):
 
 
 def connect():
-    plain = duckdb.connect(config={"threads": 1, "memory_limit": "500MB", "temp_directory": ""})
+    # With one thread, an ASOF RIGHT JOIN from an empty table loses rows.
+    plain = duckdb.connect(config={"threads": 2, "memory_limit": "500MB", "temp_directory": ""})
     # In DuckDB 2.0.1 that pass makes ORDER BY with LIMIT miss rows, after others were deleted.
     plain.execute("set TimeZone = 'UTC'; set disabled_optimizers = 'row_group_pruner'").fetchall()
     # And its inequality join loses NULLs in a SEMI JOIN, so nested loops are used instead.

@@ -71,6 +71,8 @@ def test_an_empty_quarantine_is_made_again(store):
         [helper] = [record.node.name for record in records.load_all(snap) if record.helper]
     from_earlier_release(store, (helper, "delete from {state}"))
     store.refresh()
+    with store.database.read() as snap:
+        assert not records.load(snap, helper).is_from_earlier_release
     t.insert([{"g": "a", "x": 3}])
     assert store.refresh()[node].quarantined == 2
     assert rows(store, "d") == [("b", 2)]
@@ -92,3 +94,18 @@ def test_right_tables_get_no_new_version(store):
     version = store.version
     assert not any(stage.repaired for stage in store.refresh())
     assert store.version == version
+
+
+def test_a_tick_repairs_although_no_input_changed(url, tmp_path, monkeypatch):
+    (tmp_path / "pipelines").mkdir()
+    (tmp_path / "pipelines/totals.sql").write_text(totals.query)
+    with tw.open(url) as store:
+        load(store, "t", PAIRS, ("a", 1))
+    with monkeypatch.context() as earlier:
+        earlier.setattr("tablewright.pipelines.tick.table_refresh.PLAN_FORMAT", 0)
+        tw.load(tmp_path, store=url).run(quiet=True)
+    with tw.open(url) as store:
+        from_earlier_release(store, ("totals", "update {rows} set c2 = 9"))
+    tw.load(tmp_path, store=url).run(quiet=True)
+    with tw.open(url) as store:
+        assert rows(store, "totals") == [("a", 1)]

@@ -15,7 +15,7 @@ import duckdb
 import tablewright as tw
 from tests.refresh.sqllogic import TooLarge, bag, cases, connect, quoted, run
 
-SAMPLE, CHANGES, SHUFFLES = 8, 3, 40
+SAMPLE, CHANGES, SHUFFLES = 20, 3, 40
 # A query's outcome is the first of these that it meets in any round.
 FAULTS = ("error", "wrong", "failed the check", "fell back")
 OUTCOMES = (*FAULTS, "order-dependent", "recomputed", "maintained")

@@ -29,8 +29,9 @@ def test_it_reads_as_it_was_written(old):
 
 def test_its_rules_corrections_and_derived_tables_carry_on(old):
     version, table = old.version, old.table("anon.cases")
-    old.refresh(TOTALS, AGES)
+    assert {stage.reason for stage in old.refresh(TOTALS, AGES)} == {"Tablewright was upgraded"}
     assert old.version == version
+    assert str(old.table("anon.totals").read().schema.types[1]) == "decimal128(38, 0)"
     with pytest.raises(tw.ContractError):
         table.insert(cases((0, "Oslo", 1)))
     table.upsert(cases((1, "Oslo", 1), (4, "Molde", 3)))

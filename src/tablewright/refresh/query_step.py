@@ -47,10 +47,7 @@ class QueryStep(Step):
 
     @deep_recursion()
     def run(self) -> None:
-        plan, tx, record, repair = self.plan, self.tx, self.record, None
-        same = record and record.fingerprint == self.node.fingerprint
-        if record and same and record.is_from_earlier_release:
-            repair = Repair(self, record, plan)
+        plan, tx, repair = self.plan, self.tx, Repair.if_due(self, self.plan)
         self.begin()
         if plan.clock:
             values = plan.over(plan.clock, self.feeds, tx.dialect, self.options.now)
@@ -70,8 +67,10 @@ class QueryStep(Step):
                 reason = str(cheaper)
             if reason:
                 with fallback.recomputing(self.node.name, plan):
-                    repair = repair if reason == UPGRADED else None
-                    write = repair.run(self._recompute) if repair else self._recompute()
+                    if repair and reason == UPGRADED:
+                        write = repair.run(self._recompute)
+                    else:
+                        write = self._recompute()
             strategy = "full" if reason else "incremental"
             reason = reason or "maintained from the changes"
         self.stage.not_maintained = plan.reason

@@ -26,6 +26,13 @@ class Repair:
         if not (plan.volatile or step.helper) and (self._has_new_input or not plan.operators):
             self._wrong = step.context.wrong_rows(step.tx, record)
 
+    @classmethod
+    def if_due(cls, step: Step, plan: QueryPlan) -> "Repair | None":
+        record = step.record
+        if record is None or record.fingerprint != step.node.fingerprint:
+            return None
+        return cls(step, record, plan) if record.is_from_earlier_release else None
+
     def run(self, recompute: Callable[[], Write]) -> Write | None:
         step = self._step
         same_input = all(f.since is not None and not f.changed for f in step.feeds.values())
