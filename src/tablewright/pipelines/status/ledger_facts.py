@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tablewright.errors import Error
 from tablewright.ledger.history import LAST_TICK, History
 from tablewright.ledger.records import PipelineState, RunRecord
+from tablewright.ledger.writer import Ledger
 from tablewright.pipelines.definition.graph import Graph
 from tablewright.pipelines.definition.nodes import PipelineNode
 from tablewright.schedule.catch_up import Missed
 from tablewright.schedule.instants import DAY
-
-if TYPE_CHECKING:
-    from tablewright.ledger.writer import Ledger
 
 TICK_END = "tick end"  # a mark: when the last tick ended, and the seconds between ticks
 _ORIGINS = "origins"
@@ -74,6 +72,7 @@ class LedgerFacts(NamedTuple):
         if state.running or state.crashed:
             return True
         last_tick = self.marks.get(LAST_TICK, 0)
+        # The last tick's own runs may seem to start a moment before it.
         return bool(
             run and run.ended and run.started.timestamp() + 1 < last_tick < run.ended.timestamp()
         )
@@ -117,7 +116,7 @@ def read_ledger(
         ):
             facts = facts._replace(missed_before=before)
         runs[node.name] = facts
-    live = history.open_ticks() - dead - {getattr(history, "tick_id", None)}
+    live = history.open_ticks() - dead - {history.tick_id if isinstance(history, Ledger) else None}
     return LedgerFacts(states, marks, runs, bool(live))
 
 

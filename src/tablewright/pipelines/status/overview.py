@@ -21,7 +21,7 @@ from tablewright.pipelines.status.forecast import MAX_ENTRIES, planned_runs
 from tablewright.schedule.instants import DAY, local
 from tablewright.schedule.keywords import DEFAULT_EVERY
 
-_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 # For each grouping: the seconds after which its slots repeat, and the format of a slot's label.
 _GROUPINGS = {
     "minute": (DAY, "{time:%H:%M}"),
@@ -188,7 +188,7 @@ def slot_usage(
         end = start + cycle * max(1, math.ceil(min(max(waits, default=0), 366 * DAY) / cycle))
 
     def label(time: datetime) -> str:
-        return pattern.format(time=time, weekday=_WEEKDAYS[time.weekday()])
+        return pattern.format(time=time, weekday=WEEKDAYS[time.weekday()])
 
     usage: dict[str, Counter[str]] = {slot: Counter() for slot in _all_slots(by, interval)}
     runs = planned_runs(graph, states, start, end)
@@ -198,7 +198,7 @@ def slot_usage(
         # Ticks are assumed to start at midnight. Those of over a day could be at any time.
         tick_time = math.ceil(slot / interval) * interval if interval <= DAY else slot
         usage.setdefault(label(local(tick_time, tz)), Counter())[node.name] += 1
-    order = _WEEKDAYS if by == "weekday" else sorted(usage)
+    order = WEEKDAYS if by == "weekday" else sorted(usage)
     return Listing(SlotUsage(slot, usage[slot].total(), list(usage[slot])) for slot in order)
 
 
@@ -209,5 +209,5 @@ def _all_slots(by: str, interval: float) -> list[str]:
     if by == "hour":
         return [f"{hour:02}:00" for hour in range(24)]
     if by == "weekday":
-        return list(_WEEKDAYS)
+        return list(WEEKDAYS)
     return [f"{number:02}" for number in range(1, 32 if by == "day" else 13)]

@@ -53,31 +53,31 @@ def blocked_finding(
     `blocker` says why its input tables cannot be read, if they cannot.
     """
     state, facts = ledger.state(node), ledger.suspect_run(node)
-    run, advice, verb = facts.run, "See what a tick would do:", "run --dry-run"
-    since: float | None
+    run = facts.run
     if node.pipeline.skip:
         return None
     if run and run.state == "running":
         # With no success to compare it with, a run is not called hung.
-        if state.last_success or now - run.started.timestamp() < DAY:
-            return None
-        since, advice, verb = _left_due(node, state, now), "", ""
+        is_long_first_run = not state.last_success and now - run.started.timestamp() >= DAY
+        since = _left_due(node, state, now) if is_long_first_run else None
         why = f"run {run.id} has been going since {time_text(run.started.timestamp(), tz)}"
-    elif run and run.state == "blocked" and _is_left_behind(node, ledger):
-        since, why = facts.since, run.reason
-        advice, verb = "Its inputs have succeeded since, so run it:", "retry"
-    else:
-        since = _left_due(node, state, ledger.marks.get(LAST_TICK, 0))
-        why = blocker or "ticks have passed it over"
-        if since is not None and waits_for_a_run(node, ledger):
-            return None
-    if since is None:
+        return _blocked(node, since, tz, why, "End its process if it is stuck.") if since else None
+    if run and run.state == "blocked" and facts.since and _is_left_behind(node, ledger):
+        advice = "Its inputs have succeeded since, so run it:"
+        return _blocked(node, facts.since, tz, run.reason, advice, command("retry", node.name))
+    since = _left_due(node, state, ledger.marks.get(LAST_TICK, 0))
+    if not since or waits_for_a_run(node, ledger):
         return None
+    why, advice = blocker or "ticks have passed it over", "See what a tick would do:"
+    return _blocked(node, since, tz, why, advice, command("run --dry-run"))
+
+
+def _blocked(
+    node: PipelineNode, since: float, tz: tzinfo, why: str, advice: str, *commands: str
+) -> Finding:
     brief = f"no slot from {time_text(since, tz)} on has run ({why})"
-    commands = (command(verb, *[node.name] * (verb == "retry")),) if verb else ()
-    return Finding(
-        "pipeline", node.name, "blocked", brief, "", advice, commands, "", local(since, tz)
-    )
+    finding = Finding("pipeline", node.name, "blocked", brief, "", advice, commands)
+    return finding._replace(since=local(since, tz))
 
 
 def _failing(node: PipelineNode, state: PipelineState, facts: RunFacts, tz: tzinfo) -> Finding:
@@ -128,7 +128,7 @@ def _missed(node: PipelineNode, facts: RunFacts, tz: tzinfo) -> Iterator[Finding
     first, _, slots = facts.missed
     last_run = facts.run and f"it last ran at {time_text(facts.run.started.timestamp(), tz)}"
     brief = (
-        f"{counted(slots, 'slot') if slots else 'thousands'} from {time_text(first, tz)} on came "
+        f"{counted(slots, 'slot') if slots else 'many slots'} from {time_text(first, tz)} on came "
         f'more than a tick ago, with catch_up="none"; {last_run or "it has never run"}'
     )
     advice = 'Set tick to how often ticks really come, or use catch_up="latest". To run it now:'

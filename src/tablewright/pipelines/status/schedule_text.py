@@ -7,11 +7,10 @@ from itertools import islice
 from statistics import mode
 
 from tablewright.pipelines.definition.nodes import PipelineNode
+from tablewright.pipelines.status.overview import WEEKDAYS
 from tablewright.schedule.cadence import MONTH, Cadence
 from tablewright.schedule.instants import DAY, local, midnight
 from tablewright.schedule.keywords import DEFAULT_EVERY, parse_filters
-
-_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
 def schedule_text(node: PipelineNode, now: float) -> str:
@@ -26,7 +25,7 @@ def schedule_text(node: PipelineNode, now: float) -> str:
     limits = {
         "in the hours": _runs_of(filters.hours),
         "on days": _runs_of(filters.days),
-        "on": ", ".join(_WEEKDAYS[day] for day in filters.weekdays),
+        "on": ", ".join(WEEKDAYS[day] for day in filters.weekdays),
         "in": ", ".join(month_abbr[month] for month in filters.months),
     }
     phase = _phase(cadence, every, now)
@@ -44,7 +43,7 @@ def _phase(cadence: Cadence, every: str, now: float) -> str:
         return f" from {local(first or now, cadence.tz):%H:%M} {cadence.tz}"
     day = ""
     if "week" in every.lower():
-        day = f" on {_WEEKDAYS[times[0].weekday()]}"
+        day = f" on {WEEKDAYS[times[0].weekday()]}"
     elif cadence.period >= MONTH and "day" not in every.lower():
         months = sorted(
             {local(slot, cadence.tz).month for slot in islice(cadence.between(now), 12)}
