@@ -4,12 +4,19 @@ State means nothing without its plan, so unlike `audit` this uses the operators.
 that a table's rows are right.
 """
 
+from decimal import Decimal
+from itertools import chain
+
+from tablewright.contracts.subject import Subject
+from tablewright.contracts.totals import Totals
+from tablewright.declarations.conditions import Conserves, Overall
 from tablewright.declarations.names import fold
 from tablewright.declarations.wording import counted
 from tablewright.refresh import plan_cache
 from tablewright.refresh.audit.bags import Difference, stored_difference
 from tablewright.refresh.audit.findings import Findings
 from tablewright.refresh.audit.reference import Reference
+from tablewright.refresh.enforcement.filtered_feed import exclude_quarantined
 from tablewright.refresh.feeds import Feed
 from tablewright.refresh.operators.accumulators import FloatTotal, Unordered
 from tablewright.refresh.operators.aggregate import Aggregate
@@ -21,6 +28,7 @@ from tablewright.refresh.operators.window import Window
 from tablewright.refresh.plan import QueryPlan
 from tablewright.refresh.records import DerivedRecord, SourcePosition
 from tablewright.sql.recursion import deep_recursion
+from tablewright.storage.checks import shape_of
 from tablewright.storage.reads import rows_sql
 from tablewright.storage.snapshot import Snapshot
 
@@ -29,10 +37,60 @@ from tablewright.storage.snapshot import Snapshot
 def check_state(reference: Reference, record: DerivedRecord, found: Findings) -> None:
     """Add what is wrong with the state from which the next refresh would carry on."""
     snap, table = reference.snap, reference.snap.table(record.node.name)
-    plan = plan_cache.as_computed(snap, record) if table.states else None
-    if plan is None or record.tz != snap.tz or not (feeds := _feeds(snap, record, plan)):
-        return  # The next refresh makes the state anew.
+    if record.tz != snap.tz or not (table.states or record.memory.get("totals")):
+        return
     snap.session.set_zone(record.tz)
+    feeds = {fold(n): Feed(snap.table(n), at=at.version) for n, at in record.sources.items()}
+    if record.node.contract:
+        exclude_quarantined(snap, record.node, feeds)
+        _check_totals(record, feeds | {fold(table.name): Feed(table)}, found)
+    plan = plan_cache.as_computed(snap, record)
+    # Otherwise the next refresh makes the state anew.
+    if plan and plan.stateful and _can_continue(snap, record, plan):
+        _check_operators(reference, record, plan, feeds, found)
+
+
+def _can_continue(snap: Snapshot, record: DerivedRecord, plan: QueryPlan) -> bool:
+    for name, position in record.sources.items():
+        source = snap.table(name)
+        if position.obstacle(source, SourcePosition.at_head(source, plan.used.get(name, []))):
+            return False
+    return True
+
+
+def _check_totals(record: DerivedRecord, feeds: dict[str, Feed], found: Findings) -> None:
+    """Check the running sums of `overall` and `conserves`."""
+    node, kept = record.node, record.memory.get("totals", {})
+    discharged = chain.from_iterable(record.memory.get("discharged", {}).values())
+    on_data = {(fold(name), text) for name, text, how in discharged if how == "data"}
+    totals: list[tuple[str, str]] = []
+    for name, conditions in (*node.contract.requires.items(), (node.name, node.contract.ensures)):
+        for c in conditions:
+            if isinstance(c, Overall | Conserves) and (fold(name), str(c)) in on_data:
+                totals.append((name, c.sql))
+                totals += [(c.source, c.source_sql or c.sql)] if isinstance(c, Conserves) else []
+    for name, sql in totals:
+        feed, fresh = feeds[fold(name)], Totals({})
+        if feed.table.layout_at(feed.at) is feed.table.layout:
+            subject = Subject(shape_of(feed.table), feed, incremental=False)
+            fresh.value(feed.table.snapshot.session, subject, sql)
+        for label in fresh.kept.keys() & kept.keys():
+            if _as_numbers(fresh.kept[label]) != _as_numbers(kept[label]):
+                found.damage.append(f"{node.name} has a wrong running total of `{sql}`")
+
+
+def _as_numbers(totals: list[list[str]]) -> list[Decimal]:
+    return [Decimal(number) for total in totals for number in total]
+
+
+def _check_operators(
+    reference: Reference,
+    record: DerivedRecord,
+    plan: QueryPlan,
+    feeds: dict[str, Feed],
+    found: Findings,
+) -> None:
+    snap, table = reference.snap, reference.snap.table(record.node.name)
     run = Evaluation(snap.session, feeds, plan.states(table))
     shown = plan.root
     while isinstance(shown, Select):
@@ -60,20 +118,6 @@ def check_state(reference: Reference, record: DerivedRecord, found: Findings) ->
         apart = stored_difference(reference, *sides, list(table.types.values()))
         if apart and (wrong := apart.count()):
             found.damage.append(f"{table.name} differs from its state in {counted(wrong, 'row')}")
-
-
-def _feeds(snap: Snapshot, record: DerivedRecord, plan: QueryPlan) -> dict[str, Feed]:
-    feeds = {}
-    for name, position in record.sources.items():
-        source = snap.table(name)
-        if position.obstacle(source, SourcePosition.at_head(source, plan.used.get(name, []))):
-            return {}
-        feeds[fold(name)] = Feed(source, at=position.version)
-    if record.node.contract:
-        from tablewright.refresh.enforcement.filtered_feed import exclude_quarantined
-
-        exclude_quarantined(snap, record.node, feeds)
-    return feeds
 
 
 def _judge(run: Evaluation, operator: Stateful, apart: Difference) -> tuple[int, int]:

@@ -87,16 +87,17 @@ def _verify(reference: Reference, record: DerivedRecord, *, just_read: bool = Fa
 
 
 def _faults(snap: Snapshot, name: str, found: Findings) -> list[str]:
+    if not (found.damage or found.breaches):
+        return []
+    # Its readers may never have seen the wrong rows come, so they cannot be told that they go.
+    names = [name]
+    for each in names:
+        names += [reader for reader in records.readers(snap, each) if reader not in names]
+    command = shlex.join(["tablewright", "refresh", *names, "--strategy", "full"])
     if found.damage:
-        # Its readers may never have seen the wrong rows come, so they cannot be told that they go.
-        names = [name]
-        for each in names:
-            names += [reader for reader in records.readers(snap, each) if reader not in names]
-        command = shlex.join(["tablewright", "refresh", *names, "--strategy", "full"])
         return [f"{'; '.join(found.damage + found.breaches)}. To repair it, run `{command}`."]
-    if found.breaches:
-        return [
-            f"{name} breaks its contract: {'; '.join(found.breaches)}. No refresh should have "
-            "accepted that. Correct the input, the query or the condition, then refresh."
-        ]
-    return []
+    return [
+        f"{name} breaks its contract, which a proof or a check should have prevented: "
+        f"{'; '.join(found.breaches)}. Correct the input, the query or the condition, "
+        f"then run `{command}`."
+    ]

@@ -116,11 +116,30 @@ def test_a_false_proof(store, monkeypatch, claim):
         with pytest.raises(tw.RefreshError, match=r"d breaks its contract.*Correct the input"):
             store.refresh(node, audit=True)
         store.refresh(node)
-    with pytest.raises(tw.StoreError, match=r"d breaks its contract: on d, `.*` fails"):
+    with pytest.raises(tw.StoreError, match=r"d breaks its contract.*on d, `.*` fails"):
         store.check()
     t.delete("id = 2")
-    store.refresh(node)
+    store.refresh(node, strategy="full")
     assert store.check().verified == ["d"]
+
+
+def test_a_wrong_running_total(store, t):
+    store.refresh(tw.derived("d", "from t", requires={"t": [tw.overall("sum(n) < 99")]}))
+    with store.database.write() as tx:
+        record = tx.entry("derived/d")
+        record["memory"]["totals"]["t: sum(n) < 99"][0][0] = "21"
+        tx.set_entry("derived/d", record)
+    assert assert_caught_and_repaired(store, "d", "wrong running total").verified == ["d"]
+
+
+def test_a_semi_join_on_inequalities_with_nulls_raises_no_alarm(duckdb_url):
+    with tw.open(duckdb_url) as store:
+        values = [(n, n + 3, n, None if n % 2 else n) for n in range(40)]
+        load(store, "t", "a integer, b integer, c integer, d integer", *values)
+        on = "l.a < r.b and r.a < l.b and l.c + r.c > 5"
+        store.refresh(tw.derived("d", f"select l.* from t l semi join t r on {on}"))
+        assert [row[3] for row in rows(store, "d")] == [row[3] for row in values[2:]]
+        assert store.check().verified == ["d"]
 
 
 def test_a_table_is_compared_with_the_versions_and_the_time_that_it_read(store, t):

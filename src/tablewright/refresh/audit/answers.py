@@ -59,9 +59,9 @@ class Answers:
             "select sum(n * n), bool_or(inexact) from (select count(*) as n, "
             f"{' or '.join([shared, *unknown])} as inexact from _tw_possible group by key)"
         )
-        self.exact = not inexact
-        """Whether rows without misfits are surely an answer."""
         self._pairwise = bool(varying) and (pairs or 0) <= _MAX_PAIRS
+        self.exact = not inexact and self._pairwise == bool(varying)
+        """Whether rows without misfits are surely an answer."""
 
     def misfits(self, table: str) -> int:
         """Return how many rows at least are wrong in, or missing from, a table of c0, c1, ..."""

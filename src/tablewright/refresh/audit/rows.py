@@ -1,5 +1,6 @@
 """Compares a table with its query, and judges a difference by the answers that the query allows."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -29,6 +30,18 @@ class Comparison(NamedTuple):
 
 def compare(reference: Reference, query: str, stored: str, types: Sequence[str]) -> Comparison:
     """Compare the table `stored`, in the reference database, with the query as it was typed."""
+    found = _compare(reference, query, stored, types)
+    if found.valid is False and re.search(r"(?i)\b(semi|anti)\s+join\b", query):
+        # In DuckDB 2.0.1 such a join on inequalities can lose NULLs. Nested loops do not.
+        reference.session.execute(f"set nested_loop_join_threshold = {2**31}")
+        try:
+            return _compare(reference, query, stored, types)
+        finally:
+            reference.session.execute("reset nested_loop_join_threshold")
+    return found
+
+
+def _compare(reference: Reference, query: str, stored: str, types: Sequence[str]) -> Comparison:
     session, expected = reference.session, reference.run(query, types)
     apart = difference(session, f"from {stored}", f"from {expected}", types)
     if not apart or not (differing := apart.count()):

@@ -66,8 +66,10 @@ class Enforcement:
     def __init__(self, step: Step) -> None:
         self._step, self._tx, self._node = step, step.tx, step.node
         self._whole = dict(step.feeds)
-        self._prover = Prover(step.memory.get("proofs"))
-        self._totals = Totals(step.memory.get("totals", {}))
+        # A full refresh is also the repair, so it trusts no stored proof or total.
+        trusted = {} if step.options.strategy == "full" else step.memory
+        self._prover = Prover(trusted.get("proofs"))
+        self._totals = Totals(trusted.get("totals", {}))
         self._established: dict[str, str] = {}
         self._catalog = Catalog(step.tx, step.tx.dialect)
         self._quarantines: dict[str, Quarantine] = {}
