@@ -44,7 +44,7 @@ def refresh(
     strategy
         Force maintaining from the changes, or recomputing.
     audit
-        Compare each table with a recompute before committing.
+        Verify each table, as `verify` does, before committing it.
     json
         Print the reports as JSON.
     """

@@ -156,6 +156,15 @@ def test_a_table_is_compared_with_the_versions_and_the_time_that_it_read(store, 
         store.check()
 
 
+def test_infinite_and_ancient_dates_are_verified(store, t):
+    day = "date '0001-01-01' - id"
+    values = (
+        f"'infinity'::date as a, {day} as b, ({day})::timestamp as c, ({day})::timestamptz as d"
+    )
+    store.refresh(tw.derived("d", f"select {values} from t"))
+    assert store.check().verified == ["d"]
+
+
 def test_what_cannot_be_verified_is_said(store, t, url, capsys):
     store.refresh(tw.derived("behind", TOTALS))
     t.delete("id = 1")

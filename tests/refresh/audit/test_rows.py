@@ -10,6 +10,7 @@ from tablewright.refresh.planning import planner
 from tests.refresh.helpers import load
 
 ROWS = [(1, "a", 5, 1e20), (2, "a", 5, 1.0), (3, "a", 7, -1e20), (4, "b", 1, 0.1), (5, "b", 2, 0.2)]
+RANKED = "select id, row_number() over (partition by g order by n) as nth from t"
 # Each query with answers that it allows, and then answers that it does not.
 ANSWERS = {
     "select id from t order by n desc limit 2": (
@@ -30,6 +31,11 @@ ANSWERS = {
     "select id, row_number() over (partition by g order by n) as r from t qualify r <= 1": (
         [[(1, 1), (4, 1)], [(2, 1), (4, 1)]],
         [[(2, 2), (4, 1)], [(3, 1), (4, 1)]],
+    ),
+    f"with r as ({RANKED}) select id from r where r.nth < 2": ([[1, 4], [2, 4]], [[1, 2], [3, 4]]),
+    f"select * from ({RANKED}) where nth = 2": (
+        [[(1, 2), (5, 2)], [(2, 2), (5, 2)]],
+        [[(1, 1), (5, 2)], [(2, 2), (4, 2)]],
     ),
     "select id, row_number() over (order by n) from t": (
         [[(4, 1), (5, 2), (a, 3), (b, 4), (3, 5)] for a, b in ((1, 2), (2, 1))],
@@ -82,6 +88,7 @@ UNDECIDED = {
         [[(1, 3), (2, None), (4, None), (5, 4)]],
         [[(1, None), (2, 1), (4, 5), (5, None)]],
     ),
+    "select unnest(range(id)) from t where n = 5 qualify row_number() over () = 1": ([[0, 1]], []),
     "select id, random() from t where g = 'b'": ([[(4, 2.0), (5, 2.0)]], [[(4, 0.5), (6, 0.5)]]),
     "select * from (select g, any_value(id) from t group by g)": (
         [[("a", 9), ("b", 4)]],

@@ -6,10 +6,12 @@ Ties and rounding anywhere else in the query are guarded.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from tablewright.engines.dialect import quote
 from tablewright.refresh.audit import calls
-from tablewright.refresh.audit.guards import guard, split_cut
+from tablewright.refresh.audit.guards import guard, split_cut, unless
 from tablewright.refresh.audit.syntax import Node, Syntax, children, modifier, overwrite, walk
 
+_MANY_ROWS = ("unnest", "unlist", "generate_subscripts", "regexp_split_to_table")
 # These turn a range of values into a range.
 _MONOTONE = {"+", "-", "*", "/", "round", "floor", "ceil", "OPERATOR_CAST", "OPERATOR_COALESCE"}
 
@@ -28,16 +30,18 @@ class Candidates:
 
 
 def candidates(syntax: Syntax, query: Node, width: int) -> Candidates:
+    if sql := _filtered_by_number(syntax, query):
+        return Candidates(sql)
     found, cut = Candidates(), split_cut(syntax, query)
     query, added = (cut.query, len(cut.added)) if cut else (query, 0)
     items = query.get("select_list", [])
     extras = {} if cut else {"_tw_tie": "true", "_tw_kept": "true"}
-    # DISTINCT, and a cut that goes by a column's position, depend on columns without naming them.
-    if modifier(query, "DISTINCT") or modifier(query, "LIMIT") or not items:
+    if not _is_plain(query):
         guard(syntax, query)
         extra = "".join(f", {sql} as {name}" for name, sql in extras.items())
         found.sql = f"select *{extra} from ({syntax.query(query)})"
     else:
+        # A cut that goes by a column's position depends on it without naming it.
         own = {} if cut and "#" in cut.tie else _positions(items[: len(items) - added], width)
         if not cut:
             query["modifiers"] = []
@@ -54,6 +58,56 @@ def candidates(syntax: Syntax, query: Node, width: int) -> Candidates:
     if cut:
         found.sql = f"select *, {cut.tie} as _tw_tie, {cut.kept} as _tw_kept from ({found.sql})"
     return found
+
+
+def _is_plain(query: Node) -> bool:
+    """Whether this is a SELECT in which no item's value changes the number of rows."""
+    items = query.get("select_list", [])
+    called = {part.get("function_name", "").lower() for item in items for part in walk(item)}
+    is_cut = modifier(query, "DISTINCT") or modifier(query, "LIMIT")
+    return bool(items) and not is_cut and called.isdisjoint(_MANY_ROWS)
+
+
+def _filtered_by_number(syntax: Syntax, query: Node) -> str | None:
+    """Rewrite `select ... from (select ..., row_number() ... as n) where n = 1`, or with a CTE."""
+    source, ctes = query.get("from_table", {}), query["cte_map"]["map"]
+    named = [cte["value"] for cte in ctes if cte["key"] == source.get("table_name")]
+    inner = named[0]["query_node"] if named else source.get("subquery", {}).get("node", {})
+    if not (_is_plain(query) and _is_plain(inner) and query["where_clause"]):
+        return None
+    items, numbers = query["select_list"], list(filter(calls.is_numbering, inner["select_list"]))
+    shown = (part for item in items for part in _operands(syntax, item))
+    grouped = query["group_sets"] or query["aggregate_handling"] != "STANDARD_HANDLING"
+    if grouped or query["qualify"] or inner["qualify"] or not all(map(_name, shown)):
+        return None
+    tested = {_name(part).split(".")[-1] for part in _operands(syntax, query["where_clause"])}
+    if [{n["alias"].lower()} for n in numbers] != [tested] or _is_named(syntax, inner, numbers[0]):
+        return None
+    others = [cte for cte in ctes if cte["value"] not in named]
+    for part in (*others, *children(numbers[0]), *children(inner)):
+        if part is not numbers[0]:
+            guard(syntax, part)
+    inner["select_list"].append(syntax.expression(_tie(syntax, numbers[0]), "_tw_tie"))
+    alias, number = source["alias"] or source.get("table_name", "q"), quote(numbers[0]["alias"])
+    marked = (
+        f"select *, ({syntax.text(query['where_clause'])}) is true as _tw_kept "
+        f"from ({syntax.query(inner)}) {quote(alias)}"
+    )
+    # Each row of a tie gets the number that is kept. That is a choice, if several are.
+    low, high = (f"{end}({number}) filter (_tw_kept) over tied" for end in ("min", "max"))
+    renumbered = (
+        f"select * replace ({unless(f'{low} < {high}', low)} as {number}) from ({marked}) "
+        "window tied as (partition by _tw_tie) qualify bool_or(_tw_kept) over tied"
+    )
+    overwrite(inner, syntax.parse(renumbered))
+    for star in (item for item in items if item["class"] == "STAR"):
+        star["exclude_list"] += ["_tw_tie", "_tw_kept"]
+    items += map(syntax.expression, ("_tw_tie", "_tw_kept"))
+    return syntax.query(query | {"where_clause": None})
+
+
+def _tie(syntax: Syntax, numbering: Node) -> str:
+    return f"row({', '.join(['true', *calls.peers(syntax, numbering)])})"
 
 
 def _positions(items: Sequence[Node], width: int) -> dict[int, Node]:
@@ -81,8 +135,7 @@ def _numbering(
         guard(syntax, part)
     found.numbered, query["qualify"] = list(numbered), None
     kept = f"({syntax.text(qualify)}) is true" if qualify else "true"
-    tie = f"row({', '.join(['true', *calls.peers(syntax, windows[0])])})"
-    return {"_tw_tie": tie, "_tw_kept": kept}
+    return {"_tw_tie": _tie(syntax, windows[0]), "_tw_kept": kept}
 
 
 def _open(syntax: Syntax, item: Node, position: int, found: Candidates) -> dict[str, str]:

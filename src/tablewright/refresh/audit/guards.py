@@ -40,7 +40,7 @@ def guard(syntax: Syntax, node: Node) -> None:
         guarded = (
             f"select * exclude ({', '.join(['_tw_tie', '_tw_kept', *cut.added])}) from (select *, "
             f"{cut.tie} as _tw_tie, {cut.kept} as _tw_kept from ({syntax.query(cut.query)})) "
-            f"window tied as (partition by _tw_tie) qualify {_unless(split, '_tw_kept')}"
+            f"window tied as (partition by _tw_tie) qualify {unless(split, '_tw_kept')}"
         )
         overwrite(node, syntax.parse(guarded))
         return
@@ -49,10 +49,10 @@ def guard(syntax: Syntax, node: Node) -> None:
     if calls.is_sum(node):
         # PIVOT takes only one aggregate in an expression, so the guard goes inside.
         [value] = syntax.arguments(node)
-        guarded = _unless(calls.is_float(value), value)
+        guarded = unless(calls.is_float(value), value)
         node["arguments"][0]["expression"] = syntax.expression(guarded)
     elif choice := calls.choice(syntax, node):
-        overwrite(node, syntax.expression(_unless(choice.tie, syntax.text(node)), node["alias"]))
+        overwrite(node, syntax.expression(unless(choice.tie, syntax.text(node)), node["alias"]))
 
 
 def split_cut(syntax: Syntax, query: Node) -> Cut | None:
@@ -96,5 +96,5 @@ def _output(syntax: Syntax, query: Node, term: Node) -> str:
     return name
 
 
-def _unless(tie: str, value: str) -> str:
+def unless(tie: str, value: str) -> str:
     return f"case when {tie} then error('tie') else {value} end"

@@ -8,6 +8,7 @@ from functools import cached_property
 import pyarrow as pa
 
 from tablewright.declarations.names import split_name
+from tablewright.declarations.types import DATES
 from tablewright.engines.base import Session
 from tablewright.engines.dialect import DUCKDB, quote
 from tablewright.engines.rows import Rows
@@ -16,6 +17,7 @@ from tablewright.storage.reads import rows_sql
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 
+_BEFORE_CHRIST = r"regexp_replace({}, '^(\S+)(.*) BC$', '\1 (BC)\2')"
 # Macros with these names hide DuckDB's functions, which `current_timestamp` and its like call.
 _CLOCK = {
     **dict.fromkeys(("now", "get_current_timestamp", "transaction_timestamp"), "{now}"),
@@ -51,13 +53,19 @@ class Reference(ExitStack):
 
     def load(self, select: str, types: Mapping[str, str]) -> str | None:
         """Copy the result of a query on the store, batch by batch. Return None if it is empty."""
-        name = None
-        for batch in self.snap.session.batches(select, columns=types):
+        sent = {f"c{position}": kind for position, kind in enumerate(types.values())}
+        # Another engine's infinite and BC dates do not pass through Arrow.
+        dates = [c for c in sent if sent[c] in DATES and self.snap.dialect.needs_translation]
+        sent |= dict.fromkeys(dates, "text")
+        items = ", ".join(f"cast({c} as text) as {c}" if c in dates else c for c in sent)
+        values = ", ".join(_BEFORE_CHRIST.format(c) if c in dates else c for c in sent)
+        name, select = None, f"select {items} from ({select}) q({', '.join(sent)})"
+        for batch in self.snap.session.batches(select, columns=sent):
             if batch.num_rows:
                 name = name or self._create(types)
-                rows = Rows(dict(types), batch.num_rows, pa.Table.from_batches([batch]))
                 with self.session.transaction(write=True):
-                    self.session.execute(f"insert into {name} from {self.session.stage(rows).sql}")
+                    rows = self.session.stage(Rows(sent, len(batch), pa.table(batch)))
+                    self.session.execute(f"insert into {name} select {values} from {rows.sql}")
         return name
 
     def run(self, select: str, types: Iterable[str]) -> str:
