@@ -32,7 +32,7 @@ class State:
     inputs: tuple = ()
     # A purge can make it again, given its inputs.
     repeatable: bool = True
-    pruned: bool = False
+    gone: bool = False
 
     def rows(self, without):
         if self.compute is None:

@@ -35,8 +35,9 @@ STEPS = {
 
 class Released(NamedTuple):
     states: dict
-    # The tables whose inputs were pruned before the release could keep them.
+    # The tables of which some input was gone before the release could keep it.
     fragile: set
+    erased: set
 
 
 class World:
@@ -48,6 +49,7 @@ class World:
         self.name, self.id, self.year, self.has_sink = "name", "pid", 2020, False
         self.states, self.releases, self.erased, self.lost = {}, {}, set(), set()
         self.wanted = ["total", *rng.sample(["tail", "each", "after", "clean"], 2)]
+        self.filtered = []
         self.corrected = rng.random() < 0.6
         columns = {"pid": "text", "name": "text", "n": "integer"}
         store.table("patients", columns=columns, key="pid", corrections=self.corrected)
@@ -132,14 +134,14 @@ class World:
     def release(self):
         name = f"r{len(self.releases)}"
         self.store.release(name)
-        fragile = {t for t, now in self.states.items() if any(s.pruned for s in now.ancestry())}
-        self.releases[name] = Released(dict(self.states), fragile)
+        fragile = {t for t, now in self.states.items() if any(s.gone for s in now.ancestry())}
+        self.releases[name] = Released(dict(self.states), fragile, set(self.erased))
 
     def prune(self):
         self.store.prune("0 seconds")
         for state in self.states.values():
             for earlier in state.ancestry():
-                earlier.pruned |= earlier not in self.states.values()
+                earlier.gone |= earlier not in self.states.values()
 
     def drop(self):
         if "middle" in self.states:
@@ -180,7 +182,7 @@ class World:
         newly_lost = {pair for result in results for pair in result.lost}
         self.lost |= newly_lost
         for release in self.store.releases():
-            name, (states, fragile) = release.name, self.releases[release.name]
+            name, (states, fragile, absent) = release.name, self.releases[release.name]
             for table, state in states.items():
                 if (table, name) in newly_lost:
                     is_hard = not all(each.repeatable for each in state.ancestry())
@@ -191,7 +193,7 @@ class World:
                     continue
                 rows = bag(self._read(table, name))
                 assert rows == bag(state.rows(self.erased)), (table, name)
-                assert release.amended or rows == bag(state.rows(())), (table, name)
+                assert release.amended or rows == bag(state.rows(absent)), (table, name)
             for table, rows in self._owned_rows(name).items():
                 others = [
                     bag(r for r in x if owner(r) != person) for x in (rows, before[name][table])
@@ -265,6 +267,13 @@ class World:
                 stuck.add(table)
             else:
                 self.states[table] = State([], each.compute, inputs, each.repeatable)
+        if "clean" in chosen:
+            # Without its conditions the table loses its quarantine, which its earlier states need.
+            if self.variants["clean"]:
+                self.filtered.append(self.states["clean"])
+            else:
+                while self.filtered:
+                    self.filtered.pop().gone = True
 
     def _upsert(self, name, person, n):
         table = self.store.table(name)

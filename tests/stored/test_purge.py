@@ -10,7 +10,7 @@ import tablewright as tw
 from tests.api.helpers import rows_of
 
 
-@pytest.mark.parametrize("then", ["nothing", "a refresh", "an edit"])
+@pytest.mark.parametrize("then", ["nothing", "a refresh", "an edit", "a new column"])
 def test_a_release_made_before_the_upgrade_is_made_again(old, url, then):
     entry = {"ordinal": 2, "version": old.version, "amended": False, "time": "2026-03-04T00:00+00"}
     old.close()
@@ -24,6 +24,13 @@ def test_a_release_made_before_the_upgrade_is_made_again(old, url, then):
             store.refresh()
         elif then == "an edit":
             store.refresh(tw.derived("anon.totals", "select count(*) as n from anon.cases"))
+        elif then == "a new column":
+            table.alter(add={"note": "text"})
+            store.refresh()
+            with store.database.write() as tx:  # as if 0.1 had done that, which kept no definitions
+                tx.session.execute(
+                    "delete from _tablewright.notes where space like 'definitions/%'"
+                )
 
         assert table.purge("id = 1").lost == ()
 

@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache
 
+from tablewright.declarations.conditions import Overall, Predicate, Unique
+from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold
 from tablewright.refresh import recipes, records
 from tablewright.refresh.enforcement import companions
@@ -84,6 +86,8 @@ class Recall:
             # A definition that changed no row made no commit, and dates from the next one.
             if record is None and self.last_change(table.id, version + 1) <= version:
                 record = records.as_defined_at(self._tx, table.name, version + 1)
+        if record is None and self._records[table.id].helper:
+            return self._of_earlier_quarantine(table, version)
         if record is None or any(at.id not in self._tables for at in record.sources.values()):
             return None
         if record.helper:
@@ -136,6 +140,28 @@ class Recall:
         own, theirs = self._as_of(record, version, version), dict(owner.reads)
         inputs = {name: (key, theirs.get(key, read)) for name, (key, read) in own.inputs.items()}
         return dataclasses.replace(own, inputs=inputs, tz=owner.tz)
+
+    def _of_earlier_quarantine(self, table: StoredTable, version: int) -> Recipe | None:
+        """A quarantine's query changes with its source's columns, so write it for those of then."""
+        from tablewright.contracts.expressions import bind
+        from tablewright.refresh.enforcement.quarantine_query import quarantine_query
+        from tablewright.storage.checks import shape_of
+
+        owner = self._recipe(self._tx.table(self._records[table.id].helper).id, version)
+        if owner is None or owner.definition is None:
+            return None
+        feeds, inputs = self._feeds(owner.inputs), {fold(n): at for n, at in owner.inputs.items()}
+        for name, required in owner.node.contract.requires.items():
+            on_rows = [condition for condition in required if not isinstance(condition, Overall)]
+            is_simple = all(isinstance(condition, Predicate | Unique) for condition in on_rows)
+            feed = feeds.get(fold(name))
+            if feed and is_simple and owner.aside.get(fold(name)) == (table.id, version):
+                source = shape_of(feed.table)
+                bound = [bind(condition, source, lambda _: None) for condition in on_rows]
+                node = Derived(table.name, quarantine_query(source, bound, {}, None))
+                recipe = Recipe(node.to_json(), {source.name: inputs[fold(name)]}, tz=owner.tz)
+                return recipe if self._gives_stored_rows(table, version, recipe) else None
+        return None
 
     def _gives_stored_rows(self, table: StoredTable, version: int, recipe: Recipe) -> bool:
         feeds, aside = self._feeds(recipe.inputs), self._feeds(recipe.aside)
