@@ -184,6 +184,13 @@ def test_declarations_of_one_table_add_up(folder):
     assert (project.tables["t"].key, project.tables["t"].stale_after) == (("a",), 86_400)
 
 
+@pytest.mark.parametrize("target", ['"t"', 'tw.Table("t", key="a")'])
+def test_a_write_obeys_what_is_declared_elsewhere(folder, target):
+    folder.write('tw.Table("t", key="a", checks=["a > 0"])', "tables.py")
+    folder.write(f"@tw.pipeline(writes=tw.upsert({target}))\ndef load(): return [dict(a=-1)]")
+    assert [error.type for error in folder.tick("2026-05-03").errors["load"]] == ["ContractError"]
+
+
 def test_doubts_find_what_would_fail_or_overwrite(folder):
     folder.write("""
         @tw.resource

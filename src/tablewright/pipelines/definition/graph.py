@@ -148,8 +148,15 @@ class Graph:
                 self.resources.setdefault(resource.name, resource)
 
     def _link_writes(self, node: PipelineNode) -> None:
-        for name in node.pipeline.work.tables:
-            self._link_written(node, self._table(name))
+        work, targets = node.pipeline.work, []
+        for target in work.writes.tables:
+            table = self._table(target.name)
+            self._link_written(node, table)
+            # A write obeys all that the project declares, even if it gives only the table's name.
+            targets.append(target._replace(declaration=table.table or target.declaration))
+        if targets:
+            writes = work.writes._replace(tables=tuple(targets))
+            node.pipeline = node.pipeline._replace(work=work._replace(writes=writes))
 
     def _link_outputs(self, node: PipelineNode) -> None:
         for reference in node.pipeline.outputs:
