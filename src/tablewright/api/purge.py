@@ -114,17 +114,16 @@ def purge(
     try:
         result = remaking.in_transaction(db, in_one_commit, message)
     except _DryRun as rolled_back:
-        return _with_places(
-            rolled_back.args[0], [*remove_abandoned(dry_run=True), *db.engine.beyond_wipe]
-        )
+        left = [*remove_abandoned(dry_run=True), *db.engine.beyond_wipe]
+        return _with_places(rolled_back.args[0], left)
     # These run even if nothing matched, so that repeating an interrupted purge finishes it.
     try:
         result = _refresh_queries(db, result, seen)
         _remove_staged_rows(db, list(result.tables))
-        result = _with_places(result, list(remove_abandoned()))
+        left = list(remove_abandoned())
         if before_wipe:
             before_wipe()
-        return _with_places(result, db.wipe_deleted())
+        return _with_places(result, [*left, *db.wipe_deleted()])
     except (Error, OSError) as error:
         raise StoreError(
             f"The rows are gone from {', '.join(result.tables)} and from the derived tables, but "

@@ -65,6 +65,11 @@ class Recall:
         versions = list(self._commits(table))
         return versions[at - 1] if (at := bisect_right(versions, version)) else 0
 
+    def _last_refresh(self, table: StoredTable, version: int) -> int:
+        """The last change by a version, or 0 if that may be a purge, which reads nothing new."""
+        changed = self.last_change(table.id, version)
+        return 0 if table.epoch and changed <= table.oldest else changed
+
     def _recipe(self, key: int, version: int) -> Recipe | None:
         """None if the table is not derived, or did not exist yet."""
         if stored := self._stored(version).get(key):
@@ -74,8 +79,7 @@ class Recall:
         if (key, version) not in self._found:
             table = self._tables[key]
             recipe = self._work_out(table, version)
-            # An earlier purge is in the log as a change, though the table read nothing then.
-            since = 0 if recipe or table.epoch else self.last_change(key, version)
+            since = 0 if recipe else self._last_refresh(table, version)
             self._found[key, version] = recipe or Recipe(None, since=since)
         return self._found[key, version]
 
@@ -103,7 +107,8 @@ class Recall:
             latest = dataclasses.replace(latest, now=self._commits(table.id)[changed].isoformat())
         earliest = dataclasses.replace(self._as_of(record, version, changed), now=latest.now)
         quarantines = record.node.contract.on_violation == "quarantine"
-        is_certain = not (table.epoch or record.clock or (quarantines and not latest.aside))
+        is_certain = not (record.clock or (quarantines and not latest.aside))
+        is_certain &= changed == self._last_refresh(table, version)
         if is_certain and earliest == latest:
             return latest
         if self._gives_stored_rows(table, version, latest):

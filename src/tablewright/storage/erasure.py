@@ -62,11 +62,7 @@ class Erased:
         return rows if self._session.fetch(f"select 1 from {rows} q limit 1") else None
 
     def _keep(self, table: StoredTable, current: str, past: str) -> None:
-        columns = ", ".join([*table.physical_types, "valid_from"])
-        rows = (
-            f"select {columns}, {_NEVER} as valid_to from {table.current} t where {current} "
-            f"union all select {columns}, valid_to from {table.past} t where {past}"
-        )
+        rows = _stored_rows(table, current, past)
         self.erasures[table.id] += 1
         if table.id in self.kept:
             self._session.execute(f"insert into {self.kept[table.id]} {rows}")
@@ -154,32 +150,53 @@ def rebuild_history(
     Those have the columns that the table had then; None keeps what is stored. The present is
     `next_version`, and is empty if not given. Other versions become unreadable, as if pruned.
     """
-    table, columns = tx.table(table.name), ", ".join([*table.physical_types, "valid_from"])
-    stays = " or ".join(f"(valid_from <= {v} and valid_to > {v})" for v in rows if not rows[v])
-    saved = tx.session.temp(
-        f"select * from (select {columns}, {_NEVER} as valid_to from {table.current} union all "
-        f"select {columns}, valid_to from {table.past}) q where {stays or 'false'}"
-    )
+    table, present = tx.table(table.name), tx.next_version
+    kept = tuple(sorted(rows.keys() - {present}))
+    # With several layouts, a row that stays could hold erased values in a column that was dropped.
+    if len(table.layouts) > 1 or any(rows[version] for version in kept):
+        _write_versions(tx, table, rows)
+    else:
+        if present not in rows:
+            tx.retire(table)
+        elif relation := rows[present]:
+            writes.replace(tx, table, relation)
+        tx.session.execute(f"delete from {table.past} where not ({_valid_at_any(kept)})")
+    tx.save(dataclasses.replace(table, oldest=present, kept=kept))
+    start_epoch(tx, table)
+
+
+def _write_versions(
+    tx: Transaction, table: StoredTable, rows: Mapping[int, Relation | None]
+) -> None:
+    stays = _valid_at_any([version for version in rows if not rows[version]])
+    saved = tx.session.temp(f"select * from ({_stored_rows(table)}) q where {stays}")
 
     def write(at: Transaction, then: StoredTable, version: int) -> None:
         # Rows can be compared across versions only if the columns and the key never changed.
         if len(table.layouts) > 1 or version not in rows:
             at.retire(then)
         if version in rows:
-            stored = (
-                f"(select {select_list(table, tx.dialect, then.columns)} from {saved.sql} t "
-                f"where valid_from <= {version} and valid_to > {version})"
-            )
+            named = select_list(table, tx.dialect, then.columns)
+            stored = f"(select {named} from {saved.sql} t where {_valid_at_any([version])})"
             writes.replace(at, then, rows[version] or Relation(stored, saved.count))
 
     tx.clear_history(table)
-    kept = tuple(sorted(rows.keys() - {tx.next_version}))
-    for version in kept:
+    for version in sorted(rows.keys() - {tx.next_version}):
         with tx.at_version(table, version) as (past, then):
             write(past, then, version)
     write(tx, table, tx.next_version)
-    tx.save(dataclasses.replace(table, oldest=tx.next_version, kept=kept))
-    start_epoch(tx, table)
+
+
+def _stored_rows(table: StoredTable, current: str = "true", past: str = "true") -> str:
+    columns = ", ".join([*table.physical_types, "valid_from"])
+    return (
+        f"select {columns}, {_NEVER} as valid_to from {table.current} t where {current} "
+        f"union all select {columns}, valid_to from {table.past} t where {past}"
+    )
+
+
+def _valid_at_any(versions: Sequence[int]) -> str:
+    return " or ".join(f"(valid_from <= {v} and valid_to > {v})" for v in versions) or "false"
 
 
 def start_epoch(tx: Transaction, table: StoredTable) -> None:
