@@ -1,5 +1,6 @@
 """A function's table is recomputed after an edit to anything that it uses, and only then."""
 
+import importlib
 import os
 import re
 import subprocess
@@ -110,6 +111,26 @@ def test_a_tick_notices_an_edited_helper_and_nothing_else(tmp_path, duckdb_url, 
     assert tick(1, 2) == (["called 0"], [(2,)])
     assert tick(2, 2, "# a comment") == ([], [(2,)])
     assert tick(3, 3) == (["called 0"], [(3,)])
+
+
+def test_an_edited_file_counts_once_python_runs_it(duckdb_url, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "edited_limits.py").write_text("Z = 2")
+
+    @tw.derived("d", inputs=["t"])
+    def limit(t):
+        from edited_limits import Z
+
+        return [{"z": Z}]
+
+    with tw.open(duckdb_url) as store:
+        load(store, "t", "n integer", (1,))
+        store.refresh(limit)
+        (tmp_path / "edited_limits.py").write_text("Z = 30")
+        assert store.refresh(limit)["d"].strategy == "unchanged"
+        importlib.reload(sys.modules["edited_limits"])
+        store.refresh(limit)
+        assert rows(store, "d") == [(30,)]
 
 
 def test_skip_unchanged_notices_a_value_from_outside_the_source(tmp_path, duckdb_url, monkeypatch):

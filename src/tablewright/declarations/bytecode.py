@@ -2,15 +2,18 @@
 
 import dis
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from importlib.util import find_spec
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import NamedTuple
 
 # The number of leading dots, and the dotted name.
 Import = tuple[int, str]
+# By path: the spec of the module that was imported from it, which a reload replaces, and its code.
+_compiled: dict[str, tuple[object, CodeType]] = {}
 
 
 class NamesUsed(NamedTuple):
@@ -38,6 +41,16 @@ def references(code: CodeType) -> NamesUsed:
             attributes |= more.attributes
             imports += more.imports
     return NamesUsed(tuple(variables), frozenset(attributes), tuple(imports))
+
+
+def module_code(path: str) -> CodeType:
+    """Compile a file. Once it is imported, ignore edits until a reload, as Python does."""
+    loaded = (vars(m) for m in list(sys.modules.values()) if type(m) is ModuleType)
+    spec = next((own["__spec__"] for own in loaded if own.get("__file__") == path), None)
+    if spec is None or _compiled.get(path, [None])[0] is not spec:
+        with open(path, "rb") as file:
+            _compiled[path] = spec, compile(file.read(), path, "exec", dont_inherit=True)
+    return _compiled[path][1]
 
 
 def source_paths(level: int, name: str, importer: str) -> Iterator[str]:

@@ -20,7 +20,7 @@ from types import (
 )
 from typing import Any
 
-from tablewright.declarations.bytecode import Import, references, source_paths
+from tablewright.declarations.bytecode import Import, module_code, references, source_paths
 
 _SCALARS = (type(None), bool, int, float, complex, str, bytes)
 _STANDARD_LIBRARY = (os.path.join(os.path.dirname(os.__file__), ""), "<frozen")
@@ -179,8 +179,8 @@ class _Hasher:
             for path in source_paths(level, name, importer):
                 if path not in self._known and self._is_own(name, path):
                     self._known[path] = path, ""
-                    with suppress(SyntaxError, ValueError), open(path, "rb") as file:
-                        code = compile(file.read(), path, "exec", dont_inherit=True)
+                    with suppress(SyntaxError, ValueError):
+                        code = module_code(path)
                         yield self.hash(code)
                         yield from self._imported(references(code).imports, path)
 

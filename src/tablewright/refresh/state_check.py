@@ -46,7 +46,7 @@ def check_state(reference: Reference, record: DerivedRecord, found: Findings) ->
         _check_totals(record, feeds | {fold(table.name): Feed(table)}, found)
     plan = plan_cache.as_computed(snap, record)
     # Otherwise the next refresh makes the state anew.
-    if plan and plan.stateful and _can_continue(snap, record, plan):
+    if plan and table.states and _can_continue(snap, record, plan):
         _check_operators(reference, record, plan, feeds, found)
 
 
