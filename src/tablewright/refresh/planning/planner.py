@@ -27,6 +27,7 @@ from tablewright.sql.types import NULL
 
 # Shared operators are written out for each reader, which doubles with every level of sharing.
 MAX_WRITTEN_OPERATORS = 1_000
+_ONLY_DUCKDB = "The query would run on a DuckDB store, but cannot be translated for this one."
 FindTable = Callable[[str], tuple[str, Mapping[str, str]] | None]
 
 
@@ -70,10 +71,10 @@ def plan_query(
     except Exception as error:
         # The operators support some constructs that the direct translation does not.
         if not plan.operators:
-            unknown = DefinitionError(
-                f"It cannot be put in {dialect.name} SQL. Write it another way."
-            )
-            raise error if isinstance(error, Error) else unknown from None
+            if isinstance(error, LimitError):
+                raise
+            why = error if isinstance(error, Error) else "Write it another way."
+            raise DefinitionError(f"{_ONLY_DUCKDB} {why}") from None
     return plan
 
 
