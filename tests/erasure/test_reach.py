@@ -95,6 +95,13 @@ def test_a_late_key_is_erased_under_its_former_type(store, tmp_path):
     assert traces(store, tmp_path, ["481516200"]) == []
 
 
+def test_a_condition_that_reads_the_table_sees_it_before_any_row_goes(store):
+    table = patients(store, corrections=True)
+    accept(store, "propose", "2", "n", prior=2, value=3)
+    table.purge("id = (select min(id) from patients)")
+    assert rows_of(table.read()) == [("2", "stays", 3)]
+
+
 def test_rows_that_share_only_a_former_key_stay(store):
     table = patients(store)
     table.alter(key=["id", "n"])

@@ -34,11 +34,13 @@ def erase_everywhere(tx: Transaction, table: StoredTable, base: StoredTable, mat
     def without_rows(some: set[Key], *tables: StoredTable) -> set[Key]:
         return some.difference(*(keys.still_stored(each, some) for each in tables))
 
-    erased = erasure.Erased(tx).kept
-    shown_count, base_count = (erasure.erase(tx, each, match) for each in (table, base))
-    shown_hit, base_hit = (keys.of_rows(each, erased.get(each.id)) for each in (table, base))
+    # Test everything before erasing anything, since the condition may itself read the table.
+    found = [(each, *erasure.find(each, match)) for each in (table, base)]
     # A prune may have left only the corrections, so what they quote is tested too.
     quoting = [(c, key) for c, key, met in _test_quoted(base, recorded, proposed, match) if met]
+    erased = erasure.Erased(tx).kept
+    shown_count, base_count = (erasure.erase_rows(tx, *rows) for rows in found)
+    shown_hit, base_hit = (keys.of_rows(each, erased.get(each.id)) for each in (table, base))
     quoted, hit = linked(key for _, key in quoting), linked(shown_hit | base_hit)
     if not (shown_count or base_count or quoted):
         return 0

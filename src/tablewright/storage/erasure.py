@@ -71,18 +71,24 @@ class Erased:
 
 
 def erase(tx: Transaction, table: StoredTable, match: Match) -> int:
-    """Erase every stored row that matches. If a key's latest row matches, erase all its rows.
+    """Erase the stored rows that `find` gives, and return their number."""
+    return erase_rows(tx, table, *find(table, match))
+
+
+def find(table: StoredTable, match: Match) -> tuple[str, str]:
+    """Predicates for the current and past rows to erase. A key whose latest row matches loses all.
 
     If only an earlier row of a key matches, the key's other rows stay, since the match may have
     been a mistake that was corrected.
     """
-    found = {r: tx.session.temp(match.row_ids(table, r)) for r in (table.current, table.past)}
+    session = table.snapshot.session
+    found = {r: session.temp(match.row_ids(table, r)) for r in (table.current, table.past)}
     if not any(rows.count for rows in found.values()):
-        return 0
+        return "false", "false"
     for key in distinct_keys(table):
         found = _with_whole_keys(table, key, found)
-    tests = (tx.dialect.among_rows("t", f"select rid from {rows.sql}") for rows in found.values())
-    return erase_rows(tx, table, *tests)
+    current, past = (f"select rid from {rows.sql}" for rows in found.values())
+    return session.dialect.among_rows("t", current), session.dialect.among_rows("t", past)
 
 
 def _with_whole_keys(

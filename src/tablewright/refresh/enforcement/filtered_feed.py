@@ -101,13 +101,11 @@ def _is_null_test(predicate: Predicate) -> bool:
     return isinstance(test, exp.Is) and isinstance(test.this, exp.Column)
 
 
-def exclude_quarantined(
-    snap: Snapshot, node: Derived, feeds: dict[str, Feed], version: int | None = None
-) -> None:
-    """Replace read-only feeds by ones without the rows in quarantine, now or at `version`."""
+def exclude_quarantined(snap: Snapshot, node: Derived, feeds: dict[str, Feed]) -> None:
+    """Replace read-only feeds by ones without the rows in quarantine."""
     aside = companions.companions(snap, node.name, companions.QUARANTINE)
     required = {fold(name): conditions for name, conditions in node.contract.requires.items()}
     for name, feed in feeds.items():
         if table := aside.get(feed.table.id):
             key = feed.table.layout_at(feed.at).key
-            feeds[name] = FilteredFeed(feed, Feed(table, at=version), key, required[name])
+            feeds[name] = FilteredFeed(feed, Feed(table), key, required[name])
