@@ -5,6 +5,7 @@ A step is a statement sent to the store or to the ledger, or the renaming of a f
 
 import errno
 import os
+import signal
 import sqlite3
 from contextlib import contextmanager
 from functools import partial
@@ -22,7 +23,7 @@ DISCONNECT = "select pg_terminate_backend(pg_backend_pid())"
 
 
 class Fault(NamedTuple):
-    """`kind` is `error`, `interrupt` (Ctrl-C) or `disconnect`, which only a server can do."""
+    """`kind` is `error`, `interrupt` (Ctrl-C), `kill`, or on a server `disconnect`."""
 
     step: int
     kind: str
@@ -65,6 +66,8 @@ class Injector:
         self.fired = True
         if self._fault.after:
             call()
+        if self._fault.kind == "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
         if self._fault.kind == "interrupt":
             raise KeyboardInterrupt
         return fail(self._fault.kind)
