@@ -31,12 +31,17 @@ def answer(plain, sql):
 
 def depends_on_order(case, rows, sql, expected, rng):
     """Whether plain DuckDB gives another answer for the same rows in another order."""
-    plain = connect()
-    for _ in range(SHUFFLES):
-        for name in rows:
-            case.fill(plain, name, rng.sample(rows[name], len(rows[name])))
-        if answer(plain, sql) != expected:
-            return True
+    plain, answers = connect(), [expected]
+    # An optimizer may settle a tie, such as that of `mode`, in one way for every order.
+    for optimizer in ("enable", "disable"):
+        plain.execute(f"pragma {optimizer}_optimizer").fetchall()
+        for _ in range(SHUFFLES):
+            for name in rows:
+                case.fill(plain, name, rng.sample(rows[name], len(rows[name])))
+            answers.append(answer(plain, sql))
+            if answers[-1] != answers[0]:
+                return True
+        answers = []
     return False
 
 

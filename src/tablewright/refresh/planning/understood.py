@@ -45,6 +45,7 @@ _BY_ORDER = (
 _CALLED = {
     **dict.fromkeys(("Rollup", "Cube"), "ROLLUP or CUBE"),
     **dict.fromkeys(("Grouping", "GroupingSets"), "grouping() or GROUPING SETS"),
+    **dict.fromkeys(("Lambda", "Comprehension"), "a lambda or a list comprehension"),
     "Pivot": "PIVOT or UNPIVOT",
     "PositionalColumn": "a #position",
     "Dot": "a field or a chained call",
