@@ -1,9 +1,10 @@
 """Carries a purge into every table that was ever derived from the purged ones."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Set
+from typing import NamedTuple, TypeVar
 
+from tablewright.declarations.names import fold
 from tablewright.engines.base import Relation
 from tablewright.refresh import records, remaking
 from tablewright.refresh.effects import Effect, Effects
@@ -14,6 +15,8 @@ from tablewright.storage import erasure, schema
 from tablewright.storage.database import Database
 from tablewright.storage.releases import mark_amended, releases
 from tablewright.storage.tables import StoredTable
+
+T = TypeVar("T")
 
 
 class Damage(NamedTuple):
@@ -68,13 +71,18 @@ class Descendants:
             }
             for table in tables
         }
-        damage = self._damage(tables, found)
+        incomplete = self._incomplete(found)
+        emptied = sorted(table.name for table in tables if table.id in incomplete)
+        damage = Damage(self._amend_releases(tables, found), tuple(emptied))
+        has_contracts = any(self._records[table.id].node.contract for table in tables)
+        if has_contracts:
+            from tablewright.refresh.enforcement import lateness
+
+            lateness.judge_before_rewrite(tx, found.keys(), incomplete)
         for table in tables:
             self._rewrite(table, found[table.id])
-        if any(self._records[table.id].node.contract for table in tables):
-            from tablewright.refresh.enforcement.lateness import erase_late_keys
-
-            erase_late_keys(tx, reached)
+        if has_contracts:
+            lateness.erase_late_keys(tx, reached)
         for table in tables:
             self._reset_record(table, found[table.id][tx.next_version])
         return damage
@@ -97,13 +105,22 @@ class Descendants:
             for key, record in self._records.items()
         }
         reached = {s for read in lineages.values() for s in read if epochs.get(s) != read[s]}
-        while more := {key for key in lineages.keys() - reached if reached & lineages[key].keys()}:
-            reached |= more
-        return reached
+        return _with_readers(reached, {key: read.keys() for key, read in lineages.items()})
 
-    def _damage(
+    def _incomplete(self, found: Mapping[int, Mapping[int, Effect]]) -> set[int]:
+        """The tables whose present rows cannot all be had, and those that are made from them."""
+        present = self._tx.next_version
+        reads = {
+            key: {source for source, at in self._recipes[key, present].reads if at == present}
+            for key in found
+        }
+        lacking = {key for key in found if found[key][present].state in ("lost", "partial")}
+        return _with_readers(lacking, reads)
+
+    def _amend_releases(
         self, tables: list[StoredTable], found: Mapping[int, Mapping[int, Effect]]
-    ) -> Damage:
+    ) -> tuple[tuple[str, str], ...]:
+        """Mark the releases that change, and return each (table, release) that is lost."""
         tx, lost = self._tx, []
         for release in releases(tx):
             for table in tables:
@@ -112,8 +129,7 @@ class Descendants:
                     mark_amended(tx, release)
                 if effect and effect.state == "lost":
                     lost.append((table.name, release.name))
-        emptied = (t.name for t in tables if found[t.id][tx.next_version].state in _INCOMPLETE)
-        return Damage(tuple(sorted(lost)), tuple(sorted(emptied)))
+        return tuple(sorted(lost))
 
     def _rewrite(self, table: StoredTable, effects: Mapping[int, Effect]) -> None:
         tx = self._tx
@@ -141,7 +157,6 @@ class Descendants:
         records.save(tx, record)
 
 
-_INCOMPLETE = ("lost", "partial")
 _RUNNING = ("totals", "established")
 
 
@@ -151,5 +166,15 @@ def erase_descendants(db: Database) -> None:
 
 
 def awaiting_refresh(found: list[DerivedRecord]) -> list[DerivedRecord]:
-    """The queries that a purge has left without their state."""
-    return [r for r in found if r.remade_from is not None and r.node.query and not r.helper]
+    """The queries that a purge has left without their state, unless they wait for a function."""
+    left = {fold(r.node.name): r for r in found if r.remade_from is not None and not r.helper}
+    functions = {name for name, record in left.items() if record.node.query is None}
+    waiting = _with_readers(functions, {n: set(map(fold, r.sources)) for n, r in left.items()})
+    return [record for name, record in left.items() if name not in waiting]
+
+
+def _with_readers(tables: set[T], reads: Mapping[T, Set[T]]) -> set[T]:
+    """These tables, and all that read one of them, directly or not."""
+    while more := {key for key in reads.keys() - tables if reads[key] & tables}:
+        tables = tables | more
+    return tables

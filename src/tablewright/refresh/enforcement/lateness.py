@@ -2,15 +2,18 @@
 
 import datetime as dt
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 
+from tablewright.contracts.expressions import bind
 from tablewright.contracts.watermark import Watermark, in_utc
 from tablewright.declarations.conditions import ArrivesWithin, Condition, Unique
 from tablewright.declarations.names import fold
+from tablewright.errors import DefinitionError
 from tablewright.refresh import records
 from tablewright.refresh.enforcement import companions
 from tablewright.storage import erasure, schema
 from tablewright.storage.arrivals import Arrivals
-from tablewright.storage.checks import StoredRows
+from tablewright.storage.checks import StoredRows, shape_of
 from tablewright.storage.reads import versioned_rows
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
@@ -47,22 +50,27 @@ class Lateness:
 
         Pass `final=False` if this transaction may write the source again, under the same version.
         """
+        if not self.judge():
+            return
+        if self.table.head.rows:
+            self._tx.retire(self.table, f"not {self._of_rows('true')}")
+        if final or self.source.head.version < self._tx.next_version:
+            self.save(self.source.head.version)
+
+    def judge(self) -> bool:
+        """Record the keys that came late since the saved state. False if the source is as then."""
         tx, source, state = self._tx, self.source, self._tx.entry(self._key)
         column = source.column(self.condition.column).id
-        followed = state and state["column"] == column and source.readable(state["version"])
-        if followed and state["version"] == source.head.version:
-            return
-        if followed:
-            late, self.watermark = self.arrivals.find_late(state["version"], self.watermark)
-            if late:
-                known = f"select 1 from {self._records} k where {self.arrivals.same_row('k', 'n')}"
-                tx.append(self.table, f"select * from {late.sql} n where not exists ({known})")
-        else:
+        if not (state and state["column"] == column and source.readable(state["version"])):
             self.watermark = self.arrivals.present_watermark()
-        if self.table.head.rows:
-            tx.retire(self.table, f"not {self._of_rows('true')}")
-        if final or source.head.version < tx.next_version:
-            self._save()
+            return True
+        if state["version"] == source.head.version:
+            return False
+        late, self.watermark = self.arrivals.find_late(state["version"], self.watermark)
+        if late:
+            known = f"select 1 from {self._records} k where {self.arrivals.same_row('k', 'n')}"
+            tx.append(self.table, f"select * from {late.sql} n where not exists ({known})")
+        return True
 
     def late_rows(self, columns: Mapping[str, str]) -> str:
         """A query for the source's rows that are late, by alias and column name."""
@@ -75,8 +83,13 @@ class Lateness:
         """
         admitted = self._tx.retire(self.table, self._of_rows(where))
         self.watermark = self.arrivals.present_watermark()
-        self._save()
+        self.save(self.source.head.version)
         return admitted
+
+    def save(self, version: int) -> None:
+        """Store the watermark, and that the source has been judged up to `version`."""
+        state = {"version": version, "column": self.source.column(self.condition.column).id}
+        self._tx.set_entry(self._key, state | {"watermark": self.watermark.to_json()})
 
     @property
     def _records(self) -> str:
@@ -92,10 +105,31 @@ class Lateness:
         matched = f"select k.rid from ({stored}) k join ({rows}) s on {on}"
         return f"({dialect.among_rows('t', matched)})"
 
-    def _save(self) -> None:
-        column = self.source.column(self.condition.column).id
-        state = {"version": self.source.head.version, "column": column}
-        self._tx.set_entry(self._key, state | {"watermark": self.watermark.to_json()})
+
+def judge_before_rewrite(
+    tx: Transaction, rewritten: Collection[int], incomplete: Collection[int]
+) -> None:
+    """Judge the commits of derived sources while their history is there, and go on from this one.
+
+    Rows that return to an `incomplete` source cannot be told from new ones, so it starts afresh.
+    """
+    tables = {table.id: table for table in tx.tables() if table.id in rewritten}
+    for record in records.load_all(tx):
+        node = record.node
+        required = {fold(name): group for name, group in node.contract.requires.items()}
+        for source, late in companions.companions(tx, node.name, companions.LATE).items():
+            if source in incomplete:
+                tx.set_entry(companions.state_key(late), None)
+            elif table := tables.get(source):
+                own = [
+                    c for c in required[fold(table.name)] if isinstance(c, ArrivesWithin | Unique)
+                ]
+                # A condition whose column is gone fails the table's refresh, but not the purge.
+                with suppress(DefinitionError):
+                    bound = [bind(condition, shape_of(table), lambda _: None) for condition in own]
+                    lateness = Lateness(tx, node.name, table, bound)
+                    lateness.judge()
+                    lateness.save(tx.next_version)
 
 
 def erase_late_keys(tx: Transaction, purged: Collection[int]) -> None:
