@@ -58,6 +58,61 @@ def test_the_ledger_and_log_files_lose_the_id_and_nothing_else(anywhere):
     assert anywhere.rows("patients") == [("Zq70",)]
 
 
+def test_rows_staged_for_a_new_table_are_removed_if_they_have_the_id(anywhere):
+    anywhere.write("""
+        def staging(name, column):
+            @tw.pipeline(name=f"load_{name}", every="1 day", for_each=tw.grid(n=[1, 2]),
+                         writes=tw.insert(name, resume=True))
+            def load(n):
+                print("pulled", name, n)
+                if n == 2:
+                    raise ValueError("down")
+                return [{column: "Zq7"}]
+            return load
+
+        labs, sites = staging("labs", "Patient_ID"), staging("sites", "site")
+    """)
+    anywhere.tick("2026-03-02 00:05")
+    with tw.open(anywhere.url) as store:
+        store.table("patients").insert([{"patient_id": "Zq7"}])
+        store.forget({"patient_id": "Zq7"})
+
+    said = anywhere.tick("2026-03-03 00:05").messages
+    assert "pulled labs 1" in said["load_labs"] and "pulled sites 1" not in said["load_sites"]
+
+
+def test_an_unchanged_plan_runs_again_once_the_bar_is_lifted(anywhere):
+    anywhere.write("""
+        @tw.pipeline(every="1 day", for_each=tw.grid(patient_id=["K7", "K8"]), skip_unchanged=True,
+                     select=lambda: 1, writes=tw.replace("scores", scope="patient_id"))
+        def score(patient_id):
+            print("scored")
+            return [{"patient_id": patient_id}]
+    """)
+    anywhere.tick("2026-03-02 00:05")
+    with tw.open(anywhere.url) as store:
+        store.forget({"patient_id": "K7"})
+        anywhere.tick("2026-03-03 00:05")
+        assert anywhere.rows("scores") == [("K8",)]
+        store.forget({"patient_id": "K7"}, undo=True)
+
+    assert "scored" in anywhere.tick("2026-03-04 00:05").messages["score"]
+    assert anywhere.rows("scores") == [("K7",), ("K8",)]
+    assert "scored" not in anywhere.tick("2026-03-05 00:05").messages.get("score", [])
+
+
+def test_a_reference_to_their_rows_says_what_to_purge_first(store):
+    store.table("visits", key="visit").insert([{"visit": 1, "patient_id": "K7"}])
+    samples = store.table("samples", checks=[tw.references("visit", "visits")])
+    samples.insert([{"visit": 1}])
+    with pytest.raises(tw.ContractError, match=r"Nothing was erased.*'samples'.*purged") as refused:
+        store.forget({"patient_id": "K7"})
+    assert refused.value.rows["visit"].to_pylist() == [1]
+
+    samples.purge("visit = 1")
+    assert store.forget({"patient_id": "K7"}).rows == 1
+
+
 def test_messages_reasons_and_evidence_are_masked(store):
     table = store.table("patients", key="patient_id", corrections=True)
     table.insert([{"patient_id": each, "age": 50} for each in ("K7", "K8")], message="K7 and K70")

@@ -87,7 +87,11 @@ def forget(
     masked["files"], missed = mask_log_files(db.location, further, mentions.star, dry_run=dry_run)
     with db.read() as snap:
         missed += _out_of_reach(snap, person, mentions, dry_run)
-    general = (place for place in done.beyond_reach if place not in (LOGS, LATER_LOADS))
+    instead = {
+        LOGS: "other facts in logs, and the id where later runs log it again",
+        LATER_LOADS: "columns of other names that hold the id",
+    }
+    general = (instead.get(place, place) for place in done.beyond_reach)
     done = replace(done, beyond_reach=(*map(mentions.mask, missed), *general))
     return Forgotten(**vars(done), masked=masked.total())
 
@@ -104,6 +108,7 @@ def undo_forget(db: Database, identity: Mapping[str, object], message: str | Non
         said = message and Mentions(person, _aliases(tables, person)).mask(message)
         tx.message = tx.message or said
         tx.remarks.append(f"lifted the bar on a person by {', '.join(person.columns)}")
+        forgotten.mark_unbarred(tx, tables)
         for table in tables:
             # A new version, so that a mirror or a lift compares its whole source again.
             tx.change(table).noted = tx.change(kind_of(table).write_target()).altered = True

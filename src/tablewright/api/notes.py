@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from tablewright.api.store import Store
 from tablewright.declarations.names import unused_name
 from tablewright.declarations.publishing import TableTarget
+from tablewright.storage.forgotten import unbarred_at
 from tablewright.storage.reads import changes_sql
 from tablewright.storage.tables import StoredTable
 
@@ -52,7 +53,9 @@ class ScopeNotes:
             return []
         if identity == _identity(table) and seen == table.head.version:
             return []
-        if identity != _identity(table) or not target.scope or not table.readable(seen):
+        # Once a bar is lifted, any plan may have rows that were left out.
+        is_followed = table.readable(seen) and unbarred_at(table) <= seen
+        if identity != _identity(table) or not target.scope or not is_followed:
             return list(snap.notes(space))
         types = {column.name: column.type for column in table.select(target.scope)}
         changes = changes_sql(

@@ -11,7 +11,7 @@ from tablewright.api.purge_conditions import Having, Matching
 from tablewright.declarations.wording import counted
 from tablewright.engines.staging import StagingFolders
 from tablewright.engines.temporary import remove_abandoned
-from tablewright.errors import DataError, Error, StoreError
+from tablewright.errors import ContractError, DataError, Error, StoreError
 from tablewright.kinds import master
 from tablewright.kinds.registry import kind_of
 from tablewright.refresh import records, remaking
@@ -28,8 +28,8 @@ Condition = Matching | Having
 LOGS = "what pipelines logged or returned, and commit messages"
 LATER_LOADS = "later loads, which bring the rows back if their source still has them"
 _BEYOND_REACH = (
-    "files exported or published from the table or from what derives from it",
-    "tables that pipelines filled from it",
+    "files exported or published from these tables or from what derives from them",
+    "tables that pipelines filled from them",
     LOGS,
     "Delta Lake sinks, until their next refresh, and copies that an object store keeps",
     "source files and master snapshots",
@@ -119,7 +119,7 @@ def purge(
     # These run even if nothing matched, so that repeating an interrupted purge finishes it.
     try:
         result = _refresh_queries(db, result, seen)
-        _remove_staged_rows(db, list(result.tables))
+        _remove_staged_rows(db, list(result.tables), conditions)
         left = list(remove_abandoned())
         if before_wipe:
             before_wipe()
@@ -147,7 +147,14 @@ def _erase_rows(tx: Transaction, conditions: Sequence[Condition]) -> dict[str, i
             tx.change(table).forced = True
             # Only the count: the condition would itself identify those erased.
             tx.remarks.append(f"{table.name}: purged {erased} stored rows")
-            validate_checks(tx, table)
+            try:
+                validate_checks(tx, table)
+            except ContractError as error:
+                raise ContractError(
+                    f"Nothing was erased, since without the rows of {table.name} a check would "
+                    f"fail. {error} Rows that refer to the erased ones can be purged beforehand.",
+                    rows=error.rows,
+                ) from None
     return dict(counts)
 
 
@@ -176,11 +183,16 @@ def _refresh_queries(db: Database, result: Purge, seen: set[str]) -> Purge:
         return dataclasses.replace(result, version=snap.version, emptied=emptied)
 
 
-def _remove_staged_rows(db: Database, names: list[str]) -> None:
+def _remove_staged_rows(db: Database, names: list[str], conditions: Sequence[Condition]) -> None:
     with db.read() as snap:
         staging = StagingFolders(db.location, snap.session, snap.store_id)
     for folder in (folder for name in names for folder in staging.for_purge(name)):
         shutil.rmtree(folder)
+    # A person may be staged for a table that is new, or that does not have the id's column yet.
+    for theirs in (condition for condition in conditions if isinstance(condition, Having)):
+        for folder in staging.of_all_tables():
+            if any(map(theirs.may_be_in, folder.rglob("*.parquet"))):
+                shutil.rmtree(folder)
     # The log of a killed writer, which was set aside because it did not fit a restored file.
     for log in db.location.side_folder.glob("replaced-*.wal"):
         log.unlink()

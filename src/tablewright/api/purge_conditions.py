@@ -1,7 +1,10 @@
 """The two ways to say which rows a purge erases."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from sqlglot import exp
 
 from tablewright.corrections.lookup import stage
@@ -58,6 +61,15 @@ class Having:
             elif table.kind == "table" and not table.hidden and wanted <= names:
                 found.append(table.name)
         return list(dict.fromkeys(found))
+
+    def may_be_in(self, file: Path) -> bool:
+        """Whether a file of staged rows has the id's columns, or is too incomplete to tell."""
+        try:
+            return set(self.person.columns) <= set(map(fold, pq.read_schema(file).names))
+        except FileNotFoundError:
+            return False
+        except pa.ArrowInvalid:
+            return True
 
     def match(self, table: StoredTable) -> Match:
         session, tests, tested = table.snapshot.session, [], []

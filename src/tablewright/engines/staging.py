@@ -42,9 +42,15 @@ class StagingFolders:
         That includes those from before the store was moved or made anew, and those of release
         0.1, whose names do not tell which store they are from.
         """
+        return [folder for side in self._sides() if (folder := side / _inside(table)).exists()]
+
+    def of_all_tables(self) -> list[Path]:
+        """The same for every table, also those that are not in the store yet."""
+        return [folder for side in self._sides() for folder in side.glob("staging/*/")]
+
+    def _sides(self) -> list[Path]:
         home = self._own.parent
-        sides = {self._own, *(side for pattern in self._others for side in home.glob(pattern))}
-        return [folder for side in sorted(sides) if (folder := side / _inside(table)).exists()]
+        return sorted({self._own, *(s for pattern in self._others for s in home.glob(pattern))})
 
 
 def _inside(table: str) -> Path:

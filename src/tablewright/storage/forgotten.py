@@ -17,6 +17,7 @@ from tablewright.storage.tables import Column, StoredTable, equal_keys, physical
 from tablewright.storage.transaction import Transaction
 
 FORGOTTEN = "forgotten"
+_UNBARRED = "unbarred"
 
 
 class Barred(NamedTuple):
@@ -57,6 +58,16 @@ def unbar(tx: Transaction, person: Person) -> bool:
     tx.set_notes(FORGOTTEN, dict.fromkeys(theirs))
     _list_bars(tx, stored.keys() - theirs)
     return bool(theirs)
+
+
+def mark_unbarred(tx: Transaction, tables: Iterable[StoredTable]) -> None:
+    marks = {str(table.id): tx.next_version for table in tables}
+    tx.set_entry(_UNBARRED, (tx.entry(_UNBARRED) or {}) | marks)
+
+
+def unbarred_at(table: StoredTable) -> int:
+    """The last version at which a bar on the table was lifted, or 0."""
+    return int((table.snapshot.entry(_UNBARRED) or {}).get(str(table.id), 0))
 
 
 def bars_on(table: StoredTable) -> Iterator[tuple[tuple[Column, ...], str]]:
