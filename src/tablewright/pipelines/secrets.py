@@ -18,11 +18,18 @@ _HEADER = re.compile(
     r"(?i)((?:authorization|x-api-key|password): ?(?:bearer |basic |token )?|\bbearer (?=\S{16}))"
     r"[^\s'\",]+"
 )
+# As a failed subprocess shows it, too: ['tool', '--password', 'x'].
+_OPTION = re.compile(rf"""(?i)(--(?:{_NAMES})(?: |['"], ))(?:{_QUOTED}|[^\s-]\S*)""")
+# In a webhook's address, the path is the secret.
+_WEBHOOK = re.compile(
+    r"(?i)(hooks\.slack\.com/|/api/webhooks/|\.webhook\.office\.com/"
+    r"|\b(?:slack|discord|msteams|tgram)://)[^\s'\"]+"
+)
 
 
 def redact(text: str) -> str:
     """Mask the secrets of addresses, connection strings, printed dicts and HTTP headers."""
     text = _TOKEN.sub(r"\1***@", _PASSWORD.sub(r"\1***@", text))
-    for pattern in (_SETTING, _ENTRY, _HEADER):
+    for pattern in (_SETTING, _ENTRY, _HEADER, _OPTION, _WEBHOOK):
         text = pattern.sub(r"\1***", text)
     return text

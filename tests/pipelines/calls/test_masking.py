@@ -17,12 +17,17 @@ MASKED = {
     "Authorization: Bearer X": "Authorization: Bearer ***",
     "AWS_SECRET_ACCESS_KEY=X region=1": "AWS_SECRET_ACCESS_KEY=*** region=1",
     "Server=db;Pwd=X;": "Server=db;Pwd=***;",
+    "tool --password X --week 5": "tool --password *** --week 5",
+    "Command '['tool', '--api-key', 'X']' failed": "Command '['tool', '--api-key', ***]' failed",
+    "404 for url: https://hooks.slack.com/services/T/X": "404 for url: https://hooks.slack.com/***",
+    "slack://X/X/X": "slack://***",
 }
 KEPT = [
     "https://host:8080/users/ana@example.org",
     "postgresql://ana@db/x",
     "a duplicate key=week in {'key': 'week'}",
     "the token has expired: ask for another",
+    "psql --password --host db",
 ]
 
 
