@@ -83,6 +83,12 @@ class Store:
         with self.database.read() as snap:
             return snap.version
 
+    @property
+    def tz(self) -> str:
+        """The time zone of the store's SQL, and of `at=`."""
+        with self.database.read() as snap:
+            return snap.tz
+
     @contextmanager
     def transaction(
         self, message: str | None = None, *, run: str | None = None, token: str | None = None

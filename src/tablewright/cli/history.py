@@ -1,6 +1,5 @@
 """The commands on versions: `log`, `diff`, `release`, `restore`, `prune` and `purge`."""
 
-from datetime import UTC
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +18,7 @@ from tablewright.cli.options import (
 from tablewright.cli.output import output_rows, print_result, print_rows, progress
 from tablewright.declarations.wording import counted
 from tablewright.errors import DefinitionError
+from tablewright.schedule.instants import zone
 
 if TYPE_CHECKING:
     from tablewright.api.purge import Purge
@@ -38,7 +38,7 @@ def log(
     """
     with place.open_existing() as store:
         commits = (store.table(table) if table else store).log(limit if limit > 0 else None)
-        releases = store.releases()
+        releases, tz = store.releases(), store.tz
     rows = []
     for commit in commits:
         named = [release.name for release in releases if release.version == commit.version]
@@ -49,7 +49,7 @@ def log(
             rows.append(
                 {
                     "version": commit.version,
-                    "time (UTC)": f"{commit.time.astimezone(UTC):%Y-%m-%d %H:%M:%S}",
+                    f"time ({tz})": f"{commit.time.astimezone(zone(tz)):%Y-%m-%d %H:%M:%S}",
                     "author": commit.author,
                     "changes": [f"{name} {counts}" for name, counts in commit.tables.items()],
                     "release": named,

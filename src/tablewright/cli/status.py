@@ -1,6 +1,7 @@
 """The `status` and `logs` commands. `pipelines/status/health.py` lists the findings."""
 
 from collections.abc import Iterator
+from datetime import tzinfo
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -12,6 +13,7 @@ from tablewright.errors import NotFoundError
 from tablewright.ledger.history import History
 from tablewright.ledger.records import RunDetails, RunRecord
 from tablewright.pipelines.listing import Listing, cell_text, printable
+from tablewright.schedule.instants import zone
 
 _RUN_COLUMNS = ("id", "pipeline", "state", "cause", "slot", "last_slot", "slots", "seconds")
 
@@ -49,12 +51,15 @@ def logs(
     history
         List the pipeline's runs, and not the log of its latest.
     """
-    with History(where.settings().location) as ledger:
+    settings = where.settings()
+    tz = zone(settings.tz)
+    with History(settings.location) as ledger:
         if run is None or history:
             runs = ledger.runs(run, limit=limit)[::-1]
             if run is not None and not ledger.runs(run, limit=1):
                 raise _no_run_error(ledger, run)
-            table = Listing(runs, empty="No runs yet.").table(*_RUN_COLUMNS, "reason")
+            shown = Listing((_in_zone(record, tz) for record in runs), empty="No runs yet.")
+            table = shown.table(*_RUN_COLUMNS, "reason")
             print_result([record._asdict() for record in runs], table, json)
             return
         record = _find_run(ledger, run)
@@ -65,7 +70,7 @@ def logs(
         "metrics": [{"name": name, "value": value} for name, value in details.metrics],
         "events": [event._asdict() for event in details.events],
     }
-    print_result(document, printable("\n".join(_run_lines(record, details))), json)
+    print_result(document, printable("\n".join(_run_lines(record, details, tz))), json)
 
 
 def _find_run(ledger: History, run: str) -> RunRecord:
@@ -83,13 +88,18 @@ def _no_run_error(ledger: History, pipeline: str) -> NotFoundError:
     )
 
 
-def _run_lines(run: RunRecord, details: RunDetails) -> Iterator[str]:
+def _in_zone(run: RunRecord, tz: tzinfo) -> RunRecord:
+    last_slot = run.last_slot and run.last_slot.astimezone(tz)
+    return run._replace(slot=run.slot.astimezone(tz), last_slot=last_slot)
+
+
+def _run_lines(run: RunRecord, details: RunDetails, tz: tzinfo) -> Iterator[str]:
     took = "" if run.seconds is None else f" in {run.seconds:.1f} s"
-    slot = cell_text(run.slot)
+    slot = cell_text(run.slot.astimezone(tz))
     yield f"Run {run.id}: {run.pipeline} for {slot} ({run.cause}), {run.state}{took}"
     if run.reason and not details.errors:
         yield run.reason
-    yield from map(str, details.logs)
+    yield from (record.line(tz) for record in details.logs)
     yield from (f"Metric {name} = {value}" for name, value in details.metrics)
     for error in details.errors:
         if error.plan:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
 from tablewright.engines.heads import Versions, versions_from_json
@@ -53,8 +53,11 @@ class LogRecord(NamedTuple):
     message: str
 
     def __str__(self) -> str:
-        when = datetime.fromtimestamp(self.time, UTC)
-        return f"{when:%Y-%m-%d %H:%M:%S}Z {self.level:<7} [{self.pipeline}] {self.message}"
+        return self.line(UTC)
+
+    def line(self, tz: tzinfo) -> str:
+        when = datetime.fromtimestamp(self.time, tz).isoformat(" ", "seconds")
+        return f"{when.replace('+00:00', 'Z')} {self.level:<7} [{self.pipeline}] {self.message}"
 
 
 def abridged(records: list[LogRecord]) -> list[LogRecord]:

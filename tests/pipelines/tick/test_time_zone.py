@@ -1,10 +1,11 @@
 """The project's `tz` is the zone of its pipelines and of its store's SQL."""
 
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
 import tablewright as tw
+from tablewright.cli import main
 
 NEW_YORK = "America/New_York"
 PROJECT = """
@@ -78,3 +79,27 @@ def test_an_unknown_zone_is_refused(folder):
         folder.load()
     with pytest.raises(tw.DefinitionError, match="not a time zone"):
         tw.open(folder.url, tz="Eastern")
+
+
+def test_commands_show_times_in_the_projects_zone(folder, capsys):
+    def shown(*arguments):
+        capsys.readouterr()
+        main([*arguments, "--project", str(folder.root)])
+        return "".join(capsys.readouterr())
+
+    folder.configure(tz="Asia/Tokyo", log_to_file=True)
+    folder.write("""
+        @tw.pipeline(every="1 day", start="06:00", writes=tw.replace("t"))
+        def load():
+            print("hello")
+            return [{"n": 1}]
+    """).tick("2026-01-05T06:01")
+    with tw.open(folder.url) as store:
+        committed = store.log()[0].time + timedelta(hours=9)
+    assert f"{committed:%Y-%m-%d %H:%M:%S}" in shown("log")
+    assert "2026-01-05 06:00 JST" in shown("logs")
+    assert "for 2026-01-05 06:00 JST" in shown("logs", "load")
+    for text in (shown("logs", "load"), (folder.root / "tablewright.log").read_text()):
+        assert "+09:00 INFO    [load] hello" in text
+    refusal = shown("backfill", "load", "--from", "2026-01-01", "--to", "2026-01-02")
+    assert "2026-01-05 06:00 JST" in refusal

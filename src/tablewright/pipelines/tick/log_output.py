@@ -16,6 +16,7 @@ from tablewright.ledger.log_files import record_log_file
 from tablewright.ledger.records import LogRecord
 from tablewright.pipelines.definition.settings import Settings
 from tablewright.pipelines.listing import printable
+from tablewright.schedule.instants import zone
 
 DEFAULT_LOG_FILE = "tablewright.log"
 _BACKUP_COUNT = 3
@@ -31,7 +32,7 @@ def log_writer(settings: Settings, cleanup: ExitStack) -> Callable[[list[LogReco
 
     def write(records: list[LogRecord]) -> None:
         for record in records:
-            line = logging.makeLogRecord({"msg": printable(str(record))})
+            line = logging.makeLogRecord({"msg": printable(record.line(zone(settings.tz)))})
             for handler in handlers:
                 handler.handle(line)
 

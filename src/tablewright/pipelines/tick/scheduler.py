@@ -134,7 +134,9 @@ class Scheduler:
         if node.follows_tables or not node.pipeline.work.replaced_whole:
             return None
         last = self._tick.ledger.last_served(node.name, self._slot)
-        return cell_text(last.slot) if last and last.slot.timestamp() > slot else None
+        if last and last.slot.timestamp() > slot:
+            return cell_text(last.slot.astimezone(node.tz))
+        return None
 
     def _check_not_superseded(self, node: PipelineNode, slot: int) -> None:
         if newer := self._newer_slot(node, slot):
