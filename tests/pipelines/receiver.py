@@ -10,7 +10,7 @@ class Receiver(HTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.address = f"127.0.0.1:{self.server_port}"
-        self.received = []
+        self.received, self.title = [], None
 
     def take(self):
         received, self.received = self.received, []
@@ -22,7 +22,9 @@ class Handler(BaseHTTPRequestHandler):
         self.answer(self.path)
 
     def do_POST(self):
-        self.answer(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["message"])
+        posted = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.title = posted["title"]
+        self.answer(posted["message"])
 
     def answer(self, content):
         if self.server.status == 200:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -246,7 +246,9 @@ class TableHandle(TableReader):
             kind_of(table).require_writable()
             if force:
                 tx.change(table).forced = True
-            return work(tx, table)
+            write = work(tx, table)
+            # A table with corrections is written through its base, which has versions of its own.
+            return replace(write, version=tx.head(table.id).version)
 
         return self._database.transact(change, message=message, rows=[rows] if rows else ())
 

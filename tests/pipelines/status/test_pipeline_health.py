@@ -252,3 +252,33 @@ def test_a_failure_has_its_line_and_marks_all_downstream(anywhere, look, alerted
     assert f"Affected: {', '.join(downstream)}" in seen.words("verdict")
     assert 'good" transform' not in seen.page
     assert len(alerted()) == 1
+
+
+def test_an_alerts_title_says_whether_things_got_worse_or_better(folder, receiver):
+    folder.configure(alerts="${ALERT_URL}")
+    folder.write("""
+        @tw.pipeline
+        def a(): assert not switch("a")
+        @tw.pipeline
+        def b(): assert not switch("b")
+    """)
+    folder.on("a")
+    folder.on("b")
+    folder.tick("2026-05-01")
+    assert receiver.title.endswith(" needs attention")
+    folder.off("a")
+    folder.tick("2026-05-02")
+    assert receiver.title.endswith(" has partly recovered")
+    folder.off("b")
+    folder.tick("2026-05-03")
+    assert receiver.title == f"Tablewright: {folder.root.name} recovered"
+
+
+def test_a_crash_is_left_to_the_next_tick(folder, look):
+    folder.write('@tw.pipeline\ndef load(): note("started"); pause("gate")').on("gate")
+    process = folder.spawn("2026-05-01")
+    folder.wait_for("started")
+    folder.kill(process)
+    finding = look(folder, "2026-05-01").findings["load", "failing"]
+    assert "the next tick runs it again" in finding["advice"]
+    assert finding["commands"] == ["tablewright logs 1"]

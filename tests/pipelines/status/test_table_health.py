@@ -1,5 +1,6 @@
 """Tables that are not well, and what is said when the store, the ledger or a file is unreadable."""
 
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -154,6 +155,7 @@ def test_a_locked_store_is_unknown_and_clears_no_alert(folder, look, alerted):
     for section in ("quarantine", "corrections", "contracts"):
         assert seen.words(section).endswith("Not known: the store could not be read.")
     assert "Conditions unknown" in seen.words("counts")
+    assert "Close what holds it" in seen.words("verdict")
     assert alerted() == ["The store is unreadable: its tables were not checked (LockError)."]
     folder.tick("2026-05-01T00:30")
     assert alerted() == ["The store has recovered."]
@@ -219,3 +221,39 @@ def test_an_idle_tick_with_alerts_and_findings_imports_nothing_heavy(folder, loo
     heavy = "{'duckdb', 'pyarrow', 'sqlglot', 'z3', 'apprise'}"
     check = f"import atexit; atexit.register(lambda: {heavy} & set(sys.modules) and os._exit(3))"
     assert folder.spawn("2026-05-01T00:15", f"import os; {check}").wait() == 0
+
+
+@pytest.mark.parametrize("options", ["", ', stale_after="9 days"'])
+@pytest.mark.parametrize("reload", ["tick", "invoke"])
+def test_a_load_that_a_backup_lacks_is_reported(folder, look, alerted, options, reload):
+    folder.configure(**ALERTS)
+    folder.write(f"""
+        @tw.pipeline(writes=tw.replace(tw.Table("cases"{options})))
+        def load(): return [{{"n": 2 if switch("revised") else 1}}]
+    """).tick("2026-05-01")
+    with tw.open(folder.url) as store:
+        store.backup(folder.root / "backup.duckdb")
+    folder.on("revised")
+    folder.tick("2026-05-02")
+    shutil.copy(folder.root / "backup.duckdb", folder.url)
+    assert list(look(folder, "2026-05-02").findings) == [("cases", "undone")]
+    folder.tick("2026-05-02T00:15")
+    brief = "the store is older than the load of 2026-05-02 00:00 UTC"
+    assert alerted() == [f"The table cases lacks its last load: {brief}."]
+    # Even a load that changes nothing ends it.
+    folder.off("revised")
+    if reload == "invoke":
+        folder.load().invoke("load", only=True, now="2026-05-02T00:20", quiet=True)
+    folder.tick("2026-05-03" if reload == "tick" else "2026-05-02T00:30")
+    assert alerted() == ["The table cases has recovered."]
+
+
+def test_a_load_that_a_correction_hides_is_not_taken_for_undone(anywhere, look):
+    source = LOAD.replace("[1,", '[2 if switch("revised") else 1,')
+    anywhere.write(TABLE + source).tick("2026-05-01")
+    with tw.open(anywhere.url) as store:
+        corrections = store.corrections("cases")
+        corrections.decide(corrections.propose(0, "n", prior=1, value=2, **EVIDENCE).id, "accept")
+    anywhere.on("revised")
+    assert anywhere.tick("2026-05-02").ok
+    assert ("cases", "undone") not in look(anywhere, "2026-05-02").findings

@@ -89,7 +89,7 @@ class Failure(NamedTuple):
 class Outcome:
     """The result of a job, collected from its tasks.
 
-    `wrote` has each table published, with its new version if it changed.
+    `wrote` has each table published, with its version after the commit, if there was one.
     """
 
     def __init__(self, on_records: Callable[[list[LogRecord]], None] | None = None) -> None:

@@ -157,8 +157,7 @@ class Publisher:
             )
             if write.barred:
                 self._log(f"{target.name}: {left_out(write.barred)}.")
-            if write:
-                self._outcome.wrote[target.name] = write.version
+            self._outcome.wrote[target.name] = write.version
             last = positions[-1]
             self._outcome.add_event(last, self._label(last), target.name, "swap", staged.count)
 

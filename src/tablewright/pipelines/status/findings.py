@@ -26,6 +26,7 @@ CONDITIONS = {
     "missed": ("notice", "has missed slots"),
     "skipping": ("notice", "keeps skipping"),
     "blocked": ("notice", "is blocked"),
+    "undone": ("notice", "lacks its last load"),
     "orphaned": ("notice", "is orphaned"),
     "missing": ("notice", "is missing"),
     "stale": ("notice", "is stale"),

@@ -71,6 +71,8 @@ class Health:
         """Return whether the lack of such a finding means that the condition does not hold."""
         if self.store.error and subject.kind in ("table", "store"):
             return False
+        if condition == "undone" and self.ledger.has_live_tick:
+            return False
         causes = {finding.condition for finding in self.findings if subject in finding.affected}
         if condition in ("blocked", "skipping") and subject.name in self.graph.pipelines:
             # Only the end of its next run can tell.
@@ -149,6 +151,9 @@ class Health:
                 # The store's own count is the newer one, after a refresh by hand.
                 found = [finding for finding in found if finding.condition != "quarantined"]
                 found += tables.missing_finding(table, store.heads)
+                # Another tick may have loaded it since the store was read.
+                if not self.ledger.has_live_tick:
+                    found += tables.undone_finding(table, marks, store.heads, graph.tz)
             if stored:
                 stored = stored._replace(name=table.name) if table else stored
                 had_writer, head = key in self._origins.tables, store.heads.get(key, 0)
@@ -185,4 +190,7 @@ def _unreadable(kind: str, error: Error, consequence: str, verb: str) -> Finding
         f"{consequence} ({type(error).__name__})",
         f"{consequence}. {redact(str(error))}",
     )
-    return Finding(kind, "", "unreadable", brief, detail, "See why:", (command(verb),))
+    advice = "See why:"
+    if isinstance(error, LockError):
+        advice, verb = "Close what holds it, or wait, and look again:", "status"
+    return Finding(kind, "", "unreadable", brief, detail, advice, (command(verb),))

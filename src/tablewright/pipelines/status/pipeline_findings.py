@@ -8,6 +8,7 @@ from datetime import tzinfo
 from tablewright.declarations.wording import counted
 from tablewright.ledger.history import LAST_TICK
 from tablewright.ledger.records import PipelineState, RunRecord
+from tablewright.ledger.writer import MANUAL_CAUSES
 from tablewright.pipelines.definition.nodes import Node, PipelineNode, reachable
 from tablewright.pipelines.status.findings import Finding, command, span_text, time_text
 from tablewright.pipelines.status.forecast import is_ahead
@@ -88,6 +89,8 @@ def _failing(node: PipelineNode, state: PipelineState, facts: RunFacts, tz: tzin
     if state.failure.startswith("LockError ") and state.crashed:
         brief = f"{state.failure}. The store was locked, so its slot is still due"
         advice, commands = "Close what holds the store, and the next tick runs it. See:", (logs,)
+    elif facts.run and facts.run.state == "crashed" and facts.run.cause not in MANUAL_CAUSES:
+        advice, commands = "Its process died, and the next tick runs it again. See:", (logs,)
     since = local(facts.since, tz) if facts.since else None
     return Finding(
         "pipeline", node.name, "failing", brief, "", advice, commands, facts.place, since
@@ -128,8 +131,8 @@ def _missed(node: PipelineNode, facts: RunFacts, tz: tzinfo) -> Iterator[Finding
     first, _, slots = facts.missed
     last_run = facts.run and f"it last ran at {time_text(facts.run.started.timestamp(), tz)}"
     brief = (
-        f"{counted(slots, 'slot') if slots else 'many slots'} from {time_text(first, tz)} on came "
-        f'more than a tick ago, with catch_up="none"; {last_run or "it has never run"}'
+        f"{counted(slots, 'slot') if slots else 'many slots'} from {time_text(first, tz)} on got "
+        f'no tick in time, and it has catch_up="none"; {last_run or "it has never run"}'
     )
     advice = 'Set tick to how often ticks really come, or use catch_up="latest". To run it now:'
     commands = (command("invoke", node.name),)

@@ -82,6 +82,17 @@ def missing_finding(table: TableNode, heads: Mapping[str, int]) -> Iterator[Find
         yield Finding("table", table.name, "missing", brief, brief + suggestion(table.name, heads))
 
 
+def undone_finding(
+    table: TableNode, marks: Mapping[str, Any], heads: Mapping[str, int], tz: tzinfo
+) -> Iterator[Finding]:
+    """Yield a finding if the table is older than its last load left it."""
+    loaded, head = loaded_at(marks, table), heads.get(table.key)
+    if loaded and head is not None and head < (loaded_version(marks, table.key) or 0):
+        brief = f"the store is older than the load of {time_text(loaded, tz)}"
+        advice = "If a backup was put back, load again what came after it: ticks repeat no slot."
+        yield Finding("table", table.name, "undone", brief, "", advice)
+
+
 def is_orphaned(
     key: str, table: TableNode | None, marks: Mapping[str, Any], head: int, had_writer: bool
 ) -> bool:

@@ -39,7 +39,7 @@ def loaded_at(marks: Mapping[str, Any], table: TableNode) -> float | None:
 
 
 def loaded_version(marks: Mapping[str, Any], key: str) -> int | None:
-    """Return the version that the last load to change a table made."""
+    """Return the table's version after its last load."""
     return next(iter(marks.get(f"loaded {key}", [])[1:]), None)
 
 

@@ -67,7 +67,7 @@ def send_alerts(ledger: Ledger, health: Health) -> Iterator[str]:
         ]
         if not (lines := began + list(_endings(sent, current, health))):
             continue
-        state = "needs attention" if began or current else "recovered"
+        state = "needs attention" if began else "has partly recovered" if current else "recovered"
         title = f"Tablewright: {health.settings.root.name} {state}"
         try:
             _send(expand_variables(address, "alerts"), title, printable("\n".join(lines)))

@@ -132,9 +132,11 @@ class TableRefresher:
     def _note_new_version(self, table: TableNode) -> None:
         """Count a new version as a load for `stale_after`, whoever wrote it."""
         key, head = f"loaded {table.key}", list(self.heads().get(table.key, ()))
-        if key not in self.marks or self.marks[key][1:] != head:
+        loaded, *noted = self.marks.get(key, [self._now])
+        # A backup that was put back is no load.
+        is_undone = bool(head and noted) and head[0] < noted[0]
+        if (key not in self.marks or noted != head) and not is_undone:
             # A pipeline's load is noted by its number alone, and gets its commit's id here.
-            loaded, *noted = self.marks.get(key, [self._now])
             with self._ledger.transaction():
                 self._set_mark(key, [loaded if noted == (head[:1] or [None]) else self._now, *head])
 
