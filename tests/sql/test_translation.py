@@ -24,20 +24,23 @@ def postgres(postgres_url):
 
 
 @functools.cache
-def plain_duckdb():
-    return duckdb.connect().execute("set TimeZone = 'UTC'; set threads = 1")
+def plain_duckdb(tz="UTC"):
+    return duckdb.connect().execute(f"set TimeZone = '{tz}'; set threads = 1")
 
 
-def differences(store, columns, values, expressions):
+def differences(store, columns, values, expressions, tz="UTC"):
     """List disagreements with plain DuckDB: the expression, the row, and both answers."""
     if values is not None:
         load(store, "t", f"id integer, {columns}", *((n, *row) for n, row in enumerate(values)))
-    plain, table = plain_duckdb(), store.table("t").read().sort_by("id")
+    plain, table = plain_duckdb(tz), store.table("t").read().sort_by("id")
     plain.register("t", table)
     found = []
     for expression in expressions:
         query = f"select {expression} as v from t order by id"
         ours, theirs = store.sql(query)["v"], plain.sql(query).to_arrow_table()["v"]
+        if getattr(theirs.type, "tz", None):
+            # Python never equates times of two zones in a repeated hour.
+            theirs = theirs.cast(ours.type)
         pairs = zip(table.to_pylist(), ours.to_pylist(), theirs.to_pylist(), strict=True)
         found += [(expression, row, a, b) for row, a, b in pairs if a != b and a == a][:2]
         found += [(expression, ours.null_count)] * (ours.null_count != theirs.null_count)
@@ -191,3 +194,37 @@ def test_a_condition_reads_columns_in_any_letter_case(store):
     assert table.count("exists (from u where id = \"Patient ID\" and birthYear || '' < 'y')") == 1
     assert table.count("exists (from u where id + 2000 = t.birthYear)") == 2
     assert table.keep('"patient id" = ?', [1]).removed == 2
+
+
+@pytest.mark.parametrize(
+    ("tz", "change"),
+    [
+        ("America/New_York", "2026-03-08T07:00Z"),
+        ("Europe/Oslo", "2026-10-25T01:00Z"),
+        ("Asia/Kolkata", "2026-03-01T00:00Z"),
+        ("UTC", "2026-03-01T00:00Z"),
+    ],
+)
+def test_instants_around_a_change_of_clocks(postgres_url, tz, change):
+    times = [
+        dt.datetime.fromisoformat(change) + dt.timedelta(days=days, minutes=minutes, seconds=0.5)
+        for days in (-30, -7, -1, 0, 1, 30)
+        for minutes in (-100, -30, 0, 40)
+    ]
+    expressions = each("""
+        a - b; a - b::date; a + interval 1 day; a - interval 7 day; interval 1 month + a
+        date_add(a, interval 30 day); a + interval 24 hour; date_diff('hour', b::date, a)
+        time_bucket(interval 1 day, a); time_bucket(interval 6 hour, a::timestamp)
+    """)
+    for unit in ("minute", "hour", "day", "week", "month"):
+        expressions += [f"date_diff('{unit}', a, b)", f"date_sub('{unit}', a, b)"]
+        expressions += [f"date_trunc('{unit}', a)"]
+    pairs = itertools.product(times, times)
+    with tw.open(postgres_url, tz=tz) as store:
+        assert not differences(store, "a timestamptz, b timestamptz", pairs, expressions, tz)
+
+
+def test_a_double_near_a_half_is_rounded_by_its_exact_value(postgres):
+    values = [(n / 1000,) for n in range(-3005, 3005, 10)] + [(0.125,), (1e12 + 0.25,), (None,)]
+    expressions = [f"round(x * {10**n}, {2 - n})" for n in range(4)] + ["round(x::real, 2)"]
+    assert not differences(postgres, "x double", values, expressions)

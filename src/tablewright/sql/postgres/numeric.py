@@ -43,9 +43,13 @@ def _round(writer: Writer, node: exp.Round) -> str:
     digits, value = int(places.to_py()) if places else 0, writer.write(node.this)
     if kind not in FLOATS:
         return cast(f"round(cast({value} as numeric), {digits})", kind)
-    up, down = ("*", "/") if digits >= 0 else ("/", "*")
-    scale = f"1e{abs(digits)}::float8"
-    return cast(f"{round_half_away(f'({value}::float8 {up} {scale})')} {down} {scale}", kind)
+    x, scale = cast(value, "double"), f"1e{abs(digits)}::float8"
+    if digits <= 0:
+        return cast(f"{round_half_away(f'({x} / {scale})')} * {scale}", kind)
+    # The double 2.675 is a little less than that, though scaling makes it exactly 267.5.
+    scaled, exact = f"({x} * {scale})", f"to_char({x}, '9.{'9' * 40}EEEE')::numeric"
+    half = f"when abs({scaled} - trunc({scaled})) = 0.5 then round({exact}, {digits})::float8"
+    return cast(f"case {half} else round({scaled}) / {scale} end", kind)
 
 
 def _if(writer: Writer, node: exp.If) -> str:

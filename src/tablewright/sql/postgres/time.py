@@ -1,12 +1,14 @@
 """Translates date and time functions, series and `unnest` for PostgreSQL."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from sqlglot import exp
 
 from tablewright.declarations.types import INTEGER_DIGITS
 from tablewright.engines.postgres.dialect import POSTGRES
+from tablewright.sql.postgres import instants
 from tablewright.sql.postgres.casts import failing_cast, is_valid_date
 from tablewright.sql.postgres.rules import (
     Rule,
@@ -47,6 +49,10 @@ def _timestamp(writer: Writer, node: exp.Expr) -> str:
     return writer.typed(node, "timestamptz" if kind == "timestamptz" else "timestamp")
 
 
+def _has_instant(writer: Writer, nodes: Iterable[exp.Expr]) -> bool:
+    return any(writer.types.of(node) == "timestamptz" for node in nodes)
+
+
 def _part(unit: str | None = None) -> Rule:
     def rule(writer: Writer, node: exp.Expr) -> str:
         arguments = arguments_of(node)
@@ -63,17 +69,25 @@ def _part(unit: str | None = None) -> Rule:
 
 def _truncate(writer: Writer, node: exp.Expr) -> str:
     unit = _unit(node, node.args["unit"], {*_SECONDS, *_MONTHS, "week"})
-    return cast(f"date_trunc('{unit}', {_timestamp(writer, node.this)})", writer.types.of(node))
+    moment = _timestamp(writer, node.this)
+    if unit not in ("second", "minute"):
+        # DuckDB goes by the local time, so the hour that a clock change repeats is one hour.
+        moment = cast(moment, "timestamp")
+    return cast(f"date_trunc('{unit}', {moment})", writer.types.of(node))
 
 
 def _date_diff(writer: Writer, node: exp.DateDiff) -> str:
     unit = _unit(node, node.args["unit"], {*_SECONDS, *_MONTHS, "week"})
-    if unit == "week":
-        days = (f"{_timestamp(writer, side)}::date" for side in (node.this, node.expression))
-        return cast(f"({' - '.join(days)}) / 7", "bigint")
+    sides = (node.this, node.expression)
+    if unit in ("day", "week"):
+        days = " - ".join(f"{_timestamp(writer, side)}::date" for side in sides)
+        return cast(f"({days}) / {7 if unit == 'week' else 1}", "bigint")
+    zoned = _has_instant(writer, sides)
 
     def boundaries(side: exp.Expr) -> str:
-        moment = _timestamp(writer, side)
+        moment = writer.typed(side, "timestamptz") if zoned else _timestamp(writer, side)
+        if zoned and unit == "hour":
+            moment = f"date_trunc('hour', {moment}::timestamp)::timestamptz"
         if unit in _SECONDS:
             return f"floor(extract(epoch from {moment}) / {_SECONDS[unit]})"
         return f"floor({_month_number(moment)} / {_MONTHS[unit]})"
@@ -96,7 +110,9 @@ def _bucket(writer: Writer, node: exp.DateBin) -> str:
     if not isinstance(width, exp.Interval) or not width.unit or len(arguments_of(node)) != 2:
         raise refusal("This form of time_bucket()")
     _unit(node, width.unit, {*_SECONDS, "week"})
-    bucket = f"date_bin({writer.write(width)}, {_timestamp(writer, node.expression)}, '2000-01-03')"
+    # DuckDB counts an instant's buckets from midnight in UTC. A plain timestamp ignores the offset.
+    moment = _timestamp(writer, node.expression)
+    bucket = f"date_bin({writer.write(width)}, {moment}, '2000-01-03 00:00+00')"
     return cast(bucket, writer.types.of(node))
 
 
@@ -121,6 +137,14 @@ def _date_sub(writer: Writer, node: exp.Anonymous) -> str:
     seconds = _SECONDS | {"week": 7 * _SECONDS["day"]}
     unit = _unit(node, literal_text(node, node.expressions[0], "unit"), {*seconds, *_MONTHS})
     start, end = (_timestamp(writer, side) for side in node.expressions[1:])
+    if unit not in ("second", "minute", "hour") and _has_instant(writer, node.expressions[1:]):
+        start, end = (writer.typed(side, "timestamptz") for side in node.expressions[1:])
+        if unit in _MONTHS:
+            guess = f"({_month_number(end)} - {_month_number(start)})::integer"
+            count = instants.whole_steps(start, end, guess, "month")
+        else:
+            count = instants.whole_steps(start, end, f"({end}::date - {start}::date)", "day")
+        return cast(f"{count} / {(_MONTHS | {'day': 1, 'week': 7})[unit]}", "bigint")
     if unit in seconds:
         return cast(f"div(extract(epoch from {end} - {start}), {seconds[unit]})", "bigint")
 
@@ -149,6 +173,8 @@ def _milliseconds(writer: Writer, node: exp.Anonymous) -> str:
 
 
 def _add(writer: Writer, node: exp.Anonymous) -> str:
+    if [writer.types.of(a) for a in node.expressions] == ["timestamptz", "interval"]:
+        return instants.add(*map(writer.write, node.expressions))
     kinds = ["integer" if writer.types.of(a) in INTEGER_DIGITS else "~" for a in node.expressions]
     return template("{0} + {1}", *kinds)(writer, node)
 

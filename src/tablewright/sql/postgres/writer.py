@@ -10,6 +10,7 @@ from tablewright.declarations.limits import MAX_SQL_LENGTH
 from tablewright.declarations.types import FLOATS, INTEGER_DIGITS, canonical_type
 from tablewright.engines.postgres.dialect import POSTGRES
 from tablewright.errors import DefinitionError, LimitError
+from tablewright.sql.postgres import instants
 from tablewright.sql.postgres.aggregates import aggregate
 from tablewright.sql.postgres.casts import convert, try_cast
 from tablewright.sql.postgres.numeric import NUMERIC
@@ -197,6 +198,11 @@ class PostgresWriter:
             return "null"
         if kinds == ["date", "date"]:
             return POSTGRES.cast(f" {operator} ".join(map(self.write, sides)), kind)
+        if kind == "interval" and "timestamptz" in kinds:
+            return instants.difference(*(self.typed(side, "timestamptz") for side in sides))
+        if set(kinds) == {"timestamptz", "interval"}:
+            moment, span = map(self.write, sides if kinds[1] == "interval" else sides[::-1])
+            return instants.add(moment, f"(- {span})" if operator == "-" else span)
         if kind == "date":
             operands = [
                 self.typed(side, "date" if own == "date" else "integer")
