@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tablewright.contracts.checking import Breach, Checker, breach_message
-from tablewright.contracts.expressions import bind
+from tablewright.contracts.expressions import bind, depends_on_clock
 from tablewright.contracts.facts import Facts, key_conditions
 from tablewright.contracts.subject import Subject
 from tablewright.contracts.totals import Totals
@@ -95,8 +95,11 @@ def dependants(snap: Snapshot, table: StoredTable) -> list[StoredTable]:
     ]
 
 
-def validate(tx: Transaction, table: StoredTable) -> None:
-    """Check every row against the table's checks, after they or its columns have changed."""
+def validate(tx: Transaction, table: StoredTable, *, clock: bool = True) -> None:
+    """Check every row against the table's checks, after they or its columns have changed.
+
+    Without `clock`, the checks that read the clock are left out.
+    """
     table = tx.table(table.name)
     checks = checks_of(table)
     for check in checks:
@@ -116,13 +119,27 @@ def validate(tx: Transaction, table: StoredTable) -> None:
         checker = Checker(
             tx.session, subject(table, None), lambda c: subject(tx.table(other_table(c)), None)
         )
-        if breaches := checker.check(checks):
+        if breaches := checker.check([c for c in checks if clock or not depends_on_clock(c)]):
             raise ContractError(
                 f"{breach_message(table.name, breaches)} "
                 "Fix those rows first, or change the checks.",
                 rows=checker.offenders(breaches),
             )
     tx.set_entry(_state_key(table), {"epoch": table.epoch, "watermarks": marks} if checks else None)
+
+
+def validate_in_new_zone(tx: Transaction, former: str) -> None:
+    """Raise if a check fails in the store's new time zone, since proofs rest on the checks."""
+    for table in tx.tables():
+        try:
+            if table.options.get("checks"):
+                validate(tx, table, clock=False)
+        except ContractError as error:
+            raise ContractError(
+                f"The store's time zone cannot change from {former} to {tx.tz}, so nothing was "
+                f'written. {error} Until then, keep tz = "{former}".',
+                rows=error.rows,
+            ) from None
 
 
 def enforce(tx: Transaction, table: StoredTable, force: bool) -> list[Condition]:

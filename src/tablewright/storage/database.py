@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tablewright.engines.base import Session, TableInUse
@@ -104,7 +105,7 @@ class Database:
                     session, self._read_entries(session), message, run or self.run, token
                 )
                 if self._tz not in (None, tx.tz):
-                    tx.set_entry("tz", self._tz)
+                    _change_zone(tx, str(self._tz))
                 session.set_zone(tx.tz)
                 try:
                     self._thread.transaction = tx
@@ -187,3 +188,12 @@ class Database:
             raise NotFoundError(f"There is no Tablewright store at {self.location.display}.")
         with self.engine.hold(write=True) as session, session.transaction(write=True):
             catalog.create(session)
+
+
+def _change_zone(tx: Transaction, tz: str) -> None:
+    if tx.any_table_has("checks"):
+        from tablewright.storage.checks import validate_in_new_zone
+
+        # At the commit, so that the same transaction may mend the rows or the checks.
+        tx.before_commit.append(partial(validate_in_new_zone, tx, tx.tz))
+    tx.set_entry("tz", tz)

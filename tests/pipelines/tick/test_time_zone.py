@@ -103,3 +103,18 @@ def test_commands_show_times_in_the_projects_zone(folder, capsys):
         assert "+09:00 INFO    [load] hello" in text
     refusal = shown("backfill", "load", "--from", "2026-01-01", "--to", "2026-01-02")
     assert "2026-01-05 06:00 JST" in refusal
+
+
+def test_a_zone_in_which_a_check_fails_is_refused(url):
+    row = {"at_time": datetime(2026, 3, 2, 1, tzinfo=UTC), "day": date(2026, 3, 2)}
+    same_day = "at_time::date = day"
+    with tw.open(url) as store:
+        store.table("t", checks=[same_day]).insert([row])
+        store.refresh(tw.derived("d", "from t", ensures=[same_day]))
+    with tw.open(url, tz=NEW_YORK) as store:
+        with pytest.raises(tw.ContractError, match=r"UTC to America/New_York.*1 row") as error:
+            store.refresh()
+        assert error.value.rows.num_rows == 1
+        store.table("t").replace([row | {"day": date(2026, 3, 1)}])
+        store.refresh()
+        assert store.check().verified == ["d"]
