@@ -1,12 +1,15 @@
 """A check accepts every answer that a query allows, and no other that it can rule out."""
 
 import math
+import random
+from decimal import Decimal
 
 import pytest
 
 import tablewright as tw
 from tablewright.refresh import plan_cache
 from tablewright.refresh.planning import planner
+from tests.refresh.audit.planting import plant
 from tests.refresh.helpers import load
 
 ROWS = [(1, "a", 5, 1e20), (2, "a", 5, 1.0), (3, "a", 7, -1e20), (4, "b", 1, 0.1), (5, "b", 2, 0.2)]
@@ -127,3 +130,21 @@ def test_each_answer_is_judged_without_the_operators(duckdb_url, monkeypatch, qu
         expected = ["verified" if query in ANSWERS else "undecided"] * len(allowed)
         found = [verdict(store, query, answer) for answer in allowed + wrong]
         assert found == expected + ["wrong"] * len(wrong)
+
+
+@pytest.mark.parametrize(
+    "measures",
+    [
+        "round(avg(cost), 2) as v, sum(cost) as total, count(*) as n",
+        "round(quantile_cont(days, 0.95), 1) as v, round(median(days / 10), 1) as middle",
+    ],
+)
+def test_a_last_bit_that_moves_a_rounded_figure_is_no_damage(store, measures):
+    pick = random.Random(1).randrange
+    stays = [(n // 6, Decimal(pick(9999)) / 100, pick(100)) for n in range(2400)]
+    load(store, "t", "g integer, cost decimal(9,2), days integer", *stays)
+    store.refresh(tw.derived("d", f"select g, {measures} from t group by g"))
+    assert store.check().verified == ["d"]
+    plant(store, "d", "update {} set c2 = c2 + 0.3 where c1 = 0")
+    with pytest.raises(tw.StoreError, match="d differs from its query"):
+        store.check()

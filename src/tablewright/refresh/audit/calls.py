@@ -47,8 +47,11 @@ def is_sum(call: Node) -> bool:
     return call.get("class") == "FUNCTION" and _name(call) in _SUMS
 
 
-def is_float(value: str) -> str:
-    return f"typeof({value}) in ('FLOAT', 'DOUBLE')"
+def is_inexact(call: Node, value: str) -> str:
+    """Return SQL that tests whether a call on values of this type may vary in its last digits."""
+    # DuckDB divides a decimal's average in another order if the query also has its sum.
+    kinds = "FLOAT|DOUBLE" + ("|DECIMAL.*" if _name(call) in ("avg", "mean") else "")
+    return f"regexp_full_match(typeof({value}), '{kinds}')"
 
 
 def peers(syntax: Syntax, window: Node) -> list[str]:
@@ -81,6 +84,10 @@ def _window(syntax: Syntax, call: Node) -> Choice | None:
 
 def _aggregate(syntax: Syntax, call: Node) -> Choice | None:
     name = _name(call)
+    if name in ("median", "quantile_cont"):
+        # PostgreSQL interpolates by another formula.
+        size = f"abs(try_cast({syntax.text(call)} as double))"
+        return Choice(is_inexact(call, syntax.text(call)), error=f"1e-11 * {size}")
     if _ORDER_FREE.fullmatch(name):
         return None
     if name in _SUMS:
@@ -136,7 +143,7 @@ def _sum(syntax: Syntax, call: Node) -> Choice:
     [value] = syntax.arguments(call)
     total = "sum" if "sum" in _name(call) else "avg"
     size = syntax.beside(call, f"{total}(abs(try_cast({value} as double)))")
-    return Choice(is_float(syntax.beside(call, f"min({value})")), error=f"1e-11 * {size}")
+    return Choice(is_inexact(call, syntax.beside(call, f"min({value})")), error=f"1e-11 * {size}")
 
 
 def _name(call: Node) -> str:

@@ -49,7 +49,7 @@ def guard(syntax: Syntax, node: Node) -> None:
     if calls.is_sum(node):
         # PIVOT takes only one aggregate in an expression, so the guard goes inside.
         [value] = syntax.arguments(node)
-        guarded = unless(calls.is_float(value), value)
+        guarded = unless(calls.is_inexact(node, value), value)
         node["arguments"][0]["expression"] = syntax.expression(guarded)
     elif choice := calls.choice(syntax, node):
         overwrite(node, syntax.expression(unless(choice.tie, syntax.text(node)), node["alias"]))
