@@ -68,6 +68,7 @@ class DerivedRecord:
     `memory` is the state of its contract.
     `closed` is a condition on the groups whose accumulators have been dropped.
     `failure` says how the plan's SQL last failed, and `gave_up` that it is no longer tried.
+    `suspect` is set when the table, or one that it reads, has failed an audit.
     """
 
     definition: dict[str, Any]
@@ -86,6 +87,7 @@ class DerivedRecord:
     plan_format: int = 0
     failure: str = ""
     gave_up: bool = False
+    suspect: bool = False
 
     @property
     def is_from_earlier_release(self) -> bool:
@@ -122,6 +124,21 @@ def readers(snap: Snapshot, name: str) -> list[str]:
         for record in load_all(snap)
         if not record.helper and fold(name) in map(fold, record.sources)
     ]
+
+
+def with_descendants(snap: Snapshot, name: str) -> list[str]:
+    names = [name]
+    for each in names:
+        names += [reader for reader in readers(snap, each) if reader not in names]
+    return names
+
+
+def mark_suspect(tx: Transaction, name: str) -> None:
+    """Make the next refresh of a table, and of each that is made from it, a full one."""
+    for each in with_descendants(tx, name):
+        if record := load(tx, each):
+            record.suspect = True
+            save(tx, record)
 
 
 def as_defined_at(snap: Snapshot, name: str, version: int) -> DerivedRecord | None:

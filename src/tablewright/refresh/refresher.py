@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -72,6 +73,7 @@ class _Refresher:
         self.recompute: dict[str, str] = {}
         self.failures: dict[str, PlanFailed] = {}
         self.repaired: set[str] = set()
+        self.failed_audits: set[str] = set()
 
     def run(self, wanted: Sequence[Any], known: Iterable[Derived], upstream: bool) -> Refresh:
         resolved = False
@@ -101,6 +103,11 @@ class _Refresher:
             for key in self.nodes:
                 if self.nodes[key].declaration.query is None and self._ready(key, self.done):
                     self._function(key)
+        if self.failed_audits:
+            # Otherwise the next tick would carry on from the state that the audit found wrong.
+            with self._transaction() as tx:
+                for name in self.failed_audits:
+                    records.mark_suspect(tx, name)
         for node in self.nodes.values():
             if node.declaration.code_version:
                 node.declaration.code_version.ignore_changes()
@@ -208,14 +215,22 @@ class _Refresher:
         if self.options.audit:
             from tablewright.refresh.verify import audit
 
-            stage.unverified = "; ".join(audit(tx, stage)) or None
+            try:
+                stage.unverified = "; ".join(audit(tx, stage)) or None
+            except RefreshError:
+                self.failed_audits.add(stage.node)
+                raise
 
     def _transaction(self) -> AbstractContextManager[Transaction]:
         return self.db.write(message=self.options.message, run=self.options.run)
 
     def _context(self, tx: Transaction, pool: ChangePool, key: str) -> StepContext:
         so_far = self.recompute.get(key), self.failures, self.repaired
-        return StepContext(tx, self.options, pool, _enforcement, _wrong_rows, self.joined, *so_far)
+        record = records.load(tx, key)
+        options = self.options
+        if record and record.suspect:
+            options = replace(options, strategy="full")
+        return StepContext(tx, options, pool, _enforcement, _wrong_rows, self.joined, *so_far)
 
     @contextmanager
     def _isolated(self, key: str, stage: StageRefresh, context: StepContext) -> Iterator[None]:

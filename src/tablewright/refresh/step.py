@@ -128,7 +128,8 @@ class Step(ABC):
 
     def begin(self) -> None:
         """Make a feed of each source's changes since the last refresh, and check the inputs."""
-        if self.options.strategy == "full" and self.table:
+        has_failed = self.context.failures or self.context.recompute
+        if (self.options.strategy == "full" or has_failed) and self.table:
             recount(self.tx, self.table)
         earlier = {fold(n): c for n, c in self.record.sources.items()} if self.record else {}
         for name in self.inputs:
@@ -164,7 +165,7 @@ class Step(ABC):
         if self.clock != self.record.clock:
             return "the clock moved"
         if self.options.strategy == "full":
-            return "asked for"
+            return "after a failed audit" if self.record.suspect else "asked for"
         if any(feed.since is None for feed in self.feeds.values()):
             return "its contract was established anew"
         return None

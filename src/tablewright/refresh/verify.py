@@ -15,6 +15,7 @@ from tablewright.refresh.audit.table import check_table, lost_input
 from tablewright.refresh.records import DerivedRecord
 from tablewright.refresh.report import StageRefresh
 from tablewright.refresh.state_check import check_state
+from tablewright.storage.invariants import miscount
 from tablewright.storage.reads import rows_sql
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
@@ -26,6 +27,8 @@ def verify_all(snap: Snapshot) -> Iterator[tuple[str, list[str], list[str]]]:
         for record in records.load_all(snap):
             if not record.helper:
                 found = _verify(reference, record)
+                if not found.damage and miscount(snap.table(record.node.name)):
+                    found.damage.append(f"{record.node.name} has a wrong count of its rows")
                 if record.node.query is None:
                     found.doubts.insert(0, "only an audit can call its Python function again")
                 yield record.node.name, _faults(snap, record.node.name, found), found.doubts
@@ -90,9 +93,7 @@ def _faults(snap: Snapshot, name: str, found: Findings) -> list[str]:
     if not (found.damage or found.breaches):
         return []
     # Its readers may never have seen the wrong rows come, so they cannot be told that they go.
-    names = [name]
-    for each in names:
-        names += [reader for reader in records.readers(snap, each) if reader not in names]
+    names = records.with_descendants(snap, name)
     command = shlex.join(["tablewright", "refresh", *names, "--strategy", "full"])
     if found.damage:
         return [f"{'; '.join(found.damage + found.breaches)}. To repair it, run `{command}`."]

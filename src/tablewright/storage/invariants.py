@@ -20,9 +20,15 @@ def broken_invariants(snap: Snapshot) -> Iterator[str]:
                 yield f"{table.name}: {fault} ({abs(count):,})."
 
 
+def miscount(table: StoredTable) -> int:
+    """Return how many more rows a table has than its recorded size."""
+    rows = table.snapshot.session.value(f"select count(*) from {table.current}")
+    return int(rows) - table.head.rows
+
+
 def recount(tx: Transaction, table: StoredTable) -> None:
     """Correct a table's recorded size, in case rows were added or lost from outside."""
-    if extra := tx.session.value(f"select count(*) from {table.current}") - table.head.rows:
+    if extra := miscount(table):
         head = Snapshot.head(tx, table.id)
         tx.set_entry(f"head/{table.id}", head._replace(rows=head.rows + extra))
 

@@ -197,3 +197,31 @@ def test_an_audit_does_not_overwrite_a_function_s_table(store, t, partition_by):
     assert rows(store, "d")[0][2] == 0
     store.refresh(node, strategy="full", audit=True)
     assert rows(store, "d")[0][2] == 5
+
+
+def test_the_refresh_after_a_failed_audit_does_not_build_on_the_damage(store, t):
+    store.refresh(tw.derived("d", TOTALS), tw.derived("top", "select sum(n) as n from d"))
+    plant(store, "d", "update {} set x3_total = 99 where x1_g = 'b'", state=0)
+    t.insert([{"id": 6, "g": "b", "n": 1, "f": 0}])
+    with pytest.raises(tw.RefreshError, match="audit failed"):
+        store.refresh(audit=True)
+    assert [stage.reason for stage in store.refresh()] == ["after a failed audit"] * 2
+    assert rows(store, "top") == [(21,)]
+    assert store.check().verified == ["d", "top"]
+    t.delete("id = 6")
+    assert [stage.strategy for stage in store.refresh()] == ["incremental"] * 2
+
+
+def test_a_lost_row_that_a_recompute_put_back_leaves_no_lasting_alarm(store, t):
+    store.refresh(tw.derived("d", "select id from t"))
+    plant(store, "d", "delete from {} where c1 = 1")
+    t.delete("id = 1")
+    assert "maintaining failed" in store.refresh()["d"].reason
+    assert store.check().verified == ["d"]
+
+    plant(store, "d", "delete from {} where c1 = 2")
+    store.refresh(tw.derived("d", "select id from t where id > 0"))
+    with pytest.raises(tw.StoreError, match="run `tablewright refresh d --strategy full`"):
+        store.check()
+    store.refresh("d", strategy="full")
+    assert store.check().verified == ["d"]
