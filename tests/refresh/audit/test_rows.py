@@ -148,3 +148,12 @@ def test_a_last_bit_that_moves_a_rounded_figure_is_no_damage(store, measures):
     plant(store, "d", "update {} set c2 = c2 + 0.3 where c1 = 0")
     with pytest.raises(tw.StoreError, match="d differs from its query"):
         store.check()
+
+
+def test_a_median_of_dates_leaves_the_other_ties_decidable(store):
+    load(store, "t", "day date, n integer", ("2026-01-01", 1), ("2026-01-02", 2))
+    query = "select any_value(n) as n, median(day) as day, median(n) as middle from t"
+    store.refresh(tw.derived("d", query))
+    plant(store, "d", "update {} set c1 = 3")
+    with pytest.raises(tw.StoreError, match="d differs from its query"):
+        store.check()

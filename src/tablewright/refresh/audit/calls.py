@@ -20,7 +20,7 @@ class Choice(NamedTuple):
     """SQL about a call. Where `tie` is false, it has one possible value.
 
     Otherwise `fits` tests a `{value}` against `{hint}`, which stands for the result of `hint`.
-    `error` is set instead if the values differ only by rounding, and bounds that difference.
+    `error` is set if the values differ only by rounding, and bounds that difference.
     """
 
     tie: str
@@ -86,8 +86,9 @@ def _aggregate(syntax: Syntax, call: Node) -> Choice | None:
     name = _name(call)
     if name in ("median", "quantile_cont"):
         # PostgreSQL interpolates by another formula.
-        size = f"abs(try_cast({syntax.text(call)} as double))"
-        return Choice(is_inexact(call, syntax.text(call)), error=f"1e-11 * {size}")
+        number = f"try_cast({syntax.text(call)} as double)"
+        near = "abs(try_cast({value} as double) - {hint}) <= 1e-11 * abs({hint})"
+        return Choice(is_inexact(call, syntax.text(call)), number, near, f"1e-11 * abs({number})")
     if _ORDER_FREE.fullmatch(name):
         return None
     if name in _SUMS:

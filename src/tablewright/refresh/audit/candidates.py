@@ -149,7 +149,7 @@ def _open(syntax: Syntax, item: Node, position: int, found: Candidates) -> dict[
             guard(syntax, inside)
     choices = [choice for site in sites if (choice := calls.choice(syntax, site))]
     _, hint, fits, _ = choices[0] if sites[0] is item else calls.Choice("")
-    if all(choice.error for choice in choices) and _is_monotone(item, parts):
+    if not fits and all(choice.error for choice in choices) and _is_monotone(item, parts):
         hint, fits = _range(syntax, item, sites, choices), "{value} between {hint}[1] and {hint}[2]"
     found.open[position] = fits
     tie = " or ".join(f"({choice.tie})" for choice in choices)
