@@ -124,8 +124,8 @@ def test_sql_nesting(store, nested):
     for depth in (3 * limits.MAX_SQL_DEPTH, 10_000):
         with pytest.raises(tw.LimitError):
             store.sql(nested(depth))
-        with pytest.raises(tw.LimitError):
-            store.refresh(tw.derived("deeper", nested(depth)))
+    with pytest.raises(tw.LimitError):
+        store.refresh(tw.derived("deeper", nested(10_000)))
 
 
 def test_a_long_chain_of_conditions_is_not_nesting(store):

@@ -6,3 +6,5 @@ MAX_NAME_LENGTH = 1_000
 MAX_SQL_LENGTH = 1_000_000
 MAX_SQL_DEPTH = 100
 MAX_PLANS = 1_000_000
+
+SQL_TOO_DEEP = "The SQL is nested too deeply. Split it into CTEs, or into several tables."

@@ -26,7 +26,7 @@ class TemporaryFolder:
         self._lock.acquire()
         # Made last, so that it is there only once the lock has been taken.
         self.path = Path(self._root.name, _FILES)
-        self.path.mkdir()
+        self.path.mkdir(mode=0o700)
 
     def cleanup(self) -> None:
         self._lock.release()

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from tablewright.declarations.limits import MAX_SQL_LENGTH
+from tablewright.declarations.limits import MAX_SQL_LENGTH, SQL_TOO_DEEP
 from tablewright.declarations.names import fold
 from tablewright.engines.dialect import DUCKDB, quote
 from tablewright.engines.scratch import scratch
@@ -44,7 +44,10 @@ class Outline:
         self.sql, self._encoded = sql, sql.encode(errors="replace")
         self._nodes: list[_Node] = []
         self._tables: list[_Node] = []
-        self._visit(_statement(sql), frozenset())
+        try:
+            self._visit(_statement(sql), frozenset())
+        except RecursionError:
+            raise LimitError(SQL_TOO_DEEP) from None
 
     @property
     def tables(self) -> list[tuple[str, ...]]:
@@ -125,6 +128,8 @@ def _statement(sql: str) -> _Node:
         raise DefinitionError("SQL cannot contain a NUL character.")
     serialize = "select json_serialize_sql($1::text, skip_null := true, skip_empty := true)"
     parsed = json.loads(scratch().value(serialize, [sql]))
+    if parsed["error"] and "max_expression_depth" in parsed["error_message"]:
+        raise LimitError(SQL_TOO_DEEP)
     if parsed["error"] and parsed["error_type"] == "parser":
         line = 1 + sql.encode().count(b"\n", 0, int(parsed.get("position", 0)))
         raise DefinitionError(f"The SQL cannot be read at line {line}: {parsed['error_message']}.")

@@ -7,13 +7,12 @@ import sqlglot
 from sqlglot import TokenType, exp
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError, TokenError
 
-from tablewright.declarations.limits import MAX_SQL_DEPTH, MAX_SQL_LENGTH
+from tablewright.declarations.limits import MAX_SQL_DEPTH, MAX_SQL_LENGTH, SQL_TOO_DEEP
 from tablewright.engines.dialect import DUCKDB, quote
 from tablewright.errors import DefinitionError, LimitError
 from tablewright.sql.reader import KEYWORDS, TablewrightDuckDB
 from tablewright.sql.recursion import deep_recursion
 
-_TOO_DEEP = "The SQL is nested too deeply. Split it into CTEs, or into several tables."
 
 
 def parse(sql: str, dialect: str = "duckdb") -> exp.Expr:
@@ -116,10 +115,10 @@ def definition_errors() -> Iterator[None]:
         with deep_recursion():
             yield
     except RecursionError:
-        raise LimitError(_TOO_DEEP) from None
+        raise LimitError(SQL_TOO_DEEP) from None
     except SqlglotError as error:
         if "recursion depth" in str(error):
-            raise LimitError(_TOO_DEEP) from None
+            raise LimitError(SQL_TOO_DEEP) from None
         if isinstance(error, ParseError) and error.errors:
             first = error.errors[0]
             cause = str(first["description"]).partition(" <")[0].removesuffix(" but got")
@@ -161,4 +160,4 @@ def _check_depth(tree: exp.Expr) -> None:
         depth += 1
         # A subquery takes three levels of the tree.
         if depth > 3 * MAX_SQL_DEPTH:
-            raise LimitError(_TOO_DEEP)
+            raise LimitError(SQL_TOO_DEEP)
