@@ -157,7 +157,6 @@ def test_a_query_that_only_duckdbs_parser_reads(duckdb_url):
         "select avg(timestamp '2020-01-01') as middle from t",
         "select t.x from t join t u on t.x > u.x, t v join t w on t.g + v.x = w.x",
         "select t.x from t full join t u on t.x = (select min(x) from t)",
-        "select 'U' as c from t union all select cast(null as date) from t",
     ],
 )
 def test_what_only_postgres_cannot_run_is_said_to_be_that(postgres_url, query):

@@ -136,6 +136,27 @@ def test_text_and_lists(postgres):
     assert differences(postgres, "s text, n integer, l text[]", rows, each(expressions)) == []
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "select n from t union all select '007'",
+        "select 'Total' as n union all select n from t group by n",
+        "select d from t union select '2020-01-02' union select null",
+        "select n from t union select n + 1 from t union all (select 'x' order by 1)",
+        "select n, s from t except select '5', 'a'",
+    ],
+)
+def test_a_union_with_text_is_text(store, query):
+    rows = "select 5 as n, date '2020-01-02' as d, 'a' as s union all select 10, null, 'b'"
+    with duckdb.connect() as plain:
+        plain.execute(f"create table t as {rows}")
+        store.table("t").replace(plain.table("t").to_arrow_table())
+        expected = sorted(plain.sql(query).fetchall(), key=repr)
+    store.refresh(tw.derived("mixed", query))
+    for result in (store.sql(query), store.table("mixed").read()):
+        assert sorted((tuple(row.values()) for row in result.to_pylist()), key=repr) == expected
+
+
 def test_doubles_as_text(postgres):
     rng = random.Random(1)
     values = [0.0, -0.0, 1.0, 0.1, 1e-4, 9e-5, 2.0**53, 5e-324, 1.7976931348623157e308, None]

@@ -14,7 +14,6 @@ from tablewright.sql.reader import KEYWORDS, TablewrightDuckDB
 from tablewright.sql.recursion import deep_recursion
 
 
-
 def parse(sql: str, dialect: str = "duckdb") -> exp.Expr:
     """Parse one query or expression. SQL in another `dialect` is converted to DuckDB's."""
     if len(sql) > MAX_SQL_LENGTH:

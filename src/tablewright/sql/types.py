@@ -34,7 +34,7 @@ class Types:
         if isinstance(node, exp.Paren | exp.Alias | exp.Ordered | exp.Subquery | exp.Any | exp.All):
             return self.of(node.this)
         if isinstance(node, exp.Query):
-            return self._output(node, 0)
+            return self.output(node, 0)
         if isinstance(node, exp.Column):
             return self._column(node)
         if isinstance(node, exp.Predicate | exp.Connector | exp.Not | exp.Escape):
@@ -72,10 +72,11 @@ class Types:
             raise DefinitionError("The type of a lambda with a condition is not known.")
         return type(node)(**{key: placeholder(value) for key, value in node.args.items()})
 
-    def _output(self, query: exp.Expr, position: int) -> str:
+    def output(self, query: exp.Expr, position: int) -> str:
+        """Return the type of a query's column."""
         query = query.unnest()
         if isinstance(query, exp.Lateral):
-            return self._output(query.this, position)
+            return self.output(query.this, position)
         if isinstance(query, exp.Unnest):
             return self.of(query.expressions[position]).removesuffix("[]")
         if isinstance(query, exp.Values):
@@ -83,7 +84,8 @@ class Types:
         if isinstance(query, exp.SetOperation):
             cte = query.find_ancestor(exp.With)
             arms = [query.this] if cte and cte.recursive else [query.this, query.expression]
-            return self.common(*(self._output(arm, position) for arm in arms))
+            kinds = [self.output(arm, position) for arm in arms]
+            return "text" if "text" in kinds else self.common(*kinds)
         return self.of(query.expressions[position])
 
     def _column(self, column: exp.Column) -> str:
@@ -102,7 +104,7 @@ class Types:
             self._scopes = {id(scope.expression): scope for scope in traverse_scope(column.root())}
         query = column.find_ancestor(exp.Select, exp.SetOperation)
         if query and not column.table and column.name in query.named_selects:
-            return self._output(query, query.named_selects.index(column.name))
+            return self.output(query, query.named_selects.index(column.name))
         scope = self._scopes.get(id(query))
         if scope and not column.table:
             # Qualifying skips the arguments of a table function.
@@ -125,7 +127,7 @@ class Types:
         names = source.outer_columns or body.named_selects
         if column.name not in names:
             return None
-        return self._output(source.expression, names.index(column.name))
+        return self.output(source.expression, names.index(column.name))
 
 
 @lru_cache(maxsize=4096)

@@ -105,16 +105,35 @@ class PostgresWriter:
             return exp.to_identifier(POSTGRES.identifier(value.name), quoted=True)
         if isinstance(value, _CLAUSES) and (key == "windows" or not isinstance(value, exp.Window)):
             return self._clause(value)
-        select = parent.parent if isinstance(parent, exp.Alias) else parent
-        if value.is_string and select and isinstance(select.parent, exp.SetOperation):
-            # Left untyped, '01' would become the other side's number. In DuckDB it stays text.
-            return exp.Var(this=POSTGRES.in_byte_order(POSTGRES.cast(self.write(value), "text")))
+        item = parent if isinstance(parent, exp.Alias) else value
+        if item.arg_key == "expressions" and (text := self._as_text_of_union(item)):
+            return exp.Var(this=POSTGRES.in_byte_order(text))
         is_sort_key = isinstance(parent, exp.Ordered) and not _is_output_reference(value)
         if is_sort_key or isinstance(parent, exp.Alias | exp.Select):
             return exp.Var(this=self.sortable(value))
         if isinstance(parent, exp.Group) and value.is_string:
             return exp.Var(this=POSTGRES.cast(self.write(value), "text"))
         return exp.Var(this=self.write(value))
+
+    def _as_text_of_union(self, item: exp.Expr) -> str | None:
+        """Write a column of a set operation's arm as text, if DuckDB makes the whole column text.
+
+        PostgreSQL would refuse the mix, or turn a quoted '01' into the other side's number.
+        """
+        arm, value = item.parent, item.unalias()
+        # An arm that is sorted must be sorted by its own type.
+        if not isinstance(arm, exp.Select) or (arm.args.get("order") and not value.is_string):
+            return None
+        outer, kind = arm.parent, None
+        while isinstance(outer, exp.SetOperation | exp.Subquery):
+            if isinstance(outer, exp.SetOperation):
+                own = kind or self.types.of(value)
+                if (kind := self.types.output(outer, item.index or 0)) == "text":
+                    return POSTGRES.cast(convert(self.typed(value, own), own, kind), kind)
+            if outer.args.get("order"):
+                break
+            outer = outer.parent
+        return None
 
     def _window(self, node: exp.Window) -> str:
         frame = {key: self._part(node, key, v) for key, v in node.args.items() if key != "this"}
