@@ -23,6 +23,20 @@ def size(visits):
     return [{"n": visits.num_rows}]
 
 
+def test_releases_on_each_side_of_a_refresh_that_changed_no_row(store, visits):
+    counted = tw.derived("counted", "select count(*) as n from visits")
+    store.refresh(counted)
+    visits.replace({"id": [2, 3, 4], "cost": [10, 10, 10]})
+    behind = store.release("behind")
+    assert store.release("again").version == behind.version
+    store.refresh(counted)
+    assert store.release("again").version == behind.version
+    store.release("paper")
+
+    assert visits.purge("id = 1").amended == ("behind", "again")
+    assert (released(store, "counted", "behind"), released(store, "counted")) == ([(2,)], [(3,)])
+
+
 def test_a_release_keeps_its_query_columns_clock_and_quarantine(store, visits):
     query = "select id, cost, year(current_date) as year from visits"
     rules = {"requires": {"visits": ["id <> 3"]}, "on_violation": "quarantine"}

@@ -10,7 +10,7 @@ from tablewright.refresh.enforcement import companions
 from tablewright.refresh.recall import Recall
 from tablewright.storage import schema
 from tablewright.storage.database import Database
-from tablewright.storage.releases import Release, create_release
+from tablewright.storage.releases import Release, create_release, releases
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
 
@@ -31,9 +31,18 @@ class DerivedTable(TableKind):
 def release(db: Database, name: str, version: int | None) -> Release:
     """Make a release, which remembers what its derived tables were made from."""
 
+    def new_version(remaker: remaking.Remaker) -> None:
+        # Releases of one version share their rows, so a purge could not make each from its inputs.
+        tx = remaker.tx
+        if all(earlier.name != name for earlier in releases(tx)):
+            for table in Recall(remaker).refreshed_since_release():
+                tx.change(table).noted = True
+
     def work(remaker: remaking.Remaker) -> Release:
         made = create_release(remaker.tx, name, version)
         Recall(remaker).remember_releases()
         return made
 
+    if version is None and not db.in_transaction:
+        remaking.in_transaction(db, new_version, "Refreshed with no change since the last release")
     return remaking.in_transaction(db, work)

@@ -48,6 +48,13 @@ class Recall:
             for at, found in by_version.items():
                 recipes.save(tx, at, found, complete=at == version)
 
+    def refreshed_since_release(self) -> list[StoredTable]:
+        """The tables that have read more, and changed no row, since the present was released."""
+        version = self._tx.version
+        stored = self._stored(version)
+        tables = [self._tables[key] for key in stored.keys() & self._records.keys()]
+        return [t for t in tables if not t.hidden and self._work_out(t, version) != stored[t.id]]
+
     def behind(self, versions: Iterable[int]) -> dict[tuple[int, int], Recipe]:
         """The recipe of every derived table at these versions, and of all those were made from."""
         pending: list[TableAt] = [(table, v) for v in versions for table in self._records]
