@@ -245,6 +245,11 @@ class Contract:
         ensured = as_conditions(ensures, "ensures")
         return cls(by_source, ensured, on_violation, on_unproved, max_quarantined)
 
+    @property
+    def by_input(self) -> dict[str, tuple[Condition, ...]]:
+        """`requires`, by each input's folded name."""
+        return {fold(name): conditions for name, conditions in self.requires.items()}
+
     def __bool__(self) -> bool:
         return bool(self.requires or self.ensures)
 

@@ -125,5 +125,6 @@ def difference(table: StoredTable, version: int, rows: str) -> Relation:
 def _without(recipe: Recipe, name: str, feeds: Mapping[str, Feed], aside: Feed) -> Feed:
     from tablewright.refresh.enforcement.filtered_feed import FilteredFeed
 
-    required = {fold(source): rules for source, rules in recipe.node.contract.requires.items()}
-    return FilteredFeed(feeds[name], aside, feeds[name].table.key, required[name])
+    return FilteredFeed(
+        feeds[name], aside, feeds[name].table.key, recipe.node.contract.by_input[name]
+    )

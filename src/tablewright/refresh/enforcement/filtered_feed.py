@@ -7,7 +7,6 @@ from sqlglot import exp
 from tablewright.contracts.expressions import aliases, columns_in, parse_expression, translated
 from tablewright.declarations.conditions import Condition, Predicate, Unique
 from tablewright.declarations.derived import Derived
-from tablewright.declarations.names import fold
 from tablewright.refresh.enforcement import companions
 from tablewright.refresh.enforcement.quarantine_query import COPY
 from tablewright.refresh.feeds import Feed
@@ -104,8 +103,7 @@ def _is_null_test(predicate: Predicate) -> bool:
 def exclude_quarantined(snap: Snapshot, node: Derived, feeds: dict[str, Feed]) -> None:
     """Replace read-only feeds by ones without the rows in quarantine."""
     aside = companions.companions(snap, node.name, companions.QUARANTINE)
-    required = {fold(name): conditions for name, conditions in node.contract.requires.items()}
     for name, feed in feeds.items():
         if table := aside.get(feed.table.id):
             key = feed.table.layout_at(feed.at).key
-            feeds[name] = FilteredFeed(feed, Feed(table), key, required[name])
+            feeds[name] = FilteredFeed(feed, Feed(table), key, node.contract.by_input[name])

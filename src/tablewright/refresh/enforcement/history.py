@@ -17,7 +17,7 @@ def needed_history(snap: Snapshot) -> Iterator[NeededHistory]:
         if any(isinstance(c, ArrivesWithin) for c in from_json(table.options.get("checks"))):
             yield NeededHistory(table.id, snap.version, table.key_columns or table.columns)
     for record in records.load_all(snap):
-        required = {fold(name): group for name, group in record.node.contract.requires.items()}
+        required = record.node.contract.by_input
         for name, position in record.sources.items():
             # Without the changes every row would be tested again, at a later time.
             if any(map(depends_on_clock, required.get(fold(name), ()))):

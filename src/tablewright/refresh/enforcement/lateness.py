@@ -116,7 +116,7 @@ def judge_before_rewrite(
     tables = {table.id: table for table in tx.tables() if table.id in rewritten}
     for record in records.load_all(tx):
         node = record.node
-        required = {fold(name): group for name, group in node.contract.requires.items()}
+        required = node.contract.by_input
         for source, late in companions.companions(tx, node.name, companions.LATE).items():
             if source in incomplete:
                 tx.set_entry(companions.state_key(late), None)
