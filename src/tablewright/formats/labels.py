@@ -1,0 +1,55 @@
+"""Puts labels in the metadata of Arrow fields, and reads them back."""
+
+import json
+from collections.abc import Mapping
+
+import pyarrow as pa
+
+from tablewright.declarations.labels import Labels
+from tablewright.errors import DataError
+
+_KEY = b"tablewright.labels"
+
+
+def with_labels(field: pa.Field, labels: Labels) -> pa.Field:
+    """Return the field with these labels in place of its own. Its other metadata stays."""
+    metadata = {key: value for key, value in (field.metadata or {}).items() if key != _KEY}
+    if labels:
+        metadata[_KEY] = json.dumps(labels.to_json()).encode()
+    return field.with_metadata(metadata) if metadata else field.remove_metadata()
+
+
+def field_labels(field: pa.Field) -> Labels:
+    """Return the field's labels, which are empty if it has none."""
+    text = (field.metadata or {}).get(_KEY)
+    if text is None:
+        return Labels()
+    try:
+        return Labels.from_json(json.loads(text))
+    except (ValueError, TypeError, RecursionError):
+        raise DataError(
+            f"The labels of the column {field.name!r} are damaged. Export the file again, or "
+            f"remove {_KEY.decode()!r} from that column's metadata."
+        ) from None
+
+
+def labelled_schema(schema: pa.Schema, labels: Mapping[str, Labels]) -> pa.Schema:
+    """Return the schema with labels on the fields that `labels` names."""
+    fields = [with_labels(f, labels[f.name]) if f.name in labels else f for f in schema]
+    return pa.schema(fields, schema.metadata)
+
+
+def schema_labels(schema: pa.Schema) -> dict[str, Labels]:
+    """Return the labels of the fields that have any, by name."""
+    return {field.name: labels for field in schema if (labels := field_labels(field))}
+
+
+def labelled_batches(
+    reader: pa.RecordBatchReader, labels: Mapping[str, Labels]
+) -> pa.RecordBatchReader:
+    """Return the same rows, with labels on the schema of the reader and of each batch."""
+    if not labels:
+        return reader
+    schema = labelled_schema(reader.schema, labels)
+    batches = (pa.RecordBatch.from_arrays(batch.columns, schema=schema) for batch in reader)
+    return pa.RecordBatchReader.from_batches(schema, batches)
