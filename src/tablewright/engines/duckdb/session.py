@@ -15,6 +15,7 @@ import duckdb
 
 from tablewright.engines.base import Limits, LockMode, Params, Relation, Session
 from tablewright.engines.dialect import DUCKDB, described_type, quote
+from tablewright.engines.macros import BAD_FIRST_WEEK, CREATE_MACROS
 from tablewright.engines.temporary import TemporaryFolder
 from tablewright.errors import DefinitionError, Error, QueryError, SchemaError, StoreError
 
@@ -48,6 +49,7 @@ _ABOUT_MACHINE = (
     duckdb.TransactionException,
 )
 _CAUSES = {
+    BAD_FIRST_WEEK: BAD_FIRST_WEEK,
     "division by zero": "a division by zero",
     "more than one row": "a subquery gave more than one row where one value was needed",
     "overflow": "a number overflowed its type",
@@ -100,7 +102,7 @@ class DuckDBSession(Session):
         self._parameters: dict[int, str] = {}
         self._first_number = 0
         self._zone = "UTC"
-        self.execute(_SETTINGS)
+        self.execute(f"{_SETTINGS};{CREATE_MACROS}")
 
     def execute(self, sql: str, params: Params = ()) -> int:
         result = self.fetch(sql, params)

@@ -6,6 +6,7 @@ import psycopg
 
 from tablewright.engines.base import RIGHTS_ADVICE
 from tablewright.engines.location import Location
+from tablewright.engines.macros import BAD_FIRST_WEEK
 from tablewright.engines.postgres.connection import first_line
 from tablewright.errors import DataError, Error, LimitError, LockError, QueryError, StoreError
 
@@ -63,6 +64,8 @@ def translate(error: psycopg.Error, location: Location) -> Error:
         return QueryError(f"PostgreSQL refused the query: {said}.")
     if state[:2] in ("08", "53", "57", "58") or isinstance(error, psycopg.OperationalError):
         return StoreError(f"PostgreSQL at {location.display} failed: {said or first_line(error)}")
+    if BAD_FIRST_WEEK in said:
+        return QueryError(f"PostgreSQL could not finish the query: {BAD_FIRST_WEEK}.")
     # The server's own words would quote the cell, so give only the kind of error.
     kind = re.sub(r"(?<!^)(?=[A-Z])", " ", type(error).__name__).lower()
     return QueryError(f"PostgreSQL could not finish the query: {kind} (SQLSTATE {state}).")

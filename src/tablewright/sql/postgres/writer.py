@@ -8,8 +8,10 @@ from sqlglot.errors import ErrorLevel
 
 from tablewright.declarations.limits import MAX_SQL_LENGTH
 from tablewright.declarations.types import FLOATS, INTEGER_DIGITS, canonical_type
+from tablewright.engines.macros import MACROS, Macro
 from tablewright.engines.postgres.dialect import POSTGRES
 from tablewright.errors import DefinitionError, LimitError
+from tablewright.sql.parse import parse
 from tablewright.sql.postgres import instants
 from tablewright.sql.postgres.aggregates import aggregate
 from tablewright.sql.postgres.casts import convert, try_cast
@@ -64,8 +66,10 @@ def translate(
 
 
 class PostgresWriter:
-    def __init__(self, types: Types) -> None:
-        self.types = types
+    """Inside a macro's body, `arguments` has the SQL for each of its parameters."""
+
+    def __init__(self, types: Types, arguments: Mapping[str, str] | None = None) -> None:
+        self.types, self._arguments = types, arguments
 
     def write(self, node: exp.Expr) -> str:
         if isinstance(node, exp.Window):
@@ -142,6 +146,8 @@ class PostgresWriter:
 
     def _expression(self, node: exp.Expr) -> str:
         write, kind = self.write, type(node)
+        if isinstance(node, exp.Column) and self._arguments:
+            return self._arguments[node.name]
         if isinstance(node, exp.Column):
             return ".".join(POSTGRES.quote(part.name) for part in node.parts)
         if node.is_string or isinstance(node, exp.RawString | exp.ByteString):
@@ -189,7 +195,14 @@ class PostgresWriter:
         name = node.name.lower() if isinstance(node, exp.Anonymous) else kind
         if name in _FUNCTIONS:
             return _FUNCTIONS[name](self, node)
+        if isinstance(name, str) and name in MACROS:
+            return self._macro(node, MACROS[name])
         return aggregate(self, node)
+
+    def _macro(self, call: exp.Expr, macro: Macro) -> str:
+        given = zip(macro.parameters.items(), call.expressions, strict=True)
+        arguments = {name: f"({self.typed(value, kind)})" for (name, kind), value in given}
+        return PostgresWriter(Types(macro.parameters), arguments).write(parse(macro.body))
 
     def _storable(self, node: exp.Expr) -> str:
         try:
