@@ -11,10 +11,12 @@ class InputRules(TypedDict):
     columns: Mapping[str, str]
     extra: str
     private: bool
+    missing: str
 
 
 def input_rules(table: str, columns: Mapping[str, str], options: Mapping[str, Any]) -> InputRules:
     """A table without columns takes the rows' own. A corrected table's errors show no values."""
     extra = options.get("extra", "error") if columns else "add"
     private = bool(options.get("corrections"))
-    return InputRules(table=table, columns=columns, extra=extra, private=private)
+    missing = options.get("missing", "error")
+    return InputRules(table=table, columns=columns, extra=extra, private=private, missing=missing)

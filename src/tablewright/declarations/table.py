@@ -32,6 +32,7 @@ class Table:
         indexes: Columns, or lists of columns, to index on PostgreSQL.
         tolerance: Floats this close to the stored value, relatively, count as unchanged.
         extra: What an undeclared column does: "error" (default), "ignore" or "add".
+        missing: What a column that the rows leave out is: an "error" (default) or "null".
         corrections: Whether readers see accepted corrections on top of what is written.
         alt_keys: Other ways to name a row in a correction, by name.
         deciders: The only users who may decide on corrections.
@@ -53,6 +54,7 @@ class Table:
         indexes: Iterable[Names] | None = None,
         tolerance: float | None = None,
         extra: Extra | None = None,
+        missing: Literal["error", "null"] | None = None,
         corrections: bool | None = None,
         alt_keys: Mapping[str, Names] | None = None,
         deciders: Names | None = None,
@@ -82,6 +84,9 @@ class Table:
             raise DefinitionError(
                 f"{self.name}: extra is 'error', 'ignore' or 'add', not {extra!r}."
             )
+        if missing not in (None, "error", "null"):
+            raise DefinitionError(f"{self.name}: missing is 'error' or 'null', not {missing!r}.")
+        self.missing = missing
         self.tolerance = tolerance
         self.extra = extra
         self.corrections = corrections
@@ -102,6 +107,7 @@ class Table:
             "indexes": self.indexes and [list(index) for index in self.indexes],
             "tolerance": self.tolerance,
             "extra": self.extra,
+            "missing": self.missing,
             "corrections": self.corrections,
             "alt_keys": self.alt_keys and {name: list(k) for name, k in self.alt_keys.items()},
             "deciders": self.deciders,

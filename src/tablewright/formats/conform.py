@@ -12,7 +12,8 @@ from tablewright.declarations.limits import MAX_CELL_BYTES
 from tablewright.declarations.types import decimal_digits
 from tablewright.engines.types import arrow_schema
 from tablewright.errors import DataError, LimitError
-from tablewright.formats.conversion import MAX_BAD_CELLS, convert, first_bad, preview
+from tablewright.formats.arrays import constant
+from tablewright.formats.conversion import MAX_BAD_CELLS, convert, first_bad, preview, to_type
 from tablewright.formats.inference import Profile
 from tablewright.formats.matching import Matcher
 from tablewright.formats.notation import BadValue, Notation
@@ -49,13 +50,21 @@ class Conformer:
             arrays = [
                 self._column(piece, positions, field.name)
                 if field.name in positions
-                else pa.nulls(piece.batch.num_rows, field.type)
+                else self._left_out(field, piece.batch.num_rows)
                 for field in schema
             ]
             if piece.batch.num_rows and arrays:
                 yield pa.RecordBatch.from_arrays(arrays, schema=schema)
         if source.sparse:
             self._matcher.require(seen, source.label)
+
+    def _left_out(self, field: pa.Field, count: int) -> pa.Array:
+        value, type_name = self._matcher.optional.get(field.name), self._types[field.name]
+        if value is None or not count:
+            return pa.nulls(count, field.type)
+        what = f"For the {type_name} column {field.name!r}, the value"
+        one = to_type([value], type_name, what=what, private=self._matcher.private)
+        return one.take(pa.repeat(constant("0", pa.int8()), count))
 
     def _column(self, piece: Piece, positions: Mapping[str, int], name: str) -> pa.Array:
         source, cells = self._source, piece.batch.column(positions[name])

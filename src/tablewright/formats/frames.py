@@ -14,9 +14,18 @@ from tablewright.formats.objects import from_objects
 from tablewright.formats.source import Source, batch_of, no_rows, numbered, piece_rows
 
 
-def frame_source(rows: Any, known: Collection[str], skip_others: bool) -> Source:
-    """Wrap rows as a source. With `skip_others`, only the `known` columns are read."""
-    frames = _FrameReader({fold(name) for name in known}, skip_others)
+def frame_source(
+    rows: Any,
+    known: Collection[str],
+    skip_others: bool,
+    optional: Mapping[str, object] | None = None,
+) -> Source:
+    """Wrap rows as a source. With `skip_others`, only the `known` columns are read.
+
+    A dict that lacks one of the `optional` columns gets the value given there.
+    """
+    defaults = {fold(name): value for name, value in (optional or {}).items()}
+    frames = _FrameReader({fold(name) for name in known}, skip_others, defaults)
     resident = isinstance(rows, list | tuple | Mapping) or hasattr(rows, "shape")
     # A DuckDB relation has a shape too, but computes its rows anew each time.
     resident = resident and not hasattr(rows, "fetchmany")
@@ -25,8 +34,9 @@ def frame_source(rows: Any, known: Collection[str], skip_others: bool) -> Source
 
 
 class _FrameReader:
-    def __init__(self, known: set[str], skip_others: bool) -> None:
+    def __init__(self, known: set[str], skip_others: bool, defaults: dict[str, object]) -> None:
         self._known = known
+        self._defaults = defaults
         self._skip_others = skip_others
 
     def batches(self, rows: Any, *, nested: bool = False) -> Iterator[pa.RecordBatch]:
@@ -75,10 +85,16 @@ class _FrameReader:
             )
         if any(len(record) != len(names) for record in records):
             # Taking an absent key for NULL would let an upsert wipe the stored value.
-            for name in filter(self._is_known, names):
+            for name in names:
+                folded = fold(str(name).strip())
                 for number, record in enumerate(records, done + 1):
-                    if name not in record:
-                        raise SchemaError(f"Row {number} lacks {name!r}. For NULL, give None.")
+                    if folded in self._defaults:
+                        record.setdefault(name, self._defaults[folded])
+                    elif folded in self._known and name not in record:
+                        raise SchemaError(
+                            f"Row {number} lacks {name!r}. For NULL, give None, or declare the "
+                            'table with missing="null".'
+                        )
         # Keep at least one column, so that a mismatch error can show what the rows have.
         read = [name for name in names if not self._is_skipped(name)] or [next(iter(names))]
         return batch_of([self._column(n, [record.get(n) for record in records]) for n in read])

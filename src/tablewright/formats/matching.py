@@ -9,14 +9,28 @@ from tablewright.errors import LimitError, SchemaError
 
 
 class Matcher:
-    """Matches names regardless of case and padding, and remembers the columns to add."""
+    """Matches names regardless of case and padding, and remembers the columns to add.
 
-    def __init__(self, columns: Mapping[str, str], extra: str, table: str, private: bool) -> None:
+    `optional` has the columns that a source may leave out, each with the value that it then gets.
+    """
+
+    def __init__(
+        self,
+        columns: Mapping[str, str],
+        extra: str,
+        table: str,
+        private: bool,
+        optional: Mapping[str, object] | None = None,
+    ) -> None:
         self.known = columns
         self.extra = extra
         self.private = private
         self._table = table
         self._names = {fold(name.strip()): name for name in columns}
+        self.optional: dict[str, object] = {}
+        for name, value in (optional or {}).items():
+            if extra == "add" or fold(name) in self._names:
+                self.optional[self._names.setdefault(fold(name), name)] = value
         self._matched: dict[tuple[str, ...], dict[str, int]] = {}
 
     def match(self, names: Sequence[str], label: str, *, complete: bool = True) -> dict[str, int]:
@@ -30,6 +44,9 @@ class Matcher:
     def require(self, found: Collection[str], label: str, others: Sequence[str] = ()) -> None:
         """Raise if a column of the table was not found. `others` are the unmatched names."""
         missing = [name for name in self.known if name not in found]
+        # Rows that have none of the columns are not rows of this table.
+        if len(missing) < len(self.known) or (self.extra == "add" and found):
+            missing = [name for name in missing if name not in self.optional]
         if not missing:
             return
         # The supposed header may be a row of private values.

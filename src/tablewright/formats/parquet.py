@@ -39,7 +39,10 @@ def rows_in_place(paths: Sequence[Path], matcher: Matcher) -> Rows | None:
     if not schema:
         return None
     columns = dict(matcher.known)
-    for name, position in matcher.match(schema.names, str(paths[0])).items():
+    positions = matcher.match(schema.names, str(paths[0]))
+    if matcher.optional.keys() - positions.keys():
+        return None
+    for name, position in positions.items():
         field = schema.field(position)
         if field.name != name or not _is_portable(field.type):
             return None

@@ -30,13 +30,17 @@ def read_rows(
     extra: str = "error",
     table: str,
     private: bool = False,
+    missing: str = "error",
+    fill: Mapping[str, object] | None = None,
 ) -> Iterator[Rows]:
     """Read `source` to its end, match its columns by name, and convert its values exactly.
 
-    All of `columns` are required. Others are refused, ignored or added with an inferred type, as
-    `extra` says. With `private`, no message holds a value. Temporary files last until the exit.
+    One of `columns` that it leaves out gets its value from `fill`, or else is refused or NULL, as
+    `missing` says. Others are refused, ignored or added with an inferred type, as `extra` says.
+    With `private`, no message holds a value. Temporary files last until the exit.
     """
-    matcher = Matcher(columns, extra, table, private)
+    nulls = dict.fromkeys(columns if missing == "null" else ())
+    matcher = Matcher(columns, extra, table, private, {**nulls, **(fill or {})})
     if isinstance(source, Rows) and _has_columns(source, matcher):
         yield source
         return
@@ -53,13 +57,14 @@ def read_rows(
     elif isinstance(source, Rows):
         sources = [Source("The rows", lambda: numbered(source.batches()))]
     else:
-        sources = [frame_source(source, columns, skip_others=extra == "ignore")]
+        sources = [frame_source(source, columns, extra == "ignore", matcher.optional)]
     with closing(TemporarySpool(dict(columns))) as spool:
         profiles: list[Profile] = []
         if extra == "add":
             sources = [spool.repeatable(each) if each.once else each for each in sources]
             profiles = [Profile(each, matcher) for each in sources]
-            spool.columns |= infer_types(profiles, columns)
+            inferred = infer_types(profiles, columns)
+            spool.columns |= _filled_types(matcher, inferred) | inferred
         for each, profile in zip_longest(sources, profiles):
             for batch in Conformer(each, spool.columns, matcher, profile).batches():
                 spool.add(batch, resident=each.resident)
@@ -68,7 +73,20 @@ def read_rows(
         yield spool.rows()
 
 
+def _filled_types(matcher: Matcher, inferred: Mapping[str, str]) -> dict[str, str]:
+    """The types of the new columns that only `fill` gives."""
+    new = [name for name in matcher.optional if name not in matcher.known and name not in inferred]
+    if not new or not (inferred or matcher.known):
+        return {}
+    with read_rows(
+        [{n: matcher.optional[n] for n in new}], columns={}, extra="add", table=""
+    ) as row:
+        return row.columns
+
+
 def _has_columns(rows: Rows, matcher: Matcher) -> bool:
+    if matcher.optional.keys() - rows.columns.keys():
+        return False
     if matcher.extra == "add":
         ordered = list(rows.columns)[: len(matcher.known)] == list(matcher.known)
         return ordered and rows.columns.items() >= matcher.known.items()

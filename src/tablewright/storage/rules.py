@@ -11,6 +11,7 @@ _RULES = {
     "checks": "none",
     "tolerance": "none",
     "extra": "error",
+    "missing": "error",
     "corrections": "off",
     "deciders": "anyone",
     "evidence_types": "none",

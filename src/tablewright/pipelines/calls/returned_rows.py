@@ -21,13 +21,16 @@ SMALL_FILE_ROWS = 20_000
 class TableSpec(NamedTuple):
     """A target table's columns and reading options.
 
-    `spill_folder` takes large results. It is None if the worker has its own disk.
+    `scope` names the plan's arguments that fill columns. `spill_folder` takes large results. It is
+    None if the worker has its own disk.
     """
 
     table: str
     columns: Mapping[str, str]
     extra: str
     private: bool
+    missing: str
+    scope: tuple[str, ...]
     spill_folder: Path | None
 
 
@@ -50,10 +53,12 @@ class ReturnedRows(NamedTuple):
         return [self.data.select([column]) if column else self.data]
 
 
-def read_returned(value: Any, specs: Sequence[TableSpec], by_name: bool) -> list[ReturnedRows]:
+def read_returned(
+    value: Any, specs: Sequence[TableSpec], by_name: bool, arguments: Mapping[str, Any]
+) -> list[ReturnedRows]:
     """Return the rows for each table, from the return value of a pipeline's function."""
     if not by_name or (len(specs) == 1 and not isinstance(value, Mapping)):
-        return [_read(value, specs[0])]
+        return [_read(value, specs[0], arguments)]
     wanted = [fold(spec.table) for spec in specs]
     named = isinstance(value, Mapping) and {fold(table_name(key)): value[key] for key in value}
     if not named or sorted(named) != sorted(wanted):
@@ -61,17 +66,23 @@ def read_returned(value: Any, specs: Sequence[TableSpec], by_name: bool) -> list
             "With a list in writes=, the function returns a dict of rows by table name, with "
             f"exactly these keys: {', '.join(spec.table for spec in specs)}."
         )
-    return [_read(named[name], spec) for name, spec in zip(wanted, specs, strict=True)]
+    return [_read(named[name], spec, arguments) for name, spec in zip(wanted, specs, strict=True)]
 
 
-def _read(value: Any, spec: TableSpec) -> ReturnedRows:
+def _read(value: Any, spec: TableSpec, arguments: Mapping[str, Any]) -> ReturnedRows:
     if value is None:
         raise PipelineError(
             f"The function returned None for the table {spec.table!r}. Return rows (an empty "
             "list or frame if there are none), or raise tw.Skip to leave its scope as it is."
         )
     with read_rows(
-        value, columns=spec.columns, extra=spec.extra, table=spec.table, private=spec.private
+        value,
+        columns=spec.columns,
+        extra=spec.extra,
+        table=spec.table,
+        private=spec.private,
+        missing=spec.missing,
+        fill={name: arguments[name] for name in spec.scope},
     ) as rows:
         untyped = set(rows.columns.keys() - spec.columns.keys())
         schema = arrow_schema(rows.columns)

@@ -112,7 +112,8 @@ class RunningTask:
             if task.specs:
                 from tablewright.pipelines.calls.returned_rows import read_returned
 
-                returned = read_returned(value, task.specs, work.writes.by_name)
+                arguments = {**work.args, **task.arguments}
+                returned = read_returned(value, task.specs, work.writes.by_name, arguments)
                 for so_far, rows in zip(result.rows, returned, strict=True):
                     so_far.append(rows)
             elif not work.writes:

@@ -184,7 +184,7 @@ class Publisher:
                     "name."
                 )
             spill = folder / "run" if self._runtime.shares_disk else None
-            specs.append(TableSpec(**table.rules, spill_folder=spill))
+            specs.append(TableSpec(**table.rules, scope=target.scope, spill_folder=spill))
             self.written.setdefault(target.name, Write(table.version, 0, 0, 0))
         self.specs = tuple(specs)
 
