@@ -39,6 +39,11 @@ def declare(
         kind.require_writable()
         if before.get("corrections") and options.get("corrections") is False:
             raise DefinitionError(f"{table.name} has corrections, which cannot be switched off.")
+        if (unit := before.get("vintages")) and options.get("vintages", unit) != unit:
+            raise DefinitionError(
+                f"{table.name} has vintages by {unit}, which cannot be switched off or changed. "
+                "Continue in a new table."
+            )
         extend(tx, table, declared_columns(table, declaration))
         if before.get("corrections") and "tolerance" in options:
             schema.set_options(tx, kind.write_target(), {"tolerance": options["tolerance"]})
@@ -54,6 +59,11 @@ def declare(
         from tablewright.corrections.base import enable
 
         enable(tx, table)
+    if table.options.get("vintages") and not before.get("vintages"):
+        from tablewright.vintages.archive import Archive
+        from tablewright.vintages.columns import create_archive
+
+        create_archive(tx, Archive(table, kind_of(table).write_target()))
     if table.options.get("checks") != before.get("checks"):
         validate_checks(tx, table)
     return tx.table(table.name)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tablewright.api.declare import declare, extend
@@ -16,13 +15,14 @@ from tablewright.declarations.wording import left_out
 from tablewright.engines.base import Relation
 from tablewright.errors import DefinitionError, SchemaError
 from tablewright.kinds.registry import kind_of
-from tablewright.storage import changesets, history, writes
+from tablewright.storage import changesets, history
 from tablewright.storage.commits import Counts
 from tablewright.storage.releases import Moment, resolve_version
 from tablewright.storage.scopes import ScopeLike
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
-from tablewright.storage.writes import Write
+from tablewright.storage.vintages import has_vintages
+from tablewright.storage.writes import TableWriter, Write
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -56,6 +56,7 @@ class TableHandle(TableReader):
     """One table of a store. Each write is a commit, unless it is inside a transaction.
 
     `message` goes to the log. `force=True` overrides a `tw.no_drop` check once, which is logged.
+    With vintages, `as_of` is the date on which the rows were published; by default, today.
     """
 
     def __init__(self, store: Store, declaration: Table) -> None:
@@ -64,7 +65,13 @@ class TableHandle(TableReader):
         self._declaration = declaration
 
     def replace(
-        self, rows: Any, scope: ScopeLike = None, *, message: str | None = None, force: bool = False
+        self,
+        rows: Any,
+        scope: ScopeLike = None,
+        *,
+        as_of: Moment | None = None,
+        message: str | None = None,
+        force: bool = False,
     ) -> Write:
         """Make the table equal `rows`, or only the part of it that `scope` names.
 
@@ -72,42 +79,60 @@ class TableHandle(TableReader):
         `scope=["country", "year"]` covers the groups that occur in `rows`; and a list of dicts
         covers exactly those combinations.
         """
-        return self._load("replace", partial(writes.replace, scope=scope), rows, message, force)
+        return self._load(
+            "replace", lambda to, new: to.replace(new, scope), rows, as_of, message, force
+        )
 
-    def insert(self, rows: Any, *, message: str | None = None, force: bool = False) -> Write:
+    def insert(
+        self,
+        rows: Any,
+        *,
+        as_of: Moment | None = None,
+        message: str | None = None,
+        force: bool = False,
+    ) -> Write:
         """Add rows. A key that is already there is an error."""
-        return self._load("insert", writes.insert, rows, message, force)
+        return self._load("insert", lambda to, new: to.insert(new), rows, as_of, message, force)
 
-    def upsert(self, rows: Any, *, message: str | None = None, force: bool = False) -> Write:
+    def upsert(
+        self,
+        rows: Any,
+        *,
+        as_of: Moment | None = None,
+        message: str | None = None,
+        force: bool = False,
+    ) -> Write:
         """Add rows with new keys, and change those whose keys are there."""
-        return self._load("upsert", writes.upsert, rows, message, force)
+        return self._load("upsert", lambda to, new: to.upsert(new), rows, as_of, message, force)
 
     def delete(
         self,
         where: str,
         params: Parameters = None,
         *,
+        as_of: Moment | None = None,
         message: str | None = None,
         force: bool = False,
     ) -> Write:
         """Remove the rows for which `where` is true. They stay in the history."""
-        return self._remove("delete", where, params, message, force)
+        return self._remove("delete", where, params, as_of, message, force)
 
     def keep(
         self,
         where: str,
         params: Parameters = None,
         *,
+        as_of: Moment | None = None,
         message: str | None = None,
         force: bool = False,
     ) -> Write:
         """Remove the rows for which `where` is false or NULL."""
-        return self._remove("keep", where, params, message, force)
+        return self._remove("keep", where, params, as_of, message, force)
 
-    def diff(self, rows: Any, scope: ScopeLike = None) -> Diff:
+    def diff(self, rows: Any, scope: ScopeLike = None, *, as_of: Moment | None = None) -> Diff:
         """What `replace` would do; writes nothing."""
         with self._read_rows(rows, writing=False) as ready, self._database.read() as snap:
-            table = kind_of(self._stored(snap)).write_target()
+            table = kind_of(self._stored(snap)).compared_with(as_of)
             if added := [name for name in ready.columns if name not in table.types]:
                 raise SchemaError(f"{self.name} does not have the columns {added} yet to compare.")
             changeset = changesets.replacing(snap.session, table, snap.session.stage(ready), scope)
@@ -181,8 +206,9 @@ class TableHandle(TableReader):
     def _load(
         self,
         verb: str,
-        write: Callable[[Transaction, StoredTable, Relation], Write],
+        write: Callable[[TableWriter, Relation], Write],
         rows: Any,
+        as_of: Moment | None,
         message: str | None,
         force: bool,
     ) -> Write:
@@ -199,14 +225,20 @@ class TableHandle(TableReader):
                         "Nothing was written; write them again."
                     )
                 kind = kind_of(extend(tx, table, table.types | ready.columns))
-                result = write(tx, kind.write_target(), tx.session.stage(ready))
+                result = write(kind.writer(tx, as_of), tx.session.stage(ready))
                 kind.after_write(tx)
                 return result
 
             return self._done(verb, self._change(work, message, force, ready))
 
     def _remove(
-        self, verb: str, where: str, params: Parameters, message: str | None, force: bool
+        self,
+        verb: str,
+        where: str,
+        params: Parameters,
+        as_of: Moment | None,
+        message: str | None,
+        force: bool,
     ) -> Write:
         from tablewright.storage.queries import predicate
 
@@ -215,7 +247,7 @@ class TableHandle(TableReader):
             if verb == "keep":
                 condition += " is not true"
             kind = kind_of(table)
-            result = writes.delete(tx, kind.write_target(), condition)
+            result = kind.writer(tx, as_of).delete(condition)
             kind.after_write(tx)
             return result
 
@@ -248,7 +280,11 @@ class TableHandle(TableReader):
                 tx.change(table).forced = True
             write = work(tx, table)
             # A table with corrections is written through its base, which has versions of its own.
-            return replace(write, version=tx.head(table.id).version)
+            version = tx.head(table.id).version
+            # An old vintage gets a version although the table may stay as it is.
+            return replace(
+                write, version=max(version, write.version) if has_vintages(table) else version
+            )
 
         return self._database.transact(change, message=message, rows=[rows] if rows else ())
 

@@ -42,6 +42,11 @@ def table_name(table: object) -> str:
     return name
 
 
+def vintage_tables(table: str) -> tuple[str, str]:
+    """Return the names of the two tables that show a table's vintages: the rows, and the dates."""
+    return f"{table}_vintages", f"{table}_vintage_dates"
+
+
 def name_list(names: str | Iterable[str], what: str) -> tuple[str, ...]:
     """Return one column name or several as a tuple. Raise if a name is repeated."""
     listed = (

@@ -33,6 +33,7 @@ class Table:
         tolerance: Floats this close to the stored value, relatively, count as unchanged.
         extra: What an undeclared column does: "error" (default), "ignore" or "add".
         missing: What a column that the rows leave out is: an "error" (default) or "null".
+        vintages: Whether to keep what was known at each date; "timestamptz" for each instant.
         corrections: Whether readers see accepted corrections on top of what is written.
         alt_keys: Other ways to name a row in a correction, by name.
         deciders: The only users who may decide on corrections.
@@ -55,6 +56,7 @@ class Table:
         tolerance: float | None = None,
         extra: Extra | None = None,
         missing: Literal["error", "null"] | None = None,
+        vintages: bool | Literal["date", "timestamptz"] | None = None,
         corrections: bool | None = None,
         alt_keys: Mapping[str, Names] | None = None,
         deciders: Names | None = None,
@@ -87,6 +89,11 @@ class Table:
         if missing not in (None, "error", "null"):
             raise DefinitionError(f"{self.name}: missing is 'error' or 'null', not {missing!r}.")
         self.missing = missing
+        if vintages not in (None, True, False, "date", "timestamptz"):
+            raise DefinitionError(
+                f"{self.name}: vintages is True, for dates, or 'timestamptz', not {vintages!r}."
+            )
+        self.vintages = "date" if vintages in (True, "date") else vintages
         self.tolerance = tolerance
         self.extra = extra
         self.corrections = corrections
@@ -108,6 +115,7 @@ class Table:
             "tolerance": self.tolerance,
             "extra": self.extra,
             "missing": self.missing,
+            "vintages": self.vintages,
             "corrections": self.corrections,
             "alt_keys": self.alt_keys and {name: list(k) for name, k in self.alt_keys.items()},
             "deciders": self.deciders,

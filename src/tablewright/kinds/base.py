@@ -6,9 +6,12 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from tablewright.errors import DataError, DefinitionError
+from tablewright.schedule.instants import Moment
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
+from tablewright.storage.vintages import require_vintages
+from tablewright.storage.writes import TableWriter
 
 if TYPE_CHECKING:
     from tablewright.storage.erasure import Match
@@ -42,6 +45,16 @@ class TableKind:
     def write_target(self) -> StoredTable:
         """The table that writes and column changes go to."""
         return self.table
+
+    def compared_with(self, as_of: Moment | None) -> StoredTable:
+        """The stored rows with which a write as of that date compares its own."""
+        if as_of is not None:
+            require_vintages(self.table)
+        return self.write_target()
+
+    def writer(self, tx: Transaction, as_of: Moment | None) -> TableWriter:
+        """What makes one write. Call `after_write` after it."""
+        return TableWriter(tx, self.compared_with(as_of))
 
     def after_write(self, tx: Transaction) -> None:
         """Carry a change of `write_target`, in rows or columns, over to what readers see."""

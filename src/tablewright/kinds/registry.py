@@ -4,9 +4,19 @@ from tablewright.kinds.base import TableKind
 from tablewright.kinds.mirror import MirrorTable, source_entry
 from tablewright.kinds.plain import PlainTable
 from tablewright.storage.tables import StoredTable
+from tablewright.storage.vintages import has_vintages
 
 
 def kind_of(table: StoredTable) -> TableKind:
+    kind = _without_vintages(table)
+    if not has_vintages(table):
+        return kind
+    from tablewright.kinds.vintages import VintageTable
+
+    return VintageTable(kind)
+
+
+def _without_vintages(table: StoredTable) -> TableKind:
     snap = table.snapshot
     if table.is_owned:
         return TableKind(snap, table.name)

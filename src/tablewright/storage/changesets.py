@@ -50,11 +50,11 @@ def upserting(session: Session, table: StoredTable, relation: Relation) -> Chang
 
 
 def replacing(
-    session: Session, table: StoredTable, relation: Relation, scope: ScopeLike
+    session: Session, table: StoredTable, relation: Relation, scope: ScopeLike | ReplaceScope
 ) -> Changeset:
     given = physical_rows(session, table, relation)
     # A group is replaced even if all its given rows are left out.
-    part = resolve_scope(session, table, given, scope)
+    part = scope if isinstance(scope, ReplaceScope) else resolve_scope(session, table, given, scope)
     new, barred = leave_out(table, given)
     count = relation.count - barred
     if part is not None and count:

@@ -54,7 +54,7 @@ def require_within(session: Session, table: StoredTable, rows: str, scope: Repla
 
 def require_new_keys(session: Session, table: StoredTable, rows: str, advice: str) -> None:
     names = physical_names(table.key_columns)
-    taken = f"select * from ({rows}) t where ({names}) in (select {names} from {table.current})"
+    taken = f"select * from ({rows}) t where ({names}) in (select {names} from {table.current} s)"
     refuse(session, table, taken, f"a key ({', '.join(table.key)}) that {advice}")
 
 

@@ -12,6 +12,7 @@ _RULES = {
     "tolerance": "none",
     "extra": "error",
     "missing": "error",
+    "vintages": "off",
     "corrections": "off",
     "deciders": "anyone",
     "evidence_types": "none",

@@ -15,10 +15,14 @@ _MAX_LITERALS = 500
 
 @dataclass(frozen=True)
 class ReplaceScope:
-    """The rows that a `replace` covers. `where` reads physical columns under the alias `t`."""
+    """The rows that a `replace` covers. `where` reads physical columns under the alias `t`.
+
+    `groups` is a relation of the values of `columns` that it covers, unless there are none.
+    """
 
     where: str
     columns: tuple[Column, ...]
+    groups: str | None = None
     # Its groups were taken from the rows, so none of them can lie outside it.
     from_rows: bool = False
 
@@ -33,17 +37,21 @@ def resolve_scope(
         if not scope:
             raise DefinitionError(f"{table.name}: the scope names no column.")
         parts = [
-            _listed(session, table, [table.column(name)], [{name: v} for v in _as_list(values)])
+            _listed(session, table, table.select([name]), [{name: v} for v in _as_list(values)])
             for name, values in scope.items()
         ]
-        return ReplaceScope(" and ".join(parts), table.select(scope))
+        where = " and ".join(part.where for part in parts)
+        if not all(part.groups for part in parts):
+            return ReplaceScope(where, table.select(scope))
+        product = " cross join ".join(str(part.groups) for part in parts)
+        return ReplaceScope(where, table.select(scope), f"(select * from {product})")
     items: list[Any] = _as_list(scope)
     if not items:
         return ReplaceScope("false", ())
     if all(isinstance(item, str) for item in items):
         columns = table.select(items)
         groups = session.temp(f"select distinct {physical_names(columns)} from ({new}) q")
-        return ReplaceScope(_among(session, columns, groups), columns, from_rows=True)
+        return ReplaceScope(_among(session, columns, groups), columns, groups.sql, from_rows=True)
     if not all(
         isinstance(item, Mapping) and item and item.keys() == items[0].keys() for item in items
     ):
@@ -51,8 +59,7 @@ def resolve_scope(
             f"{table.name}: a scope is a list of column names, a dict of the values of each "
             "column, or a list of dicts that all name the same columns."
         )
-    columns = table.select(items[0])
-    return ReplaceScope(_listed(session, table, columns, items), columns)
+    return _listed(session, table, table.select(items[0]), items)
 
 
 def _as_list(values: Any) -> list[Any]:
@@ -63,19 +70,19 @@ def _as_list(values: Any) -> list[Any]:
 
 
 def _listed(
-    session: Session, table: StoredTable, columns: Sequence[Column], values: list[Any]
-) -> str:
+    session: Session, table: StoredTable, columns: tuple[Column, ...], values: list[Any]
+) -> ReplaceScope:
     from tablewright.formats.read import read_rows
 
     if not values:
-        return "false"
+        return ReplaceScope("false", columns)
     types = {column.name: column.type for column in columns}
     private = bool(table.options.get("corrections")) or table.hidden
     label = f"the scope of {table.name}"
     with read_rows(values, columns=types, extra="error", table=label, private=private) as rows:
         named = ", ".join(f"{session.dialect.quote(c.name)} as {c.physical}" for c in columns)
         groups = session.temp(f"select distinct {named} from {session.stage(rows).sql} q")
-    return _among(session, columns, groups)
+    return ReplaceScope(_among(session, columns, groups), columns, groups.sql)
 
 
 def _among(session: Session, columns: Sequence[Column], groups: Relation) -> str:

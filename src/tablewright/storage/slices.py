@@ -29,7 +29,7 @@ def key_ranges(session: Session, table: StoredTable, rows: int) -> list[str]:
         return ["true"]
     row_id = session.dialect.row_id
     sample = session.fetch(
-        f"select {physical_names(ordered)} from {table.current} "
+        f"select {physical_names(ordered)} from {table.current} t "
         f"where {row_id} % {table.head.rows // _SAMPLE | 1} = 0 order by {row_id}"
     )
     best = ["true"]

@@ -39,6 +39,25 @@ class Write:
         return f"{done}, {left_out(self.barred)}" if self.barred else done
 
 
+class TableWriter:
+    """A user's writes to one table. A kind of table may have a writer that does more."""
+
+    def __init__(self, tx: Transaction, table: StoredTable) -> None:
+        self.tx, self.table = tx, table
+
+    def replace(self, rows: Relation, scope: ScopeLike = None) -> Write:
+        return replace(self.tx, self.table, rows, scope)
+
+    def insert(self, rows: Relation) -> Write:
+        return insert(self.tx, self.table, rows)
+
+    def upsert(self, rows: Relation) -> Write:
+        return upsert(self.tx, self.table, rows)
+
+    def delete(self, where: str) -> Write:
+        return delete(self.tx, self.table, where)
+
+
 def replace(
     tx: Transaction, table: StoredTable, relation: Relation, scope: ScopeLike = None
 ) -> Write:

@@ -1,0 +1,73 @@
+"""A table with `vintages=True`: another kind of table, whose writes also go to an archive.
+
+It also owns the archive, the table of its dates, and the hidden table of their scopes.
+"""
+
+from collections.abc import Iterable, Mapping
+
+from tablewright.kinds.base import TableKind
+from tablewright.kinds.dependants import require_unneeded
+from tablewright.schedule.instants import Moment
+from tablewright.storage import schema
+from tablewright.storage.erasure import Match
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.transaction import Transaction
+from tablewright.storage.writes import TableWriter
+from tablewright.vintages.archive import Archive
+from tablewright.vintages.columns import follow_columns
+from tablewright.vintages.dates import read_dates
+from tablewright.vintages.writer import VintageWriter, known_then, moment_of
+
+
+class VintageTable(TableKind):
+    def __init__(self, inner: TableKind) -> None:
+        super().__init__(inner.snap, inner.name)
+        self._inner = inner
+
+    @property
+    def archive(self) -> Archive:
+        return Archive(self.table, self.write_target())
+
+    def owned_tables(self) -> list[StoredTable]:
+        return [*self._inner.owned_tables(), *self._own_tables()]
+
+    def require_writable(self) -> None:
+        self._inner.require_writable()
+
+    def write_target(self) -> StoredTable:
+        return self._inner.write_target()
+
+    def compared_with(self, as_of: Moment | None) -> StoredTable:
+        archive = self.archive
+        return known_then(archive, read_dates(archive), moment_of(archive, as_of))
+
+    def writer(self, tx: Transaction, as_of: Moment | None) -> TableWriter:
+        return VintageWriter(tx, self.archive, as_of)
+
+    def after_write(self, tx: Transaction) -> None:
+        follow_columns(tx, self.archive)
+        self._inner.after_write(tx)
+
+    def before_key_change(self) -> None:
+        self._inner.before_key_change()
+
+    def after_rename(self, tx: Transaction, names: Mapping[str, str | None]) -> None:
+        self._inner.after_rename(tx, names)
+
+    def beyond_erasure(self, match: Match) -> Iterable[str]:
+        return self._inner.beyond_erasure(match)
+
+    def drop(self, tx: Transaction) -> None:
+        tables = self._own_tables()
+        for table in tables:
+            require_unneeded(tx, table)
+        self._inner.drop(tx)
+        for table in tables:
+            schema.drop_table(tx, table)
+
+    def verify(self) -> Iterable[str]:
+        return self._inner.verify()
+
+    def _own_tables(self) -> list[StoredTable]:
+        archive = self.archive
+        return [archive.rows, archive.dates, archive.scopes]

@@ -1,0 +1,82 @@
+"""Reads a table as it was known on a date. The package `vintages` writes what is read here."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, date, datetime, time
+
+from tablewright.declarations.names import vintage_tables
+from tablewright.engines.dialect import Dialect
+from tablewright.errors import DefinitionError, NotFoundError
+from tablewright.schedule.instants import Moment, parse_moment, zone
+from tablewright.storage.reads import rows_sql
+from tablewright.storage.tables import StoredTable
+
+KNOWN_FROM, KNOWN_UNTIL = "known_from", "known_until"
+
+
+def has_vintages(table: StoredTable) -> bool:
+    return bool(table.options.get("vintages"))
+
+
+def require_vintages(table: StoredTable) -> None:
+    if not has_vintages(table):
+        raise DefinitionError(
+            f"{table.name} has no vintages, so it takes no as_of. Declare it with vintages=True."
+        )
+
+
+def vintage_moment(table: StoredTable, as_of: Moment, *, day_at: time = time.min) -> date:
+    """Return `as_of` in the table's unit: a date in the store's zone, or an instant.
+
+    For instants, a day that is given without a time stands for its time `day_at`.
+    """
+    tz, moment = zone(table.snapshot.tz), parse_moment(as_of, "as_of")
+    if _is_day(as_of):
+        moment = datetime.combine(moment, day_at)
+    moment = moment.astimezone(tz) if moment.tzinfo else moment.replace(tzinfo=tz)
+    return moment.date() if table.options["vintages"] == "date" else moment.astimezone(UTC)
+
+
+def rows_as_of(
+    table: StoredTable,
+    dialect: Dialect,
+    as_of: Moment,
+    version: int | None = None,
+    columns: Iterable[str] | None = None,
+) -> str:
+    """Like `rows_sql`, for the rows as they were published at `as_of`, without corrections.
+
+    A day includes all that was published on it. Raises before the version's first vintage.
+    """
+    require_vintages(table)
+    snap, moment = table.snapshot, vintage_moment(table, as_of, day_at=time.max)
+    archive, dates = map(snap.table, vintage_tables(table.name))
+    listed = rows_sql(dates, dialect, version, ["as_of"])
+    first = snap.session.value(f"select min(as_of) from ({listed}) q")
+    if first is None or moment < first:
+        then = "" if version is None else f" at version {version}"
+        known = f"Its first is of {spelled(table, first)}." if first else "It has none."
+        raise NotFoundError(f"{table.name} has no vintage as of {as_of}{then}. {known}")
+    names = [column.name for column in table.select(columns, version)]
+    rows = rows_sql(archive, dialect, version, [*dict.fromkeys(names), KNOWN_FROM, KNOWN_UNTIL])
+    selected = ", ".join(map(dialect.quote, names)) or "1 as _tw_row"
+    return f"select {selected} from ({rows}) t where {known_at(dialect.literal(moment))}"
+
+
+def known_at(moment: str, start: str = KNOWN_FROM, end: str = KNOWN_UNTIL) -> str:
+    """A predicate for the archive's rows that were known at `moment`, which is SQL."""
+    return f"{start} <= {moment} and ({end} is null or {end} > {moment})"
+
+
+def spelled(table: StoredTable, moment: date) -> str:
+    """A vintage's date or time for a message, in the store's zone."""
+    if isinstance(moment, datetime):
+        moment = moment.astimezone(zone(table.snapshot.tz))
+    return moment.isoformat()
+
+
+def _is_day(as_of: Moment) -> bool:
+    if isinstance(as_of, str):
+        with suppress(ValueError):
+            as_of = date.fromisoformat(as_of.strip())
+    return not isinstance(as_of, str | datetime)

@@ -1,0 +1,83 @@
+"""`NAME_vintage_dates`: each vintage, how it was written, and its counts against the one before."""
+
+from collections.abc import Collection, Sequence
+from datetime import date
+from typing import NamedTuple
+
+from tablewright.storage.tables import physical_names
+from tablewright.storage.transaction import Transaction
+from tablewright.vintages.archive import FROM, UNTIL, Archive
+
+# A whole vintage states every row, and a scoped one those of its scopes. An edited one was made
+# from the vintage before it, by an insert, an upsert or a delete.
+WHOLE, SCOPED, EDITED = "whole", "scoped", "edited"
+COUNTS = ("rows", "added", "changed", "removed")
+
+
+class VintageDate(NamedTuple):
+    as_of: date
+    rows: int
+    added: int
+    changed: int
+    removed: int
+    written: str
+
+
+def date_columns(unit: str) -> dict[str, str]:
+    return {"as_of": unit, **dict.fromkeys(COUNTS, "bigint"), "written": "text"}
+
+
+def read_dates(archive: Archive) -> list[VintageDate]:
+    """Every vintage, oldest first."""
+    dates = archive.dates
+    query = f"select {physical_names(dates.columns)} from {dates.current}"
+    return sorted(map(VintageDate._make, dates.snapshot.session.fetch(query)))
+
+
+def recounted(
+    archive: Archive, dates: Sequence[VintageDate], stale: Collection[date] | None = None
+) -> list[VintageDate]:
+    """Count again the changes at the `stale` dates, or at all, and the rows at every date."""
+    key = physical_names(archive.target.key_columns)
+    listed = ", ".join(map(archive.literal, stale or ()))
+    events = " union all ".join(
+        f"select {key}, {column} as moment, {sign} as sign from {archive.rows.current} "
+        f"where {column} {f'in ({listed})' if listed else 'is not null'}"
+        for column, sign in ((FROM, 1), (UNTIL, -1))
+    )
+    counted = archive.table.snapshot.session.fetch(
+        "select moment, count(*) filter (where net > 0), count(*) filter (where net = 0), "
+        "count(*) filter (where net < 0) "
+        f"from (select moment, sum(sign) as net from ({events}) e group by moment, {key}) q "
+        "group by moment"
+    )
+    counts, rows, result = {moment: rest for moment, *rest in counted}, 0, []
+    for each in dates:
+        added, changed, removed = each.added, each.changed, each.removed
+        if not stale or each.as_of in stale:
+            added, changed, removed = counts.get(each.as_of, (0, 0, 0))
+        rows += added - removed
+        result.append(VintageDate(each.as_of, rows, added, changed, removed, each.written))
+    return result
+
+
+def write_dates(
+    tx: Transaction, archive: Archive, old: Collection[VintageDate], new: Collection[VintageDate]
+) -> None:
+    """Write the difference between two lists of vintages."""
+    table, literal = archive.dates, tx.dialect.literal
+    leaving, arriving = set(old) - set(new), sorted(set(new) - set(old))
+    if leaving:
+        listed = ", ".join(literal(each.as_of) for each in leaving)
+        tx.retire(table, f"t.{table.columns[0].physical} in ({listed})")
+    if arriving:
+        tx.append(table, "values " + ", ".join(f"({', '.join(map(literal, v))})" for v in arriving))
+    if leaving or arriving:
+        change = tx.change(table)
+        change.writes += 1
+        change.changed = len({v.as_of for v in leaving} & {v.as_of for v in arriving})
+
+
+def recount(tx: Transaction, archive: Archive) -> None:
+    dates = read_dates(archive)
+    write_dates(tx, archive, dates, recounted(archive, dates))
