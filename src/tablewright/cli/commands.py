@@ -18,6 +18,7 @@ COMMANDS = {
         "invoke": ("run:invoke", "Run one pipeline now, whatever its schedule."),
         "retry": ("run:retry", "Run the last failed slot again."),
         "backfill": ("run:backfill", "Run a pipeline's past slots in order."),
+        "state": ("run:state", "Show or replace a pipeline's state, such as its cursor."),
         "rewind": ("run:rewind", "Take back slots that a tick in the future used up."),
     },
     "Look": {

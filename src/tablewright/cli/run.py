@@ -1,7 +1,8 @@
-"""The commands that run pipelines: `run`, `invoke`, `retry`, `backfill` and `rewind`."""
+"""The commands that run pipelines: `run`, `invoke`, `retry`, `backfill`, `state` and `rewind`."""
 
 import os
 from dataclasses import dataclass
+from json import loads
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -9,6 +10,7 @@ from cyclopts import Parameter
 from tablewright.cli import exit_code, in_project
 from tablewright.cli.options import HERE, Where
 from tablewright.cli.output import print_json, print_result
+from tablewright.errors import DefinitionError
 from tablewright.pipelines.project import RunOptions
 from tablewright.pipelines.tick.result import Run
 
@@ -180,6 +182,31 @@ def backfill(
             pipeline, start, end, only=only, send=send, force=force, dry_run=dry_run, **options
         )
         return how.finish(result)
+
+
+def state(
+    pipeline: str,
+    /,
+    *,
+    replace: Annotated[str | None, Parameter(name="--set")] = None,
+    where: Where = HERE,
+) -> None:
+    """Print a pipeline's ctx.state as JSON.
+
+    Parameters
+    ----------
+    pipeline
+        Its name.
+    replace
+        First replace it with this JSON object. With '{}' the pipeline starts from the beginning.
+    """
+    try:
+        given = None if replace is None else loads(replace)
+    except (ValueError, RecursionError):
+        given = None
+    if replace is not None and not isinstance(given, dict):
+        raise DefinitionError("""--set takes a JSON object, as in '{"since": "2026-01-05"}'.""")
+    print_json(where.load().state(pipeline, given))
 
 
 def rewind(*, json: bool = False, where: Where = HERE) -> None:

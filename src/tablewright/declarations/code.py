@@ -18,7 +18,7 @@ from types import (
     MethodType,
     ModuleType,
 )
-from typing import Any
+from typing import Any, NamedTuple
 
 from tablewright.declarations.bytecode import Import, module_code, references, source_paths
 
@@ -64,10 +64,18 @@ class CodeVersion:
         return _Hasher(self._function).hash((str(self._version), self._function))
 
 
+class CodeUsed(NamedTuple):
+    """A function's digest, and the names, texts and imported paths that went into it."""
+
+    digest: str
+    texts: frozenset[str]
+
+
 @lru_cache(maxsize=1_024)
-def first_digest(function: Any) -> str:
+def first_digest(function: Any) -> CodeUsed:
     """A function's digest as it was when this process first asked for it."""
-    return CodeVersion(function).digest
+    hasher = _Hasher(function)
+    return CodeUsed(hasher.hash(function), frozenset(hasher.texts))
 
 
 class _Hasher:
@@ -77,9 +85,12 @@ class _Hasher:
         # Each value is kept with its hash, so that its id is not used again.
         self._known: dict[object, tuple[object, str]] = {}
         self._depth = 0
+        self.texts: set[str] = set()
 
     def hash(self, value: Any, names: frozenset[str] | None = None) -> str:
         """`names` are the attributes that the code which uses the value mentions."""
+        if type(value) is str:
+            self.texts.add(value)
         if type(value) in _SCALARS:
             return hex(value) if type(value) is int else repr(value)
         key = (id(value), names) if isinstance(value, ModuleType) else id(value)
@@ -179,6 +190,7 @@ class _Hasher:
             for path in source_paths(level, name, importer):
                 if path not in self._known and self._is_own(name, path):
                     self._known[path] = path, ""
+                    self.texts.add(path)
                     with suppress(SyntaxError, ValueError):
                         code = module_code(path)
                         yield self.hash(code)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
 import time
@@ -182,6 +183,19 @@ class Project:
     def rewind(self, now: Moment | None = None) -> list[str]:
         """Give back the slots that a tick with a future time used up. Return the pipelines."""
         return rewind(self.graph, self.settings.location, self._instant(now))
+
+    def state(self, pipeline: PipelineName, replace: dict[str, Any] | None = None) -> Any:
+        """Return a pipeline's `ctx.state`, after replacing it if `replace` is given."""
+        from tablewright.api.pipeline_state import read_state, write_state
+        from tablewright.pipelines.calls.state import state_text
+
+        node = self._node(pipeline)
+        if replace is None and self.settings.location.is_missing:
+            return {}
+        with self.open_store() as store:
+            if replace is not None:
+                write_state(store, node.name, state_text(replace), node.pipeline.work.tables)
+            return json.loads(read_state(store, node.name))
 
     def doubts(self) -> list[BuildError]:
         """Return what builds but looks wrong, such as a parameter that nothing declared fills."""

@@ -107,3 +107,27 @@ def test_a_body_is_plain_text_unless_it_is_said_to_be_html(duck, mailbox):
         "<b>" in p.get_content() for p in text.walk() if p.get_content_subtype() == "html"
     )
     assert "<b>rising</b>" in page.get_body("html").get_content()
+
+
+def test_a_key_is_sent_once_for_good_and_a_refused_url_is_tried_again(lab, mailbox):
+    lab.write("""
+        @tw.pipeline
+        def mail(script, ctx):
+            for outbreak in script["outbreaks"]:
+                for urls in script["calls_to"]:
+                    tw.notify(urls, title=outbreak, body=f"On {ctx.today}", key=outbreak)
+    """)
+    ana, ben, eva = (mailbox.url(f"{name}@example.org") for name in ("ana", "ben", "eva"))
+
+    def sent():
+        messages, mailbox.messages = mailbox.messages, []
+        return [(message["Subject"], message["To"][:3]) for message in messages]
+
+    mailbox.refuses = {"ben@example.org"}
+    lab.fail(outbreaks=["A"], calls_to=[ana, ben])
+    assert sent() == [("A", "ana")]
+    mailbox.refuses = set()
+    lab.succeed(outbreaks=["A"], calls_to=[[ana, ben]])
+    assert sent() == [("A", "ben")]
+    lab.succeed(outbreaks=["A", "B"], calls_to=[[ana, ben], eva])
+    assert sent() == [("B", "ana"), ("B", "ben"), ("B", "eva")]

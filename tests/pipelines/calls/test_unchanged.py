@@ -46,8 +46,47 @@ def test_a_failed_run_records_nothing_and_an_edit_runs_everything(duck):
     duck.fail(2, fail=[5])
     assert ran(duck.succeed(2, options={"workers": 2})) == WEEKS
     assert ran(duck.succeed(2)) == []
-    (duck.root / "helpers.py").write_text("RATE = 2")
+    duck.write(analysis().replace("return data", "return data.slice(0)"))
     assert ran(duck.succeed(2)) == WEEKS
+
+
+def test_only_an_edit_to_what_the_function_uses_runs_the_plans(duck):
+    files = {
+        "rates.py": "RATE = 1",
+        "late.py": "LATE = 1",
+        "pipelines/model.py": "import tablewright as tw\n@tw.resource\ndef model(): return 1",
+        "pipelines/week_1.txt": "1",
+        "pipelines/lookup/a.dat": "1",
+    }
+    unrelated = {
+        "other.py": "X = 1",
+        "pipelines/more.py": "Y = 1",
+        "pipelines/report.sql": "select 1 as n",
+        "pipelines/notes.md": "1",
+    }
+    for name, text in (files | unrelated).items():
+        (duck.root / name).parent.mkdir(exist_ok=True)
+        (duck.root / name).write_text(text)
+    duck.write("""
+        from pathlib import Path
+        import rates
+        HERE = Path(__file__).parent
+
+        @tw.pipeline(for_each=[{"week": 1, "part": "a"}], select=lambda: 0, skip_unchanged=True,
+                     writes=tw.replace("t", scope="week"))
+        def analyse(week, part, model):
+            from late import LATE
+            read = [HERE / f"week_{week}.txt", HERE / "lookup" / ".".join([part, "dat"])]
+            return [{"n": rates.RATE + LATE + model + sum(int(p.read_text()) for p in read)}]
+    """)
+    assert duck.succeed()["analyse"].reason == ""
+    for name, text in unrelated.items():
+        (duck.root / name).write_text(text.replace("1", "22"))
+    assert duck.succeed()["analyse"].reason == "skipped 1 of 1 plan as unchanged"
+    for edits, (name, text) in enumerate(files.items(), 1):
+        (duck.root / name).write_text(text.replace("1", "11"))
+        duck.succeed()
+        assert duck.table("t") == [(1, 5 + 10 * edits)], name
 
 
 def test_a_new_version_of_an_input_table_or_a_new_upstream_result_runs_the_plans(duck):

@@ -57,6 +57,15 @@ class Context:
         return self._runtime.store()
 
     @property
+    def state(self) -> dict[str, Any]:
+        """A small JSON dict, such as an API's cursor. Changes commit with the run's rows."""
+        return self._running.state
+
+    @state.setter
+    def state(self, state: dict[str, Any]) -> None:
+        self._running.state = state
+
+    @property
     def token(self) -> str:
         """An id of this call in this slot, which stays the same after a crash or a failure.
 

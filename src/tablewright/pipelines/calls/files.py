@@ -8,7 +8,6 @@ from pathlib import Path
 from tablewright.errors import PipelineError
 from tablewright.pipelines.definition.importer import PACKAGE
 from tablewright.pipelines.definition.loader import visible_files
-from tablewright.pipelines.digests import digest
 
 _CODE = (".py", ".sql")
 _LARGEST_DATA_FILE = 2**20
@@ -53,15 +52,6 @@ def source_files(root: Path) -> Iterator[Path]:
                 is_data = entry.name == PACKAGE and _is_small(path)
                 if is_data or (path.suffix in _CODE and path.is_file()):
                     yield path
-
-
-def source_digest(root: Path, loaded_at: float) -> str:
-    """Hash the source. A file edited since loading matches neither its old nor its new hash."""
-    files = [
-        (path.relative_to(root).as_posix(), path.read_bytes(), path.stat().st_mtime > loaded_at)
-        for path in source_files(root)
-    ]
-    return digest(files)
 
 
 def _is_small(path: Path) -> bool:

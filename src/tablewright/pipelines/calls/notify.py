@@ -1,4 +1,4 @@
-"""`tw.notify`: sends a message from a pipeline, once for each slot."""
+"""`tw.notify`: sends a message from a pipeline, once for each slot or key."""
 
 import os
 import time
@@ -13,9 +13,10 @@ from tablewright.pipelines.calls.capture import pipeline_log
 from tablewright.pipelines.calls.files import files_in
 from tablewright.pipelines.calls.manifest import MANIFEST
 from tablewright.pipelines.calls.tasks import RunningTask, current_task
-from tablewright.pipelines.digests import digest
+from tablewright.pipelines.digests import UnhashableError, digest
 
 PathLike = str | os.PathLike[str]
+_SENT_TO_ALL = "all"
 
 
 def notify(
@@ -26,11 +27,13 @@ def notify(
     html: bool = False,
     attach: PathLike | Iterable[PathLike] = (),
     max_age: Duration | None = "24 hours",
+    key: object = None,
 ) -> int:
     """Send a message to Apprise URLs, and return how many it was sent to now.
 
     `body` is plain text, unless `html`. `attach` takes files and folders. If one is missing or
     older than `max_age`, nothing is sent. A message is not repeated when its slot runs again.
+    With a `key`, such as an outbreak's id, the pipeline sends once for that key, for good.
     """
     running = current_task.get()
     if running is None:
@@ -41,6 +44,12 @@ def notify(
         import apprise
 
     job = running.runtime.job
+    store = running.runtime.store() if job.send else None
+    space = _notes_space(running, key)
+    recorded = store.notes(space) if store else {}
+    # Within its slot a key may still go to other URLs, in further calls.
+    if recorded.get(_SENT_TO_ALL, job.token) != job.token:
+        return 0
     paths = _attachments(attach, job.root, max_age)
     if not (title or body or paths):
         raise PipelineError("tw.notify needs a title, a body or an attachment.")
@@ -50,26 +59,23 @@ def notify(
     }
     if not services:
         raise PipelineError("tw.notify was given no URL.")
-    if not job.send:
+    if store is None:
         pipeline_log.warning("The message %r was not sent. To send it, add --send.", title)
         return 0
-    store, space = running.runtime.store(), _notes_space(running)
-    recorded = store.notes(space)
     # A file outside the project may be in a temporary folder, which a retry names differently.
     files = [str(p.relative_to(job.root)) if p.is_relative_to(job.root) else p.name for p in paths]
     sent, refused = 0, []
     for number, (url, service) in enumerate(services.items(), 1):
-        message = digest([url, title, body, files])
-        # Number the repeats, as a plan may send the same words with other files of the same names.
-        running.sends[message] = running.sends.get(message, 0) + 1
-        key = f"{message}/{running.sends[message]}"
-        if key in recorded:
+        note = _note(running, [url, title, body, files]) if key is None else digest(url)
+        if note in recorded:
             pipeline_log.info("The message %r was sent to URL %d before.", title, number)
         elif _send(apprise, service, title, body, html, paths):
-            store.set_notes(space, {key: job.run_id})
+            store.set_notes(space, {note: job.run_id})
             sent += 1
         else:
             refused.append(f"URL {number} ({url.partition(':')[0]})")
+    if key is not None:
+        store.set_notes(space, {_SENT_TO_ALL: None if refused else job.token})
     if refused:
         raise PipelineError(
             f"The message could not be sent to {', '.join(refused)}. The pipeline's log has the "
@@ -78,9 +84,23 @@ def notify(
     return sent
 
 
-def _notes_space(running: RunningTask) -> str:
-    """Return where sends are recorded: by input versions if only tables trigger, else by slot."""
+def _note(running: RunningTask, message: list[Any]) -> str:
+    """Number the repeats, as a plan may send the same words with other files of the same names."""
+    hashed = digest(message)
+    running.sends[hashed] = running.sends.get(hashed, 0) + 1
+    return f"{hashed}/{running.sends[hashed]}"
+
+
+def _notes_space(running: RunningTask, key: object) -> str:
+    """Return where sends are recorded: by key, input versions if only tables trigger, or slot."""
     job = running.runtime.job
+    if key is not None:
+        try:
+            return f"notify/{digest([job.pipeline.name, key])}"
+        except UnhashableError as error:
+            raise PipelineError(
+                f"The key of tw.notify is text, a number, a date or a tuple of them, not a {error}."
+            ) from None
     scheduled = job.pipeline.cadence.keys() & {"every", "cron"}
     by_version = job.tables and not job.results and not scheduled
     trigger = running.runtime.input_versions if by_version else job.slot.timestamp()

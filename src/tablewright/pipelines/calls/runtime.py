@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import logging
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from types import CoroutineType, MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,8 @@ from tablewright.declarations.plans import Arguments, argument_list
 from tablewright.pipelines.calls.capture import Capture
 from tablewright.pipelines.calls.context import Context
 from tablewright.pipelines.calls.job import Action, Job
-from tablewright.pipelines.calls.tasks import current_task
+from tablewright.pipelines.calls.state import Change, PendingState, applied, state_text
+from tablewright.pipelines.calls.tasks import Task, current_task
 from tablewright.pipelines.definition import parameters
 
 if TYPE_CHECKING:
@@ -32,21 +34,19 @@ class JobRuntime:
         self.shares_disk = True
         self._bindings: dict[tuple[Any, ...], dict[str, str]] = {}
         self.handles: dict[str, Any] = {}
+        self.pending_state = PendingState()
 
     @cached_property
     def shared_fingerprint(self) -> str | UnhashableError:
         """A hash of what all plans depend on: the code with its values, the inputs and `args`."""
-        from tablewright.declarations.code import first_digest
-        from tablewright.pipelines.calls.files import source_digest
+        from tablewright.pipelines.calls.code_digest import code_digest
         from tablewright.pipelines.digests import UnhashableError, digest
 
         job = self.job
         shared = [dict(job.pipeline.work.args), job.results]
         try:
-            source = source_digest(job.root, job.loaded_at)
-            code = first_digest(job.pipeline.function)
             inputs = {name: version.key for name, version in job.tables.values()}
-            return digest([source, code, inputs, digest(shared, contents=True)])
+            return digest([code_digest(job), inputs, digest(shared, contents=True)])
         except UnhashableError as error:
             return error
 
@@ -69,6 +69,29 @@ class JobRuntime:
     @cached_property
     def input_versions(self) -> dict[str, int]:
         return {name: version.number for name, version in self.job.tables.values()}
+
+    @cached_property
+    def stored_state(self) -> str:
+        """The pipeline's state as JSON, from before this run's first commit of it."""
+        if self.job.location.is_missing:
+            return "{}"
+        from tablewright.api.pipeline_state import read_state
+
+        return read_state(self.job.store(), self.job.pipeline.name)
+
+    def save_state(self, changes: Sequence[Change]) -> None:
+        """Make changes to the stored state, in the open transaction if there is one."""
+        if not changes:
+            return
+        from tablewright.api.pipeline_state import read_state, write_state
+
+        store, pipeline = self.job.store(), self.job.pipeline
+        with store.transaction():
+            state = applied(json.loads(read_state(store, pipeline.name)), changes)
+            write_state(store, pipeline.name, state_text(state), pipeline.work.tables)
+
+    def task(self, position: int = 0, plan: Arguments | None = None) -> Task:
+        return Task(position, plan or {}, state_changes=tuple(self.pending_state.shared))
 
     def store(self) -> Store:
         from tablewright.api.runs import log_under_run

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -11,6 +13,7 @@ from tablewright.declarations.plans import Skip
 from tablewright.pipelines.calls.capture import capture, pipeline_log
 from tablewright.pipelines.calls.context import Context
 from tablewright.pipelines.calls.job import Action, Failure
+from tablewright.pipelines.calls.state import Change, State, applied, changes_between
 
 if TYPE_CHECKING:
     from tablewright.pipelines.calls.returned_rows import ReturnedRows, TableSpec
@@ -23,6 +26,7 @@ class Task(NamedTuple):
     """One plan to run. `last_fingerprint` is from its last commit, under `skip_unchanged`.
 
     A worker that shares no disk with the coordinator gets `files` in place of `folder`.
+    `state_changes` are those that the run made before its plans.
     """
 
     position: int
@@ -33,6 +37,7 @@ class Task(NamedTuple):
     last_fingerprint: str | None = None
     folder: Path | None = None
     files: dict[str, bytes] | None = None
+    state_changes: Sequence[Change] = ()
 
 
 class TaskResult:
@@ -49,6 +54,7 @@ class TaskResult:
         self.records: list[Any] = []
         self.metrics: list[tuple[str, Any]] = []
         self.writes: list[tuple[str, Action, int]] = []
+        self.state_changes: list[Change] = []
         self.folder = folder
         self.files: dict[str, bytes] | None = None
 
@@ -66,6 +72,10 @@ class RunningTask:
         self.analysis: dict[str, Any] = {}
         self.sends: dict[str, int] = {}
 
+    @cached_property
+    def state(self) -> State:
+        return self._state_before()
+
     def run(self, work: Callable[[Context], list[Any]]) -> TaskResult:
         """Call `work`, and return its values, its output and any exception as a result."""
         pipeline, result = self.runtime.job.pipeline, self.result
@@ -73,6 +83,8 @@ class RunningTask:
             token = current_task.set(self)
             try:
                 result.values = work(Context(self, pipeline_log))
+                if "state" in vars(self):
+                    result.state_changes = changes_between(self._state_before(), self.state)
             except Skip as skip:
                 result.state, result.reason, result.rows = "skipped", str(skip), []
             except KeyboardInterrupt:
@@ -119,6 +131,9 @@ class RunningTask:
             elif not work.writes:
                 values.append(value)
         return values
+
+    def _state_before(self) -> State:
+        return applied(json.loads(self.runtime.stored_state), self.task.state_changes)
 
 
 def run_plan(runtime: JobRuntime, task: Task) -> TaskResult:

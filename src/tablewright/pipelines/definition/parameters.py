@@ -105,6 +105,14 @@ class Resources:
                 self._built[name] = self._build(name)
             return self._built[name]
 
+    def factories_for(self, function: Callable[..., Any]) -> list[Callable[..., Any]]:
+        """Return the functions that build a function's resources, and theirs."""
+        found = [function]
+        for taker in found:
+            names = (name for name in parameters_of(taker) if name in self._factories)
+            found += [f for f in map(self._factories.__getitem__, names) if f not in found]
+        return found[1:]
+
     def close(self) -> None:
         """Tear down every resource in reverse order, even if one raises."""
         with self._lock:

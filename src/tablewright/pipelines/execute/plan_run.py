@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tablewright.declarations.plans import Arguments
 from tablewright.declarations.publishing import Publishing
+from tablewright.declarations.wording import counted
 from tablewright.errors import Error, NotFoundError
 from tablewright.pipelines.calls.context import Context
 from tablewright.pipelines.calls.job import Action, Failure, Job, Outcome, plan_label
@@ -43,6 +44,7 @@ class PlanRun:
         self._unfinished: set[int] = set()
         self._values: dict[int, list[Any]] = {}
         self._skip_reasons: list[str] = []
+        self._unchanged = 0
         self._tables: Publisher | None = None
         self._files: Folder | None = None
 
@@ -56,7 +58,9 @@ class PlanRun:
             if writes.tables:
                 publisher = _publisher_class(writes)(self._runtime, self._outcome)
                 self._tables = cleanup.enter_context(publisher)
-            if not self._already_published() and self._list_plans() and self._plans:
+            if self._already_published():
+                self._runtime.pending_state.discard()
+            elif self._list_plans() and self._plans:
                 self._run_plans()
             if self._outcome.state == "succeeded":
                 self._outcome.artifact = self._artifact()
@@ -77,7 +81,8 @@ class PlanRun:
         self._runtime.bind_parameters(for_each)
         # Use a worker only to enforce a timeout, and only a local one, which can reach the store.
         here = self._runtime.job.pipeline.timeout is None or not self._runtime.shares_disk
-        result = self._dispatcher.run_one(0, lambda _: Task(0, {}), list_plans, here=here)
+        result = self._dispatcher.run_one(0, lambda _: self._runtime.task(), list_plans, here=here)
+        self._runtime.pending_state.shared += result.state_changes
         self._outcome.set_result(result)
         self._plans, self._outcome.artifact = self._outcome.artifact, None
         return result.state == "done"
@@ -107,10 +112,13 @@ class PlanRun:
             self._tables.finish()
         if self._files:
             self._files.publish()
+        if self._unchanged:
+            total = counted(len(self._plans), "plan")
+            self._outcome.reason = f"skipped {self._unchanged:,} of {total} as unchanged"
 
     def _make_task(self, position: int) -> Task:
         first, last = position == self._pending[0], position == self._pending[-1]
-        task = Task(position, self._plans[position], first, last)
+        task = self._runtime.task(position, self._plans[position])._replace(first=first, last=last)
         if self._tables:
             fingerprint = self._tables.last_fingerprint(position)
             task = task._replace(specs=self._tables.specs, last_fingerprint=fingerprint)
@@ -135,7 +143,8 @@ class PlanRun:
         return self._work.writes.commit == "plan" and result.failure.type not in _STORE_FAILURES
 
     def _stage(self, result: TaskResult, label: str) -> None:
-        position = result.position
+        position, alone = result.position, self._work.writes.commit == "plan"
+        self._runtime.pending_state.add(position, result.state_changes, label, alone=alone)
         if self._tables:
             self._tables.add_result(result, label)
         if self._files:
@@ -145,6 +154,7 @@ class PlanRun:
                 self._outcome.add_event(position, label, self._files.name, "write", count)
         if result.state != "done":
             self._add_events(position, "skip")
+        self._unchanged += result.state == "unchanged"
         if result.state == "skipped":
             self._skip_reasons.append(result.reason)
             if label:

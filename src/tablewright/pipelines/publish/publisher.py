@@ -118,7 +118,9 @@ class Publisher:
 
     def _commit(self, positions: list[int], staging: list[StagedTable], token: str) -> None:
         rows = [staged.rows() if staged.count else None for staged in staging]
-        name = self._job.pipeline.name
+        name, pending = self._job.pipeline.name, self._runtime.pending_state
+        # The run's own commit takes all changes of the state, and a plan's only that plan's.
+        is_last = token == self._job.token
 
         def publish() -> list[Write]:
             if self._fingerprints:
@@ -136,6 +138,7 @@ class Publisher:
                     )
             if self._fingerprints:
                 self._fingerprints.record(positions)
+            self._runtime.save_state(pending.changes(None if is_last else positions))
             return writes
 
         writes = run_transaction(
@@ -146,6 +149,8 @@ class Publisher:
             run=self._job.run_id,
             token=token,
         )
+        if is_last:
+            pending.discard()
         for target, write, staged in zip(self._targets, writes, staging, strict=True):
             so_far = self.written[target.name]
             self.written[target.name] = Write(

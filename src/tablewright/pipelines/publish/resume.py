@@ -9,7 +9,7 @@ from tablewright.engines.heads import versions_from_json
 from tablewright.errors import DataError, PipelineError
 from tablewright.pipelines.calls.context import Context
 from tablewright.pipelines.calls.returned_rows import ReturnedRows, TableSpec
-from tablewright.pipelines.calls.tasks import RunningTask, Task, TaskResult
+from tablewright.pipelines.calls.tasks import RunningTask, TaskResult
 from tablewright.pipelines.digests import digest
 from tablewright.pipelines.publish.publisher import OutageError, Publisher
 from tablewright.pipelines.publish.saved_rows import SavedRows, load_rows, rename_durably, save_rows
@@ -54,6 +54,7 @@ class ResumePublisher(Publisher):
     def finish(self) -> None:
         staged = sorted(self._staged_plans)
         self._staged_plans = [p for p in staged if not self._unit_was_skipped(p)]
+        self._runtime.pending_state.discard(set(staged).difference(self._staged_plans))
         if waiting := len(staged) - len(self._staged_plans):
             self._log(f"{waiting:,} plans wait in staging, as a plan of their unit was skipped.")
         if len(self._staged_plans) < len(self._keys):
@@ -90,7 +91,8 @@ class ResumePublisher(Publisher):
             for part in returned:
                 staged.add(part, label)
             path, slot = self._path(folder, position), self._job.slot.timestamp()
-            save_rows(staged, path, slot=slot, inputs=dict(self._job.tables.values()))
+            state = self._runtime.pending_state.changes([position])
+            save_rows(staged, path, slot=slot, inputs=dict(self._job.tables.values()), state=state)
             staged.delete_files()
 
     def _stage_saved(self) -> None:
@@ -101,6 +103,8 @@ class ResumePublisher(Publisher):
                     raise staging_removed()
                 try:
                     staged.add(saved.rows, label)
+                    state = saved.metadata.get("state", [])
+                    self._runtime.pending_state.add(position, state, label, alone=False)
                 except DataError as error:
                     raise type(error)(f"Plan {label}: {error}") from None
         self._mark_nonempty([staged.count for staged in self._staging])
@@ -138,7 +142,8 @@ class ResumePublisher(Publisher):
                     chosen.append(position)
             return chosen
 
-        result = RunningTask(self._runtime, Task(0, {})).run(select)
+        result = RunningTask(self._runtime, self._runtime.task()).run(select)
+        self._runtime.pending_state.shared += result.state_changes
         self._outcome.add_output(result)
         if result.state != "done":
             cause = result.failure.exception if result.failure else None

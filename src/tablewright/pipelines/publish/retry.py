@@ -33,6 +33,7 @@ class RetryPublisher(Publisher):
             staged.add(saved.rows, "")
         metadata = found[0].metadata
         self._staged_plans, self._has_rows = metadata["positions"], metadata["has_rows"]
+        self._runtime.pending_state.shared = metadata.get("state", [])
         self._log("Publishing the rows that the last attempt staged.")
         return []
 
@@ -43,6 +44,7 @@ class RetryPublisher(Publisher):
             if isinstance(error, QueryError) or (run := self._run_key()) is None:
                 raise
             metadata = {"run": run, "positions": self._staged_plans, "has_rows": self._has_rows}
+            metadata["state"] = self._runtime.pending_state.changes()
             for staged, path in zip(self._staging, self._paths, strict=True):
                 if not path.exists():
                     save_rows(staged, path, **metadata)

@@ -145,8 +145,13 @@ def _job_recipe(runtime: JobRuntime) -> Callable[[LoadedProject], JobRuntime]:
         # The address may hold a password, and is of no use on a cluster.
         "location": job.location if runtime.shares_disk else None,
     }
-    fingerprint = runtime.shared_fingerprint if work.skip_unchanged else ""
-    return partial(_rebuild, job.pipeline.name, fields, _pickle_each(given), tables, fingerprint)
+    # What the coordinator works out once, so that every plan sees the same.
+    known: dict[str, Any] = {}
+    if work.skip_unchanged:
+        known["shared_fingerprint"] = runtime.shared_fingerprint
+    if work.for_each is not None and "ctx" in parameters:
+        known["stored_state"] = runtime.stored_state
+    return partial(_rebuild, job.pipeline.name, fields, _pickle_each(given), tables, known)
 
 
 def _rebuild(
@@ -154,7 +159,7 @@ def _rebuild(
     fields: dict[str, Any],
     given: dict[str, Any],
     tables: dict[str, Any] | None,
-    fingerprint: Any,
+    known: dict[str, Any],
     project: LoadedProject,
 ) -> JobRuntime:
     if name not in project.pipelines:
@@ -177,6 +182,6 @@ def _rebuild(
         **fields,
     )
     runtime = JobRuntime(job)
-    runtime.shared_fingerprint = fingerprint
+    vars(runtime).update(known)
     runtime.handles.update(tables or {})
     return runtime
