@@ -8,11 +8,9 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from tablewright.cli.load import DEFAULT_READING, Reading
-from tablewright.cli.options import HERE, Json, Where
+from tablewright.cli.options import DEFAULT_READING, HERE, Json, ReadingFlags, Where
 from tablewright.cli.output import print_rows, progress, say
 from tablewright.corrections.corrections import Corrections
-from tablewright.declarations.files import file
 from tablewright.declarations.wording import counted, left_out
 from tablewright.errors import CorrectionError
 
@@ -107,7 +105,7 @@ def propose_file(
     path: Path,
     *,
     evidence: Evidence = _NO_EVIDENCE,
-    reading: Reading = DEFAULT_READING,
+    reading: ReadingFlags = DEFAULT_READING,
     where: Where = HERE,
 ) -> None:
     """Propose every row of a file, or none.
@@ -117,7 +115,7 @@ def propose_file(
     path
         A file with the key's columns, variable, prior and value.
     """
-    source = file(path, **vars(reading))
+    source = reading.file(path)
     with _open_corrections(table, where) as corrections, progress(f"Checking {path.name}"):
         added = corrections.propose_file(source, **asdict(evidence))
     ids = f" (ids {added.ids[0]}-{added.ids[-1]})" if added else ""

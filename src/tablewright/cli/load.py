@@ -1,26 +1,25 @@
-"""The `load` command, and the options for reading a file."""
+"""The `load` command."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
-
-from cyclopts import Parameter
+from typing import TYPE_CHECKING, Any, Literal
 
 from tablewright.cli.options import (
+    DEFAULT_READING,
     HERE,
     Force,
     JsonCounts,
     Message,
+    ReadingFlags,
     Where,
     split_names,
     split_pairs,
 )
 from tablewright.cli.output import print_result, progress
-from tablewright.declarations.files import File, file
+from tablewright.declarations.files import File
 from tablewright.declarations.names import fold, table_name
 from tablewright.declarations.table import Extra, Table, checked_columns
 from tablewright.errors import DataError, DefinitionError, NotFoundError, SchemaError
@@ -28,59 +27,6 @@ from tablewright.errors import DataError, DefinitionError, NotFoundError, Schema
 if TYPE_CHECKING:
     from tablewright.api.store import Store
     from tablewright.engines.rows import Rows
-
-
-@Parameter(name="*", group="Reading")
-@dataclass(frozen=True, kw_only=True)
-class Reading:
-    """How to read a file.
-
-    Parameters
-    ----------
-    format
-        csv, tsv, jsonl, parquet, xlsx or sas, when the suffix does not tell.
-    sheet
-        A worksheet's name, or its position from 1.
-    encoding
-        Of text that is not UTF-8, such as cp1252.
-    delimiter
-        The character between cells.
-    decimal
-        The decimal mark: a point or a comma.
-    date_format
-        A strptime pattern, such as %d/%m/%Y.
-    tz
-        The time zone of times written without one.
-    header
-        The line that holds the column names.
-    first_row
-        The line on which the data start.
-    skip_footer
-        How many rows at the end are not data.
-    nulls
-        A further text that means NULL. May be repeated.
-    zero_padded
-        Read 007 as 7 in a number column.
-    verbatim
-        Keep spaces around text, and accents as they are encoded.
-    """
-
-    format: str | None = None
-    sheet: str | None = None
-    encoding: str | None = None
-    delimiter: str | None = None
-    decimal: str | None = None
-    date_format: str | None = None
-    tz: str | None = None
-    header: int | None = None
-    first_row: int | None = None
-    skip_footer: int | None = None
-    nulls: Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, show_default=False)] = ()
-    zero_padded: bool = False
-    verbatim: bool = False
-
-
-DEFAULT_READING = Reading()
 
 
 def load(
@@ -99,7 +45,7 @@ def load(
     allow_empty: bool = False,
     dry_run: bool = False,
     json: JsonCounts = False,
-    reading: Reading = DEFAULT_READING,
+    reading: ReadingFlags = DEFAULT_READING,
     place: Where = HERE,
 ) -> None:
     """Load files into a table, in one commit. Rows that leave stay in its history.
@@ -109,7 +55,7 @@ def load(
     table
         The table. A new one is made as the project declares it, or else from the file.
     path
-        A CSV, TSV, JSON Lines, Parquet, xlsx, sas7bdat or xpt file.
+        A file of text, JSON, Parquet, Arrow, a spreadsheet, SAS, Stata or SPSS.
     more
         Further files.
     mode
@@ -133,7 +79,7 @@ def load(
         raise DefinitionError("--scope and --dry-run go with --mode replace only.")
     if dry_run and (key or type or extra or tolerance is not None):
         raise DefinitionError("--dry-run changes nothing, so it takes no rules for the table.")
-    files = [file(each, **vars(reading)) for each in (path, *more)]
+    files = [reading.file(each) for each in (path, *more)]
     rules = {"key": split_names(key), "extra": extra, "tolerance": tolerance}
     with place.open_existing() if dry_run else place.open_store() as store, _row_progress(table):
         if dry_run:

@@ -38,7 +38,7 @@ def export_rows(
     path = Path(path).expanduser()
     format = file_format(path, format)
     zipped = path.suffix.lower() == ".gz"
-    if format == "sas" or (zipped and format in ("parquet", "xlsx")):
+    if format not in ("csv", "tsv", "jsonl") and (zipped or format not in ("parquet", "xlsx")):
         raise DefinitionError(f"Cannot write {path.name}. Use csv, tsv, jsonl, parquet or xlsx.")
     with replacing(path) as draft:
         if format == "parquet":

@@ -31,7 +31,7 @@ class Notation:
         return cls(
             decimal=file.decimal or ".",
             grouped=file.decimal is not None,
-            date_format=file.date_format,
+            date_format=file.date_format if isinstance(file.date_format, str) else None,
             tz=file.tz,
             zero_padded=file.zero_padded,
         )

@@ -46,7 +46,7 @@ def read_rows(
         return
     source = _listed_if_paths(source)
     files = _files(source)
-    if files and all(each.format == "parquet" for each in files):
+    if files and all(each.options() == {"format": "parquet"} for each in files):
         from tablewright.formats.parquet import rows_in_place
 
         if rows := rows_in_place([each.path for each in files], matcher):
@@ -121,23 +121,26 @@ def _files(source: Any) -> list[File]:
 
 def file_source(file: File, matcher: Matcher) -> Source:
     """Open a file with the reader for its format. Add a new format's reader here."""
-    if file.format == "parquet":
-        from tablewright.formats.parquet import parquet_source
+    match file.format:
+        case "csv" | "tsv":
+            from tablewright.formats.delimited import delimited_source
 
-        return parquet_source(file)
-    if file.format == "sas":
-        from tablewright.formats.sas.reader import read_sas
+            return delimited_source(file, matcher.known)
+        case "xlsx" | "xls" | "ods":
+            from tablewright.formats.excel.reader import excel_source
 
-        source = frame_source(read_sas(file.path, encoding=file.encoding), (), skip_others=False)
-        return replace(source, label=str(file.path))
-    if file.format == "xlsx":
-        from tablewright.formats.excel.reader import excel_source
+            return excel_source(file, matcher.known)
+        case "jsonl":
+            from tablewright.formats.json_lines import json_lines_source
 
-        return excel_source(file, matcher.known)
-    if file.format == "jsonl":
-        from tablewright.formats.json_lines import json_lines_source
+            return json_lines_source(file)
+        case "parquet":
+            from tablewright.formats.parquet import parquet_source
 
-        return json_lines_source(file)
-    from tablewright.formats.delimited import delimited_source
+            return parquet_source(file)
+        case "sas" | "xpt":
+            from tablewright.formats.sas.reader import read_sas
 
-    return delimited_source(file, matcher.known)
+            rows = read_sas(file.path, encoding=file.encoding)
+            return replace(frame_source(rows, (), skip_others=False), label=str(file))
+    raise DataError(f"{file}: there is no reader for the format {file.format}.")

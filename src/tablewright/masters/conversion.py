@@ -28,10 +28,10 @@ def convert(
     report = partial(progress, f"Reading {build.name}")
     if build.suffix.lower() in (".sas7bdat", ".xpt"):
         return _convert_sas(config, build, parquet, missing, report)
-    from tablewright.declarations.files import file
+    from tablewright.declarations.files import OPTIONS, file, file_format
     from tablewright.formats.read import read_rows
 
-    is_text = config.encoding and build.suffix.lower() != ".parquet"
+    is_text = "encoding" in OPTIONS[file_format(build)]
     source = file(build, encoding=config.encoding) if is_text else build
     with read_rows(source, columns={}, extra="add", table=config.name, private=True) as rows:
         _write(parquet, arrow_schema(rows.columns), rows.batches(), rows.count, report)
