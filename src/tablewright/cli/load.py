@@ -55,7 +55,7 @@ def load(
     table
         The table. A new one is made as the project declares it, or else from the file.
     path
-        A file of text, JSON, Parquet, Arrow, a spreadsheet, SAS, Stata or SPSS.
+        A file of text, JSON, Parquet, Arrow, a spreadsheet, SAS, Stata or SPSS; - for stdin.
     more
         Further files.
     mode
@@ -90,7 +90,7 @@ def load(
             types = split_pairs(type, "--type", "county=text")
             with (
                 _rows(store, declaration, files, types) as rows,
-                store.transaction(message or ", ".join(each.path.name for each in files)),
+                store.transaction(message or ", ".join(Path(each.label).name for each in files)),
             ):
                 handle = store.table(declaration)
                 result = getattr(handle, mode)(rows, force=force, **options)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -128,7 +129,7 @@ class ReadingFlags(Reading):
             options["date_format"] = patterns[0]
         elif patterns:
             options["date_format"] = split_pairs(patterns, "--date-format", "born=%d%m%Y")
-        return file(path, **options)
+        return file(sys.stdin.buffer if str(path) == "-" else path, **options)
 
 
 DEFAULT_READING = ReadingFlags()

@@ -131,16 +131,17 @@ class Corrections:
         The keywords apply where the file has no such column, or an empty cell in it.
         """
         from tablewright.corrections.proposal_files import read_proposals
+        from tablewright.formats.unpack import plain_files
 
         if not isinstance(path, str | PathLike | File):
             raise CorrectionError("propose_file takes a file's path. Save the rows to one first.")
         source = path if isinstance(path, File) else file(path)
         with self._db.read(before_write=True) as snap:
             as_read = self._table(snap)
-        with self._refusing(DataError):
+        with self._refusing(DataError), plain_files([source]) as [plain]:
             given = {"evidence_type": evidence_type, "evidence_ref": evidence_ref, "by": by}
             defaults = {name: _text(value, name) for name, value in given.items()}
-            found = read_proposals(source, as_read, alt_key, defaults)
+            found = read_proposals(plain, as_read, alt_key, defaults)
         problems = {at: d for at, d in enumerate(found.drafts) if isinstance(d, Refused)}
         drafts = {at: d for at, d in enumerate(found.drafts) if isinstance(d, Draft)}
         with self._db.write(message="Propose corrections from a file") as tx:

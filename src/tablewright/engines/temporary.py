@@ -1,13 +1,17 @@
 """Temporary folders for rows, and the removal of those that killed processes left."""
 
+import errno
 import os
 import re
 import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+
+from tablewright.errors import StoreError
 
 # Release 0.1 put the process id in some names.
 _NAME = re.compile(r"tablewright-(\d+-)?[a-z0-9_]{8}")
@@ -37,6 +41,18 @@ class TemporaryFolder:
 
     def __exit__(self, *error: object) -> None:
         self.cleanup()
+
+
+@contextmanager
+def temporary_folder_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(
+            f"Rows could not be kept in {tempfile.gettempdir()}: "
+            f"{os.strerror(error.errno or errno.EIO)}. "
+            "Make room there, or set TMPDIR to another folder."
+        ) from None
 
 
 def remove_abandoned(*, dry_run: bool = False) -> Iterator[str]:

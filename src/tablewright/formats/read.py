@@ -17,6 +17,7 @@ from tablewright.formats.inference import Profile, infer_types
 from tablewright.formats.matching import Matcher
 from tablewright.formats.source import Source, numbered
 from tablewright.formats.spool import TemporarySpool
+from tablewright.formats.unpack import plain_files
 
 on_progress: ContextVar[Callable[[int], object] | None] = ContextVar("on_progress", default=None)
 """Called after each batch with the number of rows read so far."""
@@ -45,20 +46,19 @@ def read_rows(
         yield source
         return
     source = _listed_if_paths(source)
-    files = _files(source)
-    if files and all(each.options() == {"format": "parquet"} for each in files):
-        from tablewright.formats.parquet import rows_in_place
+    with plain_files(files_of(source)) as files, closing(TemporarySpool(dict(columns))) as spool:
+        if files and all(each.options() == {"format": "parquet"} for each in files):
+            from tablewright.formats.parquet import rows_in_place
 
-        if rows := rows_in_place([each.path for each in files], matcher):
-            yield rows
-            return
-    if files:
-        sources = [file_source(each, matcher) for each in files]
-    elif isinstance(source, Rows):
-        sources = [Source("The rows", lambda: numbered(source.batches()))]
-    else:
-        sources = [frame_source(source, columns, extra == "ignore", matcher.optional)]
-    with closing(TemporarySpool(dict(columns))) as spool:
+            if rows := rows_in_place([each.path for each in files], matcher):
+                yield rows
+                return
+        if files:
+            sources = [file_source(each, matcher) for each in files]
+        elif isinstance(source, Rows):
+            sources = [Source("The rows", lambda: numbered(source.batches()))]
+        else:
+            sources = [frame_source(source, columns, extra == "ignore", matcher.optional)]
         profiles: list[Profile] = []
         if extra == "add":
             sources = [spool.repeatable(each) if each.once else each for each in sources]
@@ -99,24 +99,23 @@ def _listed_if_paths(source: Any) -> Any:
         return source
     first = list(islice(source, 1))
     items = chain(first, source)
-    return list(items) if first and isinstance(first[0], str | os.PathLike | File) else items
+    return list(items) if first and _is_file(first[0]) else items
 
 
-def _files(source: Any) -> list[File]:
-    """Return the files that `source` names, or none if it is not a path or a list of paths."""
+def files_of(source: Any) -> list[File]:
+    """Return the files that `source` is or lists, or none if it is anything else."""
     items = source if isinstance(source, list | tuple) else [source]
-    if not all(isinstance(item, str | os.PathLike | File) for item in items):
+    if not all(map(_is_file, items)):
         return []
     for item in items:
-        path = item.path if isinstance(item, File) else os.path.expanduser(item)
-        if not os.path.isfile(path):
-            problem = "is not a regular file" if os.path.exists(path) else "does not exist"
-            raise DataError(f"The file {str(path)[:500]} {problem}.")
-        if not os.access(path, os.R_OK):
-            raise DataError(f"There is no permission to read {path}.")
-        if not os.path.getsize(path):
-            raise DataError(f"{path} is empty, without even column names. Did its export fail?")
+        # Before its suffix is looked at, since text that is no path at all has none.
+        if isinstance(item, str | os.PathLike) and not os.path.exists(os.path.expanduser(item)):
+            raise DataError(f"The file {str(item)[:500]} does not exist.")
     return [item if isinstance(item, File) else file(item) for item in items]
+
+
+def _is_file(item: object) -> bool:
+    return isinstance(item, str | os.PathLike | File) or callable(getattr(item, "readline", None))
 
 
 def file_source(file: File, matcher: Matcher) -> Source:

@@ -1,10 +1,8 @@
 """The staging buffer: holds Arrow rows in memory, and spills them to private Parquet files."""
 
-import errno
 import os
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,9 +11,8 @@ from typing import Any
 import pyarrow as pa
 
 from tablewright.engines.rows import Rows
-from tablewright.engines.temporary import TemporaryFolder
+from tablewright.engines.temporary import TemporaryFolder, temporary_folder_errors
 from tablewright.engines.types import arrow_schema
-from tablewright.errors import StoreError
 from tablewright.formats.source import Piece, Source, piece_rows
 
 MEMORY_BYTES = 128 * 2**20
@@ -82,18 +79,6 @@ class Spool:
         return Rows(self.columns, self.count, tuple(self.files))
 
 
-@contextmanager
-def _temporary_folder_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise StoreError(
-            f"Rows could not be kept in {tempfile.gettempdir()}: "
-            f"{os.strerror(error.errno or errno.EIO)}. "
-            "Make room there, or set TMPDIR to another folder."
-        ) from None
-
-
 class TemporarySpool(Spool):
     """The spool of one read. It spills to one file in a temporary folder, until it is closed."""
 
@@ -112,10 +97,10 @@ class TemporarySpool(Spool):
         self.append(pa.Table.from_batches([batch]), 0 if resident else batch.nbytes)
         limit = _ROW_GROUP_BYTES if self.files else MEMORY_BYTES
         if self.buffered_bytes > limit and fits_parquet(self.columns):
-            with _temporary_folder_errors():
+            with temporary_folder_errors():
                 self.spill()
 
-    @_temporary_folder_errors()
+    @temporary_folder_errors()
     def rows(self) -> Rows:
         return super().rows()
 
@@ -144,7 +129,7 @@ class TemporarySpool(Spool):
         if "_temporary" in vars(self):
             self._temporary.cleanup()
 
-    @_temporary_folder_errors()
+    @temporary_folder_errors()
     def _save(self, batch: pa.RecordBatch) -> Path:
         """Write an unconverted batch as Arrow, since Parquet may lack its types."""
         path = new_file(self.folder).with_suffix(".arrows")

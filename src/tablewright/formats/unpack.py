@@ -2,14 +2,13 @@
 
 import bz2
 import gzip
-import io
 import os
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -17,8 +16,8 @@ import pyarrow as pa
 
 from tablewright.declarations.files import File, file_format
 from tablewright.declarations.wording import first_few
-from tablewright.engines.temporary import TemporaryFolder
-from tablewright.errors import DataError, DefinitionError, LimitError, StoreError
+from tablewright.engines.temporary import TemporaryFolder, temporary_folder_errors
+from tablewright.errors import DataError, DefinitionError, LimitError
 
 MAX_UNPACKED = 2**30
 MAX_RATIO = 200
@@ -39,24 +38,21 @@ def plain_files(files: Sequence[File]) -> Iterator[list[File]]:
                 if file.stream is not None:
                     file = _saved(file, file.stream, folder / f"saved-{number}")
                 if file.compression:
-                    require_bytes(file)
+                    _require_bytes(file)
                     file = _unpacked(file, folder / f"unpacked-{number}")
-            require_bytes(file)
+            _require_bytes(file)
             plain.append(file)
         yield plain
 
 
-def require_readable(path: Path) -> None:
-    if not os.path.isfile(path) and not os.path.isdir(path):
+def _require_bytes(file: File) -> None:
+    path = file.path
+    if not os.path.isfile(path) and not (os.path.isdir(path) and file.format == "parquet"):
         problem = "is not a regular file" if os.path.exists(path) else "does not exist"
-        raise DataError(f"The file {str(path)[:500]} {problem}.")
+        raise DataError(f"The file {str(file)[:500]} {problem}.")
     if not os.access(path, os.R_OK):
-        raise DataError(f"There is no permission to read {path}.")
-
-
-def require_bytes(file: File) -> None:
-    require_readable(file.path)
-    if file.path.is_file() and not file.path.stat().st_size:
+        raise DataError(f"There is no permission to read {file}.")
+    if path.is_file() and not path.stat().st_size:
         raise DataError(f"{file} is empty, without even column names. Did its export fail?")
 
 
@@ -133,12 +129,12 @@ def _blocks(stream: IO[bytes], limit: int, file: File) -> Iterator[bytes]:
 
 
 def _write(blocks: Iterator[bytes], folder: Path, like: Path) -> Path:
-    """Write a file with the suffix of `like`, which some readers go by."""
-    folder.mkdir()
-    path = folder / f"file{like.suffix[:20]}"
-    with path.open("wb") as stream:
-        for block in blocks:
-            with _temporary_folder_errors():
+    """Write a file with the name of `like`, since some readers go by its suffix."""
+    path = folder / like.name[-60:]
+    for block in chain([b""], blocks):
+        # Only here is an OSError the temporary folder's fault, and not the source's.
+        with temporary_folder_errors():
+            folder.mkdir(exist_ok=True)
+            with path.open("ab") as stream:
                 stream.write(block)
-                stream.flush()
     return path
