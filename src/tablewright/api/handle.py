@@ -132,7 +132,8 @@ class TableHandle(TableReader):
     def diff(self, rows: Any, scope: ScopeLike = None, *, as_of: Moment | None = None) -> Diff:
         """What `replace` would do; writes nothing."""
         with self._read_rows(rows, writing=False) as ready, self._database.read() as snap:
-            table = kind_of(self._stored(snap)).compared_with(as_of)
+            table = self._stored(snap)
+            table = kind_of(table).compared_with(self._as_of(table, as_of))
             if added := [name for name in ready.columns if name not in table.types]:
                 raise SchemaError(f"{self.name} does not have the columns {added} yet to compare.")
             changeset = changesets.replacing(snap.session, table, snap.session.stage(ready), scope)
@@ -225,7 +226,7 @@ class TableHandle(TableReader):
                         "Nothing was written; write them again."
                     )
                 kind = kind_of(extend(tx, table, table.types | ready.columns))
-                result = write(kind.writer(tx, as_of), tx.session.stage(ready))
+                result = write(kind.writer(tx, self._as_of(table, as_of)), tx.session.stage(ready))
                 kind.after_write(tx)
                 return result
 
@@ -247,7 +248,7 @@ class TableHandle(TableReader):
             if verb == "keep":
                 condition += " is not true"
             kind = kind_of(table)
-            result = kind.writer(tx, as_of).delete(condition)
+            result = kind.writer(tx, self._as_of(table, as_of)).delete(condition)
             kind.after_write(tx)
             return result
 
@@ -287,6 +288,11 @@ class TableHandle(TableReader):
             )
 
         return self._database.transact(change, message=message, rows=[rows] if rows else ())
+
+    def _as_of(self, table: StoredTable, given: Moment | None) -> Moment | None:
+        if given is None and has_vintages(table):
+            return self._store.default_as_of(table.options["vintages"])
+        return given
 
     def _done(self, verb: str, result: Write) -> Write:
         if self._store.on_write is not None:

@@ -1,6 +1,7 @@
 """What a pipeline run needs of the store, beyond its public methods."""
 
 from collections.abc import Callable, Sequence
+from datetime import date
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -12,16 +13,27 @@ from tablewright.engines.heads import Versions
 from tablewright.engines.rows import Rows
 from tablewright.engines.staging import StagingFolders
 from tablewright.kinds.registry import kind_of
+from tablewright.schedule.instants import Moment
+from tablewright.storage.vintages import moment_in
 
 T = TypeVar("T")
 
 
 class WriteTarget(NamedTuple):
-    """A table as it will be once its declaration is applied. `version` is 0 for a new one."""
+    """A table as it will be once its declaration is applied. `version` is 0 for a new one.
+
+    `vintages` is their unit, if it has any, and `tz` the store's zone.
+    """
 
     rules: InputRules
     has_key: bool
     version: int
+    vintages: str | None
+    tz: str
+
+    def vintage(self, as_of: Moment) -> date:
+        """Return `as_of` in the table's unit, so that all spellings of a date are equal."""
+        return moment_in(str(self.vintages), self.tz, as_of)
 
 
 def write_target(store: Store, declared: Table) -> WriteTarget:
@@ -29,11 +41,13 @@ def write_target(store: Store, declared: Table) -> WriteTarget:
     with store.database.read(before_write=True) as snap:
         if (table := snap.find(declared.name)) is None:
             rules = input_rules(declared.name, declared.columns or {}, declared.options())
-            return WriteTarget(rules, bool(declared.key), 0)
+            return WriteTarget(rules, bool(declared.key), 0, declared.vintages or None, snap.tz)
         kind_of(table).require_writable()
         options = table.options | declared.options()
         rules = input_rules(declared.name, declared_columns(table, declared), options)
-        return WriteTarget(rules, bool(table.key), table.head.version)
+        return WriteTarget(
+            rules, bool(table.key), table.head.version, options.get("vintages"), snap.tz
+        )
 
 
 def table_versions(store: Store) -> Versions:

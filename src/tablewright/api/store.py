@@ -47,6 +47,8 @@ class Store:
         self.location = self.database.location
         # Called with the table, the method and the result of each write through a handle.
         self.on_write: Callable[[str, str, Write], None] | None = None
+        # Gives `as_of` for a write that names none, from the unit of the table's vintages.
+        self.default_as_of: Callable[[str], Moment | None] = lambda unit: None
         # Tables with an outside source or sink, whose addresses are never stored.
         self.linked: dict[str, Table] = {}
         # The derived tables that this object has refreshed. A first report says where one began.

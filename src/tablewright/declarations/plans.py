@@ -65,11 +65,6 @@ class Work(NamedTuple):
         return tuple(target.name for target in self.writes.tables)
 
     @property
-    def replaced_whole(self) -> tuple[str, ...]:
-        """The names of the tables that each run replaces without a scope."""
-        return tuple(t.name for t in self.writes.tables if t.mode == "replace" and not t.scope)
-
-    @property
     def plain(self) -> bool:
         """Whether the pipeline is one call whose return value is its artifact."""
         return self.for_each is self.select is self.analyses is None and not self.writes

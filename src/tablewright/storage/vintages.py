@@ -30,11 +30,16 @@ def vintage_moment(table: StoredTable, as_of: Moment, *, day_at: time = time.min
 
     For instants, a day that is given without a time stands for its time `day_at`.
     """
-    tz, moment = zone(table.snapshot.tz), parse_moment(as_of, "as_of")
+    return moment_in(table.options["vintages"], table.snapshot.tz, as_of, day_at)
+
+
+def moment_in(unit: str, zone_name: str, as_of: Moment, day_at: time = time.min) -> date:
+    """Like `vintage_moment`, for a table that may not exist yet."""
+    tz, moment = zone(zone_name), parse_moment(as_of, "as_of")
     if _is_day(as_of):
         moment = datetime.combine(moment, day_at)
     moment = moment.astimezone(tz) if moment.tzinfo else moment.replace(tzinfo=tz)
-    return moment.date() if table.options["vintages"] == "date" else moment.astimezone(UTC)
+    return moment.date() if unit == "date" else moment.astimezone(UTC)
 
 
 def rows_as_of(

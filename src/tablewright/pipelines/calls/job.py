@@ -54,6 +54,13 @@ class Job(NamedTuple):
     loaded_at: float = float("inf")
     on_records: Callable[[list[LogRecord]], None] | None = None
 
+    def as_of(self, plan: Mapping[str, Any], unit: str) -> Any:
+        """Return the date of the vintage that a plan writes: its `as_of`, or else the slot's."""
+        given = plan.get("as_of", self.pipeline.work.args.get("as_of"))
+        if given is not None:
+            return given
+        return self.slot.date() if unit == "date" else self.slot
+
 
 class Failure(NamedTuple):
     """An exception, in a form that can always be stored. `plan` is the plan's label, if any."""

@@ -97,7 +97,7 @@ class JobRuntime:
         from tablewright.api.runs import log_under_run
 
         store = self.job.store()
-        store.on_write = _record_write
+        store.on_write, store.default_as_of = _record_write, _default_as_of
         log_under_run(store, self.job.run_id)
         return store
 
@@ -187,6 +187,11 @@ def _takes_any_keyword(function: Callable[..., Any]) -> bool:
         function = function.__wrapped__
     code = getattr(getattr(function, "func", function), "__code__", None)
     return code is not None and bool(code.co_flags & _TAKES_ANY_KEYWORD)
+
+
+def _default_as_of(unit: str) -> Any:
+    running = current_task.get()
+    return running and running.runtime.job.as_of(running.task.arguments, unit)
 
 
 def _record_write(table: str, method: str, write: Write) -> None:

@@ -21,7 +21,7 @@ def lint(graph: Graph) -> list[BuildError]:
     replacers: dict[str, str] = {}
     for node in graph.pipelines.values():
         messages = list(_unfilled_parameters(node, graph.resources))
-        for table in () if node.pipeline.skip else node.pipeline.work.replaced_whole:
+        for table in () if node.pipeline.skip else node.replaced_whole:
             if (other := replacers.setdefault(fold(table), node.name)) != node.name:
                 messages.append(
                     f"It replaces all of {table}, as {other} does, so each removes the other's "

@@ -91,6 +91,14 @@ class PipelineNode(Node):
         return [c for c in self.children if isinstance(c, PipelineNode) and not c.cadence]
 
     @property
+    def replaced_whole(self) -> list[str]:
+        """The tables that each run replaces without a scope, whatever its date."""
+        tables = [child.table for child in self.children if isinstance(child, TableNode)]
+        dated = {fold(table.name) for table in tables if table and table.vintages}
+        targets = (t for t in self.pipeline.work.writes.tables if fold(t.name) not in dated)
+        return [target.name for target in targets if target.mode == "replace" and not target.scope]
+
+    @property
     def follows_tables(self) -> bool:
         return self.cadence is None and not self.upstream
 

@@ -2,7 +2,8 @@
 
 import contextlib
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import date
 from typing import Self
 
 from tablewright.api.runs import committed_tokens, run_transaction, staging_folders, write_target
@@ -10,6 +11,7 @@ from tablewright.declarations.plans import Arguments
 from tablewright.declarations.publishing import TableTarget
 from tablewright.declarations.table import Table
 from tablewright.declarations.wording import left_out
+from tablewright.engines.rows import Rows
 from tablewright.errors import DataError, PipelineError
 from tablewright.pipelines.calls.job import Action, Outcome, plan_label
 from tablewright.pipelines.calls.returned_rows import ReturnedRows, TableSpec
@@ -17,13 +19,21 @@ from tablewright.pipelines.calls.runtime import JobRuntime
 from tablewright.pipelines.calls.tasks import TaskResult
 from tablewright.pipelines.digests import digest
 from tablewright.pipelines.publish.scopes import Scopes, check_plan
-from tablewright.pipelines.publish.staging import StagedTable
+from tablewright.pipelines.publish.staging import Staging
 from tablewright.pipelines.publish.unchanged import Fingerprints
 from tablewright.storage.writes import Write
 
 
 class OutageError(DataError):
     """No plan returned a row, and publishing that would remove some."""
+
+    @classmethod
+    def of(cls, what: str, removed: int) -> Self:
+        return cls(
+            f"No plan returned a row for {what}, and publishing that would remove {removed:,}. "
+            "That looks like an outage of the source, so they were kept. If it is right, give "
+            "tw.replace allow_empty=True."
+        )
 
 
 class Publisher:
@@ -68,7 +78,7 @@ class Publisher:
     def begin(self, plans: list[Arguments]) -> list[int]:
         """Check the plans against the tables, and return the positions of those to run."""
         work = self._job.pipeline.work
-        self._scopes = Scopes(plans, work.args, self._targets)
+        self._scopes = Scopes(plans, self._job, self._tables)
         if work.skip_unchanged:
             self._scopes.require_distinct("skip_unchanged=True", self.specs)
             self._fingerprints = Fingerprints(self._store, self._job.pipeline.name, self._scopes)
@@ -109,15 +119,15 @@ class Publisher:
         self._record_tables()
 
     def _stage(self, position: int, rows: list[list[ReturnedRows]], label: str) -> None:
-        for staged, returned in zip(self._staging, rows, strict=True):
+        for target, staged, returned in zip(self._targets, self._staging, rows, strict=True):
             for part in returned:
-                staged.add(part, label)
+                staged.add(self._scopes.as_of(target, position), part, label)
 
     def _plan_staged(self, position: int) -> None:
         self._staged_plans.append(position)
 
-    def _commit(self, positions: list[int], staging: list[StagedTable], token: str) -> None:
-        rows = [staged.rows() if staged.count else None for staged in staging]
+    def _commit(self, positions: list[int], staging: list[Staging], token: str) -> None:
+        rows = [{as_of: part.rows() for as_of, part in s.items() if part.count} for s in staging]
         name, pending = self._job.pipeline.name, self._runtime.pending_state
         # The run's own commit takes all changes of the state, and a plan's only that plan's.
         is_last = token == self._job.token
@@ -126,16 +136,12 @@ class Publisher:
             if self._fingerprints:
                 self._fingerprints.forget_overwritten()
             writes = [
-                self._write(target, [] if new is None else new, positions)
+                self._write(target, new, positions)
                 for target, new in zip(self._targets, rows, strict=True)
             ]
             for target, write, has_rows in zip(self._targets, writes, self._has_rows, strict=True):
                 if write.removed and not has_rows and not target.allow_empty:
-                    raise OutageError(
-                        f"No plan returned a row for {target.name!r}, and publishing that would "
-                        f"remove {write.removed:,}. That looks like an outage of the source, so "
-                        "they were kept. If it is right, give tw.replace allow_empty=True."
-                    )
+                    raise OutageError.of(repr(target.name), write.removed)
             if self._fingerprints:
                 self._fingerprints.record(positions)
             self._runtime.save_state(pending.changes(None if is_last else positions))
@@ -144,7 +150,7 @@ class Publisher:
         writes = run_transaction(
             self._store,
             publish,
-            [new for new in rows if new is not None],
+            [new for by_date in rows for new in by_date.values()],
             message=f"{name} for {self._job.slot:%Y-%m-%d %H:%M}",
             run=self._job.run_id,
             token=token,
@@ -152,37 +158,37 @@ class Publisher:
         if is_last:
             pending.discard()
         for target, write, staged in zip(self._targets, writes, staging, strict=True):
-            so_far = self.written[target.name]
-            self.written[target.name] = Write(
-                write.version,
-                so_far.added + write.added,
-                so_far.changed + write.changed,
-                so_far.removed + write.removed,
-                so_far.barred + write.barred,
-            )
+            self.written[target.name] = _total([self.written[target.name], write])
             if write.barred:
                 self._log(f"{target.name}: {left_out(write.barred)}.")
             self._outcome.wrote[target.name] = write.version
             last = positions[-1]
             self._outcome.add_event(last, self._label(last), target.name, "swap", staged.count)
 
-    def _write(self, target: TableTarget, rows: object, positions: list[int]) -> Write:
+    def _write(
+        self, target: TableTarget, rows: Mapping[date | None, Rows], positions: list[int]
+    ) -> Write:
         declared = target.declaration
-        if rows == [] and not (
-            self._store.table(target.name).exists or (declared and declared.columns)
-        ):
+        if not (rows or self._store.table(target.name).exists or (declared and declared.columns)):
             # A new table's columns cannot be inferred without a row.
             return Write(0, 0, 0, 0)
-        table = self._store.table(declared or target.name)
-        if target.mode == "replace":
-            return table.replace(rows, scope=self._scopes.for_replace(target, positions))
-        return table.upsert(rows) if target.mode == "upsert" else table.insert(rows)
+        table, writes = self._store.table(declared or target.name), []
+        for as_of, plans in self._scopes.by_date(target, positions).items():
+            new: object = rows.get(as_of, [])
+            if target.mode != "replace":
+                writes.append(getattr(table, target.mode)(new, as_of=as_of))
+                continue
+            writes.append(table.replace(new, self._scopes.for_replace(target, plans), as_of=as_of))
+            if as_of and writes[-1].removed and not (new or target.scope or target.allow_empty):
+                raise OutageError.of(f"{target.name!r} as of {as_of}", writes[-1].removed)
+        return _total(writes)
 
     def _read_specs(self) -> None:
         """Read the columns that the tables will have once the commit applies their declarations."""
         specs = []
-        for target, folder in zip(self._targets, self._folders, strict=True):
-            table = write_target(self._store, target.declaration or Table(target.name))
+        declared = (target.declaration or Table(target.name) for target in self._targets)
+        self._tables = [write_target(self._store, table) for table in declared]
+        for target, table, folder in zip(self._targets, self._tables, self._folders, strict=True):
             if target.mode == "upsert" and not table.has_key:
                 raise PipelineError(
                     f"tw.upsert needs a key. Give it tw.Table({target.name!r}, key=[...]) for the "
@@ -193,9 +199,9 @@ class Publisher:
             self.written.setdefault(target.name, Write(table.version, 0, 0, 0))
         self.specs = tuple(specs)
 
-    def _new_staging(self) -> list[StagedTable]:
+    def _new_staging(self) -> list[Staging]:
         return [
-            StagedTable(target.name, folder / "run")
+            Staging(target.name, folder / "run")
             for target, folder in zip(self._targets, self._folders, strict=True)
         ]
 
@@ -229,7 +235,7 @@ class PerPlanPublisher(Publisher):
         positions = super().begin(plans)
         self._scopes.require_distinct("commit='plan'", self.specs)
         self._keys = self._scopes.keys("commit='plan'")
-        self._deferred: list[tuple[int, list[StagedTable]]] = []
+        self._deferred: list[tuple[int, list[Staging]]] = []
         done = committed_tokens(self._store, f"{self._job.token}/")
         pending = [position for position in positions if self._token(position) not in done]
         if len(pending) < len(positions):
@@ -262,7 +268,7 @@ class PerPlanPublisher(Publisher):
             self._commit_plan(*self._deferred[-1])
             self._deferred.pop()
 
-    def _commit_plan(self, position: int, staging: list[StagedTable]) -> None:
+    def _commit_plan(self, position: int, staging: list[Staging]) -> None:
         self._commit([position], staging, self._token(position))
         for staged in staging:
             staged.delete_files()
@@ -271,3 +277,9 @@ class PerPlanPublisher(Publisher):
 
     def _token(self, position: int) -> str:
         return f"{self._job.token}/plan/{self._keys[position]}"
+
+
+def _total(writes: Sequence[Write]) -> Write:
+    """Add up writes that followed each other."""
+    counts = ((write.added, write.changed, write.removed, write.barred) for write in writes)
+    return Write(max(write.version for write in writes), *map(sum, zip(*counts, strict=True)))

@@ -86,7 +86,7 @@ class ResumePublisher(Publisher):
         return [folder / "kept" for folder in self._folders]
 
     def _stage(self, position: int, rows: list[list[ReturnedRows]], label: str) -> None:
-        staging = self._new_staging()
+        staging = [each[None] for each in self._new_staging()]
         for staged, returned, folder in zip(staging, rows, self._saved_folders, strict=True):
             for part in returned:
                 staged.add(part, label)
@@ -98,11 +98,13 @@ class ResumePublisher(Publisher):
     def _stage_saved(self) -> None:
         for position in self._staged_plans:
             label = self._label(position)
-            for staged, folder in zip(self._staging, self._saved_folders, strict=True):
+            for target, staged, folder in zip(
+                self._targets, self._staging, self._saved_folders, strict=True
+            ):
                 if (saved := load_rows(self._path(folder, position))) is None:
                     raise staging_removed()
                 try:
-                    staged.add(saved.rows, label)
+                    staged.add(self._scopes.as_of(target, position), saved.rows, label)
                     state = saved.metadata.get("state", [])
                     self._runtime.pending_state.add(position, state, label, alone=False)
                 except DataError as error:

@@ -29,8 +29,8 @@ class RetryPublisher(Publisher):
         if not usable or self._job.restart:
             self._delete_saved()
             return positions
-        for staged, saved in zip(self._staging, found, strict=True):
-            staged.add(saved.rows, "")
+        for target, staged, saved in zip(self._targets, self._staging, found, strict=True):
+            staged.add(self._scopes.as_of(target, 0), saved.rows, "")
         metadata = found[0].metadata
         self._staged_plans, self._has_rows = metadata["positions"], metadata["has_rows"]
         self._runtime.pending_state.shared = metadata.get("state", [])
@@ -45,9 +45,9 @@ class RetryPublisher(Publisher):
                 raise
             metadata = {"run": run, "positions": self._staged_plans, "has_rows": self._has_rows}
             metadata["state"] = self._runtime.pending_state.changes()
-            for staged, path in zip(self._staging, self._paths, strict=True):
+            for target, staged, path in zip(self._targets, self._staging, self._paths, strict=True):
                 if not path.exists():
-                    save_rows(staged, path, **metadata)
+                    save_rows(staged[self._scopes.as_of(target, 0)], path, **metadata)
             advice = "The staged rows were kept: `tablewright retry` publishes them."
             raise type(error)(f"{error} {advice}") from None
         self._delete_saved()
@@ -57,6 +57,9 @@ class RetryPublisher(Publisher):
         return [folder / "held.parquet" for folder in self._folders]
 
     def _run_key(self) -> str | None:
+        """Identify the run. None if its rows cannot be saved, as those of several vintages."""
+        if any(len(set(dates)) > 1 for dates in self._scopes.dates.values()):
+            return None
         try:
             return digest([self._job.token, self._scopes.plans, dict(self._job.pipeline.work.args)])
         except UnhashableError:

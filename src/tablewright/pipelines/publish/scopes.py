@@ -1,31 +1,49 @@
 """Plans' keys and scopes (the part of a table that each replaces), and the checks on them."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+from itertools import groupby
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tablewright.api.runs import WriteTarget
 from tablewright.declarations.names import fold
 from tablewright.declarations.plans import Arguments
 from tablewright.declarations.publishing import TableTarget
 from tablewright.errors import DataError, PipelineError, SchemaError
 from tablewright.formats.conversion import to_type
-from tablewright.pipelines.calls.job import plan_label
+from tablewright.pipelines.calls.job import Job, plan_label
 from tablewright.pipelines.calls.returned_rows import ReturnedRows, TableSpec
 from tablewright.pipelines.digests import UnhashableError, digest
 
 
 class Scopes:
-    def __init__(
-        self, plans: list[Arguments], shared: Mapping[str, Any], targets: Sequence[TableTarget]
-    ) -> None:
-        self.plans, self.targets, self._shared = plans, targets, shared
+    """`dates` has, for each table with vintages, the date of each plan's."""
+
+    def __init__(self, plans: list[Arguments], job: Job, tables: Sequence[WriteTarget]) -> None:
+        work = job.pipeline.work
+        self.plans, self.targets, self._shared = plans, work.writes.tables, work.args
         self._distinct = False
         self._keys: list[str] = []
-        for target in targets:
+        self.dates: dict[str, list[date]] = {}
+        for target, table in zip(self.targets, tables, strict=True):
             for name in target.scope:
                 self.require_argument(name, "scope")
+            if unit := table.vintages:
+                self.dates[target.name] = [table.vintage(job.as_of(plan, unit)) for plan in plans]
+
+    def as_of(self, target: TableTarget, position: int) -> date | None:
+        return self.dates[target.name][position] if target.name in self.dates else None
+
+    def by_date(self, target: TableTarget, positions: list[int]) -> dict[date | None, list[int]]:
+        """Group plans by the vintage that they write, oldest first. Without vintages, as one."""
+        if target.name not in self.dates:
+            return {None: positions}
+        dates = self.dates[target.name]
+        ordered = sorted(positions, key=dates.__getitem__)
+        return {as_of: list(group) for as_of, group in groupby(ordered, dates.__getitem__)}
 
     def arguments(self, position: int) -> Arguments:
         return {**self._shared, **self.plans[position]}
@@ -85,7 +103,8 @@ class Scopes:
             if target.mode != "replace":
                 continue
             scopes = self.values(target, range(len(self.plans)), spec.columns)
-            if duplicate := _first_duplicate(map(_comparable, scopes)):
+            dated = ((*scope, self.as_of(target, at)) for at, scope in enumerate(scopes))
+            if duplicate := _first_duplicate(map(_comparable, dated)):
                 first, second = (plan_label(self.plans[position]) for position in duplicate)
                 raise PipelineError(
                     f"{feature} needs each plan to have its own scope in {target.name!r}, but the "

@@ -1,6 +1,7 @@
 """Stages many plans' rows as a few Parquet files of one schema, for one commit."""
 
 from collections.abc import Iterable, Iterator
+from datetime import date
 from pathlib import Path
 
 import pyarrow as pa
@@ -107,6 +108,35 @@ class StagedTable(Spool):
             columns[name] = common
             untyped.discard(name)
         self.columns, self.untyped = columns, frozenset(untyped)
+
+
+class Staging(dict[date | None, StagedTable]):
+    """The rows staged for one table, by the date of their vintage, or under None without any."""
+
+    def __init__(self, table: str, folder: Path) -> None:
+        self._table, self._folder = table, folder
+        self._buffering: set[StagedTable] = set()
+
+    def __missing__(self, as_of: date | None) -> StagedTable:
+        return self.setdefault(as_of, StagedTable(self._table, self._folder))
+
+    @property
+    def count(self) -> int:
+        return sum(staged.count for staged in self.values())
+
+    def add(self, as_of: date | None, rows: ReturnedRows, label: str) -> None:
+        self[as_of].add(rows, label)
+        self._buffering.add(self[as_of])
+        if sum(staged.buffered_bytes for staged in self._buffering) > MEMORY_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        while self._buffering:
+            self._buffering.pop().flush()
+
+    def delete_files(self) -> None:
+        for staged in self.values():
+            staged.delete_files()
 
 
 def staging_removed() -> PipelineError:

@@ -5,6 +5,7 @@ from functools import partial
 
 from tablewright.api.notes import ScopeNotes
 from tablewright.api.store import Store
+from tablewright.declarations.names import vintage_tables
 from tablewright.declarations.publishing import TableTarget
 from tablewright.pipelines.digests import digest
 from tablewright.pipelines.publish.scopes import Scopes
@@ -18,7 +19,11 @@ class Fingerprints:
         self._tables: list[tuple[TableTarget, ScopeNotes]] = []
         for target in scopes.targets:
             space = f"unchanged/{digest([pipeline, target.name, target.mode, target.scope])}"
-            self._tables.append((target, ScopeNotes(store, space, target, digest)))
+            watched = target
+            if target.name in scopes.dates:
+                # A write to an old vintage shows only in the archive.
+                watched = target._replace(name=vintage_tables(target.name)[0], scope=())
+            self._tables.append((target, ScopeNotes(store, space, watched, digest)))
         positions = range(len(scopes.plans))
         found = [notes.read(partial(self._keys, t, positions)) for t, notes in self._tables]
         by_plan = enumerate(zip(*found, strict=False))
@@ -26,7 +31,8 @@ class Fingerprints:
         self._pending: dict[int, list[str]] = {}
 
     def last_fingerprint(self, position: int) -> str | None:
-        found = {note[:-1] for note in self._notes.get(position, ())}
+        dates = self._dates(position)
+        found = {note[:-1].removeprefix(dates) for note in self._notes.get(position, ())}
         return found.pop() if len(found) == 1 else None
 
     def had_rows(self, position: int) -> list[bool]:
@@ -35,7 +41,8 @@ class Fingerprints:
     def set_pending(self, position: int, fingerprint: str | None, counts: Sequence[int]) -> None:
         """Hold a plan's new fingerprint until its commit."""
         if fingerprint:
-            self._pending[position] = [fingerprint + ("+" if count else "-") for count in counts]
+            dated = self._dates(position) + fingerprint
+            self._pending[position] = [dated + ("+" if count else "-") for count in counts]
 
     def forget_overwritten(self) -> None:
         for _, notes in self._tables:
@@ -47,10 +54,22 @@ class Fingerprints:
             new = [self._pending[p][at] if p in self._pending else None for p in positions]
             notes.write(partial(self._keys, target, positions), new)
 
+    def _dates(self, position: int) -> str:
+        """The vintages that a plan writes. The same rows at another date are another vintage."""
+        return "".join(f"{dates[position]} " for dates in self._scopes.dates.values())
+
     def _keys(
         self, target: TableTarget, positions: Sequence[int], types: Mapping[str, str]
     ) -> list[str]:
-        if target.mode == "replace":
-            return [digest(scope) for scope in self._scopes.values(target, positions, types)]
-        keys = self._scopes.keys("skip_unchanged=True")
-        return [keys[position] for position in positions]
+        scopes = self._scopes
+        if target.mode != "replace":
+            keys = scopes.keys("skip_unchanged=True")
+            return [keys[position] for position in positions]
+        values = scopes.values(target, positions, types)
+        if target.name in scopes.dates:
+            # A slot's date is left out, so that a scope has one note and not one for each day.
+            dated = (
+                scopes.arguments(p).get("as_of") and scopes.as_of(target, p) for p in positions
+            )
+            values = [(*scope, as_of) for scope, as_of in zip(values, dated, strict=True)]
+        return list(map(digest, values))

@@ -131,7 +131,7 @@ class Scheduler:
 
     def _newer_slot(self, node: PipelineNode, slot: int) -> str | None:
         """Return the later slot whose rows a run of `slot` would replace, if there is one."""
-        if node.follows_tables or not node.pipeline.work.replaced_whole:
+        if node.follows_tables or not node.replaced_whole:
             return None
         last = self._tick.ledger.last_served(node.name, self._slot)
         if last and last.slot.timestamp() > slot:
@@ -140,7 +140,7 @@ class Scheduler:
 
     def _check_not_superseded(self, node: PipelineNode, slot: int) -> None:
         if newer := self._newer_slot(node, slot):
-            tables = ", ".join(node.pipeline.work.replaced_whole)
+            tables = ", ".join(node.replaced_whole)
             raise PipelineError(
                 f"{node.name} has succeeded for {newer} since it failed, and a retry would put "
                 f"{tables} back to the earlier slot. If that is meant, use `backfill --force`."
@@ -149,7 +149,7 @@ class Scheduler:
     def _check_not_left_in_past(self, nodes: list[PipelineNode], slot: int) -> None:
         for node in nodes:
             if newer := self._newer_slot(node, slot):
-                tables = ", ".join(node.pipeline.work.replaced_whole)
+                tables = ", ".join(node.replaced_whole)
                 raise PipelineError(
                     f"{node.name} replaces all of {tables}, and this backfill would put it back "
                     f"from the slot {newer} to an earlier one. Nothing was run. Leave out --to, "
@@ -160,7 +160,7 @@ class Scheduler:
         done = [r for r in self.run.rows if r.pipeline == node.name and r.state == "succeeded"]
         slot = done[-1].slot if done else None
         if slot and (newer := self._newer_slot(node, int(slot.timestamp()))):
-            tables = ", ".join(node.pipeline.work.replaced_whole)
+            tables = ", ".join(node.replaced_whole)
             self.run.notices.append(
                 f"{node.name} replaces all of {tables}, which is left at the slot "
                 f"{cell_text(slot)}, and not at the latest, {newer}. Invoke it to catch up."
