@@ -13,6 +13,7 @@ from tablewright.kinds.registry import kind_of
 from tablewright.storage import schema, writes
 from tablewright.storage.forgotten import bars_on
 from tablewright.storage.key_checks import require_valid_key
+from tablewright.storage.label_writes import restore_labels
 from tablewright.storage.reads import rows_sql
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
@@ -86,6 +87,7 @@ def restore(tx: Transaction, table: StoredTable, version: int) -> writes.Write:
     target = schema.reshape(tx, target, then.types, then.key)
     result = writes.replace(tx, target, rows)
     kind.after_write(tx)
+    restore_labels(tx, table, version)
     if tx.change(target).altered:
         validate_checks(tx, table)
     return result

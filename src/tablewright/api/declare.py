@@ -8,6 +8,7 @@ from tablewright.declarations.types import widens
 from tablewright.errors import DefinitionError, SchemaError
 from tablewright.kinds.registry import kind_of
 from tablewright.storage import schema
+from tablewright.storage.label_writes import require_fitting_codes
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
@@ -55,6 +56,8 @@ def declare(
     for keyword, groups in (("indexes", list), ("alt_keys", dict.values)):
         for names in groups(options[keyword]) if keyword in options else ():
             table.select(names)
+    if "value_labels" in options:
+        require_fitting_codes(table, options["value_labels"])
     if table.options.get("corrections") and not before.get("corrections"):
         from tablewright.corrections.base import enable
 

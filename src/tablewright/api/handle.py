@@ -17,6 +17,7 @@ from tablewright.errors import DefinitionError, SchemaError
 from tablewright.kinds.registry import kind_of
 from tablewright.storage import changesets, history
 from tablewright.storage.commits import Counts
+from tablewright.storage.label_writes import load_labels
 from tablewright.storage.releases import Moment, resolve_version
 from tablewright.storage.scopes import ScopeLike
 from tablewright.storage.tables import StoredTable
@@ -228,6 +229,8 @@ class TableHandle(TableReader):
                 kind = kind_of(extend(tx, table, table.types | ready.columns))
                 result = write(kind.writer(tx, self._as_of(table, as_of)), tx.session.stage(ready))
                 kind.after_write(tx)
+                if ready.labels:
+                    load_labels(tx, kind.table, kind.write_target(), ready, result.barred)
                 return result
 
             return self._done(verb, self._change(work, message, force, ready))

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
+from tablewright.declarations.labels import Labels
 from tablewright.declarations.names import name_list
 from tablewright.declarations.table import Names
 from tablewright.errors import DefinitionError, NotFoundError
@@ -13,6 +14,7 @@ from tablewright.storage import history
 from tablewright.storage.commits import Commit, read_log
 from tablewright.storage.database import Database
 from tablewright.storage.history import SortedQuery
+from tablewright.storage.labels import labels_of
 from tablewright.storage.reads import rows_sql
 from tablewright.storage.releases import Moment, releases, resolve_version
 from tablewright.storage.snapshot import Snapshot
@@ -52,6 +54,12 @@ class TableReader:
             return self._stored(snap).layout_at(self._pin).key
 
     @property
+    def labels(self) -> dict[str, Labels]:
+        """The label, value labels and display format of each column that has any."""
+        with self._database.read() as snap:
+            return self._labels(snap)
+
+    @property
     def version(self) -> int:
         """The version it is pinned to, else that of its latest change (0 before any)."""
         if self._pin is not None:
@@ -75,10 +83,13 @@ class TableReader:
         limit: int | None = None,
     ) -> pa.Table:
         """The rows, in no particular order."""
+        from tablewright.formats.labels import labelled_table
+
         with self._database.read() as snap:
             sql, types = self._select(snap, columns, where, params, version, release, at)
             limited = sql if limit is None else f"{sql} limit {int(limit)}"
-            return snap.session.arrow(limited, (), types)
+            labels = self._labels(snap, version, release, at)
+            return labelled_table(snap.session.arrow(limited, (), types), labels)
 
     def batches(
         self,
@@ -92,10 +103,12 @@ class TableReader:
     ) -> pa.RecordBatchReader:
         """The rows in bounded memory. The store is not held while you iterate."""
         from tablewright.engines.results import spooled
+        from tablewright.formats.labels import labelled_batches
 
         with self._database.read() as snap:
             sql, types = self._select(snap, columns, where, params, version, release, at)
-            return spooled(snap.session.batches(sql, (), types))
+            labels = self._labels(snap, version, release, at)
+            return labelled_batches(spooled(snap.session.batches(sql, (), types)), labels)
 
     def count(
         self,
@@ -124,12 +137,15 @@ class TableReader:
     ) -> int:
         """Write a file in the format of its extension, sorted by key; return the row count."""
         from tablewright.formats.export import export_rows
+        from tablewright.formats.labels import labelled_batches
 
         with self._database.read() as snap:
             sql, types = self._select(
                 snap, columns, where, params, version, release, at, ordered=True
             )
-            return export_rows(snap.session.batches(sql, (), types), path, **options)
+            labels = self._labels(snap, version, release, at)
+            rows = labelled_batches(snap.session.batches(sql, (), types), labels)
+            return export_rows(rows, path, **options)
 
     def changes(self, since: int | str = 0, until: int | str | None = None) -> pa.Table:
         """The net change between two versions or releases.
@@ -183,6 +199,11 @@ class TableReader:
         if table.hidden:
             raise NotFoundError(f"There is no table {self.name!r} in this store.")
         return table
+
+    def _labels(self, snap: Snapshot, *when: Any) -> dict[str, Labels]:
+        version = resolve_version(snap, *when)
+        version = resolve_version(snap, self._pin) if version is None else version
+        return labels_of(self._stored(snap), version)
 
     def _select(
         self,

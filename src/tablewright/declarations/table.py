@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 from tablewright.declarations.durations import positive_seconds
+from tablewright.declarations.labels import label_options
 from tablewright.declarations.limits import MAX_COLUMNS
 from tablewright.declarations.names import fold, name_list, suggestion, table_name
 from tablewright.declarations.registry import register
@@ -40,7 +41,8 @@ class Table:
         evidence_types: Kinds of evidence for corrections, besides the built-in ones.
         stale_after: Alert when no load has succeeded for this long.
         description: What the table holds.
-        comments: What each column holds.
+        comments: The label of each column: what it holds.
+        value_labels: For each coded column, the label of each code.
         source: A `tw.delta(...)` table that this one mirrors.
         sink: A `tw.delta(...)` table that is kept equal to this one.
     """
@@ -64,6 +66,7 @@ class Table:
         stale_after: str | float | timedelta | None = None,
         description: str | None = None,
         comments: Mapping[str, str] | None = None,
+        value_labels: Mapping[str, Mapping[Any, str]] | None = None,
         source: Any = None,
         sink: Any = None,
     ) -> None:
@@ -103,7 +106,8 @@ class Table:
         if stale_after is not None:
             self.stale_after = positive_seconds(stale_after, "stale_after")
         self.description = description
-        self.comments = None if comments is None else dict(comments)
+        self.label_options = label_options(self.name, comments, value_labels)
+        self.comments = self.label_options.get("comments")
         self.source = source
         self.sink = sink
         register(self)
@@ -122,7 +126,7 @@ class Table:
             "evidence_types": self.evidence_types,
             "stale_after": self.stale_after,
             "description": self.description,
-            "comments": self.comments,
+            **self.label_options,
         }
         if self.checks is not None:
             from tablewright.declarations.conditions import to_json

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from tablewright.declarations.labels import Labels
 from tablewright.engines.types import arrow_schema
 
 
@@ -15,11 +16,13 @@ class Rows:
 
     `data` has every one of `columns` under exactly that name, in a type that casts to the
     column's without loss. Files may hold further columns, and all have one schema.
+    `labels` has each distinct set of labels that a source gave a column, with the column's name.
     """
 
     columns: dict[str, str]
     count: int
     data: pa.Table | tuple[Path, ...]
+    labels: tuple[tuple[str, Labels], ...] = ()
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows in bounded pieces, in the columns' own Arrow types."""

@@ -14,6 +14,7 @@ from tablewright.errors import DataError
 from tablewright.formats.conform import Conformer
 from tablewright.formats.frames import frame_source
 from tablewright.formats.inference import Profile, infer_types
+from tablewright.formats.labels import LabelCollector
 from tablewright.formats.matching import Matcher
 from tablewright.formats.source import Source, numbered
 from tablewright.formats.spool import TemporarySpool
@@ -51,7 +52,7 @@ def read_rows(
             from tablewright.formats.parquet import rows_in_place
 
             if rows := rows_in_place([each.path for each in files], matcher):
-                yield rows
+                yield LabelCollector().in_place(rows)
                 return
         if files:
             sources = [file_source(each, matcher) for each in files]
@@ -59,6 +60,8 @@ def read_rows(
             sources = [Source("The rows", lambda: numbered(source.batches()))]
         else:
             sources = [frame_source(source, columns, extra == "ignore", matcher.optional)]
+        labels = LabelCollector(source.labels if isinstance(source, Rows) else ())
+        sources = [labels.watching(each) for each in sources]
         profiles: list[Profile] = []
         if extra == "add":
             sources = [spool.repeatable(each) if each.once else each for each in sources]
@@ -70,7 +73,7 @@ def read_rows(
                 spool.add(batch, resident=each.resident)
                 if report := on_progress.get():
                     report(spool.count)
-        yield spool.rows()
+        yield labels.labelled(spool.rows())
 
 
 def _filled_types(matcher: Matcher, inferred: Mapping[str, str]) -> dict[str, str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from tablewright.declarations.names import fold
 from tablewright.kinds.base import TableKind
-from tablewright.storage import erasure, schema
+from tablewright.storage import erasure, labels, schema
 from tablewright.storage.transaction import Transaction
 
 
@@ -43,8 +43,8 @@ def _renamed_options(options: Mapping[str, Any], names: Mapping[str, str | None]
         "alt_keys": {
             n: new for n, old in options.get("alt_keys", {}).items() if (new := follow(old))
         },
-        "comments": {
-            new[0]: c for old, c in options.get("comments", {}).items() if (new := follow([old]))
-        },
     }
+    for option in labels.OPTIONS:
+        declared = options.get(option, {})
+        changed[option] = {new[0]: declared[old] for old in declared if (new := follow([old]))}
     return {name: value for name, value in changed.items() if name in options}

@@ -3,12 +3,14 @@
 That transaction holds the commit lock, so one process upgrades, and a failure undoes every step.
 """
 
+import dataclasses
 import json
 import logging
 from collections.abc import Callable, Mapping
 
 from tablewright.engines.base import Session
 from tablewright.storage import catalog
+from tablewright.storage.labels import keep_from_the_start
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.transaction import Transaction
 
@@ -58,4 +60,13 @@ def _store_ids(tx: Transaction) -> None:
         tx.set_entry("store", tx.entry("store") | {"id": catalog.new_id()})
 
 
-_STEPS: list[Callable[[Transaction], None]] = [_store_ids]
+def _version_comments(tx: Transaction) -> None:
+    """A master's comments came from its last build, and give way to those of the next."""
+    masters = {t.name.removesuffix("_parity") for t in tx.tables() if t.kind == "parity"}
+    for table in tx.tables():
+        keep_from_the_start(tx, table, as_loaded=table.name in masters)
+        if table.name in masters:
+            tx.save(dataclasses.replace(table, options=table.options | {"comments": {}}))
+
+
+_STEPS: list[Callable[[Transaction], None]] = [_store_ids, _version_comments]

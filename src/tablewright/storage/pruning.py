@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from tablewright.storage.labels import prune_labels
 from tablewright.storage.releases import protected_versions
 from tablewright.storage.tables import Column, StoredTable, physical_names, same_values
 from tablewright.storage.transaction import Transaction
@@ -37,7 +38,7 @@ def prune(
             dropped += tx.session.execute(f"delete from {unseen}")
             first = max(last, table.oldest)
             kept = tuple(v for v in protected if v < first and table.readable(v))
-            tx.save(dataclasses.replace(table, oldest=first, kept=kept))
+            prune_labels(tx, tx.save(dataclasses.replace(table, oldest=first, kept=kept)))
     return dropped
 
 

@@ -4,16 +4,17 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from tablewright.declarations.labels import Labels
 from tablewright.declarations.limits import MAX_COLUMNS
 from tablewright.declarations.names import fold, suggestion
 from tablewright.declarations.table import Table, checked_columns
-from tablewright.declarations.types import widens
+from tablewright.declarations.types import INTEGER_DIGITS, decimal_digits, is_number, widens
 from tablewright.errors import DefinitionError, LimitError, SchemaError
-from tablewright.storage import views
+from tablewright.storage import labels, views
 from tablewright.storage.catalog import LOCAL, create_relation, lock_out_readers
 from tablewright.storage.indexes import update_indexes
 from tablewright.storage.rules import log_changed_rules
-from tablewright.storage.tables import Column, Head, Layout, StoredTable
+from tablewright.storage.tables import Column, Head, Layout, StoredTable, follow_columns
 from tablewright.storage.transaction import Transaction
 
 
@@ -49,6 +50,7 @@ def add_table(
     table = StoredTable(state["next_table"], name, kind, hidden, layouts, options, {}, 0, (), 0, tx)
     # Until its first commit, this id tells the table from an earlier one of its name.
     tx.set_entry(f"head/{table.id}", Head(commit=tx.commit_id))
+    labels.save_labels(tx, table, {})
     create_physically(tx, table)
     return tx.save(table)
 
@@ -68,6 +70,7 @@ def drop_table(tx: Transaction, table: StoredTable) -> None:
     for relation in table.relations():
         tx.session.execute(f"drop table {relation}")
     tx.changes.pop(table.id, None)
+    labels.drop_labels(tx, table)
     for key in (f"table/{fold(table.name)}", f"head/{table.id}", f"{LOCAL}indexes/{table.id}"):
         tx.set_entry(key, None)
     if not table.hidden:
@@ -131,7 +134,14 @@ def set_layout(
     in_place = [(c.id, c.type) for c in before.columns] == [
         (c.id, c.type) for c in layout.columns[: len(before.columns)]
     ]
-    grants = [] if in_place else views.grants_on_view(tx, table, through or [before, layout])
+    became = follow_columns(table.columns, through or [before, layout])
+    grants = [] if in_place else views.grants_on_view(tx, table, became)
+    loaded = {
+        became[old]: _retyped(tx, own, old.type, became[old].type)
+        for old, own in labels.loaded_labels(table).items()
+        if old in became
+    }
+    labels.save_labels(tx, changed, loaded)
     if not in_place:
         views.drop_view(tx, table)
     _alter_physically(tx, table, layout)
@@ -148,11 +158,21 @@ def set_options(tx: Transaction, table: StoredTable, options: Mapping[str, Any])
     if merged == table.options:
         return table
     log_changed_rules(tx, table, merged)
+    loaded, had_label = labels.loaded_labels(table), _labelled(table)
     table = tx.save(dataclasses.replace(table, options=merged))
-    views.comment(tx, table)
+    labels.save_labels(tx, table, loaded)
+    views.comment(tx, table, had_label)
     if table.head.rows_in:
         update_indexes(tx, table)
     return table
+
+
+def set_labels(tx: Transaction, table: StoredTable, loaded: Mapping[Column, Labels]) -> None:
+    """Make these the labels that the table has from its rows. The declared ones stay."""
+    table = tx.table(table.name)
+    had_label = _labelled(table)
+    if labels.save_labels(tx, table, loaded):
+        views.comment(tx, table, had_label)
 
 
 def create_state(
@@ -173,6 +193,25 @@ def drop_states(tx: Transaction, owner: StoredTable) -> None:
     for suffix in owner.states:
         tx.session.execute(f"drop table {owner.state(suffix)}")
     tx.save(dataclasses.replace(owner, states={}))
+
+
+def _labelled(table: StoredTable) -> list[str]:
+    return [name for name, own in labels.labels_of(table).items() if own.label]
+
+
+def _retyped(tx: Transaction, own: Labels, old: str, new: str) -> Labels:
+    """A column's labels, with their codes converted as its values are."""
+    if widens(old, new) or (is_number(old) and is_number(new)):
+        return own.fitted(new)
+    if new == "text" and own.values and is_number(old) and old not in INTEGER_DIGITS:
+        # The engine decides whether 1 becomes '1', '1.0' or '1.00'.
+        digits, dialect = decimal_digits(old), tx.dialect
+        wide = f"decimal(38,{digits[1]})" if digits else "double"
+        numbers = (dialect.cast(dialect.literal(code), wide) for code in own.values)
+        texts = ", ".join(dialect.cast(number, new) for number in numbers)
+        spelled = tx.session.value(f"select array[{texts}]")
+        own = own._replace(values=dict(zip(spelled, own.values.values(), strict=True)))
+    return own.fitted(new)._replace(format=None, language=None)
 
 
 def _lock(tx: Transaction, table: StoredTable) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tablewright.declarations.names import fold, split_name, suggestion
@@ -71,6 +72,24 @@ class Layout:
     @cached_property
     def by_name(self) -> dict[str, Column]:
         return {fold(column.name): column for column in self.columns}
+
+
+def follow_columns(columns: tuple[Column, ...], layouts: Sequence[Layout]) -> dict[Column, Column]:
+    """What became of each column that was not dropped, from the last of `layouts` to have them.
+
+    A renamed column has its id and a new name. A retyped one has its name and a new id.
+    """
+    starts = (n for n, layout in enumerate(layouts) if layout.columns == columns)
+    became = {column: column for column in columns}
+    for before, after in pairwise(layouts[max(starts, default=0) :]):
+        known, by_id = {c.id for c in before.columns}, {c.id: c for c in after.columns}
+        by_name = {fold(c.name): c for c in after.columns if c.id not in known}
+        became = {
+            first: now
+            for first, was in became.items()
+            if (now := by_id.get(was.id) or by_name.get(fold(was.name)))
+        }
+    return became
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """Maintains the read-only view through which any SQL client sees a table."""
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Collection, Mapping, Sequence
 
-from tablewright.declarations.names import fold, split_name
+from tablewright.declarations.names import split_name
 from tablewright.engines.dialect import quote
-from tablewright.storage.tables import Layout, StoredTable, physical_names
+from tablewright.storage.labels import labels_of
+from tablewright.storage.tables import Column, Layout, StoredTable, physical_names
 from tablewright.storage.transaction import Transaction
 
 
@@ -45,37 +45,31 @@ def update_view(tx: Transaction, table: StoredTable, before: Layout) -> None:
     comment(tx, table)
 
 
-def grants_on_view(tx: Transaction, table: StoredTable, layouts: Sequence[Layout]) -> list[str]:
-    """The statements that restore the view's privileges once it has gone through `layouts`."""
+def grants_on_view(
+    tx: Transaction, table: StoredTable, became: Mapping[Column, Column]
+) -> list[str]:
+    """The statements that restore the view's privileges, for what `became` of its columns."""
     if table.hidden:
         return []
-    starts = (n for n, layout in enumerate(layouts) if layout.columns == table.columns)
-    became = {column.name: column for column in table.columns}
-    for before, after in pairwise(layouts[max(starts, default=0) :]):
-        # A grant follows its column through a rename. A retyped column has its name and a new id.
-        known, by_id = {c.id for c in before.columns}, {c.id: c for c in after.columns}
-        by_name = {fold(c.name): c for c in after.columns if c.id not in known}
-        became = {
-            name: now
-            for name, was in became.items()
-            if (now := by_id.get(was.id) or by_name.get(fold(was.name)))
-        }
     public = tx.dialect.public_name
-    columns = {public(name): public(now.name) for name, now in became.items()}
+    columns = {public(was.name): public(now.name) for was, now in became.items()}
     return tx.session.view_grants(view_name(tx, table), columns)
 
 
-def comment(tx: Transaction, table: StoredTable) -> None:
-    description, comments = table.options.get("description"), table.options.get("comments", {})
-    if table.hidden or not (description or comments):
+def comment(tx: Transaction, table: StoredTable, had_label: Collection[str] = ()) -> None:
+    """Show the description and the columns' labels to SQL clients, as comments."""
+    if table.hidden:
         return
     view, dialect = view_name(tx, table), tx.dialect
-    statements = [f"comment on view {view} is {dialect.literal(description)}"]
-    for name, text in comments.items():
-        if column := table.layout.by_name.get(fold(name)):
-            target = f"{view}.{quote(dialect.public_name(column.name))}"
-            statements.append(f"comment on column {target} is {dialect.literal(text)}")
-    tx.session.execute(";".join(statements))
+    labelled = {name: labels.label for name, labels in labels_of(table).items() if labels.label}
+    statements = [
+        f"comment on column {view}.{quote(dialect.public_name(name))} is {dialect.literal(text)}"
+        for name, text in (dict.fromkeys(had_label) | labelled).items()
+    ]
+    if description := table.options.get("description"):
+        statements.append(f"comment on view {view} is {dialect.literal(description)}")
+    if statements:
+        tx.session.execute(";".join(statements))
 
 
 def _names(tx: Transaction, table: StoredTable) -> tuple[str, str]:
