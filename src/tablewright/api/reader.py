@@ -15,7 +15,7 @@ from tablewright.storage.commits import Commit, read_log
 from tablewright.storage.database import Database
 from tablewright.storage.history import SortedQuery
 from tablewright.storage.labels import labels_of
-from tablewright.storage.reads import rows_sql
+from tablewright.storage.reads import Viewpoint
 from tablewright.storage.releases import Moment, releases, resolve_version
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
@@ -29,14 +29,17 @@ if TYPE_CHECKING:
 class TableReader:
     """Reads one table: as it is now, or always at one version if pinned.
 
-    `version`, `release` and `at` choose another version. `where` is DuckDB SQL on either engine,
-    with `params` for its `?` or `$name` placeholders.
+    `version`, `release` and `at` choose another version. `as_of` gives the rows as they were known
+    at a date, from vintages. `where` is DuckDB SQL on either engine, with `params` for its `?` or
+    `$name` placeholders.
     """
 
     def __init__(self, database: Database, name: str, pin: int | None = None) -> None:
         self._database = database
         self.name = name
         self._pin = pin
+        # The version for reads as of a date. A vintage may be added without changing this table.
+        self._store_pin = pin
 
     @property
     def exists(self) -> bool:
@@ -69,7 +72,13 @@ class TableReader:
 
     def pinned(self, version: int | None = None) -> TableReader:
         """A read-only handle that keeps seeing this version, by default the present one."""
-        return TableReader(self._database, self.name, self.version if version is None else version)
+        reader = TableReader(self._database, self.name, self._pin if version is None else version)
+        if reader._pin is None:
+            with self._database.read() as snap:
+                reader._pin, reader._store_pin = self._stored(snap).head.version, snap.latest
+        elif version is None:
+            reader._store_pin = self._store_pin
+        return reader
 
     def read(
         self,
@@ -80,13 +89,14 @@ class TableReader:
         version: int | None = None,
         release: str | None = None,
         at: Moment | None = None,
+        as_of: Moment | None = None,
         limit: int | None = None,
     ) -> pa.Table:
         """The rows, in no particular order."""
         from tablewright.formats.labels import labelled_table
 
         with self._database.read() as snap:
-            sql, types = self._select(snap, columns, where, params, version, release, at)
+            sql, types = self._select(snap, columns, where, params, as_of, version, release, at)
             limited = sql if limit is None else f"{sql} limit {int(limit)}"
             labels = self._labels(snap, version, release, at)
             return labelled_table(snap.session.arrow(limited, (), types), labels)
@@ -100,13 +110,14 @@ class TableReader:
         version: int | None = None,
         release: str | None = None,
         at: Moment | None = None,
+        as_of: Moment | None = None,
     ) -> pa.RecordBatchReader:
         """The rows in bounded memory. The store is not held while you iterate."""
         from tablewright.engines.results import spooled
         from tablewright.formats.labels import labelled_batches
 
         with self._database.read() as snap:
-            sql, types = self._select(snap, columns, where, params, version, release, at)
+            sql, types = self._select(snap, columns, where, params, as_of, version, release, at)
             labels = self._labels(snap, version, release, at)
             return labelled_batches(spooled(snap.session.batches(sql, (), types)), labels)
 
@@ -118,9 +129,10 @@ class TableReader:
         version: int | None = None,
         release: str | None = None,
         at: Moment | None = None,
+        as_of: Moment | None = None,
     ) -> int:
         with self._database.read() as snap:
-            sql, _ = self._select(snap, None, where, params, version, release, at)
+            sql, _ = self._select(snap, None, where, params, as_of, version, release, at)
             return int(snap.session.value(f"select count(*) from ({sql}) q"))
 
     def export(
@@ -133,6 +145,7 @@ class TableReader:
         version: int | None = None,
         release: str | None = None,
         at: Moment | None = None,
+        as_of: Moment | None = None,
         **options: Any,
     ) -> int:
         """Write a file in the format of its extension, sorted by key; return the row count."""
@@ -141,7 +154,7 @@ class TableReader:
 
         with self._database.read() as snap:
             sql, types = self._select(
-                snap, columns, where, params, version, release, at, ordered=True
+                snap, columns, where, params, as_of, version, release, at, ordered=True
             )
             labels = self._labels(snap, version, release, at)
             rows = labelled_batches(snap.session.batches(sql, (), types), labels)
@@ -211,22 +224,26 @@ class TableReader:
         columns: Names | None,
         where: str | None,
         params: Parameters,
+        as_of: Moment | None,
         *when: Any,
         ordered: bool = False,
     ) -> tuple[str, dict[str, str]]:
         table, quote = self._stored(snap), snap.dialect.quote
         version = resolve_version(snap, *when)
-        version = resolve_version(snap, self._pin) if version is None else version
+        if version is None:
+            version = resolve_version(snap, self._pin if as_of is None else self._store_pin)
+        view = viewpoint_of(snap, version, as_of)
+        view.include([table])
         layout = table.layout_at(version)
         chosen = table.select(None if columns is None else name_list(columns, "columns"), version)
         if not chosen:
             raise DefinitionError("Name at least one column to read.")
         types = {column.name: column.type for column in chosen}
         if where is None and not ordered:
-            return rows_sql(table, snap.dialect, version, types), types
-        rows = rows_sql(table, snap.dialect, version)
+            return view.rows(table, types), types
+        rows = view.rows(table)
         sql = f"select {', '.join(map(quote, types))} from ({rows}) t"
-        sql += _where(snap, layout.types, where, params, version)
+        sql += _where(snap, layout.types, where, params, view)
         if ordered and layout.key:
             sql += f" order by {', '.join(f't.{quote(name)}' for name in layout.key)}"
         return sql, types
@@ -241,10 +258,18 @@ class TableReader:
             return fetch_sorted(snap, build(snap, self._stored(snap)), where, params)
 
 
+def viewpoint_of(snap: Snapshot, version: int | None, as_of: Moment | None) -> Viewpoint:
+    if as_of is None:
+        return Viewpoint(version)
+    from tablewright.refresh.as_of.viewpoint import AsOf
+
+    return AsOf(snap, version, as_of)
+
+
 def fetch_sorted(
     snap: Snapshot, query: SortedQuery, where: str | None = None, params: Parameters = None
 ) -> pa.Table:
-    condition = _where(snap, query.columns, where, params, None)
+    condition = _where(snap, query.columns, where, params, Viewpoint())
     sql = f"select * from ({query.sql}) t{condition} order by {', '.join(query.order)}"
     return snap.session.arrow(sql, (), query.columns)
 
@@ -254,10 +279,10 @@ def _where(
     types: dict[str, str],
     where: str | None,
     params: Parameters,
-    version: int | None,
+    view: Viewpoint,
 ) -> str:
     if where is None:
         return ""
     from tablewright.storage.queries import predicate
 
-    return f" where {predicate(snap, types, where, params, version)}"
+    return f" where {predicate(snap, types, where, params, view)}"

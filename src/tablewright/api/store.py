@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tablewright.api.declare import declare, is_declared
 from tablewright.api.handle import TableHandle
+from tablewright.api.reader import viewpoint_of
 from tablewright.declarations.durations import seconds
 from tablewright.declarations.names import fold, table_name
 from tablewright.declarations.table import Table
@@ -110,12 +111,17 @@ class Store:
         version: int | None = None,
         release: str | None = None,
         at: Moment | None = None,
+        as_of: Moment | None = None,
     ) -> pa.Table:
-        """Run a SELECT, in DuckDB's SQL on either engine, with every table at one version."""
+        """Run a SELECT, in DuckDB's SQL on either engine, with every table at one version.
+
+        With `as_of`, tables are as they were known at that date, which is also the query's clock.
+        """
         from tablewright.storage import queries
 
         with self.database.read() as snap:
-            return queries.query(snap, query, params, resolve_version(snap, version, release, at))
+            view = viewpoint_of(snap, resolve_version(snap, version, release, at), as_of)
+            return queries.query(snap, query, params, view)
 
     def log(self, limit: int | None = None) -> list[Commit]:
         """Commits, newest first."""

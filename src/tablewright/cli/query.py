@@ -2,7 +2,9 @@
 
 import sys
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
 
 from tablewright.cli.options import (
     HERE,
@@ -17,6 +19,11 @@ from tablewright.cli.options import (
 from tablewright.cli.output import output_rows, print_written, progress
 from tablewright.errors import DefinitionError
 
+KnownAt = Annotated[
+    str | None,
+    Parameter(group="When", help="A date or a time: the rows as known then, from vintages."),
+]
+
 
 def export(
     table: TableName,
@@ -28,6 +35,7 @@ def export(
     format: Literal["csv", "tsv", "jsonl", "parquet", "xlsx"] | None = None,
     raw: bool = False,
     json: JsonOutcome = False,
+    as_of: KnownAt = None,
     when: When = NOW,
     place: Where = HERE,
 ) -> None:
@@ -48,7 +56,13 @@ def export(
     """
     with place.open_existing() as store, progress(f"Exporting {table}"):
         count = store.table(table).export(
-            path, split_names(columns), where, **vars(when), format=format, escape_formulas=not raw
+            path,
+            split_names(columns),
+            where,
+            **vars(when),
+            as_of=as_of,
+            format=format,
+            escape_formulas=not raw,
         )
     print_written(path, count, json)
 
@@ -62,6 +76,7 @@ def sql(
     csv: bool = False,
     json: bool = False,
     limit: int = 100,
+    as_of: KnownAt = None,
     when: When = NOW,
     place: Where = HERE,
 ) -> None:
@@ -87,7 +102,8 @@ def sql(
     if csv and (json or output):
         raise DefinitionError("--csv prints the rows, so it goes with neither --json nor --output.")
     with place.open_existing() as store, progress("Running the query"):
-        rows = store.sql(query, split_pairs(param, "--param", "county=0301") or None, **vars(when))
+        params = split_pairs(param, "--param", "county=0301") or None
+        rows = store.sql(query, params, **vars(when), as_of=as_of)
     if csv:
         sys.stdout.flush()
         write_text(rows.to_reader(), sys.stdout.buffer, "csv")

@@ -19,7 +19,7 @@ from tablewright.sql.results import integer_sums
 from tablewright.sql.tables import redirect, source_tables, written_name
 from tablewright.sql.translate import render
 from tablewright.sql.types import empty_relation
-from tablewright.storage.reads import rows_sql
+from tablewright.storage.reads import Viewpoint
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
 
@@ -27,13 +27,13 @@ Parameters = Sequence[Any] | Mapping[str, Any] | None
 _NARROWED = {arrow_type(f"hugeint{of}"): arrow_type(f"bigint{of}") for of in ("", "[]")}
 
 
-def query(snap: Snapshot, sql: str, params: Parameters, version: int | None) -> pa.Table:
+def query(snap: Snapshot, sql: str, params: Parameters, view: Viewpoint) -> pa.Table:
     """Run a user's SELECT."""
     tree = parse(bind_parameters(sql, params))
     if not isinstance(tree, exp.Query | exp.Values) or tree.find(exp.DML, exp.DDL, exp.Into):
         raise DefinitionError("Only a SELECT can be run here. Change tables through their writes.")
-    marked = _MarkedTree(snap, tree, version)
-    exact = snap.dialect.infers_reference_types
+    marked = _MarkedTree(snap, tree, view)
+    exact = snap.dialect.infers_reference_types and not marked.has_other_clock
     columns = None if exact else scratch().describe(marked.without_rows())
     result = snap.session.arrow(marked.for_engine(), (), columns)
     if any(kind in _NARROWED for kind in result.schema.types):
@@ -55,13 +55,13 @@ def predicate(
     columns: Mapping[str, str],
     where: str,
     params: Parameters = None,
-    version: int | None = None,
+    view: Viewpoint | None = None,
 ) -> str:
     """Return the engine's SQL for a condition on a row with these columns."""
     if not isinstance(where, str) or not where.strip():
         raise DefinitionError("A condition is SQL text, such as \"week < '2020-01-01'\".")
     try:
-        return _predicate(snap, columns, where, params, version)
+        return _predicate(snap, columns, where, params, view or Viewpoint())
     except DefinitionError:
         if not snap.any_table_has("corrections"):
             raise
@@ -73,12 +73,12 @@ def predicate(
 
 
 def _predicate(
-    snap: Snapshot, columns: Mapping[str, str], where: str, params: Parameters, version: int | None
+    snap: Snapshot, columns: Mapping[str, str], where: str, params: Parameters, view: Viewpoint
 ) -> str:
     tree = parse(bind_parameters(where, params))
     if not isinstance(tree, exp.Condition) or tree.find(exp.DML, exp.DDL):
         raise DefinitionError('A condition is what would follow WHERE, such as "cases > 0".')
-    marked = _MarkedTree(snap, tree, version)
+    marked = _MarkedTree(snap, tree, view)
     # Binding it outside the store keeps it from reading hidden columns or aborting a transaction.
     try:
         types = scratch().describe(
@@ -94,8 +94,8 @@ def _predicate(
 class _MarkedTree:
     """A tree with markers in place of its tables, which become subqueries after rendering."""
 
-    def __init__(self, snap: Snapshot, tree: exp.Expr, version: int | None) -> None:
-        self._snap, self._tree, self._version = snap, tree, version
+    def __init__(self, snap: Snapshot, tree: exp.Expr, view: Viewpoint) -> None:
+        self._snap, self._tree, self._view = snap, tree, view
         self._tables: dict[str, StoredTable] = {}
         for node in source_tables(tree, bfs=True):
             self._mark(node)
@@ -103,16 +103,22 @@ class _MarkedTree:
         for column in tree.find_all(exp.Column):
             if fold(column.db) in {*schemas, "main", "public"}:
                 column.set("db", None)
+        view.include(list(self._tables.values()))
+        self._timed = view.with_clock(tree)
+        # Putting in the time would change the names that the engine gives to columns.
+        self.has_other_clock = self._timed is not tree
 
     def for_engine(self, columns: Mapping[str, str] | None = None) -> str:
-        dialect, version = self._snap.dialect, self._version
-        types = {marker: table.layout_at(version).types for marker, table in self._tables.items()}
-        sql = render(self._tree, dialect, columns=columns, tables=types)
-        return self._filled(sql, lambda table: rows_sql(table, dialect, version))
+        types = {marker: self._types(table) for marker, table in self._tables.items()}
+        sql = render(self._timed, self._snap.dialect, columns=columns, tables=types)
+        return self._filled(sql, self._view.rows)
 
     def without_rows(self) -> str:
         sql = duckdb_sql(self._tree)
-        return self._filled(sql, lambda table: empty_relation(table.layout_at(self._version).types))
+        return self._filled(sql, lambda table: empty_relation(self._types(table)))
+
+    def _types(self, table: StoredTable) -> dict[str, str]:
+        return table.layout_at(self._view.version).types
 
     def _mark(self, node: exp.Table) -> None:
         table = self._snap.table(written_name(node))

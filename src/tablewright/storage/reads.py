@@ -1,9 +1,32 @@
 """The SQL for a table at a version, and for its changes between two."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from tablewright.engines.dialect import Dialect
 from tablewright.storage.tables import Column, StoredTable, equal_keys
+
+if TYPE_CHECKING:
+    from sqlglot import exp
+
+
+class Viewpoint:
+    """How one read sees the store's tables: at a version, or else as they are now."""
+
+    def __init__(self, version: int | None = None) -> None:
+        self.version = version
+
+    def include(self, tables: Sequence[StoredTable]) -> None:
+        """Note the tables that a statement reads, before their rows are asked for."""
+
+    def rows(self, table: StoredTable, columns: Iterable[str] | None = None) -> str:
+        return rows_sql(table, table.snapshot.dialect, self.version, columns)
+
+    def with_clock(self, tree: exp.Expr) -> exp.Expr:
+        """A user's SQL with the time that this read sees. The same tree, if that is the present."""
+        return tree
 
 
 def rows_sql(

@@ -18,6 +18,14 @@ def has_vintages(table: StoredTable) -> bool:
     return bool(table.options.get("vintages"))
 
 
+def vintages_owner(table: StoredTable) -> StoredTable | None:
+    """The table with vintages that this one is, or whose vintages it lists."""
+    if table.kind != "vintages":
+        return table if has_vintages(table) else None
+    tables = filter(has_vintages, table.snapshot.tables())
+    return next((owner for owner in tables if table.name in vintage_tables(owner.name)), None)
+
+
 def require_vintages(table: StoredTable) -> None:
     if not has_vintages(table):
         raise DefinitionError(
@@ -66,6 +74,22 @@ def rows_as_of(
     rows = rows_sql(archive, dialect, version, [*dict.fromkeys(names), KNOWN_FROM, KNOWN_UNTIL])
     selected = ", ".join(map(dialect.quote, names)) or "1 as _tw_row"
     return f"select {selected} from ({rows}) t where {known_at(dialect.literal(moment))}"
+
+
+def archive_as_of(
+    listing: StoredTable, table: StoredTable, as_of: Moment, version: int | None
+) -> str:
+    """The rows that one of the `vintage_tables` would have without the vintages after `as_of`."""
+    dialect = table.snapshot.dialect
+    rows_as_of(table, dialect, as_of, version)  # raises before the first vintage
+    moment = dialect.literal(vintage_moment(table, as_of, day_at=time.max))
+    rows = rows_sql(listing, dialect, version)
+    if listing.name == vintage_tables(table.name)[1]:
+        return f"select * from ({rows}) t where as_of <= {moment}"
+    until = f"case when {KNOWN_UNTIL} <= {moment} then {KNOWN_UNTIL} end as {KNOWN_UNTIL}"
+    names = listing.layout_at(version).types
+    selected = ", ".join(until if name == KNOWN_UNTIL else dialect.quote(name) for name in names)
+    return f"select {selected} from ({rows}) t where {KNOWN_FROM} <= {moment}"
 
 
 def known_at(moment: str, start: str = KNOWN_FROM, end: str = KNOWN_UNTIL) -> str:

@@ -59,13 +59,13 @@ def _moves_daily(reading: exp.Expr) -> bool:
     return all(clock_type(call) == "date" or by_day(call) for call in calls)
 
 
-def with_given_time(tree: exp.Expr) -> exp.Expr:
-    """Return a copy that takes the time from the relation `CLOCK`."""
+def with_given_time(tree: exp.Expr, now: str = f"(select instant from {CLOCK})") -> exp.Expr:
+    """Return a copy that takes the time from the SQL `now`."""
 
     def given(node: exp.Expr) -> exp.Expr:
         if not (kind := clock_type(node)):
             return node
-        instant = exp.select("instant").from_(CLOCK).subquery()
+        instant = parse(now)
         moment = exp.cast(instant, type_node("timestamp")) if kind == "time" else instant
         return exp.Cast(this=moment, to=type_node(kind))
 
