@@ -179,8 +179,49 @@ def test_neighbours_do_not_coerce_a_value():
 
 
 def test_a_pandas_period_is_not_stored_as_its_ordinal():
+    frame = pd.DataFrame({"month": pd.PeriodIndex(["2020-01", None], freq="M")})
+    for rows in (
+        frame,
+        frame.to_dict("records"),
+        frame.astype("category"),
+        frame.set_index("month"),
+    ):
+        assert read(rows) == ({"month": "text"}, [("2020-01",), (None,)])
     with pytest.raises(tw.DataError, match="period"):
-        read(pd.DataFrame({"month": pd.period_range("2020", periods=1, freq="M")}))
+        read(pa.Table.from_pandas(frame[:1]))
+
+
+def test_the_bins_of_cut_are_their_labels():
+    frame = pd.DataFrame({"age": pd.cut([5, 50, 500], [0, 18, 100])})
+    for rows in (frame, frame.to_dict("records")):
+        assert read(rows) == ({"age": "text"}, [("(0, 18]",), ("(18, 100]",), (None,)])
+
+
+def test_gaps_in_pandas_records_are_null():
+    full = {"s": "a", "n": 1, "day": date(2026, 1, 2), "ok": True}
+    records = pd.DataFrame([full, {}]).to_dict("records")
+    declared = {"s": "text", "n": "integer", "day": "date", "ok": "boolean"}
+    assert read(records, declared)[1] == [tuple(full.values()), (None,) * 4]
+    assert read(records[1:], declared)[1] == [(None,) * 4]
+    assert read(records, {"n": "integer"}, extra="add")[0] == declared
+    assert np.isnan(read(records, {"n": "double"}, extra="ignore")[1][1][0])
+
+
+def test_polars_objects_are_their_values_and_not_their_addresses():
+    frame = pl.DataFrame({"id": pl.Series([UUID(AN_ID), None], dtype=pl.Object), "s": ["a", "b"]})
+    for rows in (frame, frame.lazy(), iter([frame])):
+        assert read(rows) == ({"id": "uuid", "s": "text"}, [(AN_ID, "a"), (None, "b")])
+    with pytest.raises(tw.DataError, match="holds a dict"):
+        read(pl.DataFrame({"a": pl.Series([{}], dtype=pl.Object)}))
+
+
+def test_an_unnamed_index_of_labels_is_a_column():
+    frame = pd.DataFrame({"n": [1, 2]}, index=["north", "south"])
+    assert read(frame) == ({"index": "text", "n": "bigint"}, [("north", 1), ("south", 2)])
+    assert read(pa.Table.from_pandas(frame))[1] == [(1, "north"), (2, "south")]
+    with pytest.raises(tw.SchemaError, match="no column 'index'"):
+        read(frame, {"n": "integer"})
+    assert read(frame, {"n": "integer"}, extra="ignore")[1] == [(1,), (2,)]
 
 
 def test_a_private_error_shows_no_value():

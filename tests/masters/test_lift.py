@@ -13,7 +13,7 @@ import pytest
 
 import tablewright as tw
 from tablewright.cli import main
-from tablewright.formats.sas import cells as sas_cells
+from tablewright.formats.datasets import cells as sas_cells
 from tablewright.masters import conversion
 from tablewright.masters.behind import corrections_behind
 from tests.corrections.cardiac import EVIDENCE

@@ -34,7 +34,8 @@ _LAYOUT = _SPELLING | {"header", "names", "first_row", "skip_footer"}
 OPTIONS = {
     **dict.fromkeys(("csv", "tsv"), _LAYOUT | {"encoding", "delimiter", "quote"}),
     **dict.fromkeys(("jsonl", "json"), _SPELLING | {"encoding"}),
-    **dict.fromkeys(("parquet", "arrow"), _VALUES),
+    "parquet": _VALUES | {"zero_padded"},  # For a folder such as month=01.
+    "arrow": _VALUES,
     **dict.fromkeys(("xlsx", "xls", "ods"), _LAYOUT | {"sheet"}),
     **dict.fromkeys(("sas", "xpt"), _VALUES | {"encoding", "special_missing", "catalog"}),
     **dict.fromkeys(("stata", "spss"), _VALUES | {"encoding", "special_missing"}),

@@ -10,22 +10,15 @@ import pyarrow as pa
 from tablewright.declarations.limits import MAX_COLUMNS
 from tablewright.declarations.names import fold
 from tablewright.errors import DataError, LimitError, SchemaError
+from tablewright.formats.matching import Matcher
 from tablewright.formats.objects import from_objects
+from tablewright.formats.pandas_index import level_name, with_named_levels
 from tablewright.formats.source import Source, batch_of, no_rows, numbered, piece_rows
 
 
-def frame_source(
-    rows: Any,
-    known: Collection[str],
-    skip_others: bool,
-    optional: Mapping[str, object] | None = None,
-) -> Source:
-    """Wrap rows as a source. With `skip_others`, only the `known` columns are read.
-
-    A dict that lacks one of the `optional` columns gets the value given there.
-    """
-    defaults = {fold(name): value for name, value in (optional or {}).items()}
-    frames = _FrameReader({fold(name) for name in known}, skip_others, defaults)
+def frame_source(rows: Any, matcher: Matcher) -> Source:
+    """Wrap rows as a source. Columns that the table ignores are not converted."""
+    frames = _FrameReader(matcher)
     resident = isinstance(rows, list | tuple | Mapping) or hasattr(rows, "shape")
     # A DuckDB relation has a shape too, but computes its rows anew each time.
     resident = resident and not hasattr(rows, "fetchmany")
@@ -34,19 +27,20 @@ def frame_source(
 
 
 class _FrameReader:
-    def __init__(self, known: set[str], skip_others: bool, defaults: dict[str, object]) -> None:
-        self._known = known
-        self._defaults = defaults
-        self._skip_others = skip_others
+    def __init__(self, matcher: Matcher) -> None:
+        self._matcher = matcher
+        self._defaults = {fold(name): value for name, value in matcher.optional.items()}
 
     def batches(self, rows: Any, *, nested: bool = False) -> Iterator[pa.RecordBatch]:
-        pandas = sys.modules.get("pandas")
+        pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
         if pandas and isinstance(rows, pandas.DataFrame):
             yield self._pandas(rows)
         elif hasattr(type(rows), "collect_schema") and hasattr(type(rows), "collect"):
             yield from self.batches(rows.collect())
+        elif polars and isinstance(rows, polars.DataFrame) and polars.Object in rows.dtypes:
+            yield self._polars(rows, polars.Object)
         elif hasattr(rows, "__arrow_c_stream__"):
-            yield from _stream(rows)
+            yield from with_named_levels(_stream(rows))
         elif hasattr(rows, "fetchmany") and hasattr(rows, "description"):
             yield from self._cursor(rows)
         elif isinstance(rows, Mapping):
@@ -79,7 +73,7 @@ class _FrameReader:
         names = dict.fromkeys(name for record in records for name in record)
         if not names:
             raise SchemaError("The rows are empty dicts. No rows at all are an empty list.")
-        if len(names) > MAX_COLUMNS and not self._skip_others:
+        if len(names) > MAX_COLUMNS and self._matcher.extra != "ignore":
             raise LimitError(
                 f"The rows have more than {MAX_COLUMNS:,} columns, the most in a table."
             )
@@ -90,14 +84,24 @@ class _FrameReader:
                 for number, record in enumerate(records, done + 1):
                     if folded in self._defaults:
                         record.setdefault(name, self._defaults[folded])
-                    elif folded in self._known and name not in record:
+                    elif self._matcher.type_of(str(name)) and name not in record:
                         raise SchemaError(
                             f"Row {number} lacks {name!r}. For NULL, give None, or declare the "
                             'table with missing="null".'
                         )
         # Keep at least one column, so that a mismatch error can show what the rows have.
         read = [name for name in names if not self._is_skipped(name)] or [next(iter(names))]
-        return batch_of([self._column(n, [record.get(n) for record in records]) for n in read])
+        columns = {name: [record.get(name) for record in records] for name in read}
+        return batch_of([self._column(n, self._without_gaps(n, columns[n])) for n in read])
+
+    def _without_gaps(self, name: object, values: list[Any]) -> list[Any]:
+        """pandas' `to_dict("records")` fills gaps with NaN. It is NULL where no float belongs."""
+        declared = self._matcher.type_of(str(name))
+        if declared in ("real", "double") or float not in (types := set(map(type, values))):
+            return values
+        if declared is None and types <= {float, int, type(None)}:
+            return values
+        return [None if type(value) is float and value != value else value for value in values]
 
     def _columns(self, columns: Mapping[Any, Any]) -> pa.RecordBatch:
         lists = [
@@ -123,12 +127,27 @@ class _FrameReader:
             columns = zip(names, zip(*rows, strict=True), strict=True)
             yield batch_of([self._column(*column) for column in columns])
 
-    def _pandas(self, frame: Any) -> pa.RecordBatch:
-        """Convert a pandas frame. Named index levels become columns, and NaN becomes NULL."""
-        levels = [name for name in frame.index.names if name is not None and name not in frame]
-        named = [(name, frame.index.get_level_values(name)) for name in levels]
+    def _polars(self, frame: Any, object_type: Any) -> pa.RecordBatch:
+        """Convert a Polars frame with Python objects, which Arrow would get as their addresses."""
         columns = []
-        for name, series in [*named, *frame.items()]:
+        for series in frame.get_columns():
+            if series.dtype == object_type:
+                columns.append(self._column(series.name, series.to_list()))
+            else:
+                array = pa.chunked_array(series).combine_chunks()
+                columns.append((pa.field(series.name, array.type), array))
+        return batch_of(columns)
+
+    def _pandas(self, frame: Any) -> pa.RecordBatch:
+        """Convert a pandas frame. NaN becomes NULL."""
+        columns = []
+        for name, series in [*_index_columns(frame), *frame.items()]:
+            dtype = getattr(series.dtype, "categories", series).dtype
+            if dtype.name.startswith(("period", "interval")):  # They become their labels.
+                positions, distinct = series.factorize()
+                field, labels = from_objects(str(name), list(distinct))
+                columns.append((field, labels.take(pa.array(positions, mask=positions < 0))))
+                continue
             if series.dtype == object or self._is_skipped(name):
                 values = series.to_numpy(dtype=object, copy=True)
                 values[series.isna()] = None
@@ -149,11 +168,18 @@ class _FrameReader:
             return pa.field(str(name), pa.null()), pa.nulls(len(values))
         return from_objects(str(name), values)
 
-    def _is_known(self, name: object) -> bool:
-        return fold(str(name).strip()) in self._known
-
     def _is_skipped(self, name: object) -> bool:
-        return self._skip_others and not self._is_known(name)
+        return not self._matcher.reads(str(name))
+
+
+def _index_columns(frame: Any) -> Iterator[tuple[object, Any]]:
+    """Yield the levels of a pandas index, but for an unnamed one that only numbers the rows."""
+    for level, name in enumerate(frame.index.names):
+        values = frame.index.get_level_values(level)
+        if name is not None and name not in frame:
+            yield name, values
+        elif name is None and values.inferred_type not in ("integer", "empty"):
+            yield level_name(level), values
 
 
 def _stream(frame: Any) -> Iterator[pa.RecordBatch]:

@@ -3,7 +3,7 @@
 import io
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
@@ -35,13 +35,13 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-_decode = json.JSONDecoder(
+DECODER = json.JSONDecoder(
     object_pairs_hook=_object, parse_int=_Number, parse_float=_Number, parse_constant=_Number
-).decode
+)
 
 
 def json_lines_source(file: File) -> Source:
-    return Source(str(file.path), lambda: _pieces(file), file, sparse=True)
+    return Source(str(file), lambda: _pieces(file), file, sparse=True)
 
 
 def parse_lists(text: pa.Array) -> pa.Array:
@@ -49,33 +49,38 @@ def parse_lists(text: pa.Array) -> pa.Array:
 
     def items(cell: str) -> list[str | None]:
         with suppress(ValueError, RecursionError):
-            if isinstance(parsed := _decode(cell), list):
+            if isinstance(parsed := DECODER.decode(cell), list):
                 return [_as_text(item) for item in parsed]
         raise BadValue("is not a list such as [1, 2]")
 
     return map_distinct(text, items, lambda lists: from_objects("list", lists)[1])
 
 
+@contextmanager
+def json_limits(file: File) -> Iterator[None]:
+    """Report what valid JSON can hold and a table cannot."""
+    try:
+        yield
+    except RecursionError:
+        raise LimitError(f"{file}: values nest over {MAX_DEPTH} deep.") from None
+    except UnicodeEncodeError:
+        raise DataError(f"{file}: a \\u escape is half of a character.") from None
+
+
 def _pieces(file: File) -> Iterator[Piece]:
     first = 1
-    with open_text(file) as stream:
+    with open_text(file) as stream, json_limits(file):
         while chunk := read_chunk(stream, file, CHUNK):
             lines = io.StringIO(chunk, newline="").readlines()
             numbers = [n for n, line in enumerate(lines, first) if line.strip() not in ("", "{}")]
-            try:
-                records = [_record(lines[number - first], number, file) for number in numbers]
-                batch = _batch(records, file)
-            except RecursionError:
-                raise LimitError(f"{file.path}: values nest over {MAX_DEPTH} deep.") from None
-            except UnicodeEncodeError:
-                raise DataError(f"{file.path}: a \\u escape is half of a character.") from None
-            yield Piece(batch, place_by_number("line", numbers))
+            records = [_record(lines[number - first], number, file) for number in numbers]
+            yield Piece(record_batch(records, file), place_by_number("line", numbers))
             first += len(lines)
 
 
 def _record(line: str, number: int, file: File) -> dict[str, Any]:
     try:
-        if isinstance(record := _decode(line), dict):
+        if isinstance(record := DECODER.decode(line), dict):
             return record
         problem = "is not an object"
     except json.JSONDecodeError as error:
@@ -83,17 +88,19 @@ def _record(line: str, number: int, file: File) -> dict[str, Any]:
     except ValueError as error:
         problem = str(error)
     if line.lstrip().startswith("["):
-        problem = "starts a JSON array"
+        raise DataError(
+            f'{file}, line {number} starts a JSON array. Set the option format to "json".'
+        )
     raise DataError(
-        f"{file.path}, line {number} {problem}. JSON Lines has one {{...}} object on each line, "
+        f"{file}, line {number} {problem}. JSON Lines has one {{...}} object on each line, "
         "with no commas between them and no comments."
     )
 
 
-def _batch(records: Sequence[dict[str, Any]], file: File) -> pa.RecordBatch:
+def record_batch(records: Sequence[dict[str, Any]], file: File) -> pa.RecordBatch:
     names = dict.fromkeys(name for record in records for name in record)
     if len(names) > MAX_COLUMNS:
-        raise LimitError(f"{file.path}: the objects have more than {MAX_COLUMNS:,} different keys.")
+        raise LimitError(f"{file}: the objects have more than {MAX_COLUMNS:,} different keys.")
     columns = []
     for name in names:
         values = [record.get(name) for record in records]

@@ -41,6 +41,14 @@ class Matcher:
             self.require(self._matched[header], label)
         return self._matched[header]
 
+    def type_of(self, written: str) -> str | None:
+        """Return the type of the table's column that a source's name stands for, if it has one."""
+        return self.known.get(self._names.get(fold(written.strip()), ""))
+
+    def reads(self, written: str) -> bool:
+        """Return whether a source's column is loaded or refused, and not just left out."""
+        return self.extra != "ignore" or self.type_of(written) is not None
+
     def require(self, found: Collection[str], label: str, others: Sequence[str] = ()) -> None:
         """Raise if a column of the table was not found. `others` are the unmatched names."""
         missing = [name for name in self.known if name not in found]

@@ -1,5 +1,6 @@
 """Converts a column of Python objects to Arrow, without coercing mixed types to one."""
 
+import re
 from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -96,6 +97,9 @@ def _to_builtin(value: Any) -> Any:
     kind = type(value).__name__
     if kind in ("NAType", "NaTType"):
         return None
+    if kind in ("Period", "Interval"):
+        # pandas makes (0, 18] into (0.0, 18.0] if the column has a gap.
+        return re.sub(r"\.0(?=[,)\]])", "", str(value))
     if kind in ("datetime64", "timedelta64"):
         return _to_builtin(pa.array(value.reshape(1))[0].as_py())
     return value.tolist() if hasattr(value, "tolist") else value

@@ -1,7 +1,6 @@
 """Reads Parquet files, or passes them straight to the engine if they need no conversion."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,30 +11,43 @@ from tablewright.declarations.types import widens
 from tablewright.engines.rows import Rows
 from tablewright.engines.types import column_type
 from tablewright.errors import DataError, SchemaError
+from tablewright.formats.arrow import holds_periods, saved_frame
 from tablewright.formats.matching import Matcher
-from tablewright.formats.source import Source, no_rows, numbered, piece_rows
+from tablewright.formats.pandas_index import named_levels, named_range
+from tablewright.formats.source import Piece, Source, no_rows, numbered, piece_rows
+
+_UNREADABLE = (pa.ArrowException, OSError, UnicodeError)
 
 
-def parquet_source(file: File) -> Source:
-    def batches() -> Iterator[pa.RecordBatch]:
-        with _open(file.path) as parquet:
+def parquet_source(file: File, matcher: Matcher) -> Source:
+    def pieces() -> Iterator[Piece]:
+        return numbered(saved_frame(parquet_batches(file.path, str(file)), str(file), matcher))
+
+    return Source(str(file), pieces, file)
+
+
+def parquet_batches(path: Path, label: str) -> Iterator[pa.RecordBatch]:
+    try:
+        with _open(path) as parquet:
             schema = parquet.schema_arrow
-            yield no_rows(schema)
+            yield no_rows(schema).replace_schema_metadata(schema.metadata)
             yield from parquet.iter_batches(piece_rows(len(schema)))
-
-    return Source(str(file.path), lambda: numbered(batches()))
+    except _UNREADABLE:
+        raise DataError(f"{label} is not a Parquet file, or is damaged or cut short.") from None
 
 
 def rows_in_place(paths: Sequence[Path], matcher: Matcher) -> Rows | None:
     """Return the files as rows, reading only their footers. None if they need conversion."""
     schema, count = None, 0
     for path in paths:
-        with _open(path) as parquet:
-            if schema is None:
-                schema = parquet.schema_arrow
-            elif parquet.schema_arrow != schema:
-                return None
-            count += parquet.metadata.num_rows
+        try:
+            with _open(path) as parquet:
+                own, count = parquet.schema_arrow, count + parquet.metadata.num_rows
+        except _UNREADABLE:
+            return None  # A folder, or a file whose reader will say what is wrong.
+        schema = schema or own
+        if own != schema or named_range(own) or named_levels(own) != own:
+            return None
     if not schema:
         return None
     columns = dict(matcher.known)
@@ -44,7 +56,7 @@ def rows_in_place(paths: Sequence[Path], matcher: Matcher) -> Rows | None:
         return None
     for name, position in positions.items():
         field = schema.field(position)
-        if field.name != name or not _is_portable(field.type):
+        if field.name != name or not _is_portable(field.type) or holds_periods(field):
             return None
         try:
             found = column_type(field)
@@ -67,10 +79,5 @@ def _is_portable(arrow: pa.DataType) -> bool:
     )
 
 
-@contextmanager
-def _open(path: Path) -> Iterator[pq.ParquetFile]:
-    try:
-        with pq.ParquetFile(path, pre_buffer=False, buffer_size=2**16) as parquet:
-            yield parquet
-    except (pa.ArrowException, OSError):
-        raise DataError(f"{path} is not a Parquet file, or is damaged or cut short.") from None
+def _open(path: Path) -> pq.ParquetFile:
+    return pq.ParquetFile(path, pre_buffer=False, buffer_size=2**16)

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
-from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from typing import Any
 
@@ -59,7 +58,7 @@ def read_rows(
         elif isinstance(source, Rows):
             sources = [Source("The rows", lambda: numbered(source.batches()))]
         else:
-            sources = [frame_source(source, columns, extra == "ignore", matcher.optional)]
+            sources = [frame_source(source, matcher)]
         labels = LabelCollector(source.labels if isinstance(source, Rows) else ())
         sources = [labels.watching(each) for each in sources]
         profiles: list[Profile] = []
@@ -136,13 +135,24 @@ def file_source(file: File, matcher: Matcher) -> Source:
             from tablewright.formats.json_lines import json_lines_source
 
             return json_lines_source(file)
+        case "json":
+            from tablewright.formats.json_array import json_array_source
+
+            return json_array_source(file, matcher)
+        case "parquet" if file.path.is_dir():
+            from tablewright.formats.parquet_folder import parquet_folder_source
+
+            return parquet_folder_source(file, matcher)
         case "parquet":
             from tablewright.formats.parquet import parquet_source
 
-            return parquet_source(file)
-        case "sas" | "xpt":
-            from tablewright.formats.sas.reader import read_sas
+            return parquet_source(file, matcher)
+        case "arrow":
+            from tablewright.formats.arrow import arrow_source
 
-            rows = read_sas(file.path, encoding=file.encoding)
-            return replace(frame_source(rows, (), skip_others=False), label=str(file))
+            return arrow_source(file, matcher)
+        case "sas" | "xpt" | "stata" | "spss":
+            from tablewright.formats.datasets.source import dataset_source
+
+            return dataset_source(file, matcher)
     raise DataError(f"{file}: there is no reader for the format {file.format}.")

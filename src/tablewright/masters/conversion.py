@@ -44,9 +44,10 @@ def convert(
 def _convert_sas(
     config: MasterConfig, build: Path, parquet: Path, missing: Path, report: _Report
 ) -> tuple[int, Columns]:
-    from tablewright.formats.sas.reader import SPECIAL_MISSING, SasFile
+    from tablewright.declarations.files import file
+    from tablewright.formats.datasets.reader import SPECIAL_MISSING, Dataset
 
-    sas = SasFile(build, config.encoding)
+    sas = Dataset(file(build, encoding=config.encoding))
     labels = sas.value_labels(config.catalog) if config.catalog else {}
     codes: defaultdict[str, Counter[str]] = defaultdict(Counter)
 

@@ -7,9 +7,11 @@ import random
 import pyreadstat
 import pytest
 
+import tablewright as tw
 from tablewright.errors import DataError
-from tablewright.formats.sas import cells as sas_cells
-from tablewright.formats.sas.reader import SasFile, read_sas
+from tablewright.formats.datasets import cells
+from tablewright.formats.datasets.reader import Dataset
+from tests.formats.reading import read
 from tests.masters.sas_files import write_sas7bdat, write_xpt
 
 COLUMNS = [("id", None, None), ("name", 12, None), ("seen", None, "DATE"), ("score", None, None)]
@@ -18,15 +20,16 @@ EPOCH = dt.date(1960, 1, 1)
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(sas_cells, "PIECE_BYTES", 2_000)
+    monkeypatch.setattr(cells, "PIECE_BYTES", 2_000)
 
 
 def rows_of(path, encoding=None):
-    return [tuple(row.values()) for row in read_sas(path, encoding).read_all().to_pylist()]
+    return read(tw.file(path, encoding=encoding, special_missing="null"))[1]
 
 
 def special_missing(path):
-    return [tuple(row.values()) for _, found in SasFile(path).read() for row in found.to_pylist()]
+    pieces = Dataset(tw.file(path)).read()
+    return [tuple(row.values()) for _, found in pieces for row in found.to_pylist()]
 
 
 @pytest.mark.parametrize(
@@ -48,7 +51,7 @@ def test_a_file_read_in_pieces_gives_each_live_row_once(tmp_path, small_pieces, 
 
     whole = pyreadstat.read_sas7bdat(path, output_format="dict")[0]
     assert whole["id"] == [row[0] for row in live]
-    assert len(list(read_sas(path))) > 5
+    assert len(list(Dataset(tw.file(path)).read())) > 5
     assert rows_of(path) == [
         (n, name, EPOCH + dt.timedelta(seen), None if score == "B" else score)
         for n, name, seen, score in live
@@ -116,7 +119,7 @@ def test_a_late_value_that_its_format_cannot_hold_is_not_altered(tmp_path, small
 
 def test_files_without_rows_keep_their_columns(tmp_path):
     path = write_sas7bdat(tmp_path / "a.sas7bdat", COLUMNS, [])
-    assert read_sas(path).read_all().shape == (0, 4)
+    assert read(path) == ({"id": "double", "name": "text", "seen": "date", "score": "double"}, [])
 
 
 def test_bad_files_name_their_cause(tmp_path):
@@ -127,7 +130,7 @@ def test_bad_files_name_their_cause(tmp_path):
         ("b.sas7bdat", sas[:-1], "shorter than its header"),
         ("b.sas7bdat", sas.replace("é".encode(), b"\xe9 "), "encoding"),
         ("b.sas7bdat", sas[:70] + b"\x1d" + sas[71:], 'looks like UTF-8. Pass encoding="utf-8"'),
-        ("b.xpt", b"", "does not start as"),
+        ("b.xpt", b"id,name", "does not start as"),
         ("b.xpt", xpt[:-160], "middle of a row"),
         ("b.xpt", xpt + xpt[240:], "several datasets"),
         ("b.xpt", xpt.replace("é".encode(), b"\xe9\xe9"), "encoding"),
@@ -150,8 +153,8 @@ def test_a_damaged_file_gives_rows_or_a_clear_error(tmp_path, compress):
             damaged[chance.randrange(len(damaged))] = chance.randrange(256)
         path.write_bytes(damaged)
         try:
-            read_sas(path).read_all()
-        except DataError:
+            rows_of(path)
+        except tw.Error:
             refused += 1
     assert 0 < refused < 300
 
@@ -197,9 +200,9 @@ def test_odd_files_written_by_sas(shared):
     assert rows_of(folder / "datetime.sas7bdat")[0] == (moment, *[moment.date()] * 3, moment.time())
     codes = [code for _, _, code in special_missing(folder / "missing_test.sas7bdat")]
     assert codes == [".A", ".B", ".C", ".X", ".Y", ".Z", "._"]
-    labels = SasFile(folder / "hadley.sas7bdat").value_labels(folder / "formats.sas7bcat")
+    labels = Dataset(tw.file(folder / "hadley.sas7bdat")).value_labels(folder / "formats.sas7bcat")
     assert labels == {"workshop": {1: "R", 2: "SAS"}, "gender": {"f": "Female", "m": "Male"}}
     with pytest.raises(DataError, match="no columns"):
-        read_sas(folder / "zero_variables.sas7bdat")
+        read(folder / "zero_variables.sas7bdat")
     with pytest.raises(DataError, match="header gives the encoding ISO-8859-1"):
         rows_of(folder / "test16.sas7bdat")

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
+from tablewright.formats.datasets.cells import UnreadableFile
+
 _MAGIC = bytes(12) + bytes.fromhex("c2ea8160b31411cfbd92080009c7318c181f1011")
 # Page types: the kind in the second byte, and flags.
 _KIND, _DATA, _MIXED, _HAS_DELETED, _INDEX = 0x0F00, 0x0100, 0x0200, 0x0080, 0x9000
@@ -17,10 +19,6 @@ _KIND, _DATA, _MIXED, _HAS_DELETED, _INDEX = 0x0F00, 0x0100, 0x0200, 0x0080, 0x9
 _PLAIN, _FORWARDED, _COMPRESSED = 0, 3, 4
 _ROW_SIZE, _COLUMN_SIZE = 0xF7F7F7F7, 0xF6F6F6F6
 _OTHER_SIGNATURES = {0xFFFFFC00, 0xFFFFFBFE, *range(0xFFFFFFF8, 0x1_0000_0000)}
-
-
-class DamagedFile(Exception):
-    """The bytes are not laid out as a SAS file's are."""
 
 
 @dataclass
@@ -39,7 +37,7 @@ class Pages:
         self._file = file
         head = file.read(288)
         if len(head) < 288 or not head.startswith(_MAGIC):
-            raise DamagedFile("it does not start as a sas7bdat file does")
+            raise UnreadableFile("it does not start as a sas7bdat file does")
         self._word = 8 if head[32] == 0x33 else 4
         self._order = "<" if head[37] == 1 else ">"
         code = "Q" if self._word == 8 else "I"
@@ -51,7 +49,7 @@ class Pages:
         self._start, self._size = struct.unpack_from(self._order + "II", head, 196 + padding)
         count = self._number_at(head, self._page_count_at)
         if min(self._start, self._size) < 512 or self._start + count * self._size > file.seek(0, 2):
-            raise DamagedFile("it is shorter than its header says")
+            raise UnreadableFile("it is shorter than its header says")
 
         self.columns = self.rows = self.row_length = self._stored_rows = self._mixed_rows = 0
         self._metadata_pages: set[int] = set()
@@ -59,9 +57,9 @@ class Pages:
         try:
             self._live = [self._scan_page(index) for index in range(count)]
         except struct.error:
-            raise DamagedFile("a page points outside itself") from None
+            raise UnreadableFile("a page points outside itself") from None
         if self.columns and sum(self._live) < self.rows:
-            raise DamagedFile("it holds fewer rows than its header says")
+            raise UnreadableFile("it holds fewer rows than its header says")
 
     def pieces(self, rows_each: int) -> Iterator[bytes]:
         """Yield files of about `rows_each` rows, which hold every live row once, in order."""
@@ -147,7 +145,7 @@ class Pages:
         targets = (self._forwards_to.get(index, ()) for index in run)
         included = sorted(run.union(self._metadata_pages, *targets))
         if included and not 0 <= included[0] <= included[-1] < len(self._live):
-            raise DamagedFile("a row is forwarded to a page that it lacks")
+            raise UnreadableFile("a row is forwarded to a page that it lacks")
         place = {index: number for number, index in enumerate(included, 1)}
         self._file.seek(0)
         parts = [bytearray(self._file.read(self._start))]

@@ -1,0 +1,1 @@
+"""Reads the datasets of SAS, Stata and SPSS."""
