@@ -15,10 +15,11 @@ from tablewright.storage.commits import Commit, read_log
 from tablewright.storage.database import Database
 from tablewright.storage.history import SortedQuery
 from tablewright.storage.labels import labels_of
-from tablewright.storage.reads import Viewpoint
+from tablewright.storage.reads import Viewpoint, no_rows_sql
 from tablewright.storage.releases import Moment, releases, resolve_version
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
+from tablewright.storage.unwritten import table_to_read
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -49,12 +50,12 @@ class TableReader:
     @property
     def columns(self) -> dict[str, str]:
         with self._database.read() as snap:
-            return dict(self._stored(snap).layout_at(self._pin).types)
+            return dict(table_to_read(snap, self.name).layout_at(self._pin).types)
 
     @property
     def key(self) -> tuple[str, ...]:
         with self._database.read() as snap:
-            return self._stored(snap).layout_at(self._pin).key
+            return table_to_read(snap, self.name).layout_at(self._pin).key
 
     @property
     def labels(self) -> dict[str, Labels]:
@@ -216,7 +217,7 @@ class TableReader:
     def _labels(self, snap: Snapshot, *when: Any) -> dict[str, Labels]:
         version = resolve_version(snap, *when)
         version = resolve_version(snap, self._pin) if version is None else version
-        return labels_of(self._stored(snap), version)
+        return labels_of(table_to_read(snap, self.name), version)
 
     def _select(
         self,
@@ -228,7 +229,11 @@ class TableReader:
         *when: Any,
         ordered: bool = False,
     ) -> tuple[str, dict[str, str]]:
-        table, quote = self._stored(snap), snap.dialect.quote
+        table, quote = table_to_read(snap, self.name), snap.dialect.quote
+        if not table.columns:
+            # Neither declared nor written, so there are only those that are asked for.
+            types = dict.fromkeys(name_list(columns or "column1", "columns"), "text")
+            return no_rows_sql(snap.dialect, types), types
         version = resolve_version(snap, *when)
         if version is None:
             version = resolve_version(snap, self._pin if as_of is None else self._store_pin)

@@ -66,8 +66,15 @@ class Store:
         if declaration.columns or declaration.key is not None or declaration.options():
             with self.database.read() as snap:
                 declared = is_declared(snap, declaration)
+                if declared and not snap.find(declaration.name):
+                    self.database.declared[fold(declaration.name)] = declaration
             if not declared:
                 self.database.transact(lambda tx: declare(tx, declaration))
+        elif not (declaration.source or declaration.sink):
+            # A first write by name alone obeys the project's declaration.
+            return TableHandle(
+                self, self.database.declared.get(fold(declaration.name), declaration)
+            )
         if declaration.source or declaration.sink:
             self.linked[fold(declaration.name)] = declaration
         return TableHandle(self, declaration)
@@ -175,6 +182,7 @@ class Store:
     def drop(self, table: Any) -> None:
         """Remove a table with all its history. Refused if a release or another table needs it."""
         self.database.transact(lambda tx: kind_of(tx.table(table)).drop(tx))
+        self.database.declared.pop(fold(table_name(table)), None)
 
     def prune(self, keep: str | timedelta) -> int:
         """Drop past rows that no release, running pipeline or version within `keep` can see."""

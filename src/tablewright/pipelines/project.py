@@ -76,10 +76,10 @@ class Project:
                 f"{settings.root} has no {PACKAGE} folder, so it is not a project. "
                 "`tablewright init` creates one."
             )
-        self.settings = settings
         self._loaded_at = time.time()
         self._declared = Declarations(settings.root)
         self.graph = Graph(self._declared, settings.tz)
+        self.settings = settings._replace(declared=self.graph.declared_tables)
 
     def __repr__(self) -> str:
         counts = f"{len(self.graph.pipelines)} pipelines, {len(self.graph.tables)} tables"

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from tablewright.declarations.names import fold
+from tablewright.declarations.table import Table
 from tablewright.engines.base import Session, TableInUse
 from tablewright.engines.location import Location
 from tablewright.engines.registry import open_engine
@@ -40,6 +42,7 @@ class Database:
         memory_limit: str | None = None,
         create: bool = True,
         tz: str | None = None,
+        declared: Iterable[Table] = (),
     ) -> None:
         self._tz = None if tz is None else str(zone(tz))
         self.location = Location.parse(url)
@@ -49,6 +52,7 @@ class Database:
         self.dialect = self.engine.dialect
         # The pipeline run that commits are logged under, unless they name one.
         self.run: str | None = None
+        self.declared = {fold(table.name): table for table in declared}
         self._may_create = create
         self._lock_timeout = lock_timeout
         self._entries: Mapping[str, str] = {}
@@ -74,6 +78,7 @@ class Database:
             catalog.lock_for_reading(session)
             entries = migration.readable_entries(session, self._read_entries(session))
             snap = Snapshot(session, entries)
+            snap.declared = self.declared
             session.set_zone(self._tz or snap.tz)
             self.engine.cache_heads(snap.table_versions)
             yield snap
@@ -104,6 +109,7 @@ class Database:
                 tx = Transaction(
                     session, self._read_entries(session), message, run or self.run, token
                 )
+                tx.declared = self.declared
                 if self._tz not in (None, tx.tz):
                     _change_zone(tx, str(self._tz))
                 session.set_zone(tx.tz)

@@ -22,6 +22,7 @@ from tablewright.sql.types import empty_relation
 from tablewright.storage.reads import Viewpoint
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
+from tablewright.storage.unwritten import table_to_read
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 _NARROWED = {arrow_type(f"hugeint{of}"): arrow_type(f"bigint{of}") for of in ("", "[]")}
@@ -121,9 +122,11 @@ class _MarkedTree:
         return table.layout_at(self._view.version).types
 
     def _mark(self, node: exp.Table) -> None:
-        table = self._snap.table(written_name(node))
-        if table.hidden:
-            raise NotFoundError(f"There is no table {table.name!r} in this store.")
+        table = table_to_read(self._snap, written_name(node))
+        if not table.columns:
+            raise NotFoundError(
+                f"{table.name} has not been written yet. To query it before, declare its columns."
+            )
         marker = f"_tw_{os.urandom(8).hex()}"
         self._tables[marker] = table
         redirect(node, marker, quoted=True)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from tablewright.engines.dialect import Dialect
-from tablewright.storage.tables import Column, StoredTable, equal_keys
+from tablewright.storage.tables import UNSTORED, Column, StoredTable, equal_keys
 
 if TYPE_CHECKING:
     from sqlglot import exp
@@ -36,11 +36,18 @@ def rows_sql(
     columns: Iterable[str] | None = None,
 ) -> str:
     """The table's rows, now or at a version, under their column names."""
+    if table.id == UNSTORED:
+        return no_rows_sql(dialect, {c.name: c.type for c in table.select(columns)})
     selected = select_list(table, dialect, table.select(columns, version))
     if version is None or version >= table.head.version:
         return f"select {selected} from {table.current} t"
     table.require_readable(version)
     return valid_at(table, selected, f"{version:d}")
+
+
+def no_rows_sql(dialect: Dialect, types: Mapping[str, str]) -> str:
+    nulls = (f"{dialect.cast('null', t)} as {dialect.quote(name)}" for name, t in types.items())
+    return f"select {', '.join(nulls)} where false"
 
 
 def valid_at(table: StoredTable, selected: str, version: str) -> str:

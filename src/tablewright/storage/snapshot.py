@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Collection, Mapping
+from types import MappingProxyType
 from typing import Any
 
 from tablewright.declarations.names import fold, suggestion, table_name
+from tablewright.declarations.table import Table
 from tablewright.engines.base import Session
 from tablewright.engines.heads import TableVersion, Versions
 from tablewright.errors import NotFoundError
@@ -13,6 +15,9 @@ from tablewright.storage.tables import Head, StoredTable, parse_table
 
 
 class Snapshot:
+    # Declarations by folded name, for reading tables that are not stored yet.
+    declared: Mapping[str, Table] = MappingProxyType({})
+
     def __init__(self, session: Session, entries: Mapping[str, str]) -> None:
         self.session = session
         self.dialect = session.dialect

@@ -17,6 +17,9 @@ from tablewright.errors import NotFoundError, SchemaError
 if TYPE_CHECKING:
     from tablewright.storage.snapshot import Snapshot
 
+# The id of a table that is declared but not yet stored.
+UNSTORED = 0
+
 
 class Column(NamedTuple):
     """A stored column. Its id survives renames and widenings, and is never reused."""

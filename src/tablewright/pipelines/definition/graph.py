@@ -65,6 +65,12 @@ class Graph:
         self._assign_ranks()
         self._find_value_groups()
 
+    @property
+    def declared_tables(self) -> tuple[Table, ...]:
+        """The project's own tables, without those that it only refers to."""
+        nodes = self.tables.values()
+        return tuple(n.table for n in nodes if n.table and (n.has_writer or n.table.columns))
+
     def _reject(self, node: Node, message: str, lacks: str | None = None) -> None:
         if node not in self._broken:
             self._broken.add(node)

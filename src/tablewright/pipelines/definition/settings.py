@@ -16,6 +16,7 @@ from tablewright.schedule.instants import zone
 
 if TYPE_CHECKING:
     from tablewright.api.store import Store
+    from tablewright.declarations.table import Table
 
 SETTINGS_FILE = "tablewright.toml"
 STORE_VARIABLE = "TABLEWRIGHT_STORE"
@@ -40,6 +41,7 @@ class Settings(NamedTuple):
     memory_limit: str | None = None
     tz: str = "UTC"
     has_file: bool = False
+    declared: tuple[Table, ...] = ()
 
     def overridden(self, options: Mapping[str, Any]) -> Settings:
         """Return these settings with one run's options applied."""
@@ -75,7 +77,7 @@ class Settings(NamedTuple):
             options["lock_timeout"] = positive_seconds(self.lock_timeout, "lock_timeout")
         if self.memory_limit is not None:
             options["memory_limit"] = self.memory_limit
-        return Store(self.location.url, **options)
+        return Store(self.location.url, declared=self.declared, **options)
 
 
 def _is_text(value: object) -> bool:

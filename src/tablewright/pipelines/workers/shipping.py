@@ -70,11 +70,14 @@ class LoadedProject:
                 "reaches the store. Take input tables as parameters, return rows to writes=, and "
                 "notify from a pipeline without for_each."
             )
+        from tablewright.pipelines.definition.graph import Graph
         from tablewright.pipelines.definition.settings import read_settings
 
         with self._lock:
             if self._store is None:
-                self._store = read_settings(self.root, store=location.url).open_store()
+                settings = read_settings(self.root, store=location.url)
+                declared = Graph(self.declared, settings.tz).declared_tables
+                self._store = settings._replace(declared=declared).open_store()
             return self._store
 
     def close(self) -> None:

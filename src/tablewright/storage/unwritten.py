@@ -1,0 +1,19 @@
+"""Finds a table for a user's read. One that is declared but not yet stored reads as empty."""
+
+from tablewright.declarations.names import fold, table_name
+from tablewright.errors import NotFoundError
+from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.tables import UNSTORED, Column, Layout, StoredTable
+
+
+def table_to_read(snap: Snapshot, name: str) -> StoredTable:
+    # It is not created here, so that its declaration can still be edited freely.
+    declared = None if snap.find(name) else snap.declared.get(fold(table_name(name)))
+    if declared is None:
+        table = snap.table(name)
+        if table.hidden:
+            raise NotFoundError(f"There is no table {name!r} in this store.")
+        return table
+    columns = [Column(n, *column) for n, column in enumerate((declared.columns or {}).items(), 1)]
+    layouts = (Layout(0, tuple(columns), tuple(declared.key or ()) if columns else ()),)
+    return StoredTable(UNSTORED, declared.name, "table", False, layouts, {}, {}, 0, (), 0, snap)
