@@ -8,15 +8,16 @@ from tablewright.declarations.names import fold, name_list
 from tablewright.declarations.table import Names, checked_columns
 from tablewright.declarations.types import widens
 from tablewright.errors import SchemaError
-from tablewright.formats.read import read_rows
 from tablewright.kinds.registry import kind_of
+from tablewright.schedule.instants import Moment
 from tablewright.storage import schema, writes
 from tablewright.storage.forgotten import bars_on
 from tablewright.storage.key_checks import require_valid_key
 from tablewright.storage.label_writes import restore_labels
-from tablewright.storage.reads import rows_sql
+from tablewright.storage.retyping import converted_rows
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
+from tablewright.storage.vintages import has_vintages
 
 
 def alter(
@@ -70,24 +71,18 @@ def alter(
     return rows_before - target.head.rows
 
 
-def restore(tx: Transaction, table: StoredTable, version: int) -> writes.Write:
+def restore(
+    tx: Transaction, table: StoredTable, version: int, as_of: Moment | None
+) -> writes.Write:
     """Restore a version's rows, columns and key. Corrections stay as they are now."""
     kind = kind_of(table)
-    target = kind.write_target()
+    target, writer = kind.write_target(), kind.writer(tx, as_of)
     # Before corrections were switched on, writes went to the table itself.
     source = target if target.options.get("since", 0) <= version else table
-    then = source.layout_at(version)
-    rows = tx.session.temp(rows_sql(source, tx.dialect, version))
-    ids = {column.id: column for column in target.columns}
-    renamed = [ids[c.id]._replace(name=c.name) for c in then.columns if c.id in ids]
-    if renamed and any(ids[column.id].name != column.name for column in renamed):
-        names = {ids[column.id].name: column.name for column in renamed}
-        key = [names[name] for name in target.key] if set(target.key) <= set(names) else []
-        target = schema.set_layout(tx, target, renamed, key)
-    target = schema.reshape(tx, target, then.types, then.key)
-    result = writes.replace(tx, target, rows)
+    result = writer.restore(source, version)
     kind.after_write(tx)
-    restore_labels(tx, table, version)
+    if not has_vintages(table):  # whose columns and labels serve all its vintages
+        restore_labels(tx, table, version)
     if tx.change(target).altered:
         validate_checks(tx, table)
     return result
@@ -98,12 +93,7 @@ def _retype(tx: Transaction, table: StoredTable, types: Mapping[str, str]) -> St
     wanted = table.types | {table.column(name).name: to for name, to in types.items()}
     if all(widens(table.types[name], to) for name, to in wanted.items()):
         return schema.reshape(tx, table, wanted, table.key)
-    dialect = tx.dialect
-    read_as = {c.name: "text" if wanted[c.name] == "text" else c.type for c in table.columns}
-    selected = ", ".join(dialect.cast(c.physical, read_as[c.name]) for c in table.columns)
-    stored = tx.session.batches(f"select {selected} from {table.current}", (), read_as)
-    with read_rows(stored, columns=wanted, table=table.name, private=True) as rows:
-        converted = tx.session.stage(rows)
+    with converted_rows(table, wanted) as converted:
         tx.retire(table)
         table = schema.reshape(tx, table, wanted, table.key)
         writes.insert(tx, table, converted)

@@ -45,6 +45,8 @@ def declare(
                 f"{table.name} has vintages by {unit}, which cannot be switched off or changed. "
                 "Continue in a new table."
             )
+        if options.get("vintages"):
+            kind.before_vintages()
         extend(tx, table, declared_columns(table, declaration))
         if before.get("corrections") and "tolerance" in options:
             schema.set_options(tx, kind.write_target(), {"tolerance": options["tolerance"]})
@@ -64,7 +66,7 @@ def declare(
         enable(tx, table)
     if table.options.get("vintages") and not before.get("vintages"):
         from tablewright.vintages.archive import Archive
-        from tablewright.vintages.columns import create_archive
+        from tablewright.vintages.creation import create_archive
 
         create_archive(tx, Archive(table, kind_of(table).write_target()))
     if table.options.get("checks") != before.get("checks"):

@@ -22,7 +22,7 @@ from tablewright.storage.releases import Moment, resolve_version
 from tablewright.storage.scopes import ScopeLike
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
-from tablewright.storage.vintages import has_vintages
+from tablewright.storage.vintages import has_vintages, require_vintages
 from tablewright.storage.writes import TableWriter, Write
 
 if TYPE_CHECKING:
@@ -147,6 +147,7 @@ class TableHandle(TableReader):
         *,
         release: str | None = None,
         at: Moment | None = None,
+        as_of: Moment | None = None,
         message: str | None = None,
         force: bool = False,
     ) -> Write:
@@ -158,9 +159,30 @@ class TableHandle(TableReader):
             if chosen is None:
                 raise DefinitionError("Say what to restore: a version, a release or a time.")
             tx.remarks.append(f"{table.name}: restored version {chosen}")
-            return restore(tx, table, chosen)
+            return restore(tx, table, chosen, as_of)
 
         return self._done("restore", self._change(work, message, force))
+
+    def drop_vintage(
+        self,
+        as_of: Moment,
+        scope: ScopeLike = None,
+        *,
+        message: str | None = None,
+        force: bool = False,
+    ) -> Write:
+        """Take back what was written as of a date, or only one `scope` of it, in a new commit."""
+        from tablewright.vintages.archive import Archive
+        from tablewright.vintages.writer import VintageWriter
+
+        def work(tx: Transaction, table: StoredTable) -> Write:
+            require_vintages(table)
+            kind = kind_of(table)
+            result = VintageWriter(tx, Archive(table, kind.write_target()), as_of).drop(scope)
+            kind.after_write(tx)
+            return result
+
+        return self._done("drop_vintage", self._change(work, message, force))
 
     def alter(
         self,

@@ -191,8 +191,8 @@ class Session(ABC):
         """Redefine a view in place. `renamed` maps old column names to new ones."""
         self.execute(f"create or replace view {view} as {query}")
 
-    def view_grants(self, view: str, columns: Mapping[str, str]) -> list[str]:
-        """Statements that grant a view's privileges again. `columns` maps old names to new ones."""
+    def view_grants(self, view: str, columns: Mapping[str, str], onto: str) -> list[str]:
+        """Statements that give `onto` a view's privileges. `columns` maps old names to new ones."""
         return []
 
     def analyze(self, columns: Mapping[str, Sequence[str]]) -> None:  # noqa: B027

@@ -62,6 +62,9 @@ class TableKind:
     def before_key_change(self) -> None:
         """Raise if the table must keep its key."""
 
+    def before_vintages(self) -> None:
+        """Raise if the table cannot have vintages."""
+
     def after_rename(self, tx: Transaction, names: Mapping[str, str | None]) -> None:
         """Follow renamed columns. `names` maps folded old names to new ones, or None if dropped."""
 

@@ -3,6 +3,7 @@
 It also owns the record of its lifts and, during a lift, the hidden table where the rows wait.
 """
 
+from tablewright.errors import DefinitionError
 from tablewright.kinds.corrected import CorrectedTable
 from tablewright.storage import schema
 from tablewright.storage.erasure import Match
@@ -17,6 +18,11 @@ STAGING_KIND, STAGING_SUFFIX = "lift", " (lift)"
 class MasterTable(CorrectedTable):
     def owned_tables(self) -> list[StoredTable]:
         return [*super().owned_tables(), *lift_tables(self.snap, self.name)]
+
+    def before_vintages(self) -> None:
+        raise DefinitionError(
+            f"{self.name} is a master, which cannot have vintages. Make a release of each lift."
+        )
 
     def erase(self, tx: Transaction, match: Match) -> int:
         drop_unfinished_lift(tx, self.name)

@@ -4,6 +4,8 @@ It also owns the archive, the table of its dates, and the hidden table of their 
 """
 
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from functools import partial
 
 from tablewright.kinds.base import TableKind
 from tablewright.kinds.dependants import require_unneeded
@@ -12,11 +14,13 @@ from tablewright.storage import schema
 from tablewright.storage.erasure import Match
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
+from tablewright.storage.vintages import vintage_moment
 from tablewright.storage.writes import TableWriter
+from tablewright.vintages import invariants
 from tablewright.vintages.archive import Archive
-from tablewright.vintages.columns import follow_columns
+from tablewright.vintages.columns import follow_table
 from tablewright.vintages.dates import read_dates
-from tablewright.vintages.writer import VintageWriter, known_then, moment_of
+from tablewright.vintages.writer import VintageWriter, known_then
 
 
 class VintageTable(TableKind):
@@ -39,13 +43,14 @@ class VintageTable(TableKind):
 
     def compared_with(self, as_of: Moment | None) -> StoredTable:
         archive = self.archive
-        return known_then(archive, read_dates(archive), moment_of(archive, as_of))
+        moment = vintage_moment(archive.table, datetime.now(UTC) if as_of is None else as_of)
+        return known_then(archive, read_dates(archive), moment)
 
     def writer(self, tx: Transaction, as_of: Moment | None) -> TableWriter:
         return VintageWriter(tx, self.archive, as_of)
 
     def after_write(self, tx: Transaction) -> None:
-        follow_columns(tx, self.archive)
+        follow_table(tx, self.archive)
         self._inner.after_write(tx)
 
     def before_key_change(self) -> None:
@@ -53,6 +58,11 @@ class VintageTable(TableKind):
 
     def after_rename(self, tx: Transaction, names: Mapping[str, str | None]) -> None:
         self._inner.after_rename(tx, names)
+
+    def erase(self, tx: Transaction, match: Match) -> int:
+        from tablewright.vintages.purging import erase_with_vintages
+
+        return erase_with_vintages(tx, self.archive, match, partial(self._inner.erase, tx))
 
     def beyond_erasure(self, match: Match) -> Iterable[str]:
         return self._inner.beyond_erasure(match)
@@ -66,7 +76,7 @@ class VintageTable(TableKind):
             schema.drop_table(tx, table)
 
     def verify(self) -> Iterable[str]:
-        return self._inner.verify()
+        return [*self._inner.verify(), *invariants.verify(self.archive)]
 
     def _own_tables(self) -> list[StoredTable]:
         archive = self.archive

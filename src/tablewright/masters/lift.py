@@ -224,6 +224,8 @@ def _require_successor(
             f"The store has a table {name} that no lift made, and a lift would replace its rows. "
             "Give the master another name."
         )
+    if table is not None and table.options.get("vintages"):
+        raise MasterError(f"{name} has vintages, which a master cannot. Give it another name.")
     source = snapshot.meta["source"]
     built = datetime.fromisoformat(source["modified"])
     if earlier and built < earlier[-1]["built_at"] and not allow_older:

@@ -75,31 +75,34 @@ def erase(tx: Transaction, table: StoredTable, match: Match) -> int:
     return erase_rows(tx, table, *find(table, match))
 
 
-def find(table: StoredTable, match: Match) -> tuple[str, str]:
+def find(
+    table: StoredTable, match: Match, keys: Sequence[Sequence[Column]] = (), later: str = "0"
+) -> tuple[str, str]:
     """Predicates for the current and past rows to erase. A key whose latest row matches loses all.
 
     If only an earlier row of a key matches, the key's other rows stay, since the match may have
-    been a mistake that was corrected.
+    been a mistake that was corrected. With other `keys` than the table's, several rows may share
+    one, and the number `later`, an expression on `t`, orders them.
     """
     session = table.snapshot.session
     found = {r: session.temp(match.row_ids(table, r)) for r in (table.current, table.past)}
     if not any(rows.count for rows in found.values()):
         return "false", "false"
-    for key in distinct_keys(table):
-        found = _with_whole_keys(table, key, found)
+    for key in keys or distinct_keys(table):
+        found = _with_whole_keys(table, key, found, later)
     current, past = (f"select rid from {rows.sql}" for rows in found.values())
     return session.dialect.among_rows("t", current), session.dialect.among_rows("t", past)
 
 
 def _with_whole_keys(
-    table: StoredTable, key: Sequence[Column], found: Mapping[str, Relation]
+    table: StoredTable, key: Sequence[Column], found: Mapping[str, Relation], later: str
 ) -> dict[str, Relation]:
     """Add every row of the keys whose latest rows were found. Only those keys are held."""
     session = table.snapshot.session
     columns = {column.physical: history_of(table, column) for column in key}
     names, rid = ", ".join(columns), f"t.{session.dialect.row_id} as rid"
     rows = {
-        relation: across_history(table, relation, columns, f"{rid}, {ends} as ends")
+        relation: across_history(table, relation, columns, f"{rid}, array[{ends}, {later}] as ends")
         for relation, ends in ((table.current, _NEVER), (table.past, "t.valid_to"))
     }
     hit = {relation: f"rid in (select rid from {found[relation].sql})" for relation in rows}
@@ -114,7 +117,8 @@ def _with_whole_keys(
     # A former key may no longer be unique, and then has several latest rows.
     whole = session.temp(
         f"select {names} from ({marked}) q group by {names} "
-        "having max(ends) filter (where hit) > coalesce(max(ends) filter (where not hit), 0)"
+        "having coalesce(max(ends) filter (where hit) > max(ends) filter (where not hit), "
+        "bool_or(hit))"
     )
     return {
         r: session.temp(

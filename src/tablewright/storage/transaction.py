@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from typing import Any
 
 from tablewright.declarations.names import fold
@@ -54,6 +55,7 @@ class Transaction(Snapshot):
         super().__init__(session, self._entries)
         self.next_version = self.version + 1 if next_version is None else next_version
         self.commit_id = catalog.new_id()
+        self.began = datetime.now(UTC)
         self.message = message
         self.run = run
         self.token = token

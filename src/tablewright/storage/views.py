@@ -1,6 +1,6 @@
 """Maintains the read-only view through which any SQL client sees a table."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from tablewright.declarations.names import split_name
 from tablewright.engines.dialect import quote
@@ -53,7 +53,17 @@ def grants_on_view(
         return []
     public = tx.dialect.public_name
     columns = {public(was.name): public(now.name) for was, now in became.items()}
-    return tx.session.view_grants(view_name(tx, table), columns)
+    view = view_name(tx, table)
+    return tx.session.view_grants(view, columns, view)
+
+
+def copy_grants(
+    tx: Transaction, table: StoredTable, other: StoredTable, columns: Iterable[str]
+) -> None:
+    """Give `other` the privileges on the table's view, and those on these columns of it."""
+    same = {name: name for name in map(tx.dialect.public_name, columns)}
+    for grant in tx.session.view_grants(view_name(tx, table), same, view_name(tx, other)):
+        tx.session.execute(grant)
 
 
 def comment(tx: Transaction, table: StoredTable, had_label: Collection[str] = ()) -> None:

@@ -64,8 +64,11 @@ def rows_as_of(
     require_vintages(table)
     snap, moment = table.snapshot, vintage_moment(table, as_of, day_at=time.max)
     archive, dates = map(snap.table, vintage_tables(table.name))
-    listed = rows_sql(dates, dialect, version, ["as_of"])
-    first = snap.session.value(f"select min(as_of) from ({listed}) q")
+    if version is None or dates.readable(version):
+        listed = rows_sql(dates, dialect, version, ["as_of"])
+    else:  # a purge keeps the dates only at releases
+        listed = rows_sql(archive, dialect, version, [KNOWN_FROM])
+    first = snap.session.value(f"select min(moment) from ({listed}) q(moment)")
     if first is None or moment < first:
         then = "" if version is None else f" at version {version}"
         known = f"Its first is of {spelled(table, first)}." if first else "It has none."

@@ -7,10 +7,10 @@ from tablewright.declarations.wording import left_out
 from tablewright.engines.base import Relation
 from tablewright.engines.dialect import Dialect
 from tablewright.errors import StoreError
-from tablewright.storage import changesets
+from tablewright.storage import changesets, schema
 from tablewright.storage.commits import Counts
 from tablewright.storage.forgotten import leave_out
-from tablewright.storage.reads import select_list
+from tablewright.storage.reads import rows_sql, select_list
 from tablewright.storage.scopes import ScopeLike
 from tablewright.storage.tables import StoredTable
 from tablewright.storage.transaction import Transaction
@@ -56,6 +56,18 @@ class TableWriter:
 
     def delete(self, where: str) -> Write:
         return delete(self.tx, self.table, where)
+
+    def restore(self, source: StoredTable, version: int) -> Write:
+        """Give the table the rows, columns and key that `source` had at a version."""
+        tx, table, then = self.tx, self.table, source.layout_at(version)
+        rows = tx.session.temp(rows_sql(source, tx.dialect, version))
+        ids = {column.id: column for column in table.columns}
+        renamed = [ids[c.id]._replace(name=c.name) for c in then.columns if c.id in ids]
+        if renamed and any(ids[column.id].name != column.name for column in renamed):
+            names = {ids[column.id].name: column.name for column in renamed}
+            key = [names[name] for name in table.key] if set(table.key) <= set(names) else []
+            table = schema.set_layout(tx, table, renamed, key)
+        return replace(tx, schema.reshape(tx, table, then.types, then.key), rows)
 
 
 def replace(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields, replace
 from datetime import date
 
 from tablewright.declarations.names import vintage_tables
-from tablewright.errors import SchemaError
+from tablewright.engines.base import Relation
 from tablewright.storage.tables import Column, Head, Layout, StoredTable, physical_names
 from tablewright.storage.vintages import KNOWN_FROM, KNOWN_UNTIL, known_at
 
@@ -48,29 +48,19 @@ class Archive:
         return dialect.literal(moment) if moment else dialect.cast("null", self.unit)
 
     def vintage(self, moment: date, size: int) -> StoredTable:
-        """The `size` rows known at `moment`, as a table to compare with."""
+        """The `size` rows known at `moment`, as a table whose row ids are the archive's."""
         rid, columns = self.table.snapshot.dialect.row_id, physical_names(self.target.columns)
         known = known_at(self.literal(moment), FROM, UNTIL)
         query = f"(select {rid}, {columns} from {self.rows.current} where {known})"
-        stored = {field.name: getattr(self.target, field.name) for field in fields(StoredTable)}
-        # With a tolerance, what counts as unchanged would depend on the order of loading.
-        stored["options"] = self.target.options | {"tolerance": None}
-        return _Vintage(**stored, query=query, size=size)
+        return stand_in(self.target, Relation(query, size))
 
     def rows_layout(self, layout: Layout, place: int) -> Layout:
         """The archive's layout for one of the table's. Its own columns come after `place` others.
 
         They keep their place, so that a new column does not disturb SQL clients' views.
         """
-        for name in (KNOWN_FROM, KNOWN_UNTIL):
-            if name in layout.by_name and layout.since >= self.target.layout.since:
-                raise SchemaError(
-                    f"{self.table.name} cannot have both vintages and a column {name!r}, which "
-                    "its archive adds. Rename that column."
-                )
         own = Column(_FIRST, KNOWN_FROM, self.unit), Column(_SECOND, KNOWN_UNTIL, self.unit)
-        before = [column for column in layout.columns if column.id <= place]
-        columns = (*layout.columns[: len(before)], *own, *layout.columns[len(before) :])
+        columns = (*layout.columns[:place], *own, *layout.columns[place:])
         return replace(layout, columns=columns, key=layout.key and (*layout.key, KNOWN_FROM))
 
     def scopes_layout(self, layout: Layout) -> Layout:
@@ -78,20 +68,25 @@ class Archive:
         return replace(layout, columns=(*own, *layout.columns), key=())
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Vintage(StoredTable):
-    """Stands for the table in a diff, whose row ids are then those of the archive."""
+def stand_in(table: StoredTable, rows: Relation) -> StoredTable:
+    """The table as if it had these rows, which have its physical columns, to compare or check."""
+    stored = {field.name: getattr(table, field.name) for field in fields(StoredTable)}
+    # With a tolerance, what counts as unchanged would depend on the order of loading.
+    stored["options"] = table.options | {"tolerance": None}
+    return _StandIn(**stored, relation=rows)
 
-    query: str
-    size: int
+
+@dataclass(frozen=True, kw_only=True)
+class _StandIn(StoredTable):
+    relation: Relation
 
     @property
     def current(self) -> str:
-        return self.query
+        return self.relation.sql
 
     @property
     def head(self) -> Head:
-        return Head(rows=self.size)
+        return Head(rows=self.relation.count)
 
 
 def scopes_name(table: str) -> str:

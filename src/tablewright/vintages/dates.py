@@ -1,12 +1,14 @@
 """`NAME_vintage_dates`: each vintage, how it was written, and its counts against the one before."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import date
 from typing import NamedTuple
 
-from tablewright.storage.tables import physical_names
+from tablewright.engines.dialect import Dialect
+from tablewright.storage.reads import rows_sql
 from tablewright.storage.transaction import Transaction
-from tablewright.vintages.archive import FROM, UNTIL, Archive
+from tablewright.storage.vintages import KNOWN_FROM, KNOWN_UNTIL
+from tablewright.vintages.archive import Archive
 
 # A whole vintage states every row, and a scoped one those of its scopes. An edited one was made
 # from the vintage before it, by an insert, an upsert or a delete.
@@ -27,23 +29,28 @@ def date_columns(unit: str) -> dict[str, str]:
     return {"as_of": unit, **dict.fromkeys(COUNTS, "bigint"), "written": "text"}
 
 
-def read_dates(archive: Archive) -> list[VintageDate]:
+def read_dates(archive: Archive, version: int | None = None) -> list[VintageDate]:
     """Every vintage, oldest first."""
     dates = archive.dates
-    query = f"select {physical_names(dates.columns)} from {dates.current}"
+    query = rows_sql(dates, dates.snapshot.dialect, version)
     return sorted(map(VintageDate._make, dates.snapshot.session.fetch(query)))
 
 
 def recounted(
-    archive: Archive, dates: Sequence[VintageDate], stale: Collection[date] | None = None
+    archive: Archive,
+    dates: Sequence[VintageDate],
+    stale: Collection[date] | None = None,
+    version: int | None = None,
 ) -> list[VintageDate]:
     """Count again the changes at the `stale` dates, or at all, and the rows at every date."""
-    key = physical_names(archive.target.key_columns)
+    dialect, names = archive.table.snapshot.dialect, archive.rows.layout_at(version).key[:-1]
+    stored = rows_sql(archive.rows, dialect, version, [*names, KNOWN_FROM, KNOWN_UNTIL])
+    key = ", ".join(f"k{number}" for number in range(len(names)))
     listed = ", ".join(map(archive.literal, stale or ()))
     events = " union all ".join(
-        f"select {key}, {column} as moment, {sign} as sign from {archive.rows.current} "
+        f"select {key}, {column} as moment, {sign} as sign from ({stored}) a({key}, starts, ends) "
         f"where {column} {f'in ({listed})' if listed else 'is not null'}"
-        for column, sign in ((FROM, 1), (UNTIL, -1))
+        for column, sign in (("starts", 1), ("ends", -1))
     )
     counted = archive.table.snapshot.session.fetch(
         "select moment, count(*) filter (where net > 0), count(*) filter (where net = 0), "
@@ -71,13 +78,12 @@ def write_dates(
         listed = ", ".join(literal(each.as_of) for each in leaving)
         tx.retire(table, f"t.{table.columns[0].physical} in ({listed})")
     if arriving:
-        tx.append(table, "values " + ", ".join(f"({', '.join(map(literal, v))})" for v in arriving))
+        tx.append(table, as_values(tx.dialect, arriving))
     if leaving or arriving:
         change = tx.change(table)
         change.writes += 1
         change.changed = len({v.as_of for v in leaving} & {v.as_of for v in arriving})
 
 
-def recount(tx: Transaction, archive: Archive) -> None:
-    dates = read_dates(archive)
-    write_dates(tx, archive, dates, recounted(archive, dates))
+def as_values(dialect: Dialect, dates: Iterable[VintageDate]) -> str:
+    return "values " + ", ".join(f"({', '.join(map(dialect.literal, each))})" for each in dates)

@@ -114,9 +114,9 @@ class Revision:
             table = self._archive.table
             later = spelled(table, edit)
             raise DataError(
-                f"{table.name}: the vintage of {later} was written with insert, upsert or delete, "
-                f"so it is open whether a change as of {spelled(table, self._moment)} still holds "
-                f"in it. Nothing was written. First state that vintage whole, with "
+                f"{table.name}: the vintage of {later} was made by editing the one before it, so "
+                f"it is open whether a change as of {spelled(table, self._moment)} still holds in "
+                "it. Nothing was written. First state that vintage whole, with "
                 f"table.replace(table.read(as_of={later!r}), as_of={later!r})."
             )
 

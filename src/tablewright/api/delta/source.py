@@ -104,6 +104,8 @@ class _MirrorRefresh:
             return "the Delta table has no change feed"
         if self._seen and self._seen["schema"] != self._schema():
             return "the Delta table's columns changed"
+        if self._options.get("vintages"):
+            return "the table has vintages"
         return "the table has a tolerance" if self._options.get("tolerance") else None
 
     def _compare(self) -> Write:
@@ -154,7 +156,7 @@ class _MirrorRefresh:
     def _reshape(self, tx: Transaction, columns: Mapping[str, str]) -> None:
         table = tx.table(self._declaration.name)
         dropped = [name for name in table.types if name not in columns]
-        if self._options.get("corrections"):
+        if self._options.get("corrections") or self._options.get("vintages"):
             kept = [name for name in table.types if name in columns]
             lost = dropped + [name for name in kept if not widens(table.types[name], columns[name])]
         else:
@@ -162,8 +164,8 @@ class _MirrorRefresh:
         if lost:
             raise SchemaError(
                 f"{self._declaration.source} has dropped or retyped {lost}, on which the "
-                f"key or the corrections of {table.name} depend. If that is meant, first make the "
-                f"same change with store.table({table.name!r}).alter(...)."
+                f"key, the corrections or the vintages of {table.name} depend. If that is meant, "
+                f"first make the same change with store.table({table.name!r}).alter(...)."
             )
         kind = kind_of(table)
         schema.reshape(tx, kind.write_target(), columns, table.key)

@@ -18,7 +18,7 @@ def revoke_all(session: Session, relation: str) -> None:
         session.execute(f"revoke all on {relation} from {roles}")
 
 
-def view_grants(session: Session, view: str, columns: Mapping[str, str]) -> list[str]:
+def view_grants(session: Session, view: str, columns: Mapping[str, str], onto: str) -> list[str]:
     granted = session.fetch(
         f"select a.privilege_type, o.col, a.is_grantable, {_GRANTEE} "
         "from (select null::name as col, coalesce(relacl, acldefault('r', relowner)) as acl "
@@ -27,15 +27,15 @@ def view_grants(session: Session, view: str, columns: Mapping[str, str]) -> list
         "aclexplode(o.acl) a",
         [view],
     )
-    return view_options(session, view) + [
-        f"grant {privilege}{f' ({quote(columns[column])})' if column else ''} on {view} to {role}"
+    return view_options(session, view, onto) + [
+        f"grant {privilege}{f' ({quote(columns[column])})' if column else ''} on {onto} to {role}"
         + (" with grant option" if grantable else "")
         for privilege, column, grantable, role in granted
         if column is None or column in columns
     ]
 
 
-def view_options(session: Session, view: str) -> list[str]:
-    """Statements that set a view's options again, such as `security_invoker`."""
+def view_options(session: Session, view: str, onto: str) -> list[str]:
+    """Statements that give `onto` a view's options, such as `security_invoker`."""
     query = "select unnest(reloptions) from pg_class where oid = to_regclass($1)"
-    return [f"alter view {view} set ({option})" for (option,) in session.fetch(query, [view])]
+    return [f"alter view {onto} set ({option})" for (option,) in session.fetch(query, [view])]

@@ -190,13 +190,13 @@ class PostgresSession(Session):
         steps += [(f"_tw_{n}", new) for n, new in enumerate(renamed.values())]
         for old, new in steps:
             self.execute(f"alter view {view} rename {quote(old)} to {quote(new)}")
-        options = grants.view_options(self, view)
+        options = grants.view_options(self, view, view)
         super().replace_view(view, query, renamed)
         for statement in options:
             self.execute(statement)
 
-    def view_grants(self, view: str, columns: Mapping[str, str]) -> list[str]:
-        return grants.view_grants(self, view, columns)
+    def view_grants(self, view: str, columns: Mapping[str, str], onto: str) -> list[str]:
+        return grants.view_grants(self, view, columns, onto)
 
     def analyze(self, columns: Mapping[str, Sequence[str]], detail: int = 20) -> None:
         for table in columns:
