@@ -10,6 +10,7 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
+import python_calamine
 
 import tablewright as tw
 from tablewright.engines.types import arrow_schema
@@ -96,3 +97,90 @@ def test_a_replaced_file_keeps_its_permissions(tmp_path):
         export_rows(TABLE.to_reader(), path)
     assert private.stat().st_mode & 0o777 == 0o600
     assert new.stat().st_mode == usual.stat().st_mode
+
+
+def test_a_cell_is_measured_as_excel_measures_it(store, tmp_path):
+    table = store.table("t", key="id")
+    table.insert({"id": [1, 2], "v": ["😀" * 16_383 + "x", "😀" * 20_000]})
+    with pytest.raises(tw.LimitError, match=r"Row 2, column 'v'.*32,767"):
+        table.export(tmp_path / "a.xlsx")
+    table.export(tmp_path / "a.xlsx", where="id = 1")
+    assert read(tmp_path / "a.xlsx")[1] == [(1, "😀" * 16_383 + "x")]
+
+
+def test_decoding_keeps_distinct_codes_distinct(store, tmp_path):
+    columns = {"id": "integer", "a": "integer", "b": "double", "c": "decimal(4,2)", "d": "boolean"}
+    codes = {
+        "a": {1: "Yes", 8: "Unknown", 9: "Unknown"},
+        "b": {999: "Refused"},
+        "c": {0.1: "Low"},
+        "d": {True: "Dead"},
+    }
+    table = store.table("t", columns=columns, key="id", comments={"a": "A"}, value_labels=codes)
+    rows = [
+        [1, 1, 999, 0.1, True],
+        [2, 8, 34, 1, False],
+        [3, 9, 0.5, None, None],
+        [4, 5, *[None] * 3],
+    ]
+    table.insert([dict(zip(columns, row, strict=True)) for row in rows])
+    table.export(tmp_path / "a.csv", decode=True)
+    assert (tmp_path / "a.csv").read_text().splitlines()[1:] == [
+        "1,Yes,Refused,Low,Dead",
+        "2,Unknown (8),34,1.00,false",
+        "3,Unknown (9),0.5,,",
+        "4,5,,,",
+    ]
+    table.export(tmp_path / "a.parquet", decode="A")
+    store.table("copy").insert(tmp_path / "a.parquet")
+    assert store.table("copy").labels == table.labels | {"a": tw.Labels("A")}
+    with pytest.raises(tw.DefinitionError, match="'id', which is no column with value labels"):
+        table.export(tmp_path / "a.csv", decode=["id"])
+    store.table("t", value_labels={"a": {1: "5"}})
+    with pytest.raises(tw.DataError, match="reads like the label of another"):
+        table.export(tmp_path / "a.csv", decode=True)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "arrow", "arrows"])
+def test_parquet_and_arrow_keep_labels(duckdb_url, tmp_path, suffix):
+    with tw.open(duckdb_url) as store:
+        labels = {"comments": {"wait": "Until seen"}, "value_labels": {"sex": {1: "Male"}}}
+        table = store.table("t", columns={"sex": "integer", "wait": "interval"}, **labels)
+        table.insert([{"sex": 1, "wait": "P1D"}])
+        table.export(tmp_path / f"a.{suffix}")
+        store.table("copy").insert(tmp_path / f"a.{suffix}")
+        assert store.table("copy").labels == {
+            "sex": tw.Labels(values={1: "Male"}),
+            "wait": tw.Labels("Until seen"),
+        }
+
+
+def sheets(path):
+    workbook = python_calamine.load_workbook(path)
+    return {
+        name: workbook.get_sheet_by_name(name, load_merged_cells=False).to_python()
+        for name in workbook.sheet_names
+    }
+
+
+def test_several_tables_become_the_sheets_of_one_workbook(store, tmp_path):
+    path = tmp_path / "a.xlsx"
+    people = store.table("people", columns={"sex": "integer"}, value_labels={"sex": {1: "Male"}})
+    people.insert({"sex": [1]})
+    visits = store.table("clinic.visits", key="id")
+    visits.insert({"id": [2, 1]})
+    store.release("paper")
+    before = visits.pinned()
+    visits.insert({"id": [3]})
+    counts = store.export(path, ["people", visits], release="paper", decode=True)
+    assert counts == {"people": 1, "clinic.visits": 2}
+    assert sheets(path) == {"people": [["sex"], ["Male"]], "clinic.visits": [["id"], [1], [2]]}
+    assert store.export(path, {"Then": before, "Now": visits}) == {"Then": 2, "Now": 3}
+    for name in ["x" * 32, "😀" * 16, "a/b", "'a", "", "History", "NOW"]:
+        with pytest.raises(tw.DefinitionError, match="No sheet can be called"):
+            store.export(path, {"Now": visits, name: people})
+    with pytest.raises(tw.NotFoundError):
+        store.export(path, ["people", "nobody"])
+    with pytest.raises(tw.DefinitionError, match="Only an xlsx file"):
+        store.export(tmp_path / "a.csv", ["people", visits])
+    assert list(sheets(path)) == ["Then", "Now"]

@@ -149,16 +149,14 @@ class TableReader:
         as_of: Moment | None = None,
         **options: Any,
     ) -> int:
-        """Write a file in the format of its extension, sorted by key; return the row count."""
+        """Write a file in the format of its suffix, sorted by key; return the row count.
+
+        Options are `format`, `decode`, `labels`, `tz` and `escape_formulas`.
+        """
         from tablewright.formats.export import export_rows
-        from tablewright.formats.labels import labelled_batches
 
         with self._database.read() as snap:
-            sql, types = self._select(
-                snap, columns, where, params, as_of, version, release, at, ordered=True
-            )
-            labels = self._labels(snap, version, release, at)
-            rows = labelled_batches(snap.session.batches(sql, (), types), labels)
+            rows = self._sorted(snap, columns, where, params, as_of, version, release, at)
             return export_rows(rows, path, **options)
 
     def changes(self, since: int | str = 0, until: int | str | None = None) -> pa.Table:
@@ -218,6 +216,22 @@ class TableReader:
         version = resolve_version(snap, *when)
         version = resolve_version(snap, self._pin) if version is None else version
         return labels_of(table_to_read(snap, self.name), version)
+
+    def _sorted(
+        self,
+        snap: Snapshot,
+        columns: Names | None,
+        where: str | None,
+        params: Parameters,
+        as_of: Moment | None,
+        *when: Any,
+    ) -> pa.RecordBatchReader:
+        """The rows by key, with their labels. Read them before the snapshot's next query."""
+        from tablewright.formats.labels import labelled_batches
+
+        sql, types = self._select(snap, columns, where, params, as_of, *when, ordered=True)
+        labels = self._labels(snap, *when)
+        return labelled_batches(snap.session.batches(sql, (), types), labels)
 
     def _select(
         self,

@@ -130,6 +130,22 @@ class Store:
             view = viewpoint_of(snap, resolve_version(snap, version, release, at), as_of)
             return queries.query(snap, query, params, view)
 
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        tables: Any,
+        *,
+        version: int | None = None,
+        release: str | None = None,
+        at: Moment | None = None,
+        as_of: Moment | None = None,
+        **options: Any,
+    ) -> dict[str, int]:
+        """Write a list of tables, or a dict by sheet name, to one workbook; return their counts."""
+        from tablewright.api.workbook import export_tables
+
+        return export_tables(self.database, path, tables, (as_of, version, release, at), options)
+
     def log(self, limit: int | None = None) -> list[Commit]:
         """Commits, newest first."""
         with self.database.read() as snap:

@@ -1,26 +1,26 @@
-"""Exports rows to a CSV, TSV, JSON Lines, Parquet or xlsx file. Add a new format's writer here."""
+"""Exports rows to a file, choosing the writer by format. Add a new format's writer here."""
 
 import gzip
-import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from tablewright.declarations.files import file_format
+from tablewright.declarations.files import compression, file_format
+from tablewright.declarations.table import Names
+from tablewright.engines.temporary import TemporaryFolder
 from tablewright.errors import DataError, DefinitionError
-from tablewright.formats.arrays import any_true, constant, texts
-from tablewright.formats.source import numbered
-from tablewright.formats.to_text import as_json, as_text, is_number, quoted, with_text_columns
+from tablewright.formats.to_text import with_text_columns
+from tablewright.formats.writers.prepare import prepared
+from tablewright.formats.writers.text import TextWriter
 
-_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
-_SIGNED_NUMBER = r"^-?\d*\.?\d*$"
+_TEXT = ("csv", "tsv", "jsonl", "json")
+_BINARY = ("parquet", "arrow", "xlsx", "stata", "spss", "xpt")
 
 
 def export_rows(
@@ -28,52 +28,73 @@ def export_rows(
     path: str | os.PathLike[str],
     *,
     format: str | None = None,
+    decode: bool | Names = False,
+    labels: bool = True,
+    tz: str | None = None,
     escape_formulas: bool = True,
 ) -> int:
-    """Write the rows in the format that the suffix names, and return their count.
+    """Write the rows, with the labels on their schema, and return their count.
 
-    In CSV and TSV, text that a spreadsheet would run as a formula gets an apostrophe in front,
-    unless `escape_formulas` is off.
+    Args:
+        format: Such as csv, csv.gz or stata, when the suffix does not tell.
+        decode: Write value labels in place of codes: in every column, or in those named.
+        labels: Whether to store labels and display formats, in a format that has them.
+        tz: Write `timestamptz` columns as this zone's clock times, without the zone.
+        escape_formulas: In CSV and TSV, put an apostrophe before text that a spreadsheet would
+            run as a formula.
     """
     path = Path(path).expanduser()
-    format = file_format(path, format)
-    zipped = path.suffix.lower() == ".gz"
-    if format not in ("csv", "tsv", "jsonl") and (zipped or format not in ("parquet", "xlsx")):
-        raise DefinitionError(f"Cannot write {path.name}. Use csv, tsv, jsonl, parquet or xlsx.")
+    format, packing = _written_format(path, format)
+    batches = prepared(batches, decode=decode, labels=labels, tz=tz)
     with replacing(path) as draft:
-        if format == "parquet":
-            return _write_parquet(batches, draft)
+        if format in _TEXT:
+            writer = TextWriter(batches.schema.names, format, escape_formulas)
+            return _write_text(writer, batches, draft, packing)
+        if format in ("parquet", "arrow"):
+            return _write_columns(batches, draft, ".arrows" if path.suffix == ".arrows" else format)
         if format == "xlsx":
             from tablewright.formats.excel.writer import write_workbook
 
-            return write_workbook(batches, draft)
-        with gzip.open(draft, "wb", 6) if zipped else draft.open("wb") as stream:
-            return write_text(batches, stream, format, escape_formulas=escape_formulas)
+            return write_workbook([("Sheet1", batches)], draft)[0]
+        from tablewright.formats.writers.datasets import write_dataset
+
+        return write_dataset(batches, draft, format, path)
 
 
-def write_text(
-    batches: pa.RecordBatchReader,
-    stream: IO[bytes] | gzip.GzipFile,
-    format: str,
+def export_sheets(
+    sheets: Iterable[tuple[str, Callable[[], pa.RecordBatchReader]]],
+    path: str | os.PathLike[str],
     *,
+    format: str | None = None,
+    decode: bool = False,
+    labels: bool = True,
+    tz: str | None = None,
     escape_formulas: bool = True,
-) -> int:
-    """Write CSV, TSV or JSON Lines to an open stream, in UTF-8."""
-    names = batches.schema.names
-    delimiter = "\t" if format == "tsv" else ","
-    if format != "jsonl":
-        header = [_cells(texts([name]), escape_formulas) for name in names]
-        stream.write(_lines(header, delimiter))
-    count = 0
-    for piece in numbered(iter(batches)):
-        if not piece.batch.num_rows:
-            continue
-        count += piece.batch.num_rows
-        if format == "jsonl":
-            stream.write(_lines(_json_members(piece.batch), ""))
-        else:
-            stream.write(_lines([_cells(c, escape_formulas) for c in piece.batch], delimiter))
-    return count
+) -> dict[str, int]:
+    """Write a workbook from each sheet's name and the function that reads its rows.
+
+    The options are those of `export_rows`. A workbook has neither labels nor formulas.
+    """
+    path, sheets = Path(path).expanduser(), list(sheets)
+    if _written_format(path, format)[0] != "xlsx":
+        raise DefinitionError(f"Only an xlsx file holds several tables, and {path.name} is none.")
+    if not isinstance(decode, bool):
+        raise DefinitionError("For several tables, decode is True or False.")
+    from tablewright.formats.excel.writer import check_sheet_names, write_workbook
+
+    names = [name for name, _ in sheets]
+    check_sheet_names(names)
+    with replacing(path) as draft:
+        rows = ((name, prepared(read(), decode=decode, tz=tz)) for name, read in sheets)
+        return dict(zip(names, write_workbook(rows, draft), strict=True))
+
+
+def print_csv(batches: pa.RecordBatchReader, stream: IO[bytes], **options: Any) -> None:
+    """Write to an open stream what an exported CSV file would hold."""
+    with TemporaryFolder() as folder:
+        export_rows(batches, folder / "rows.csv", **options)
+        with (folder / "rows.csv").open("rb") as file:
+            shutil.copyfileobj(file, stream)
 
 
 @contextmanager
@@ -97,41 +118,54 @@ def replacing(path: Path) -> Iterator[Path]:
         raise DataError(f"Cannot write {path}: {error.strerror or error}.") from None
 
 
-def _write_parquet(batches: pa.RecordBatchReader, path: Path) -> int:
-    import pyarrow.parquet as pq
+def _written_format(path: Path, given: str | None) -> tuple[str, str | None]:
+    """Return the format and the compression. Raise if there is no writer for them."""
+    packing = compression(Path(f"_.{given}")) or compression(path)
+    format = None if packing == "zip" else file_format(path, given)
+    if format is None or format not in (_TEXT if packing else _TEXT + _BINARY):
+        raise DefinitionError(
+            f"Cannot write {path.name}. Use .parquet, .arrow, .xlsx, .dta, .sav or .xpt (for SAS), "
+            "or .csv, .tsv, .jsonl or .json, which may end in .gz, .bz2 or .zst."
+        )
+    return format, packing
 
-    # Parquet has no type for an interval, so it is written as text.
-    intervals = [field.name for field in batches.schema if "interval" in str(field.type)]
-    batches = with_text_columns(batches, intervals)
+
+def _write_text(
+    writer: TextWriter, batches: pa.RecordBatchReader, path: Path, packing: str | None
+) -> int:
+    with _output(path, packing) as stream:
+        count = writer.write(batches, stream)
+    if writer.needs_signature:  # Known only now, and it goes first.
+        with (
+            replacing(path) as signed,
+            pa.input_stream(str(path), packing) as source,
+            _output(signed, packing) as stream,
+        ):
+            source.read(len(writer.start(signed=False)))
+            stream.write(writer.start(signed=True))
+            shutil.copyfileobj(source, stream)
+    return count
+
+
+def _output(path: Path, packing: str | None) -> Any:
+    # Arrow's gzip has only the slowest level.
+    return gzip.open(path, "wb", 6) if packing == "gzip" else pa.output_stream(str(path), packing)
+
+
+def _write_columns(batches: pa.RecordBatchReader, path: Path, format: str) -> int:
+    if format == "parquet":
+        import pyarrow.parquet as pq
+
+        # Parquet has no type for an interval, so it is written as text.
+        intervals = [field.name for field in batches.schema if "interval" in str(field.type)]
+        batches = with_text_columns(batches, intervals)
+        writer = pq.ParquetWriter(path, batches.schema, compression="zstd")
+    else:
+        new = pa.ipc.new_stream if format == ".arrows" else pa.ipc.new_file
+        writer = new(str(path), batches.schema, options=pa.ipc.IpcWriteOptions(compression="lz4"))
     count = 0
-    with pq.ParquetWriter(path, batches.schema, compression="zstd") as writer:
+    with writer:
         for batch in batches:
             writer.write_batch(batch)
             count += batch.num_rows
     return count
-
-
-def _cells(values: pa.Array, escape_formulas: bool) -> pa.Array:
-    text = as_text(values)
-    if not is_number(values.type) and not pa.types.is_temporal(values.type):
-        if escape_formulas and any_true(risky := pc.match_substring_regex(text, _FORMULA)):
-            risky = pc.and_not(risky, pc.match_substring_regex(text, _SIGNED_NUMBER))
-            text = pc.if_else(risky, pc.binary_replace_slice(text, 0, 0, "'"), text)
-        # Semicolons too: a spreadsheet set to them would otherwise start a new cell there.
-        if any_true(special := pc.match_substring_regex(text, r'[,;\t|"\r\n]|^\s|\s$|^$')):
-            text = pc.if_else(special, quoted(pc.replace_substring(text, '"', '""')), text)
-    return text.fill_null(constant(""))
-
-
-def _json_members(batch: pa.RecordBatch) -> list[pa.Array | pa.Scalar]:
-    parts = []
-    for position, (name, column) in enumerate(zip(batch.schema.names, batch.columns, strict=True)):
-        key = ("," if position else "{") + json.dumps(name, ensure_ascii=False) + ":"
-        parts += [texts([key])[0], as_json(column)]
-    return [*parts, constant("}")]
-
-
-def _lines(parts: Sequence[pa.Array | pa.Scalar], between: str) -> pa.Buffer:
-    lines = pc.binary_join_element_wise(*parts, constant(between))
-    lines = pc.binary_join_element_wise(lines, constant("\n"), constant(""))
-    return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]

@@ -62,6 +62,11 @@ def quoted(text: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(constant('"'), text, constant('"'), constant(""))
 
 
+def significant_digits(numbers: pa.Array) -> pa.Array:
+    """Count the digits of numbers written without an exponent, less the zeros at their ends."""
+    return pc.binary_length(pc.ascii_trim(pc.replace_substring(numbers, ".", ""), "-0"))
+
+
 def is_number(kind: pa.DataType) -> bool:
     return bool(
         pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)

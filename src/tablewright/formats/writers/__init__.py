@@ -1,0 +1,1 @@
+"""Writes rows as text, and as the datasets of Stata, SPSS and SAS."""
