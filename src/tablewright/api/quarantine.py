@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from tablewright.api.as_of import refuse_in_backfill
 from tablewright.contracts.expressions import bind
 from tablewright.declarations.conditions import ArrivesWithin, Condition, Unique
 from tablewright.declarations.names import fold, table_name
@@ -30,6 +31,7 @@ def quarantined(store: Store, node: Any, source: Any) -> pa.Table:
     with store.database.read() as snap:
         name, _ = _required(snap, node, source)
         table = snap.table(source)
+        refuse_in_backfill(store.database, snap, table)
         aside = companions.companions(snap, name, companions.QUARANTINE).get(table.id)
         if aside is not None:
             return read_quarantine(snap, aside)

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
+from tablewright.api.as_of import is_as_of_slot, refuse_in_backfill, viewpoint_of
 from tablewright.declarations.labels import Labels
 from tablewright.declarations.names import name_list
 from tablewright.declarations.table import Names
@@ -35,12 +36,15 @@ class TableReader:
     `$name` placeholders.
     """
 
-    def __init__(self, database: Database, name: str, pin: int | None = None) -> None:
+    def __init__(
+        self, database: Database, name: str, pin: int | None = None, store_pin: int | None = None
+    ) -> None:
         self._database = database
         self.name = name
         self._pin = pin
-        # The version for reads as of a date. A vintage may be added without changing this table.
-        self._store_pin = pin
+        # A vintage may arrive without changing this table, so its pinned reads as of a date are
+        # at a version of the whole store: by default, that of the first such read.
+        self._store_pin = store_pin
 
     @property
     def exists(self) -> bool:
@@ -73,13 +77,11 @@ class TableReader:
 
     def pinned(self, version: int | None = None) -> TableReader:
         """A read-only handle that keeps seeing this version, by default the present one."""
-        reader = TableReader(self._database, self.name, self._pin if version is None else version)
-        if reader._pin is None:
-            with self._database.read() as snap:
-                reader._pin, reader._store_pin = self._stored(snap).head.version, snap.latest
-        elif version is None:
-            reader._store_pin = self._store_pin
-        return reader
+        if version is not None:
+            return TableReader(self._database, self.name, version, version)
+        with self._database.read() as snap:
+            latest = snap.latest if self._store_pin is None else self._store_pin
+        return TableReader(self._database, self.name, self.version, latest)
 
     def read(
         self,
@@ -249,9 +251,13 @@ class TableReader:
             types = dict.fromkeys(name_list(columns or "column1", "columns"), "text")
             return no_rows_sql(snap.dialect, types), types
         version = resolve_version(snap, *when)
-        if version is None:
-            version = resolve_version(snap, self._pin if as_of is None else self._store_pin)
-        view = viewpoint_of(snap, version, as_of)
+        if version is None and self._pin is not None:
+            version = resolve_version(snap, self._pin)
+            if as_of is not None or is_as_of_slot(self._database, snap, table):
+                version = self._store_pin = (
+                    snap.latest if self._store_pin is None else self._store_pin
+                )
+        view = viewpoint_of(self._database, snap, version, as_of)
         view.include([table])
         layout = table.layout_at(version)
         chosen = table.select(None if columns is None else name_list(columns, "columns"), version)
@@ -274,15 +280,8 @@ class TableReader:
         params: Parameters = None,
     ) -> pa.Table:
         with self._database.read() as snap:
+            refuse_in_backfill(self._database, snap, self._stored(snap))
             return fetch_sorted(snap, build(snap, self._stored(snap)), where, params)
-
-
-def viewpoint_of(snap: Snapshot, version: int | None, as_of: Moment | None) -> Viewpoint:
-    if as_of is None:
-        return Viewpoint(version)
-    from tablewright.refresh.as_of.viewpoint import AsOf
-
-    return AsOf(snap, version, as_of)
 
 
 def fetch_sorted(

@@ -1,13 +1,17 @@
 """What a pipeline run needs of the store, beyond its public methods."""
 
-from collections.abc import Callable, Sequence
-from datetime import date
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from datetime import date, datetime
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from tablewright.api.as_of import vintages_above
 from tablewright.api.declare import declared_columns
 from tablewright.api.inputs import InputRules, input_rules
+from tablewright.api.reader import TableReader
 from tablewright.api.store import Store
+from tablewright.declarations.names import vintage_tables
 from tablewright.declarations.table import Table
 from tablewright.engines.heads import Versions
 from tablewright.engines.rows import Rows
@@ -91,3 +95,35 @@ def committed_tokens(store: Store, prefix: str) -> set[str]:
 def log_under_run(store: Store, run: str | None) -> None:
     """Log this store object's later commits under a pipeline's run."""
     store.database.run = run
+
+
+def at_slot(store: Store, slot: datetime) -> Store:
+    """The same store, whose reads are as of a backfill's slot in any thread."""
+    view = copy(store)
+    view.database = copy(store.database)
+    view.database.slot = slot
+    return view
+
+
+def input_table(store: Store, name: str, version: int) -> TableReader:
+    return TableReader(store.database, name, version)
+
+
+def vintage_versions(store: Store, names: Iterable[str]) -> dict[str, int]:
+    """The version of every listing of vintages that these tables' reads as of a date depend on."""
+    with store.database.read() as snap:
+        owners = vintages_above(snap, filter(None, map(snap.find, names)))
+        listings = (name for owner in owners for name in vintage_tables(owner.name))
+        return {name: snap.table(name).head.version for name in listings}
+
+
+def todays_inputs(store: Store, names: Iterable[str]) -> list[str]:
+    """The tables among and above these that a backfill must read as they are today."""
+    from tablewright.refresh.as_of.ancestry import Ancestry
+
+    with store.database.read() as snap:
+        ancestry, found = Ancestry(snap, None), []
+        for table in filter(None, map(snap.find, names)):
+            has_vintages = ancestry.with_vintages([table])
+            found += ancestry.without_past([table]) if has_vintages else [table.name]
+        return list(dict.fromkeys(found))

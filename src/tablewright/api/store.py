@@ -9,9 +9,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from tablewright.api.as_of import reading_at, viewpoint_of
 from tablewright.api.declare import declare, is_declared
 from tablewright.api.handle import TableHandle
-from tablewright.api.reader import viewpoint_of
 from tablewright.declarations.durations import seconds
 from tablewright.declarations.names import fold, table_name
 from tablewright.declarations.table import Table
@@ -127,7 +127,8 @@ class Store:
         from tablewright.storage import queries
 
         with self.database.read() as snap:
-            view = viewpoint_of(snap, resolve_version(snap, version, release, at), as_of)
+            chosen = resolve_version(snap, version, release, at)
+            view = viewpoint_of(self.database, snap, chosen, as_of)
             return queries.query(snap, query, params, view)
 
     def export(
@@ -169,7 +170,8 @@ class Store:
         """
         from tablewright.api.refresh import refresh
 
-        return refresh(self, nodes, options)
+        with reading_at(self.location, None):  # a sink gets the present, also in a backfill
+            return refresh(self, nodes, options)
 
     def explain(self, node: Any) -> str:
         """How a derived table is maintained, operator by operator, with the SQL."""

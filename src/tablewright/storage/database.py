@@ -23,6 +23,8 @@ from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.transaction import Transaction
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
     from tablewright.engines.rows import Rows
 
 T = TypeVar("T")
@@ -53,6 +55,8 @@ class Database:
         # The pipeline run that commits are logged under, unless they name one.
         self.run: str | None = None
         self.declared = {fold(table.name): table for table in declared}
+        # The slot of a backfill, as of which tables with vintages are read.
+        self.slot: datetime | None = None
         self._may_create = create
         self._lock_timeout = lock_timeout
         self._entries: Mapping[str, str] = {}

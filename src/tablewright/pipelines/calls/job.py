@@ -35,6 +35,7 @@ class Job(NamedTuple):
     `token` stays the same when a crashed run is resumed, and changes when the slot is to be
     published again. `results` and `tables` (name and pinned version) are keyed by parameter name.
     `slot` is in the pipeline's zone. `loaded_at` is when the project's files were read.
+    In a `backfill`, tables are read as of the slot.
     """
 
     pipeline: Pipeline
@@ -49,6 +50,7 @@ class Job(NamedTuple):
     tables: dict[str, tuple[str, TableVersion]]
     executor: Executor | None = None
     send: bool = True
+    backfill: bool = False
     restart: bool = False
     progress: bool = False
     loaded_at: float = float("inf")

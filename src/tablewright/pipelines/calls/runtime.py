@@ -45,7 +45,12 @@ class JobRuntime:
         job = self.job
         shared = [dict(job.pipeline.work.args), job.results]
         try:
-            inputs = {name: version.key for name, version in job.tables.values()}
+            inputs: dict[str, Any] = {name: version.key for name, version in job.tables.values()}
+            if inputs:
+                from tablewright.api.runs import vintage_versions
+
+                for name, version in vintage_versions(job.store(), list(inputs)).items():
+                    inputs[f"{name} as of"] = version, job.backfill and job.slot
             return digest([code_digest(job), inputs, digest(shared, contents=True)])
         except UnhashableError as error:
             return error
@@ -94,17 +99,20 @@ class JobRuntime:
         return Task(position, plan or {}, state_changes=tuple(self.pending_state.shared))
 
     def store(self) -> Store:
-        from tablewright.api.runs import log_under_run
+        from tablewright.api.runs import at_slot, log_under_run
 
         store = self.job.store()
         store.on_write, store.default_as_of = _record_write, _default_as_of
         log_under_run(store, self.job.run_id)
-        return store
+        return at_slot(store, self.job.slot) if self.job.backfill else store
 
     def table(self, parameter: str) -> Any:
         if parameter not in self.handles:
-            name, version = self.job.tables[parameter]
-            self.handles[parameter] = self.job.store().table(name).pinned(version.number)
+            from tablewright.api.runs import at_slot, input_table
+
+            job, (name, version) = self.job, self.job.tables[parameter]
+            store = at_slot(job.store(), job.slot) if job.backfill else job.store()
+            self.handles[parameter] = input_table(store, name, version.number)
         return self.handles[parameter]
 
     def inputs(self) -> dict[str, Any]:

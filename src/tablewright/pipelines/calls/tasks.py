@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from tablewright.declarations.plans import Skip
 from tablewright.pipelines.calls.capture import capture, pipeline_log
 from tablewright.pipelines.calls.context import Context
-from tablewright.pipelines.calls.job import Action, Failure
+from tablewright.pipelines.calls.job import Action, Failure, Job
 from tablewright.pipelines.calls.state import Change, State, applied, changes_between
 
 if TYPE_CHECKING:
@@ -78,8 +79,8 @@ class RunningTask:
 
     def run(self, work: Callable[[Context], list[Any]]) -> TaskResult:
         """Call `work`, and return its values, its output and any exception as a result."""
-        pipeline, result = self.runtime.job.pipeline, self.result
-        with capture(pipeline.name, pipeline.log_level) as captured:
+        job, result = self.runtime.job, self.result
+        with capture(job.pipeline.name, job.pipeline.log_level) as captured, _reading(job):
             token = current_task.set(self)
             try:
                 result.values = work(Context(self, pipeline_log))
@@ -134,6 +135,14 @@ class RunningTask:
 
     def _state_before(self) -> State:
         return applied(json.loads(self.runtime.stored_state), self.task.state_changes)
+
+
+def _reading(job: Job) -> AbstractContextManager[None]:
+    if not job.backfill:
+        return nullcontext()
+    from tablewright.api.as_of import reading_at
+
+    return reading_at(job.location, job.slot)
 
 
 def run_plan(runtime: JobRuntime, task: Task) -> TaskResult:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from tablewright.ledger.records import PipelineState
 from tablewright.pipelines.definition.graph import Graph
 from tablewright.pipelines.definition.nodes import Node, PipelineNode, TableNode, reachable
-from tablewright.pipelines.tick.state import Decision, Target, TickState, new_token
+from tablewright.pipelines.tick.state import Decision, Target, TickState, is_of_backfill, new_token
 
 
 class ManualPolicy:
@@ -27,6 +27,7 @@ class ManualPolicy:
         self._slot = slot
         self.sends = sends
         self._targets = dict(targets)
+        self._backfilled = {slot for slot, token in targets.values() if is_of_backfill(token)}
         self._needed = {
             source: self.input_target(source, target.slot)
             for node, target in targets.items()
@@ -49,7 +50,11 @@ class ManualPolicy:
         earlier = self._cause == "retry" and self._tick.ledger.last_attempt(node.name, slot)
         if earlier and earlier.token:
             return Target(int(earlier.slot.timestamp()), earlier.token)
-        return Target(slot, new_token(node, slot, self._cause))
+        return Target(slot, self._new_token(node, slot))
+
+    def _new_token(self, node: PipelineNode, slot: int) -> str:
+        """What runs with the retry of a backfill's run is part of that backfill."""
+        return new_token(node, slot, "backfill" if slot in self._backfilled else self._cause)
 
     def decide(self, node: PipelineNode) -> Decision:
         tick, cause = self._tick, self._cause
@@ -60,7 +65,7 @@ class ManualPolicy:
             (slot, token), cause = self._needed[node], "needed"
         elif node in self._targets:
             slot, token = self._targets[node]
-            token = token or new_token(node, slot, cause)
+            token = token or self._new_token(node, slot)
         elif not self._is_triggered(node, state):
             reason = None if node.cadence else self._blocker(node)
             return Decision("blocked" if reason else "not_due", state, reason or "")
@@ -69,7 +74,7 @@ class ManualPolicy:
         else:
             slots = [tick.slots[up] for up in node.upstream.values() if up in tick.slots]
             slot = max(slots, default=self._slot)
-            token = new_token(node, slot, cause)
+            token = self._new_token(node, slot)
         if tick.is_busy(node.name):
             return Decision("blocked", state, "it is running in another process")
         if reason := self._blocker(node) or tick.table_blocker(node):

@@ -34,7 +34,7 @@ from tablewright.pipelines.status.table_findings import marked_findings
 from tablewright.pipelines.tick.result import Run, StatusRow
 from tablewright.pipelines.tick.runner import Runner
 from tablewright.pipelines.tick.services import DryRunServices, Services
-from tablewright.pipelines.tick.state import Target, TickState
+from tablewright.pipelines.tick.state import Target, TickState, is_of_backfill, new_token
 from tablewright.pipelines.tick.table_refresh import DryRunRefresher, TableRefresher
 from tablewright.pipelines.tick.triggers import TriggerPolicy
 
@@ -84,13 +84,16 @@ class Scheduler:
             failing = [n for n in self._graph.pipelines.values() if tick.state(n.name).failure]
             for candidate in [node] if node else failing:
                 if run := tick.ledger.last_unfinished(candidate.name):
+                    slot = int(run.slot.timestamp())
                     if candidate not in failing:
-                        self._check_not_superseded(candidate, int(run.slot.timestamp()))
+                        self._check_not_superseded(candidate, slot)
                     # If the input tables have changed since, the retry gets a new token.
                     token = run.token
                     if candidate.follows_tables and tick.inputs_changed(candidate, run.versions):
-                        token = None
-                    targets[candidate] = Target(int(run.slot.timestamp()), token)
+                        token = new_token(
+                            candidate, slot, "backfill" if is_of_backfill(token) else "retry"
+                        )
+                    targets[candidate] = Target(slot, token)
                     was_manual |= any(tag in (run.token or "") for tag in _MANUAL_TOKEN_TAGS)
             if not targets:
                 subject = f"{node.name} has no failed slot" if node else "No pipeline is failing"
@@ -127,7 +130,23 @@ class Scheduler:
                     break
             for each in affected:
                 self._note_rollback(each)
+        self._name_todays_inputs()
         return self.run
+
+    def _name_todays_inputs(self) -> None:
+        ran = dict.fromkeys(row.pipeline for row in self.run.rows if row.slot)
+        readers = [node for name in ran if (node := self._graph.pipelines[name]).tables]
+        if not readers or self._services.settings.location.is_missing:
+            return
+        from tablewright.api.runs import todays_inputs
+
+        with self._services.store() as store:
+            for node in readers:
+                if names := todays_inputs(store, (table.name for table in node.tables.values())):
+                    self.run.notices.append(
+                        f"{node.name} reads today's {', '.join(names)} at every slot, for lack "
+                        "of vintages."
+                    )
 
     def _newer_slot(self, node: PipelineNode, slot: int) -> str | None:
         """Return the later slot whose rows a run of `slot` would replace, if there is one."""

@@ -58,7 +58,13 @@ class Services:
         return executor.capacity if executor else 1
 
     def make_job(
-        self, node: PipelineNode, claim: Claim, values: Mapping[Node, Any], *, send: bool
+        self,
+        node: PipelineNode,
+        claim: Claim,
+        values: Mapping[Node, Any],
+        *,
+        send: bool,
+        backfill: bool = False,
     ) -> Job:
         from tablewright.pipelines.calls.job import Job
 
@@ -79,11 +85,17 @@ class Services:
             },
             executor=self.executor(),
             send=send,
+            backfill=backfill,
             restart=self._options.get("restart", False),
             progress=not self._options.get("quiet"),
             on_records=self._write_logs,
             loaded_at=self._loaded_at,
         )
+
+    def reads_vintages(self, job: Job) -> bool:
+        from tablewright.api.runs import vintage_versions
+
+        return bool(job.tables and vintage_versions(self.store(), dict(job.tables.values())))
 
     def run_job(self, node: PipelineNode, job: Job) -> Outcome:
         """Execute the job. This is the only method that may run outside the tick's thread."""
@@ -103,6 +115,9 @@ class DryRunServices(Services):
 
     def prepare(self) -> None:
         """Nothing will run."""
+
+    def reads_vintages(self, job: Job) -> bool:
+        return False
 
     def run_job(self, node: PipelineNode, job: Job) -> Outcome:
         from tablewright.pipelines.calls.job import Outcome

@@ -132,3 +132,8 @@ def slot_token(node: PipelineNode, slot: int) -> str:
 def new_token(node: PipelineNode, slot: int, cause: str) -> str:
     """Return a unique token, for a run that publishes whatever ran at its slot before."""
     return f"{slot_token(node, slot)}#{cause}-{os.urandom(6).hex()}"
+
+
+def is_of_backfill(token: str | None) -> bool:
+    """Return whether a run began in a backfill. A retry or a recovery keeps its token."""
+    return "#backfill-" in (token or "")

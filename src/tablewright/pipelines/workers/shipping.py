@@ -144,6 +144,7 @@ def _job_recipe(runtime: JobRuntime) -> Callable[[LoadedProject], JobRuntime]:
         "token": job.token,
         "tables": job.tables,
         "send": job.send,
+        "backfill": job.backfill,
         "results": dict.fromkeys(job.results) | _pickle_each(results),
         # The address may hold a password, and is of no use on a cluster.
         "location": job.location if runtime.shares_disk else None,

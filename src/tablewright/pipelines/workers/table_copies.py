@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import weakref
 from contextlib import ExitStack
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -43,7 +44,15 @@ class TableCopy:
             raise AttributeError(
                 f"On a cluster an input table has {', '.join(_READS)} and columns, but no {name}."
             )
-        return getattr(self._handle(), name)
+        return partial(self._read, name)
+
+    def _read(self, method: str, *arguments: Any, **keywords: Any) -> Any:
+        if keywords.get("as_of") is not None:
+            raise PipelineError(
+                f"A cluster gets one copy of {self.name!r}, which cannot be read as of a date. "
+                "Use backfill, or workers on this machine."
+            )
+        return getattr(self._handle(), method)(*arguments, **keywords)
 
     def _reader(self) -> pa.RecordBatchReader:
         if self._stream is None:

@@ -1,7 +1,7 @@
 """Finds what each table is made from at a version, and so whether it has a past to read."""
 
-from collections.abc import Iterable, Iterator
-from functools import cache, cached_property
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from tablewright.declarations.derived import Derived
@@ -25,52 +25,52 @@ class Derivation(NamedTuple):
 class Ancestry:
     def __init__(self, snap: Snapshot, version: int | None) -> None:
         self._snap, self._version = snap, version
-        self._derivation, self._has_past = cache(self._find), cache(self._depends_on_date)
+        self._derivations: dict[str, Derivation | None] = {}
+        self._has_past: dict[str, bool] = {}
 
     def derivation(self, table: StoredTable) -> Derivation | None:
-        return self._derivation(table.name)
+        if table.name not in self._derivations:
+            self._derivations[table.name] = self._find(table)
+        return self._derivations[table.name]
 
-    def above(self, tables: Iterable[StoredTable], *, with_past: bool = False) -> list[StoredTable]:
-        """These tables and all that they are made from, or only the inputs of those with a past."""
-        found = list({table.id: table for table in tables}.values())
-        seen = {table.id for table in found}
-        for table in found:
-            for source in self._inputs(table) if not with_past or self.has_past(table) else ():
-                if source.id not in seen:
-                    seen.add(source.id)
-                    found.append(source)
-        return found
-
-    def have_vintages(self, tables: Iterable[StoredTable]) -> bool:
-        """Whether any of these tables has vintages, or derives from some."""
-        return any(map(vintages_owner, self.above(tables)))
+    def with_vintages(self, tables: Iterable[StoredTable]) -> list[StoredTable]:
+        """The tables with vintages that these are, list, or derive from."""
+        return list(filter(None, map(vintages_owner, self._above(tables, lambda _: True))))
 
     @deep_recursion()
     def has_past(self, table: StoredTable) -> bool:
         """Whether its rows depend on the date: through vintages, or through a query's clock."""
-        return self._has_past(table.name)
+        if table.name not in self._has_past:
+            made = self.derivation(table)
+            if made and made.node.query:
+                found = made.reads_clock or any(map(self.has_past, made.inputs.values()))
+            else:
+                found = bool(self.with_vintages([table]))
+            self._has_past[table.name] = found
+        return self._has_past[table.name]
 
     def without_past(self, tables: Iterable[StoredTable]) -> list[str]:
-        """The names of the tables that a read as of a date must take as they stand."""
-        return [t.name for t in self.above(tables, with_past=True) if not self.has_past(t)]
+        """The names of the tables that a read of these as of a date takes as they stand."""
+        return [t.name for t in self._above(tables, self.has_past) if not self.has_past(t)]
 
-    def _depends_on_date(self, name: str) -> bool:
-        table = self._snap.table(name)
-        made = self.derivation(table)
-        if made is None or made.node.query is None:
-            return self.have_vintages([table])
-        return made.reads_clock or any(self._has_past(t.name) for t in made.inputs.values())
-
-    def _inputs(self, table: StoredTable) -> Iterator[StoredTable]:
-        if made := self.derivation(table):
-            yield from made.inputs.values()
+    def _above(
+        self, tables: Iterable[StoredTable], follow: Callable[[StoredTable], bool]
+    ) -> list[StoredTable]:
+        """These tables, and at any depth the inputs of those that `follow` accepts."""
+        pending, found = list(tables), {}
+        for table in pending:
+            if table.name not in found:
+                found[table.name] = table
+                if follow(table) and (made := self.derivation(table)):
+                    pending += made.inputs.values()
+        return list(found.values())
 
     @cached_property
     def _released(self) -> dict[int, recipes.Recipe]:
         return {} if self._version is None else recipes.load(self._snap, self._version)
 
-    def _find(self, name: str) -> Derivation | None:
-        snap, version, table = self._snap, self._version, self._snap.table(name)
+    def _find(self, table: StoredTable) -> Derivation | None:
+        snap, version, name = self._snap, self._version, table.name
         record = records.load(snap, name)
         if record is None or (version is not None and version < table.layouts[0].since):
             return None

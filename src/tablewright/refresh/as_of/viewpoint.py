@@ -8,6 +8,8 @@ from datetime import datetime, time
 from functools import cache
 from typing import TYPE_CHECKING, cast
 
+from tablewright.declarations.names import vintage_tables
+from tablewright.engines.dialect import DUCKDB
 from tablewright.errors import DefinitionError
 from tablewright.refresh.as_of.ancestry import Ancestry
 from tablewright.schedule.instants import Moment
@@ -38,7 +40,7 @@ class AsOf(Viewpoint):
         self._computed: dict[int, str] = {}
 
     def include(self, tables: Sequence[StoredTable]) -> None:
-        self._applies = self._applies or self._ancestry.have_vintages(tables)
+        self._applies |= bool(self._ancestry.with_vintages(tables))
         if tables and not (self._applies or self._is_slot):
             names = " or ".join(dict.fromkeys(table.name for table in tables))
             raise DefinitionError(
@@ -53,6 +55,12 @@ class AsOf(Viewpoint):
         if not (self._applies and self._ancestry.has_past(table)):
             return super().rows(table, columns)
         dialect, owner = self._snap.dialect, vintages_owner(table)
+        if (
+            owner
+            and self._is_slot
+            and not self._snap.table(vintage_tables(owner.name)[1]).head.rows
+        ):
+            return super().rows(table, columns)  # empty, as before any first write
         if owner and owner.id == table.id:
             return rows_as_of(table, dialect, self._moment(owner), self.version, columns)
         if owner:
@@ -63,7 +71,6 @@ class AsOf(Viewpoint):
         return f"select {', '.join(names)} from ({rows}) t"
 
     def with_clock(self, tree: exp.Expr) -> exp.Expr:
-        from tablewright.engines.dialect import DUCKDB
         from tablewright.refresh.planning import clock
 
         if (self._is_slot and not self._applies) or not clock.readings(tree):
