@@ -130,7 +130,7 @@ def file_source(file: File, matcher: Matcher) -> Source:
         case "xlsx" | "xls" | "ods":
             from tablewright.formats.excel.reader import excel_source
 
-            return excel_source(file, matcher.known)
+            return excel_source(file, matcher)
         case "jsonl":
             from tablewright.formats.json_lines import json_lines_source
 

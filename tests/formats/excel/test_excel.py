@@ -1,8 +1,10 @@
 """Workbooks as rows."""
 
-from datetime import date, datetime
+import zipfile
+from datetime import date, datetime, time
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
 import xlsxwriter
 
@@ -62,7 +64,7 @@ def test_two_sheets_that_fit_need_the_option(saved):
 
 
 def test_a_bad_cell_is_named_by_its_row_in_the_sheet(saved):
-    with pytest.raises(tw.DataError, match=r"sheet 'Sheet1'.*\n.*row 6, column 'a'.*#DIV/0!"):
+    with pytest.raises(tw.DataError, match=r"sheet 'Sheet1', row 6, column 'a'.*#DIV/0!"):
         read(saved([["a"], [1], ["#DIV/0!"]], corner=(3, 2)))
 
 
@@ -121,3 +123,127 @@ def test_a_formula_without_its_result_is_not_an_empty_cell(tmp_path):
             read(uncomputed(4, 2), columns)
     assert len(read(uncomputed(4, 3), declared, extra="ignore")[1]) == 3
     assert len(read(tw.file(uncomputed(6, 2), skip_footer=1), declared, extra="ignore")[1]) == 2
+
+
+def formatted(path, cells, **settings):
+    """A column of numbers, each with its format."""
+    with xlsxwriter.Workbook(path, settings) as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write(0, 0, "a")
+        for row, (number, shown) in enumerate(cells, 1):
+            sheet.write(row, 0, number, workbook.add_format({"num_format": shown}))
+    return path
+
+
+def hours(count):
+    return pa.MonthDayNano([0, count // 24, count % 24 * 3600 * 10**9])
+
+
+@pytest.mark.parametrize("shown", ["h:mm", 20, "[h]:mm:ss", '[$-409]h:mm" days"'])
+@pytest.mark.parametrize("date_1904", [False, True])
+def test_a_time_past_24_hours_makes_its_column_intervals(tmp_path, shown, date_1904):
+    cells = [(count / 24, shown) for count in (12, 24, 25)]
+    path = formatted(tmp_path / "a.xlsx", cells, date_1904=date_1904)
+    assert values(path, "interval") == [hours(12), hours(24), hours(25)]
+
+
+def test_times_and_early_dates_stay_what_they_are(tmp_path):
+    path = formatted(tmp_path / "a.xlsx", [(0, "h:mm"), (0.5, "h:mm")])
+    assert read(path) == ({"a": "time"}, [(time(0),), (time(12),)])
+    assert values(path, "interval") == [hours(0), hours(12)]
+    path = formatted(path, [(25 / 24, "d.m.yy h:mm"), (45_000.5, "h:mm")])
+    assert values(path, "timestamp") == [datetime(1900, 1, 1, 1), datetime(2023, 3, 15, 12)]
+    assert values(formatted(path, [(0, 14)], date_1904=True), "date") == [date(1904, 1, 1)]
+    assert read(formatted(path, [(-1704, '0" days"')]))[1] == [(-1704,)]
+
+
+@pytest.mark.parametrize("declared", [None, "text", "date", "time"])
+def test_a_date_before_1900_is_not_a_time(tmp_path, declared):
+    path = formatted(tmp_path / "a.xlsx", [(-1704, "yyyy-mm-dd")])
+    with pytest.raises(tw.DataError, match=r"row 2, column 'a': a date before.*as text"):
+        read(path, declared and {"a": declared})
+
+
+def test_a_long_number_is_refused_unless_it_is_a_measurement(saved):
+    for rows in ([[1], [9876543210987650]], [["x"], [9876543210987650]]):
+        with pytest.raises(tw.DataError, match="row 3, column 'a': Excel keeps only 15 digits"):
+            read(saved([["a"], *rows]))
+    assert values(saved([["a"], [1e20]]), "double") == [1e20]
+    numbers = [(6.02e23,), (1e-7,), (12345678901.5,)]
+    assert read(saved([["a"], *numbers]))[1] == numbers
+
+
+def test_an_error_is_not_text(saved):
+    rows = [["id", "name"], [1, "x"], [2, "#N/A"], [3, "#REF!"]]
+    for declared in (None, {"id": "integer", "name": "text"}):
+        with pytest.raises(tw.DataError, match=r"row 4, column 'name'.*#REF!.*option nulls"):
+            read(saved(rows, nulls="#N/A"), declared)
+    assert read(saved(rows, nulls="#N/A", skip_footer=1))[1] == [(1, "x"), (2, None)]
+    assert read(saved(rows), {"id": "integer"}, extra="ignore")[1] == [(1,), (2,), (3,)]
+
+
+def ods(path, *rows):
+    """Each cell is its attributes and its text."""
+    space = "urn:oasis:names:tc:opendocument:xmlns"
+    spaces = " ".join(f'xmlns:{name}="{space}:{name}:1.0"' for name in ("office", "table", "text"))
+    cell = "<table:table-cell {}><text:p>{}</text:p></table:table-cell>"
+    written = ["".join(cell.format(*c) if c[1] else c[0] for c in row) for row in rows]
+    body = "".join(f"<table:table-row>{row}</table:table-row>" for row in written)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+            f'<table:table table:name="s">{body}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    return path
+
+
+def ods_cell(kind, value, more=""):
+    attribute = "value" if kind == "float" else f"{kind}-value"
+    return f'office:value-type="{kind}" office:{attribute}="{value}" {more}', value
+
+
+def test_ods_gives_merged_cells_durations_and_early_dates(tmp_path):
+    path = ods(
+        tmp_path / "a.ods",
+        [ods_cell("string", name) for name in ("ward", "born", "stay")],
+        [
+            ods_cell("float", 7, 'table:number-rows-spanned="2"'),
+            ods_cell("date", "1895-05-01"),
+            ods_cell("time", "PT25H00M00S"),
+        ],
+        [
+            ("<table:covered-table-cell/>", ""),
+            ods_cell("date", "2026-04-03"),
+            ods_cell("time", "PT12H00M00S"),
+        ],
+    )
+    expected = [(7, date(1895, 5, 1), hours(25)), (7, date(2026, 4, 3), hours(12))]
+    for file in (path, tw.file(path, format="xls")):
+        assert read(file, {"ward": "integer", "born": "date", "stay": "interval"})[1] == expected
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        ((ods_cell("float", 0, 'table:formula="of:=1/0"')[0], "#DIV/0!"), "error #DIV/0!"),
+        ((ods_cell("string", "", 'table:formula="of:=X"')[0], "Err:502"), "error Err:502"),
+        (('<table:table-cell table:formula="of:=1+1"/>', ""), "without its result"),
+    ],
+)
+def test_an_ods_formula_that_failed_is_not_null_or_zero(tmp_path, cell, message):
+    path = ods(tmp_path / "a.ods", [ods_cell("string", "a")], [ods_cell("float", 1)], [cell])
+    with pytest.raises(tw.DataError, match=f"row 3, column 'a'.*{message}"):
+        read(path)
+
+
+def test_a_workbook_that_is_cut_short_is_refused(saved):
+    path = saved(TABLE).path
+    whole = path.read_bytes()
+    for size in range(1, len(whole), 500):
+        path.write_bytes(whole[:size])
+        with pytest.raises(tw.DataError, match="cut short"):
+            read(path)

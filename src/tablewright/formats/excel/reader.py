@@ -1,54 +1,112 @@
-"""Reads Excel workbooks. Each cell is turned into text, and then parsed like a CSV file's."""
+"""Reads xlsx, xls and ods workbooks. Cells are turned into text, and parsed like a CSV file's."""
 
+import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
+from operator import itemgetter
 from typing import Any
 from xml.etree.ElementTree import ParseError
-from zipfile import BadZipFile
+
+import pyarrow.compute as pc
 
 from tablewright.declarations.extras import needs_extra
 from tablewright.declarations.files import File
 from tablewright.declarations.names import fold
 from tablewright.errors import DataError, LimitError
-from tablewright.formats.arrays import texts
+from tablewright.formats.arrays import any_true
 from tablewright.formats.cells import Block, cell_pieces
-from tablewright.formats.excel.formulas import without_results
+from tablewright.formats.excel.cells import Scan, SheetColumn, cell_text
+from tablewright.formats.excel.ods_scan import scan_ods
+from tablewright.formats.excel.xlsx_scan import scan_xlsx
 from tablewright.formats.header import HEAD_ROWS, Header, Line, find_header, num_filled, num_known
-from tablewright.formats.objects import value_text
-from tablewright.formats.source import Source, piece_rows
+from tablewright.formats.matching import Matcher
+from tablewright.formats.objects import cell_field
+from tablewright.formats.source import Piece, Source, batch_of, piece_rows
+from tablewright.formats.unpack import MAX_RATIO, MAX_UNPACKED
 
 with needs_extra("excel", "Reading a workbook"):
     import python_calamine as calamine
 
-_DIGITS = 15  # What Excel keeps of a number that is typed into it.
+_LAST_ROW = 2**20
+_BAD_BYTES = (OSError, EOFError, ValueError, OverflowError, NotImplementedError)
+
+Row = tuple[int, list[Any]]
+"""A row's number in the sheet, from 1, and its cells."""
 
 
-def excel_source(file: File, known: Mapping[str, str]) -> Source:
+def excel_source(file: File, matcher: Matcher) -> Source:
+    with _reading(file):
+        file = replace(file, format=_real_format(file))
+        with _open(file) as workbook:
+            sheet = _choose_sheet(workbook, file, matcher.known)
+        head, scan = _head(sheet, file), _scan(sheet, file)
+    label = f"{file}, sheet {sheet.name!r}"
+    header = find_header(head, file, matcher.known, label, "row")
+    pieces = list(_SheetReader(sheet, scan, header, file, matcher, label).pieces())
+    return Source(label, lambda: iter(pieces), file)
+
+
+def _real_format(file: File) -> str:
+    """Return the format that the content has, since programs name any workbook .xls."""
+    with file.path.open("rb") as stream:
+        if stream.read(2) != b"PK":
+            return "xls"
+    with zipfile.ZipFile(file.path) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+        if size > max(MAX_UNPACKED, MAX_RATIO * file.path.stat().st_size):
+            raise LimitError(
+                f"{file} unpacks to more than {MAX_UNPACKED / 2**30:g} GiB and {MAX_RATIO} times "
+                "its size. Save its rows as CSV."
+            )
+        return "ods" if "content.xml" in archive.namelist() else "xlsx"
+
+
+def _open(file: File) -> Any:
     try:
-        with file.path.open("rb") as stream, calamine.load_workbook(stream) as workbook:
-            sheet = _choose_sheet(workbook, file, known)
+        with file.path.open("rb") as stream:
+            return calamine.load_workbook(stream)
+    except calamine.CalamineError:
+        # Only when it goes by the suffix does calamine say what is wrong.
+        return calamine.load_workbook(file.path)
+
+
+@contextmanager
+def _reading(file: File) -> Iterator[None]:
+    try:
+        yield
     except calamine.PasswordError:
-        raise DataError(f"{file.path} has a password. Save a copy without one.") from None
-    except calamine.CalamineError as error:
+        raise DataError(f"{file} has a password. Save a copy without one.") from None
+    except BaseException as error:
+        known = (calamine.CalamineError, zipfile.BadZipFile, zlib.error, ParseError, *_BAD_BYTES)
+        # Rust's panics are not Exceptions, and their class cannot be imported.
+        if not isinstance(error, known) and type(error).__name__ != "PanicException":
+            raise
         if "Cell limit" in str(error):
             raise LimitError(
-                f"{file.path}: a sheet spans more than 100 million cells. Is there a stray one "
+                f"{file}: a sheet spans more than 100 million cells. Is there a stray one "
                 "far from the table? Ctrl+End goes to it."
             ) from None
-        raise DataError(f"{file.path} is not a workbook, or is damaged or cut short.") from None
-    label = f"{file.path}, sheet {sheet.name!r}"
-    header = find_header(_head(sheet, file), file, known, label, "row")
-    reader = _SheetReader(sheet, header, file, known, label)
-    try:
-        reader.require_results()
-    except (BadZipFile, ParseError, zlib.error):
-        raise DataError(f"{file.path} is damaged or cut short.") from None
-    return Source(
-        label, lambda: cell_pieces(reader.blocks(), header.names, file, label, "row"), file
-    )
+        raise DataError(
+            f"{file} is not a workbook, or is damaged or cut short. If it is text under a "
+            'workbook\'s name, set the option format to "csv".'
+        ) from None
+
+
+def _scan(sheet: Any, file: File) -> Scan:
+    if sheet.start is None:
+        return Scan()
+    if file.format == "ods":
+        return scan_ods(file.path, sheet.name, sheet.end[0] + 1, sheet.end[1])
+    scan = scan_xlsx(file, sheet.name) if file.format == "xlsx" else Scan()
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        if bottom > top:
+            scan.merged.append((top + 1, bottom + 1, left))
+    return scan
 
 
 def _choose_sheet(workbook: Any, file: File, known: Collection[str]) -> Any:
@@ -59,15 +117,15 @@ def _choose_sheet(workbook: Any, file: File, known: Collection[str]) -> Any:
         if isinstance(file.sheet, str):
             by_name |= {fold(name.strip()): name for name in names}
         if (name := by_name.get(fold(str(file.sheet).strip()))) is None:
-            raise DataError(f"{file.path} has no sheet {file.sheet!r}. Its sheets are {names}.")
-        return workbook.get_sheet_by_name(name, load_merged_cells=True)
+            raise DataError(f"{file} has no sheet {file.sheet!r}. Its sheets are {names}.")
+        return workbook.get_sheet_by_name(name, load_merged_cells=file.format != "ods")
     best: list[str] = []
     best_score, chosen = (-1, False, False), None
     for entry in workbook.sheets_metadata:
         is_visible = entry.visible == calamine.SheetVisibleEnum.Visible
         if not is_visible or entry.typ != calamine.SheetTypeEnum.WorkSheet:
             continue
-        sheet = workbook.get_sheet_by_name(entry.name, load_merged_cells=True)
+        sheet = workbook.get_sheet_by_name(entry.name, load_merged_cells=file.format != "ods")
         head = [cells for _, cells in _head(sheet, file)]
         named = max((num_known(cells, known) for cells in head), default=0)
         tabular = not named and sum(num_filled(cells) > 1 for cells in head) > 1
@@ -78,102 +136,100 @@ def _choose_sheet(workbook: Any, file: File, known: Collection[str]) -> Any:
             best.append(entry.name)
     if chosen is None or (len(best) > 1 and any(best_score)):
         raise DataError(
-            f"{file.path}: cannot tell which sheet holds the rows. "
+            f"{file}: cannot tell which sheet holds the rows. "
             f"Set the option sheet to one of {best or names}."
         )
     return chosen
 
 
-def _rows(sheet: Any) -> Iterator[tuple[int, list[Any]]]:
-    """Return the rows with their numbers in the sheet."""
+def _rows(sheet: Any) -> Iterator[Row]:
     if sheet.start is None:
         return iter(())
-    return enumerate(sheet.iter_rows(preserve_errors=True), 1)
+    return enumerate(sheet.iter_rows(preserve_errors=True, empty_as_none=True), 1)
 
 
 def _head(sheet: Any, file: File) -> list[Line]:
     first = (file.header or 0) + HEAD_ROWS + (sheet.start or (0, 0))[0]
-    return [(n, [_cell_text(cell) for cell in row]) for n, row in islice(_rows(sheet), first)]
-
-
-def _cell_text(cell: Any) -> str:
-    if isinstance(cell, float):
-        return str(int(cell)) if cell.is_integer() and abs(cell) < 10**_DIGITS else repr(cell)
-    return cell.value if isinstance(cell, calamine.CellError) else value_text(cell) or ""
+    return [(n, [cell_text(cell) for cell in row]) for n, row in islice(_rows(sheet), first)]
 
 
 class _SheetReader:
     def __init__(
-        self, sheet: Any, header: Header, file: File, known: Mapping[str, str], label: str
+        self, sheet: Any, scan: Scan, header: Header, file: File, matcher: Matcher, label: str
     ) -> None:
-        self._sheet = sheet
-        self._names, self._first_row = header.names, header.first_row
-        self._file = file
-        types = {fold(name): type_name for name, type_name in known.items()}
-        self._types = [types.get(fold(name)) for name in header.names]
-        self._label = label
+        self._sheet, self._scan, self._header = sheet, scan, header
+        self._file, self._matcher, self._label = file, matcher, label
+        self._names = [name or f"column{n}" for n, name in enumerate(header.names, 1)]
+        self._columns = [SheetColumn(matcher.type_of(name), file) for name in self._names]
+
+    def pieces(self) -> Iterator[Piece]:
+        blocks = self._blocks()
+        named = dict(zip(self._names, self._columns, strict=True))
+        problems = {
+            name: list(column.problems())
+            for name, column in named.items()
+            if self._matcher.reads(name)
+        }
+        numeric = {name for name, column in named.items() if column.has_true_numbers_only}
+        for piece in cell_pieces(blocks, self._header.names, self._file, self._label, "row"):
+            columns = list(zip(piece.batch.schema, piece.batch.columns, strict=True))
+            for position, (field, cells) in enumerate(columns):
+                # Only now are footers gone, and the texts that the option nulls names.
+                for shown, problem in problems.get(field.name, ()):
+                    if any_true(found := pc.is_in(cells, value_set=shown)):
+                        place = piece.place(pc.indices_nonzero(found)[0].as_py())
+                        raise DataError(
+                            f"{self._label}, {place}, column {field.name!r}: {problem}."
+                        )
+                if field.name in numeric:
+                    columns[position] = cell_field(field.name, "numbers"), cells
+            yield replace(piece, batch=batch_of(columns))
 
     @cached_property
     def _last_row(self) -> int | None:
         if not self._file.skip_footer:
             return None
-        used = [n for n, row in _rows(self._sheet) if any(str(cell).strip() for cell in row)]
-        return max(used[-self._file.skip_footer :][0], self._first_row) - 1
+        used = [n for n, row in _rows(self._sheet) if any(cell_text(cell).strip() for cell in row)]
+        return max(used[-self._file.skip_footer :][0], self._header.first_row) - 1
 
-    def require_results(self) -> None:
-        """Raise if a formula has no result, as is common in workbooks that programs wrote."""
-        names = {
-            self._sheet.start[1] + position: name
-            for position, name in enumerate(self._names)
-            if self._types[position] or not any(self._types)
-        }
-        for row, column in without_results(self._file.path, self._sheet.name):
-            if column in names and self._first_row <= row <= (self._last_row or row):
-                raise DataError(
-                    f"{self._label}, row {row}, column {names[column]!r}: a formula was saved "
-                    "without its result. Open the workbook in a spreadsheet program and save it."
-                )
+    def _blocks(self) -> Iterator[Block]:
+        """Read the whole sheet into its columns, and return their texts."""
+        rows = _rows(self._sheet)
+        if self._scan.cells:
+            rows = self._mended(rows)
+        rows = islice(rows, self._header.first_row - 1, self._last_row)
+        if self._scan.merged:
+            rows = self._unmerged(rows)
+        width, first, numbers = len(self._columns), self._header.first_row, []
+        size = piece_rows(width) // 4
+        while cells := list(chain.from_iterable(map(itemgetter(1), islice(rows, size)))):
+            for position, column in enumerate(self._columns):
+                column.add(cells[position::width])
+            numbers.append(range(first, first := first + len(cells) // width))
+        texts = zip(*(column.text_blocks() for column in self._columns), strict=True)
+        return zip(texts, numbers, strict=True)
 
-    def blocks(self) -> Iterator[Block]:
-        rows = self._unmerged(islice(_rows(self._sheet), self._first_row - 1, self._last_row))
-        while block := list(islice(rows, piece_rows(len(self._types)) // 4)):
-            numbers = [number for number, _ in block]
-            columns = zip(*(row for _, row in block), strict=True)
-            yield [texts(self._column(*each, numbers)) for each in enumerate(columns)], numbers
-
-    def _unmerged(self, rows: Iterator[tuple[int, list[Any]]]) -> Iterator[tuple[int, list[Any]]]:
-        """Copy a cell that is merged over several rows from the first row to the others."""
-        starting = defaultdict(list)
-        for (top, left), (bottom, _) in self._sheet.merged_cell_ranges:
-            if bottom > top and 0 <= (position := left - self._sheet.start[1]) < len(self._types):
-                starting[top + 1].append((position, bottom + 1))
-        spanning: list[tuple[int, int, Any]] = []
-        for number, row in rows:
-            if starting:
-                spanning = [span for span in spanning if span[1] >= number]
-                if any(cell != "" for cell in row):
-                    for position, _, cell in spanning:
-                        row[position] = cell
-                spanning += [(at, last, row[at]) for at, last in starting.get(number, ())]
+    def _mended(self, rows: Iterator[Row]) -> Iterator[Row]:
+        """Put in the cells that the scan found, which may lie below calamine's last row."""
+        found, width, left = self._scan.cells, len(self._columns), self._sheet.start[1]
+        below = range(self._sheet.end[0] + 2, min(max(found), _LAST_ROW) + 1)
+        for number, row in chain(rows, ((number, [None] * width) for number in below)):
+            for column, cell in found.get(number, {}).items():
+                if 0 <= column - left < width:
+                    row[column - left] = cell
             yield number, row
 
-    def _column(self, position: int, cells: tuple[Any, ...], numbers: list[int]) -> list[str]:
-        type_name = self._types[position]
-        text = [cell if type(cell) is str else _cell_text(cell) for cell in cells]
-        if type_name in (None, "double") and self._file.decimal != ",":
-            return text
-        for index, cell in enumerate(cells):
-            if not isinstance(cell, float):
-                continue
-            if type_name not in (None, "double"):
-                if abs(cell) >= 10**_DIGITS:
-                    raise DataError(
-                        f"{self._label}, row {numbers[index]}, column "
-                        f"{self._names[position]!r}: Excel keeps only {_DIGITS} digits of "
-                        "a number, so this one may be rounded. Enter it there as text."
-                    )
-                # A formula's 0.1 + 0.2 is the 0.3 that Excel shows.
-                text[index] = _cell_text(float(f"{cell:.{_DIGITS}g}"))
-            if self._file.decimal == "," and type_name != "text":
-                text[index] = text[index].replace(".", ",")
-        return text
+    def _unmerged(self, rows: Iterator[Row]) -> Iterator[Row]:
+        """Copy a cell that is merged over several rows from the first row to the others."""
+        starting = defaultdict(list)
+        for top, bottom, column in self._scan.merged:
+            if 0 <= (position := column - self._sheet.start[1]) < len(self._columns):
+                starting[top].append((position, bottom))
+        spanning: list[tuple[int, int, Any]] = []
+        for number, row in rows:
+            spanning = [span for span in spanning if span[1] >= number]
+            if spanning and any(cell not in (None, "") for cell in row):
+                for position, _, cell in spanning:
+                    row[position] = cell
+            spanning += [(at, last, row[at]) for at, last in starting.get(number, ())]
+            yield number, row

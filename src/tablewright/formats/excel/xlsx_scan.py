@@ -1,0 +1,127 @@
+"""Finds the cells of an xlsx sheet that calamine would misread.
+
+It gives a formula without a result as an empty cell, any day before 1900 as a time, and a time
+of 25:00 as a day in 1900.
+"""
+
+import posixpath
+import re
+import zipfile
+from collections.abc import Iterator
+from datetime import date, timedelta
+from functools import reduce
+from typing import IO
+from xml.etree import ElementTree
+
+from tablewright.declarations.files import File
+from tablewright.errors import DataError
+from tablewright.formats.excel.cells import BEFORE_1900, NO_RESULT, Scan
+
+_BLOCK, _LONGEST_CELL = 2**20, 2**16
+_WITHOUT_RESULT = re.compile(
+    rb'<c r="([A-Z]{1,3})(\d+)"(?![^<>]*t="str")[^<>]*+><f[ >][^<]*+(?:</f>)?'
+    rb"(?:<v ?/>|<v></v>)?</c>"
+)
+_RELATIONS, _STYLES = "xl/_rels/workbook.xml.rels", "xl/styles.xml"
+_BUILT_IN = {"d": (14, 15, 16, 17, 22), "h": (18, 19, 20, 21, 45, 47)}
+
+
+def scan_xlsx(file: File, sheet: str) -> Scan:
+    scan = Scan()
+    with zipfile.ZipFile(file.path) as archive:
+        if (part := _part(archive, sheet)) is None:
+            return scan
+        dates, clocks = _date_and_clock_styles(archive)
+        from_1904 = re.search(rb'date1904="(1|true)"', archive.read("xl/workbook.xml"))
+        # From 1,000 days up, a clock shows the time of a timestamp.
+        durations = _styled(clocks, rb"-[^<]+|[1-9]\d{0,2}(?:\.\d*)?")
+        early = _styled(dates, rb"-[^<]+|0" if from_1904 else rb"-[^<]+")
+        with archive.open(part) as stream:
+            for cells in _whole_cells(stream):
+                for letters, number in _WITHOUT_RESULT.findall(cells) if b"<f" in cells else ():
+                    scan.cells[int(number)][_column(letters)] = NO_RESULT
+                for row, column, days in _numbers(durations, cells, file):
+                    scan.cells[row][column] = _duration(days)
+                for row, column, days in _numbers(early, cells, file):
+                    first_day = days == 0 and from_1904
+                    scan.cells[row][column] = date(1904, 1, 1) if first_day else BEFORE_1900
+    return scan
+
+
+def _whole_cells(stream: IO[bytes]) -> Iterator[bytes]:
+    rest = b""
+    while block := stream.read(_BLOCK):
+        cells, end, rest = (rest + block).rpartition(b"c>")
+        rest = rest[-_LONGEST_CELL:]
+        yield cells + end
+
+
+def _styled(styles: list[int], value: bytes) -> re.Pattern[bytes] | None:
+    """Return the pattern of such a value in a cell of one of these styles."""
+    formula = rb"(?:<(?:\w+:)?f\b[^<]*+(?:</[\w:]+>)?)?"
+    numbers = "|".join(map(str, styles)).encode()
+    pattern = rb' s="(?:%s)"[^<>]*+>\s*+%s\s*+<(?:\w+:)?v>(%s)<' % (numbers, formula, value)
+    return re.compile(pattern) if styles else None
+
+
+def _numbers(
+    pattern: re.Pattern[bytes] | None, cells: bytes, file: File
+) -> Iterator[tuple[int, int, float]]:
+    """Yield the row, the column and the value of each number that matches."""
+    for match in pattern.finditer(cells) if pattern else ():
+        tag = cells[cells.rfind(b"<", 0, match.start()) : cells.find(b">", match.start())]
+        if re.search(rb' t="[^n]', tag):
+            continue
+        if not (place := re.search(rb' r="([A-Z]{1,3})(\d+)"', tag)):
+            raise DataError(
+                f"{file} has a date before 1900 or a time past 24 hours, and does not say in "
+                "which cell. Open the workbook in a spreadsheet program and save it."
+            )
+        yield int(place[2]), _column(place[1]), float(match[1])
+
+
+def _duration(days: float) -> timedelta:
+    return timedelta(milliseconds=round(days * 86_400_000))
+
+
+def _column(letters: bytes) -> int:
+    return reduce(lambda number, letter: number * 26 + letter - 64, letters, 0) - 1
+
+
+def _date_and_clock_styles(archive: zipfile.ZipFile) -> tuple[list[int], list[int]]:
+    """Return the numbers of the styles that show a date, and of those that show only a time."""
+    if _STYLES not in archive.namelist():
+        return [], []
+    styles = ElementTree.fromstring(archive.read(_STYLES))
+    codes = {str(number): code for code, numbers in _BUILT_IN.items() for number in numbers}
+    for entry in styles.iterfind("{*}numFmts/{*}numFmt"):
+        # Without literal text, padding, colours and locales; and for positive numbers.
+        code = re.sub(r'"[^"]*"|[\\_*].|\[[^]]*]|;.*', "", entry.get("formatCode", "").lower())
+        codes[entry.get("numFmtId", "")] = code
+    dates, clocks = [], []
+    for number, style in enumerate(styles.iterfind("{*}cellXfs/{*}xf")):
+        letters = set(codes.get(style.get("numFmtId", ""), ""))
+        if letters & set("dy"):
+            dates.append(number)
+        elif letters & set("hs"):
+            clocks.append(number)
+    return dates, clocks
+
+
+def _part(archive: zipfile.ZipFile, sheet: str) -> str | None:
+    """Return the name of the sheet's file in the archive."""
+    parts = set(archive.namelist())
+    if not parts >= {"xl/workbook.xml", _RELATIONS}:
+        return None
+    ids = {
+        value
+        for entry in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+        for name, value in entry.items()
+        if entry.get("name") == sheet and name.endswith("}id")
+    }
+    targets = {
+        posixpath.join("xl", entry.get("Target", "")).lstrip("/")
+        for entry in ElementTree.fromstring(archive.read(_RELATIONS))
+        if entry.get("Id") in ids
+    }
+    return min(targets & parts, default=None)
