@@ -20,8 +20,8 @@ _SPECIAL = r'[,;\t|"\r\n]|^\s|\s$|^$'
 _MISREAD = r"^$|^[\pZ\pC]|[\pZ\pC]$|\dE\+\d\d$"
 _ZIP_COMMENT = b"Exported by Tablewright"
 
-NOT_PLAIN = rf"^'*{_FORMULA}|{_SPECIAL}"
-"""Matches every text that `escaped` or `cells` changes."""
+NOT_PLAIN = rf"^'*{_FORMULA}|{_SPECIAL}|{_MISREAD}|[^\x00-\x{{2ff}}]"
+"""Matches every text that is escaped, quoted or misread. Combining accents start at U+0300."""
 
 JSON_START = b"\t"
 """The signature of JSON."""

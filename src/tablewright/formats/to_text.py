@@ -21,12 +21,17 @@ def as_text(values: pa.Array) -> pa.Array:
         return as_text(values.dictionary_decode())
     if kind in (pa.binary(), pa.large_binary(), pa.month_day_nano_interval()):
         return map_distinct(values, _text_of)
-    text = values.cast(pa.string())
     if pa.types.is_timestamp(kind) or pa.types.is_time(kind):
-        return pc.replace_substring_regex(text, r"\.0+(Z|[+-]\d+)?$", r"\1")
+        whole = pa.time32("s") if pa.types.is_time(kind) else pa.timestamp("s", kind.tz)
+        seconds = values.cast(whole, safe=False)
+        text, finer = seconds.cast(pa.string()), pc.not_equal(seconds.cast(kind), values)
+        return pc.if_else(finer, values.cast(pa.string()), text) if any_true(finer) else text
+    text = values.cast(pa.string())
     if pa.types.is_floating(kind):
-        text = pc.replace_substring_regex(text, r"^(-?\d+)$", r"\1.0")
-        return pc.replace_substring(text, "nan", "NaN")
+        is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
+        ending = pc.if_else(is_whole, constant(".0"), constant(""))
+        text = pc.binary_join_element_wise(text, ending, constant(""))
+        return pc.replace_substring(text, "nan", "NaN") if any_true(pc.is_nan(values)) else text
     if pa.types.is_decimal(kind) and any_true(pc.match_substring(text, "E")):
         return map_distinct(values, lambda number: f"{number:f}")
     return text

@@ -55,11 +55,9 @@ class TextWriter:
 
     def _cells(self, values: pa.Array) -> pa.Array:
         text = as_text(values)
-        if _is_plain(values.type):
+        if _is_plain(values.type) or not any_match(text, signature.NOT_PLAIN):
             return text
         self._changed = self._changed or signature.is_misread(text)
-        if not any_match(text, signature.NOT_PLAIN):
-            return text
         safe = signature.escaped(text) if self._escape else text
         self._changed |= safe != text
         return signature.cells(safe)
