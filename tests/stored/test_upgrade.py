@@ -106,3 +106,19 @@ def test_a_number_that_release_1_remembered_is_not_imitated(old, url, tmp_path):
         client.execute(undo)
     assert old.table("arrivals").insert([{"day": "2026-03-09", "site": "c"}]).version == last
     assert tick(project(tmp_path, url), 3).artifacts["count"] == 5
+
+
+def test_comments_are_the_labels_of_every_version(old):
+    old.close()
+    url, options = old.location.url, '"options":{'
+    with psycopg.connect(url) if "://" in url else duckdb.connect(url) as client:
+        client.execute(
+            f"update _tablewright.entries set value = replace(value, '{options}', "
+            f"""'{options}"comments":{{"county":"County"}},') where key = 'table/anon.cases'"""
+        )
+    with tw.open(url) as store:
+        table = store.table("anon.cases")
+        before = table.pinned()
+        assert table.labels == {"county": tw.Labels("County")}
+        store.table("anon.cases", comments={"county": "Fylke"})
+        assert (before.labels["county"].label, table.labels["county"].label) == ("County", "Fylke")

@@ -69,6 +69,7 @@ def declare(
         from tablewright.vintages.creation import create_archive
 
         create_archive(tx, Archive(table, kind_of(table).write_target()))
+        schema.share_labels(tx, table)
     if table.options.get("checks") != before.get("checks"):
         validate_checks(tx, table)
     return tx.table(table.name)

@@ -249,10 +249,11 @@ class TableHandle(TableReader):
                         "Nothing was written; write them again."
                     )
                 kind = kind_of(extend(tx, table, table.types | ready.columns))
-                result = write(kind.writer(tx, self._as_of(table, as_of)), tx.session.stage(ready))
+                dated = self._as_of(table, as_of)
+                result = write(kind.writer(tx, dated), tx.session.stage(ready))
                 kind.after_write(tx)
                 if ready.labels:
-                    load_labels(tx, kind.table, kind.write_target(), ready, result.barred)
+                    load_labels(tx, kind.table, kind.write_target(), ready, result.barred, dated)
                 return result
 
             return self._done(verb, self._change(work, message, force, ready))

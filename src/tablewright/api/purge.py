@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from tablewright.api.declare import validate_checks
 from tablewright.api.purge_conditions import Having, Matching
+from tablewright.api.purge_labels import purge_labels
 from tablewright.declarations.wording import counted
 from tablewright.engines.staging import StagingFolders
 from tablewright.engines.temporary import remove_abandoned
@@ -102,6 +103,9 @@ def purge(
         if also:
             also(tx)
         lost, emptied = descendants.rebuild(_with_owned_tables(tx, list(counts)))
+        people = [each.person for each in conditions if isinstance(each, Having)]
+        for table in filter(None, map(tx.find, counts)):
+            purge_labels(tx, table, descendants, people)
         beyond = (*_left_in_tables(tx, conditions), *_BEYOND_REACH)
         rows, amended = sum(counts.values()), amended_by(tx)
         result = Purge(rows, tx.version, amended, lost, beyond, counts, emptied, dry_run)

@@ -13,6 +13,7 @@ from typing import Any, overload
 
 from tablewright.declarations.code import CodeVersion
 from tablewright.declarations.conditions import Conditions, Contract
+from tablewright.declarations.labels import label_options
 from tablewright.declarations.limits import MAX_SQL_LENGTH
 from tablewright.declarations.names import fold, name_list, table_name
 from tablewright.declarations.registry import register
@@ -37,6 +38,7 @@ class Derived:
     columns: Mapping[str, str] | None = None
     contract: Contract = field(default_factory=Contract)
     description: str | None = None
+    label_options: dict[str, Any] = field(default_factory=dict)
     sink: Any = None
     transform: str | None = None
     code: str | None = None
@@ -88,6 +90,11 @@ class Derived:
         return self._hash() if self.code_version else self._fixed_hash
 
     @cached_property
+    def labels_hash(self) -> str:
+        """A hash of the declared labels, which are no part of the fingerprint."""
+        return _digest(json.dumps(self.label_options)) if self.label_options else ""
+
+    @cached_property
     def _fixed_hash(self) -> str:
         return self._hash()
 
@@ -114,6 +121,8 @@ def derived(  # type: ignore[misc]
     on_unproved: str = "check",
     max_quarantined: int | float | str | None = None,
     description: str | None = None,
+    comments: Mapping[str, str] | None = None,
+    value_labels: Mapping[str, Mapping[Any, str]] | None = None,
     sink: Any = None,
 ) -> Derived | Callable[[Any], Derived]:
     """Declare a derived table from SQL, a `.sql` path or Ibis, or decorate a function as one.
@@ -121,6 +130,7 @@ def derived(  # type: ignore[misc]
     A function is called with one `pyarrow.Table` for each of `inputs`, once for each changed
     value of `partition_by`. Editing it, or the helpers and values that it uses, recomputes the
     table. So does a new `version`, for what else it depends on, such as a file or a library.
+    `comments` and `value_labels` are as for `tw.Table`, and hide those that a query inherits.
     """
     name = table_name(name)
     contract = Contract.declare(requires, ensures, on_violation, on_unproved, max_quarantined)
@@ -130,6 +140,7 @@ def derived(  # type: ignore[misc]
         name,
         contract=contract,
         description=description,
+        label_options=label_options(name, comments, value_labels),
         sink=sink,
         upstream=tuple(source for source in listed if isinstance(source, Derived)),
     )

@@ -52,6 +52,8 @@ class VintageTable(TableKind):
     def after_write(self, tx: Transaction) -> None:
         follow_table(tx, self.archive)
         self._inner.after_write(tx)
+        if tx.change(self.table).altered:
+            schema.share_labels(tx, self.table)
 
     def before_key_change(self) -> None:
         self._inner.before_key_change()

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,9 +9,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tablewright.declarations.labels import Labels
 from tablewright.engines.types import arrow_schema
 from tablewright.masters import Progress
 from tablewright.masters.config import MasterConfig
+from tablewright.masters.labels import described
 
 ROW_GROUP_BYTES = 128 * 2**20
 """The unit in which a lift loads and resumes. Smaller groups bloat a wide file's footer."""
@@ -35,9 +36,9 @@ def convert(
     source = file(build, encoding=config.encoding) if is_text else build
     with read_rows(source, columns={}, extra="add", table=config.name, private=True) as rows:
         _write(parquet, arrow_schema(rows.columns), rows.batches(), rows.count, report)
+        labels = dict(rows.labels)
         return rows.count, [
-            {"name": name, "type": type_name, "label": None, "format": None}
-            for name, type_name in rows.columns.items()
+            described(name, kind, labels.get(name, Labels())) for name, kind in rows.columns.items()
         ]
 
 
@@ -48,7 +49,8 @@ def _convert_sas(
     from tablewright.formats.datasets.reader import SPECIAL_MISSING, Dataset
 
     sas = Dataset(file(build, encoding=config.encoding))
-    labels = sas.value_labels(config.catalog) if config.catalog else {}
+    if config.catalog:
+        sas.value_labels(config.catalog)
     codes: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
     def batches(writer: pq.ParquetWriter) -> Iterator[pa.RecordBatch]:
@@ -62,13 +64,8 @@ def _convert_sas(
 
     with pq.ParquetWriter(missing, SPECIAL_MISSING) as writer:
         _write(parquet, sas.schema, batches(writer), sas.rows, report)
-    columns = [asdict(column) for column in sas.columns]
+    columns = [described(c.name, c.type, sas.labels(c)) for c in sas.columns]
     for column in columns:
-        if values := labels.get(column["name"]):
-            column["value_labels"] = {
-                str(value).removesuffix(".0") if isinstance(value, float) else value: label
-                for value, label in values.items()
-            }
         if column["name"] in codes:
             column["special_missing"] = dict(sorted(codes[column["name"]].items()))
     return sas.rows, columns

@@ -1,6 +1,5 @@
 """Takes a snapshot into the store: verify, load, prove parity, and only then publish."""
 
-from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -19,6 +18,7 @@ from tablewright.errors import DataError, MasterError
 from tablewright.masters import Progress, records
 from tablewright.masters.barred_rows import barred_rows
 from tablewright.masters.config import MasterConfig
+from tablewright.masters.labels import lift_labels
 from tablewright.masters.memory_limit import LimitedDatabase
 from tablewright.masters.parity import Mismatch, check_parity
 from tablewright.masters.publishing import LiftEffects, apply_rules, publish
@@ -66,7 +66,7 @@ def lift(
     snapshot, declaration = _verified(config, parquet, progress)
     result = Lift(declaration.name, bool(dry_run_in), snapshot.meta["n_rows"], len(snapshot.types))
     if dry_run_in:
-        ddl = _write_ddl(parquet, declaration, snapshot.types, dialect_named(dry_run_in))
+        ddl = _write_ddl(parquet, declaration, snapshot, dialect_named(dry_run_in))
         result = replace(result, ddl=ddl)
     if db is None:
         return result
@@ -111,6 +111,7 @@ class _Job:
             barred = barred_rows(tx, self.config, self.file, snapshot.types)
             if (table := _already_holding(tx, self.declaration, snapshot)) is not None:
                 apply_rules(tx, table, self.declaration)
+                lift_labels(tx, table, snapshot, self.file, barred)
                 write = Write(table.head.version, 0, 0, 0, len(barred))
                 return replace(result, write=write, remarks=tuple(tx.remarks))
             if records.lifts(tx, name):
@@ -132,6 +133,7 @@ class _Job:
         with self.db.write(f"Lift {snapshot.meta['source']['file']}") as tx:
             _require_successor(tx, name, snapshot, self.allow_older)
             effects = publish(tx, self.declaration, self.config.renames, staging)
+            lift_labels(tx, tx.table(name), snapshot, self.file, barred)
             tx.change(tx.table(name)).forced |= self.force
             records.add(tx, name, _record(snapshot, tx.next_version, seed, cells))
         progress("Publishing", 1, 1)
@@ -139,28 +141,29 @@ class _Job:
         return replace(result, **vars(effects), resumed_row_groups=resumed)
 
 
-def _write_ddl(parquet: Path, table: Table, types: Mapping[str, str], dialect: Dialect) -> Path:
+def _write_ddl(parquet: Path, table: Table, snapshot: SnapshotFile, dialect: Dialect) -> Path:
     path = parquet.with_suffix(f".{dialect.name}.sql")
     try:
-        path.write_text(_create_statement(table, types, dialect), "utf-8")
+        path.write_text(_create_statement(table, snapshot, dialect), "utf-8")
     except OSError as error:
         raise MasterError(f"{path} cannot be written: {error.strerror}.") from None
     return path
 
 
-def _create_statement(table: Table, types: Mapping[str, str], dialect: Dialect) -> str:
+def _create_statement(table: Table, snapshot: SnapshotFile, dialect: Dialect) -> str:
     """Return the DDL of the table as SQL clients will see it, for a dry run's review."""
 
     def named(*names: str | None, joint: str = ", ") -> str:
         return joint.join(quote(dialect.public_name(name)) for name in names if name)
 
     name = named(*split_name(table.name), joint=".")
-    lines = [f"{named(column)} {dialect.type(type_name)}" for column, type_name in types.items()]
+    lines = [f"{named(column)} {dialect.type(kind)}" for column, kind in snapshot.types.items()]
     lines.append(f"primary key ({named(*table.key or ())})")
     lines += [f"unique ({named(*columns)})" for columns in (table.alt_keys or {}).values()]
     comments = [
-        f"comment on column {name}.{named(column)} is {dialect.literal(text)};\n"
-        for column, text in (table.comments or {}).items()
+        f"comment on column {name}.{named(column['name'])} is {dialect.literal(column['label'])};\n"
+        for column in snapshot.meta["columns"]
+        if column["label"]
     ]
     return f"create table {name} (\n    " + ",\n    ".join(lines) + "\n);\n" + "".join(comments)
 
@@ -210,7 +213,6 @@ def _verified(
         alt_keys={name: found.columns for name, found in alt_keys.items()},
         deciders=config.deciders,
         checks=config.checks,
-        comments={c["name"]: c["label"] for c in snapshot.meta["columns"] if c["label"]},
     )
     return snapshot, declaration
 

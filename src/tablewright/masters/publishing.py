@@ -68,11 +68,8 @@ def publish(
 
 
 def apply_rules(tx: Transaction, table: StoredTable, declaration: Table) -> None:
-    """Apply the declaration's options, and remove the labels that the new build lacks."""
-    labels = tx.table(table.name).options.get("comments", {})
-    gone = dict.fromkeys(name for name, text in labels.items() if text)
-    options = declaration.options()
-    table = schema.set_options(tx, table, options | {"comments": gone | options["comments"]})
+    """Apply the declaration's options, and run the checks."""
+    table = schema.set_options(tx, table, declaration.options())
     for checked in (table, *checks.dependants(tx, table)):
         checks.validate(tx, checked)
 

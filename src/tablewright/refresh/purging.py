@@ -35,7 +35,8 @@ class Descendants:
         self._recall.remember_releases()
         self._recipes = self._recall.behind([*(r.version for r in releases(tx)), tx.next_version])
         self._records = {tx.table(r.node.name).id: r for r in records.load_all(tx)}
-        self._erased = erasure.Erased(tx)
+        self.erased = erasure.Erased(tx)
+        self.rebuilt: list[StoredTable] = []
 
     def rebuild(self, purged: Collection[StoredTable] = ()) -> Damage:
         """Erase the history and state of all that was made from erased rows, or from `purged`.
@@ -53,7 +54,7 @@ class Descendants:
             self._remaker,
             self._recipes,
             self._records,
-            self._erased,
+            self.erased,
             reached,
             untraced,
             self._recall.last_change,
@@ -85,6 +86,7 @@ class Descendants:
             lateness.erase_late_keys(tx, reached)
         for table in tables:
             self._reset_record(table, found[table.id][tx.next_version])
+        self.rebuilt = tables
         return damage
 
     def _untraced(self) -> set[int]:
@@ -94,7 +96,7 @@ class Descendants:
             key
             for record in self._records.values()
             for key, epoch in ((int(key), epoch) for key, epoch in record.lineage.items())
-            if key in epochs and epochs[key] != epoch + self._erased.erasures[key]
+            if key in epochs and epochs[key] != epoch + self.erased.erasures[key]
         }
 
     def _reached(self) -> set[int]:

@@ -69,6 +69,7 @@ class DerivedRecord:
     `closed` is a condition on the groups whose accumulators have been dropped.
     `failure` says how the plan's SQL last failed, and `gave_up` that it is no longer tried.
     `suspect` is set when the table, or one that it reads, has failed an audit.
+    `inherited` is a hash of what its labels were inherited from.
     """
 
     definition: dict[str, Any]
@@ -88,6 +89,7 @@ class DerivedRecord:
     failure: str = ""
     gave_up: bool = False
     suspect: bool = False
+    inherited: str = ""
 
     @property
     def is_from_earlier_release(self) -> bool:

@@ -17,6 +17,7 @@ from tablewright.refresh.fallback import PlanFailed
 from tablewright.refresh.feeds import ChangePool, Feed
 from tablewright.refresh.formats import PLAN_FORMAT
 from tablewright.refresh.graph import input_names
+from tablewright.refresh.labels import update_labels
 from tablewright.refresh.plan import QueryPlan
 from tablewright.refresh.records import DerivedRecord, SourcePosition
 from tablewright.refresh.report import (
@@ -191,6 +192,8 @@ class Step(ABC):
         if self.node.description is not None:
             described = {"description": self.node.description}
             schema.set_options(self.tx, self.tx.table(self.node.name), described)
+        seen = self.record.inherited if self.record else ""
+        inherited = update_labels(self.tx, self.node, self.plan, seen)
         mode = "created" if self.record is None else "skipped"
         if self.record and (write or stage.schema_changed):
             mode = "merge" if strategy == "incremental" else "overwrite"
@@ -201,9 +204,9 @@ class Step(ABC):
             stage.report = RefreshReport(self.sources, strategy, reason, *checked)
         if self._contract:
             self._contract.check_output()
-        self._save()
+        self._save(inherited)
 
-    def _save(self) -> None:
+    def _save(self, inherited: str) -> None:
         tx, node, earlier = self.tx, self.node, self.record
         epochs = {str(position.id): position.epoch for position in self.positions.values()}
         same = earlier is not None and (earlier.definition, earlier.tz) == (node.to_json(), tx.tz)
@@ -224,6 +227,7 @@ class Step(ABC):
             plan_format=PLAN_FORMAT,
             failure=self.failure,
             gave_up=self.gave_up,
+            inherited=inherited,
         )
         for name, position in self.positions.items():
             if self.context.joined and position.version == tx.next_version:

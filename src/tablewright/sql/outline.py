@@ -45,7 +45,8 @@ class Outline:
         self._nodes: list[_Node] = []
         self._tables: list[_Node] = []
         try:
-            self._visit(_statement(sql), frozenset())
+            self.statement = _statement(sql)
+            self._visit(self.statement, frozenset())
         except RecursionError:
             raise LimitError(SQL_TOO_DEEP) from None
 

@@ -57,14 +57,26 @@ def codes_in(table: StoredTable, rows: str, column: int) -> set[Code]:
 
 
 def _unused(tables: Sequence[StoredTable], column: Column, codes: Iterable[Code]) -> set[Code]:
-    unused, physical = set(codes), column.physical
-    for limit in (f"limit {_FIRST_ROWS}", ""):
-        for table in tables:
-            for relation in (table.current, table.past) if physical in table.physical_types else ():
-                if unused:
-                    listed = ", ".join(map(table.snapshot.dialect.literal, unused))
-                    rows = f"select {physical} from {relation} where {physical} in ({listed})"
-                    unused -= codes_in(table, f"({rows} {limit})", column.id)
+    import pyarrow as pa
+
+    from tablewright.engines.rows import Rows
+
+    unused, physical, snap = set(codes), column.physical, tables[0].snapshot
+    if not unused:
+        return unused
+    among = "true"
+    if column.type != "boolean":
+        # Staged, so that an id is in no statement that a server might log.
+        kind, convert = ("text", str) if column.type == "text" else ("double", float)
+        listed = pa.table({"v": list(map(convert, unused))})
+        staged = snap.session.stage(Rows({"v": kind}, len(listed), listed))
+        among = f"{snap.dialect.cast(physical, kind)} in (select v from {staged.sql} s)"
+    for first in (f"limit {_FIRST_ROWS}", ""):
+        for table in (each for each in tables if physical in each.physical_types):
+            for relation in (table.current, table.past):
+                rows = f"(select {physical} from {relation} {first})"
+                rows = f"(select * from {rows} q where {among})"
+                unused -= codes_in(table, rows, column.id) if unused else set()
     return unused
 
 

@@ -6,25 +6,36 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tablewright.declarations.labels import Labels
-from tablewright.declarations.names import fold
+from tablewright.declarations.names import fold, vintage_tables
 from tablewright.declarations.wording import counted
 from tablewright.errors import DataError, DefinitionError
+from tablewright.schedule.instants import Moment
 from tablewright.storage import schema
 from tablewright.storage.forgotten import bars_on
 from tablewright.storage.label_erasure import without_codes_of
-from tablewright.storage.labels import labels_of, loaded_labels, options_at
+from tablewright.storage.labels import archive_of, labels_of, loaded_labels, options_at
+from tablewright.storage.reads import rows_sql
 from tablewright.storage.tables import Column, StoredTable
 from tablewright.storage.transaction import Transaction
+from tablewright.storage.vintages import vintage_moment
 
 if TYPE_CHECKING:
     from tablewright.engines.rows import Rows
 
 
 def load_labels(
-    tx: Transaction, table: StoredTable, target: StoredTable, rows: Rows, barred: int
+    tx: Transaction,
+    table: StoredTable,
+    target: StoredTable,
+    rows: Rows,
+    barred: int,
+    as_of: Moment | None,
 ) -> None:
     """Take on the labels of rows that were just written to `target`, all but `barred` of them."""
-    loaded = _arriving(table, rows.labels, whole=target.head.rows <= rows.count - barred)
+    # The labels must also hold for the rows of other vintages.
+    whole = (archive_of(table) or target).head.rows <= rows.count - barred
+    is_older = as_of is not None and _has_later_vintage(table, as_of)
+    loaded = _arriving(table, rows.labels, whole=whole and not is_older, is_older=is_older)
     named = ", ".join(f"{tx.dialect.quote(c.name)} as {c.physical}" for c in target.columns)
     for _, is_barred in bars_on(target) if barred else ():
         staged = f"(select {named} from {tx.session.stage(rows).sql} q)"
@@ -54,13 +65,21 @@ def require_fitting_codes(table: StoredTable, value_labels: Mapping[str, Any]) -
             )
 
 
+def _has_later_vintage(table: StoredTable, as_of: Moment) -> bool:
+    snap = table.snapshot
+    dates = rows_sql(snap.table(vintage_tables(table.name)[1]), snap.dialect)
+    later = f"as_of > {snap.dialect.literal(vintage_moment(table, as_of))}"
+    return bool(snap.session.value(f"select count(*) from ({dates}) q where {later}"))
+
+
 def _arriving(
-    table: StoredTable, given: Iterable[tuple[str, Labels]], *, whole: bool
+    table: StoredTable, given: Iterable[tuple[str, Labels]], *, whole: bool, is_older: bool
 ) -> dict[Column, Labels]:
     """The table's loaded labels after a write whose files or frames have the labels `given`.
 
     A column that comes without labels keeps its own. Unless the write replaces the `whole` table,
-    so do the codes that it does not name, since earlier rows may have them.
+    so do the codes that it does not name, since earlier rows may have them. The labels of an older
+    vintage only fill gaps.
     """
     loaded, shown = loaded_labels(table), labels_of(table)
     declared = set(map(fold, table.options.get("value_labels", ())))
@@ -75,7 +94,7 @@ def _arriving(
                 continue
             if fold(column.name) not in declared:
                 _require_agreement(table, column, earlier, labels)
-            arrived[column] = _merged(earlier, labels)
+            arrived[column] = _merged(labels, earlier) if is_older else _merged(earlier, labels)
     return loaded | arrived
 
 

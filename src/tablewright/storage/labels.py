@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tablewright.declarations.labels import Labels
-from tablewright.declarations.names import fold
+from tablewright.declarations.names import fold, vintage_tables
 from tablewright.storage.catalog import NOTES
 from tablewright.storage.tables import Column, StoredTable
 from tablewright.storage.transaction import Transaction
@@ -61,6 +61,13 @@ def labels_hash(table: StoredTable, version: int | None = None) -> str | None:
     """What tells these labels from others, without a query. None if there are none."""
     changes = [name for since, name in _changes(table) if version is None or since <= version]
     return changes[-1] if changes else None
+
+
+def archive_of(table: StoredTable) -> StoredTable | None:
+    """The table of its vintages, which has the same column ids and shows the same labels."""
+    has_one = table.options.get("vintages")
+    found = table.snapshot.find(vintage_tables(table.name)[0]) if has_one else None
+    return found if found and found.is_owned else None
 
 
 def save_labels(tx: Transaction, table: StoredTable, loaded: Mapping[Column, Labels]) -> bool:

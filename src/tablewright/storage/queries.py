@@ -2,23 +2,27 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 from sqlglot import exp
 
+from tablewright.declarations.labels import Labels
 from tablewright.declarations.names import fold
 from tablewright.declarations.types import CAST_THE_SUM
 from tablewright.engines.dialect import quote
 from tablewright.engines.scratch import scratch
 from tablewright.engines.types import arrow_type
 from tablewright.errors import DefinitionError, NotFoundError, QueryError
+from tablewright.formats.labels import with_labels
 from tablewright.sql.outline import Outline
 from tablewright.sql.parse import bind_parameters, duckdb_sql, parse
 from tablewright.sql.results import integer_sums
 from tablewright.sql.tables import redirect, source_tables, written_name
 from tablewright.sql.translate import render
 from tablewright.sql.types import empty_relation
+from tablewright.storage.inheritance import inherited_labels
 from tablewright.storage.reads import Viewpoint
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
@@ -40,7 +44,11 @@ def query(snap: Snapshot, sql: str, params: Parameters, view: Viewpoint) -> pa.T
     if any(kind in _NARROWED for kind in result.schema.types):
         for position in integer_sums(Outline(marked.without_rows()), {}):
             result = _narrowed(result, position)
-    return result
+    labels = marked.labels(result.num_columns)
+    if not any(labels):
+        return result
+    schema = pa.schema(map(with_labels, result.schema, labels))
+    return pa.Table.from_arrays(result.columns, schema=schema)
 
 
 def _narrowed(result: pa.Table, position: int) -> pa.Table:
@@ -117,6 +125,10 @@ class _MarkedTree:
     def without_rows(self) -> str:
         sql = duckdb_sql(self._tree)
         return self._filled(sql, lambda table: empty_relation(self._types(table)))
+
+    def labels(self, width: int) -> list[Labels]:
+        sql = partial(duckdb_sql, self._tree)
+        return inherited_labels(sql, self._tables, width, self._view.version)
 
     def _types(self, table: StoredTable) -> dict[str, str]:
         return table.layout_at(self._view.version).types

@@ -160,7 +160,8 @@ def set_options(tx: Transaction, table: StoredTable, options: Mapping[str, Any])
     log_changed_rules(tx, table, merged)
     loaded, had_label = labels.loaded_labels(table), _labelled(table)
     table = tx.save(dataclasses.replace(table, options=merged))
-    labels.save_labels(tx, table, loaded)
+    if labels.save_labels(tx, table, loaded):
+        share_labels(tx, table)
     views.comment(tx, table, had_label)
     if table.head.rows_in:
         update_indexes(tx, table)
@@ -173,6 +174,14 @@ def set_labels(tx: Transaction, table: StoredTable, loaded: Mapping[Column, Labe
     had_label = _labelled(table)
     if labels.save_labels(tx, table, loaded):
         views.comment(tx, table, had_label)
+        share_labels(tx, table)
+
+
+def share_labels(tx: Transaction, table: StoredTable) -> None:
+    """Give a table's labels to the table of its vintages, if it has one."""
+    if archive := labels.archive_of(table):
+        by_id = {table.column(name).id: own for name, own in labels.labels_of(table).items()}
+        set_labels(tx, archive, {c: by_id[c.id] for c in archive.columns if c.id in by_id})
 
 
 def create_state(

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from tablewright.declarations.labels import Labels
 from tablewright.declarations.names import fold, table_name
 from tablewright.engines.rows import Rows
 from tablewright.engines.types import arrow_schema
@@ -41,6 +42,7 @@ class ReturnedRows(NamedTuple):
     num_rows: int
     data: pa.Table | Path
     untyped: frozenset[str] = frozenset()
+    labels: tuple[tuple[str, Labels], ...] = ()
 
     @property
     def size(self) -> int:
@@ -100,7 +102,7 @@ def _read(value: Any, spec: TableSpec, arguments: Mapping[str, Any]) -> Returned
             data = _copied(tables(), schema)
         else:
             data = write_file(new_file(spec.spill_folder), tables(), rows.columns)
-        return ReturnedRows(rows.columns, rows.count, data, frozenset(untyped))
+        return ReturnedRows(rows.columns, rows.count, data, frozenset(untyped), rows.labels)
 
 
 def _is_small(rows: Rows) -> bool:

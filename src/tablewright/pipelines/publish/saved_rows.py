@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tablewright.declarations.labels import Labels
 from tablewright.declarations.types import widens
 from tablewright.formats.spool import new_file, write_file
 from tablewright.pipelines.calls.returned_rows import ReturnedRows, TableSpec
@@ -40,6 +41,7 @@ class SavedRows(NamedTuple):
 
 def save_rows(staged: StagedTable, path: Path, **metadata: Any) -> None:
     metadata |= {"columns": staged.columns, "untyped": sorted(staged.untyped)}
+    metadata["labels"] = [(name, labels.to_json()) for name, labels in staged.labels]
     footer = {_FOOTER_KEY: json.dumps(metadata)}
     draft = write_file(new_file(path.parent), staged.tables(), staged.columns, footer)
     rename_durably(draft, path)
@@ -53,7 +55,8 @@ def load_rows(path: Path) -> SavedRows | None:
         return None
     metadata = json.loads(footer.metadata[_FOOTER_KEY])
     rows = ReturnedRows(metadata["columns"], footer.num_rows, path, frozenset(metadata["untyped"]))
-    return SavedRows(rows, time.time() - written, metadata)
+    labels = tuple((name, Labels.from_json(own)) for name, own in metadata.get("labels", ()))
+    return SavedRows(rows._replace(labels=labels), time.time() - written, metadata)
 
 
 def rename_durably(draft: Path, path: Path) -> None:

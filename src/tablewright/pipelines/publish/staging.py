@@ -1,11 +1,13 @@
 """Stages many plans' rows as a few Parquet files of one schema, for one commit."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
 import pyarrow as pa
 
+from tablewright.declarations.labels import Labels
 from tablewright.declarations.names import fold
 from tablewright.engines.rows import Rows
 from tablewright.engines.types import arrow_schema
@@ -27,12 +29,14 @@ class StagedTable(Spool):
         super().__init__({})
         self.folder = folder
         self.untyped: frozenset[str] = frozenset()
+        self.labels: list[tuple[str, Labels]] = []
         self._table, self._first_label = table, ""
         self._copied_files: list[Path] = []
 
     def add(self, rows: ReturnedRows, label: str) -> None:
         if not rows.num_rows:
             return
+        self.labels += [each for each in rows.labels if each not in self.labels]
         if not self.count:
             self.columns, self.untyped, self._first_label = rows.columns, rows.untyped, label
         elif rows.columns != self.columns or rows.untyped != self.untyped:
@@ -54,11 +58,11 @@ class StagedTable(Spool):
     def rows(self) -> Rows:
         """Return all the rows, of which there must be some, in one schema."""
         if self.files and not fits_parquet(self.columns):
-            return Rows(self.columns, self.count, pa.concat_tables(self.tables()))
+            return Rows(self.columns, self.count, pa.concat_tables(self.tables()), (*self.labels,))
         if not all(path.exists() for path in self.files):
             raise staging_removed()
         self.files = {self._with_final_columns(path): self.columns for path in self.files}
-        return super().rows()
+        return replace(super().rows(), labels=(*self.labels,))
 
     def tables(self) -> Iterator[pa.Table]:
         for path, columns in self.files.items():

@@ -188,7 +188,8 @@ class TableRefresher:
         sink = declaration and declaration.sink and _sink_signature(declaration.sink, today)
         clock = [tz, {"day": today, "always": self._now}.get(table.clock or "")]
         versions = [list(heads.get(node.key, ())) for node in (table, *table.inputs)]
-        return [table.derived and table.derived.fingerprint, sink, clock, PLAN_FORMAT, *versions]
+        defined = table.derived and table.derived.fingerprint + table.derived.labels_hash
+        return [defined, sink, clock, PLAN_FORMAT, *versions]
 
     def _update_outdated(self, table: TableNode) -> None:
         self.outdated.pop(table, None)

@@ -26,6 +26,7 @@ class TableCopy:
         self.name, self.version = name, version
         self.columns = {} if handle is None else dict(handle.columns)
         self.key = () if handle is None else handle.key
+        self.labels = {} if handle is None else handle.labels
         self._stream: pa.Buffer | None = None
         self._local: TableReader | None = None
         if handle is not None:
