@@ -192,3 +192,9 @@ def test_a_mistyped_command_repeats_no_word_and_makes_no_store(tmp_path, capsys)
         assert main([*command.split(), "--store", str(tmp_path / "typo.duckdb")]) == 1
         assert "MARKER" not in "".join(capsys.readouterr())
     assert not list(tmp_path.iterdir())
+
+
+def test_a_column_that_is_ignored_cannot_refuse_the_file(cardiac, tmp_path):
+    text = "ccfid,variable,prior,value,reviewed,score,score\nK3,age,70,71,03/04/2026,#REF!,1\n"
+    propose(cardiac, tmp_path / "review.csv", text)
+    assert pending(cardiac) == [("K3", "age", "70", "71", "review.csv")]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -49,10 +50,7 @@ def read_proposals(
 ) -> ProposalFile:
     """`defaults` fill in the evidence and the proposer where the file leaves them out."""
     label = f"proposals for {table.name}"
-    with read_rows(file, columns=_REQUIRED, extra="add", table=label, private=True) as found:
-        present = {fold(name) for name in found.columns}
-        if found.count > MAX_PROPOSALS:
-            raise LimitError(f"{file.path} has over {MAX_PROPOSALS:,} proposals. Split it.")
+    present = _headings(file, label)
     given = [c for c in naming_columns(table) if fold(stored_name(c.name)) in present]
     usual = tuple(c.name for c in addressing(table, [c.name for c in given], alt_key))
     key = {stored_name(column.name): column.type for column in given}
@@ -93,10 +91,23 @@ def read_proposals(
             kind = kinds.get(_letters(fold(kind)))
         # The file's name is left out, so that a renamed copy adds nothing either.
         mark = fingerprint(names, address, variable, prior, value, kind, reference)
-        reference = reference or file.path.name
+        reference = reference or Path(file.label).name
         draft = Draft(names, address, variable, prior, value, kind, reference, by, mark)
         drafts.append(refusals.get(at) or replace(draft, also=tuple(naming.items())))
     return ProposalFile(drafts, places)
+
+
+def _headings(file: File, label: str) -> set[str]:
+    """Return the folded column names. No cell is converted, since a column may be ignored."""
+    matcher = Matcher(_REQUIRED, "ignore", label, private=True)
+    source, count = file_source(file, matcher), 0
+    present: set[str] = set()
+    for piece in source.pieces():
+        present.update(fold(name.strip()) for name in piece.batch.schema.names)
+        if (count := count + piece.batch.num_rows) > MAX_PROPOSALS:
+            raise LimitError(f"{file} has over {MAX_PROPOSALS:,} proposals. Split it.")
+    matcher.require(present, source.label)
+    return present
 
 
 def _letters(heading: str) -> str:

@@ -18,10 +18,11 @@ from tablewright.errors import DataError
 from tablewright.formats.excel.cells import BEFORE_1900, NO_RESULT, Scan
 
 _BLOCK, _LONGEST_CELL = 2**20, 2**16
+# It starts at the f, as `re` tries a match wherever it finds a pattern's first character.
 _WITHOUT_RESULT = re.compile(
-    rb'<c r="([A-Z]{1,3})(\d+)"(?![^<>]*t="str")[^<>]*+><f[ >][^<]*+(?:</f>)?'
-    rb"(?:<v ?/>|<v></v>)?</c>"
+    rb"f(?<=[<:]f)[ >][^<]*+(?:</[\w:]*f>)?\s*+(?:<[\w:]*v ?/>|<[\w:]*v></[\w:]*v>)?\s*+</[\w:]*c>"
 )
+_CELL = re.compile(rb"<(?:\w+:)?c[ >][^<>]*")
 _RELATIONS, _STYLES = "xl/_rels/workbook.xml.rels", "xl/styles.xml"
 _BUILT_IN = {"d": (14, 15, 16, 17, 22), "h": (18, 19, 20, 21, 45, 47)}
 
@@ -38,13 +39,17 @@ def scan_xlsx(file: File, sheet: str) -> Scan:
         early = _styled(dates, rb"-[^<]+|0" if from_1904 else rb"-[^<]+")
         with archive.open(part) as stream:
             for cells in _whole_cells(stream):
-                for letters, number in _WITHOUT_RESULT.findall(cells) if b"<f" in cells else ():
-                    scan.cells[int(number)][_column(letters)] = NO_RESULT
-                for row, column, days in _numbers(durations, cells, file):
-                    scan.cells[row][column] = _duration(days)
-                for row, column, days in _numbers(early, cells, file):
-                    first_day = days == 0 and from_1904
-                    scan.cells[row][column] = date(1904, 1, 1) if first_day else BEFORE_1900
+                # Most blocks lack the letter f or a minus sign, which is quick to see.
+                if b"f" in cells:
+                    for row, column, _ in _found(_WITHOUT_RESULT, cells, file):
+                        scan.cells[row][column] = NO_RESULT
+                if clocks:
+                    for row, column, match in _found(durations, cells, file):
+                        scan.cells[row][column] = _duration(float(match[1]))
+                if dates and (from_1904 or b"-" in cells):
+                    for row, column, match in _found(early, cells, file):
+                        is_first_day = match[1] == b"0"
+                        scan.cells[row][column] = date(1904, 1, 1) if is_first_day else BEFORE_1900
     return scan
 
 
@@ -56,28 +61,32 @@ def _whole_cells(stream: IO[bytes]) -> Iterator[bytes]:
         yield cells + end
 
 
-def _styled(styles: list[int], value: bytes) -> re.Pattern[bytes] | None:
+def _styled(styles: list[int], value: bytes) -> re.Pattern[bytes]:
     """Return the pattern of such a value in a cell of one of these styles."""
     formula = rb"(?:<(?:\w+:)?f\b[^<]*+(?:</[\w:]+>)?)?"
     numbers = "|".join(map(str, styles)).encode()
-    pattern = rb' s="(?:%s)"[^<>]*+>\s*+%s\s*+<(?:\w+:)?v>(%s)<' % (numbers, formula, value)
-    return re.compile(pattern) if styles else None
+    cell = rb's="(?:%s)"[^<>]*+>\s*+%s\s*+<(?:\w+:)?v>(%s)<'
+    return re.compile(cell % (numbers, formula, value))
 
 
-def _numbers(
-    pattern: re.Pattern[bytes] | None, cells: bytes, file: File
-) -> Iterator[tuple[int, int, float]]:
-    """Yield the row, the column and the value of each number that matches."""
-    for match in pattern.finditer(cells) if pattern else ():
-        tag = cells[cells.rfind(b"<", 0, match.start()) : cells.find(b">", match.start())]
-        if re.search(rb' t="[^n]', tag):
+def _found(
+    pattern: re.Pattern[bytes], cells: bytes, file: File
+) -> Iterator[tuple[int, int, re.Match[bytes]]]:
+    """Yield the row and the column of each match, but for those in cells of text."""
+    for match in pattern.finditer(cells):
+        start = match.start()
+        for _ in range(2):  # The match starts in the cell's tag, or in the next one.
+            start = cells.rfind(b"<", 0, start)
+            if tag := _CELL.match(cells, start):
+                break
+        if not tag or re.search(rb' t="(s|str|inlineStr)"', tag[0]):
             continue
-        if not (place := re.search(rb' r="([A-Z]{1,3})(\d+)"', tag)):
+        if not (place := re.search(rb' r="([A-Z]{1,3})(\d+)"', tag[0])):
             raise DataError(
-                f"{file} has a date before 1900 or a time past 24 hours, and does not say in "
-                "which cell. Open the workbook in a spreadsheet program and save it."
+                f"{file} has a formula without its result, a date before 1900 or a time past 24 "
+                "hours. Open the workbook in a spreadsheet program and save it, to learn where."
             )
-        yield int(place[2]), _column(place[1]), float(match[1])
+        yield int(place[2]), _column(place[1]), match
 
 
 def _duration(days: float) -> timedelta:
