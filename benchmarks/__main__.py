@@ -6,7 +6,7 @@ import os
 
 from benchmarks.harness import NO_TELEMETRY, Options
 
-NAMES = ("refresh", "loading", "scheduling", "plans", "contracts", "masters", "delta")
+NAMES = ("refresh", "loading", "scheduling", "plans", "contracts", "masters", "delta", "vintages")
 
 
 def main() -> None:

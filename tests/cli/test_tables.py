@@ -36,6 +36,19 @@ def loaded(cli):
     return cli
 
 
+def test_load_and_drop_vintages(cli):
+    new = cli("load", "t", "two.csv", "--key", "week,county", "--as-of", "2204-01-13")
+    assert new == "t as of 2204-01-13, v1: +1 ~0 −0\n"
+    old = ("load", "t", "one.csv", "--as-of", "2024-01-06")
+    assert cli(*old, "--dry-run") == "t as of 2024-01-06 would change: +3 ~0 −0\n"
+    cli(*old)
+    assert cli("drop-vintage", "t", "2204-01-13", "--json")["added"] == 2
+    assert cli("restore", "t", "--version", "1", "--as-of", "2024-01-13", "--json")["removed"] == 2
+    cli("load", "plain", "one.csv", "--key", "week,county")
+    assert "no vintages" in cli("load", "plain", *old[2:], fails=True)
+    cli("load", "plain", *old[2:], "--vintages")
+
+
 def test_load_modes(loaded):
     assert loaded("load", "t", "one.csv", "--dry-run") == "t would change: +1 ~1 −0\n"
     assert "already in the table" in loaded("load", "t", "two.csv", "--mode", "insert", fails=True)

@@ -110,6 +110,19 @@ def test_no_change_of_a_table_widens_rights(site, corrections):
     assert options == [(["security_barrier=true"],)]
 
 
+def test_vintages_start_with_the_rights_of_their_table(site):
+    site.sql("alter default privileges for role etl grant select on tables to analyst")
+    with tw.open(site.url("etl")) as store:
+        simple(store, "closed")
+        site.sql("revoke all on closed from analyst; grant select (id) on closed to analyst")
+        store.table("closed", vintages=True)
+        assert readable(site) == {"closed.id", "closed_vintages.id"}
+        t = simple(store, vintages=True)
+        site.sql("create view own as select id, known_from from t_vintages")
+        t.alter(add={"more": "text"})
+    assert {"t_vintages.known_until", "t_vintages.more", "t_vintage_dates.as_of"} < readable(site)
+
+
 def test_an_edited_query_and_a_quarantine_widen_no_rights(site):
     with tw.open(site.url("etl")) as store:
         simple(store).replace(pairs((1, 1), (2, -1)))

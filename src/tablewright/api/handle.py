@@ -307,11 +307,7 @@ class TableHandle(TableReader):
                 tx.change(table).forced = True
             write = work(tx, table)
             # A table with corrections is written through its base, which has versions of its own.
-            version = tx.head(table.id).version
-            # An old vintage gets a version although the table may stay as it is.
-            return replace(
-                write, version=max(version, write.version) if has_vintages(table) else version
-            )
+            return replace(write, version=tx.head(table.id).version)
 
         return self._database.transact(change, message=message, rows=[rows] if rows else ())
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tablewright.declarations.delta import Delta
 from tablewright.declarations.derived import Derived
-from tablewright.declarations.names import fold, table_name
+from tablewright.declarations.names import fold, table_name, vintage_tables
 from tablewright.declarations.table import Table
 from tablewright.errors import DefinitionError, Error, StoreError
 from tablewright.refresh.report import Refresh, StageRefresh
@@ -79,7 +79,11 @@ def _reached(store: Store, derived: Sequence[Any], options: dict[str, Any]) -> l
     with store.database.read(before_write=True) as snap:
         nodes = resolve(snap, derived, known).values()
     read = {fold(name) for node in nodes for name in node.inputs}
-    tables = [table for name, table in store.linked.items() if name in read or not derived]
+    tables = [
+        table
+        for name, table in store.linked.items()
+        if not derived or read & {name, *vintage_tables(name)}
+    ]
     return [*tables, *(node.declaration for node in nodes)]
 
 

@@ -42,6 +42,7 @@ COMMANDS = {
         "diff": ("history:diff", "Show what changed in a table."),
         "release": ("history:release", "Name the store's present state for good."),
         "restore": ("history:restore", "Put a table back as it was."),
+        "drop-vintage": ("history:drop_vintage", "Take back what was written as of a date."),
         "prune": ("history:prune", "Drop history that is no longer needed."),
         "purge": ("history:purge", "Erase rows from every version."),
         "forget": ("forget:forget", "Erase a person everywhere, and keep them out."),

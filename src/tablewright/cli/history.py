@@ -1,4 +1,4 @@
-"""The commands on versions: `log`, `diff`, `release`, `restore`, `prune` and `purge`."""
+"""The commands on versions: `log`, `diff`, `release`, `restore`, `prune`, `purge` and others."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -130,16 +130,45 @@ def restore(
     table: TableName,
     /,
     *,
+    as_of: str | None = None,
     message: Message = None,
     force: Force = False,
     json: JsonCounts = False,
     when: When = NOW,
     place: Where = HERE,
 ) -> None:
-    """Put a table back as it was. This is a new commit, so it can be undone too."""
+    """Put a table back as it was. This is a new commit, so it can be undone too.
+
+    Parameters
+    ----------
+    as_of
+        For a table with vintages, the date of the vintage that this writes; by default, today.
+    """
     with place.open_existing() as store, progress(f"Restoring {table}"):
-        write = store.table(table).restore(**vars(when), message=message, force=force)
+        write = store.table(table).restore(**vars(when), as_of=as_of, message=message, force=force)
     print_result({"table": table} | vars(write), f"{table} {write}", json)
+
+
+def drop_vintage(
+    table: TableName,
+    as_of: str,
+    /,
+    *,
+    message: Message = None,
+    force: Force = False,
+    json: JsonCounts = False,
+    place: Where = HERE,
+) -> None:
+    """Take back what was written as of a date, such as a mistyped one, in a new commit.
+
+    Parameters
+    ----------
+    as_of
+        The vintage's date.
+    """
+    with place.open_existing() as store, progress(f"Dropping a vintage of {table}"):
+        write = store.table(table).drop_vintage(as_of, message=message, force=force)
+    print_result({"table": table} | vars(write), f"Dropped the vintage {as_of} of {table}.", json)
 
 
 def prune(*, keep: str, json: bool = False, place: Where = HERE) -> None:

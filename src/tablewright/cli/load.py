@@ -38,6 +38,8 @@ def load(
     key: list[str] | None = None,
     type: list[str] | None = None,
     scope: list[str] | None = None,
+    as_of: str | None = None,
+    vintages: bool = False,
     extra: Extra | None = None,
     tolerance: float | None = None,
     message: Message = None,
@@ -66,6 +68,10 @@ def load(
         A new table's column type, as in county=text. May be repeated; the rest are inferred.
     scope
         Replace only the groups of these columns that occur in the files.
+    as_of
+        The date on which the rows were published; by default, today. A new table gets vintages.
+    vintages
+        Keep what was known at each date, from now on.
     extra
         What an unknown column does, from now on.
     tolerance
@@ -77,15 +83,16 @@ def load(
     """
     if mode != "replace" and (scope or dry_run):
         raise DefinitionError("--scope and --dry-run go with --mode replace only.")
-    if dry_run and (key or type or extra or tolerance is not None):
+    if dry_run and (key or type or vintages or extra or tolerance is not None):
         raise DefinitionError("--dry-run changes nothing, so it takes no rules for the table.")
     files = [reading.file(each) for each in (path, *more)]
-    rules = {"key": split_names(key), "extra": extra, "tolerance": tolerance}
+    rules: dict[str, Any] = {"key": split_names(key), "extra": extra, "tolerance": tolerance}
+    rules["vintages"] = vintages or None
     with place.open_existing() if dry_run else place.open_store() as store, _row_progress(table):
         if dry_run:
-            result: Any = store.table(table).diff(files, split_names(scope))
+            result: Any = store.table(table).diff(files, split_names(scope), as_of=as_of)
         else:
-            declaration = _declaration(store, place, table, rules)
+            declaration = _declaration(store, place, table, rules, as_of)
             options: dict[str, Any] = {"scope": split_names(scope)} if scope else {}
             types = split_pairs(type, "--type", "county=text")
             with (
@@ -93,21 +100,28 @@ def load(
                 store.transaction(message or ", ".join(Path(each.label).name for each in files)),
             ):
                 handle = store.table(declaration)
-                result = getattr(handle, mode)(rows, force=force, **options)
+                result = getattr(handle, mode)(rows, as_of=as_of, force=force, **options)
                 if result.removed and not allow_empty and not handle.count():
                     raise DataError(
                         f"There is no row to load, and that would remove all {result.removed:,} "
                         f"of {table}, so they were kept. If it is right, add --allow-empty."
                     )
     counts = {name: value for name, value in vars(result).items() if name != "rows"}
-    text = f"{table} would change: {result}" if dry_run else f"{table} {result}"
+    what = f"{table} as of {as_of}" if as_of else table
+    text = f"{what} would change: {result}" if dry_run else f"{what}{',' * bool(as_of)} {result}"
     print_result({"table": table} | counts, text, json)
 
 
-def _declaration(store: Store, place: Where, table: str, rules: dict[str, Any]) -> Table:
+def _declaration(
+    store: Store, place: Where, table: str, rules: dict[str, Any], as_of: str | None
+) -> Table:
     """Return the table as the options declare it, or as the project does if it is new."""
-    if store.table(table).exists or not (place.settings().root / "pipelines").is_dir():
+    if store.table(table).exists:
         return Table(table, **rules)
+    implied: dict[str, Any] = {"vintages": True} if as_of else {}
+    new = Table(table, **rules | implied)
+    if not (place.settings().root / "pipelines").is_dir():
+        return new
     project = place.load()
     declared = {fold(name): each for name, each in project.tables.items()}
     if (found := declared.get(fold(table_name(table)))) is None:
@@ -115,7 +129,7 @@ def _declaration(store: Store, place: Where, table: str, rules: dict[str, Any]) 
             raise DefinitionError(
                 f"The project may declare {table}, but does not load: {project.build_errors[0]}"
             )
-        return Table(table, **rules)
+        return new
     if any(value is not None for value in rules.values()):
         raise DefinitionError(f"The project declares {table}. Change its rules there.")
     return found

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from tablewright.errors import DefinitionError, SchemaError
+from tablewright.errors import DataError, DefinitionError, SchemaError
 from tablewright.storage import schema, writes
 from tablewright.storage.changesets import physical_rows
 from tablewright.storage.forgotten import bars_on
@@ -42,8 +42,13 @@ def follow_table(tx: Transaction, archive: Archive) -> None:
             for shape in scopes.shapes(archive)
         }
         place = [column.physical for column in archive.rows.columns].index(FROM)
-        _set_layout(tx, archive.rows, archive.rows_layout(after, place))
-        _set_layout(tx, archive.scopes, archive.scopes_layout(after))
+        try:
+            _set_layout(tx, archive.rows, archive.rows_layout(after, place))
+            _set_layout(tx, archive.scopes, archive.scopes_layout(after))
+        except DataError as error:
+            raise DataError(
+                f"The new types must also fit the earlier vintages, in {archive.rows.name}. {error}"
+            ) from None
         _rename_shapes(tx, archive.scopes, {a: b for a, b in moved.items() if a != b})
     barred = sum(
         tx.retire(table, is_barred)

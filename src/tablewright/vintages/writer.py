@@ -175,8 +175,7 @@ class VintageWriter(TableWriter):
         write_dates(tx, archive, old, new)
 
     def _result(self, changeset: Changeset) -> Write:
-        tables = (self._archive.rows, self._archive.dates)
-        version = max(table.head.version for table in tables)
-        if version == self.tx.next_version:
-            self.tx.change(self._archive.table).noted = True
-        return Write(version, *changeset.counts, changeset.barred)
+        tx, archive = self.tx, self._archive
+        if tx.change(archive.rows).moved or tx.change(archive.dates).moved:
+            tx.change(archive.table).noted = True
+        return Write(archive.target.head.version, *changeset.counts, changeset.barred)

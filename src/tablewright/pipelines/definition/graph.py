@@ -9,7 +9,7 @@ from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any
 
-from tablewright.declarations.names import fold, split_name, suggestion, table_name
+from tablewright.declarations.names import fold, split_name, suggestion, table_name, vintage_tables
 from tablewright.declarations.pipeline import BrokenPipeline, Pipeline, Resource
 from tablewright.errors import DefinitionError, Error
 from tablewright.pipelines.definition.loader import BuildError, Declarations
@@ -113,6 +113,17 @@ class Graph:
                 for name in names:
                     node.add_parent(self._table(name))
         inputs.save()
+        for node in list(self.tables.values()):
+            if node.table and node.table.vintages:
+                self._add_vintage_tables(node)
+
+    def _add_vintage_tables(self, owner: TableNode) -> None:
+        for node in map(self._table, vintage_tables(owner.name)):
+            if node.derived or (node.table and _keywords(node.table)):
+                self._reject(node, f"The vintages of {owner.name} have this name. Choose another.")
+            else:
+                node.owner, node.file, node.line = owner, owner.file, owner.line
+                node.add_parent(owner)
 
     def _merge_declaration(self, node: TableNode, table: Table, earlier: str | None) -> None:
         """Merge a declaration with earlier ones of the table. Reject it if they disagree."""
@@ -179,6 +190,8 @@ class Graph:
     def _link_written(self, node: PipelineNode, table: TableNode) -> None:
         if table.derived:
             raise DefinitionError(f"{table.name} is a derived table, which only refresh writes.")
+        if table.owner:
+            raise DefinitionError(f"{table.name} is read-only. Write to {table.owner.name}.")
         table.add_parent(node)
 
     def _link_inputs(self, node: PipelineNode) -> None:
@@ -286,7 +299,7 @@ def _keywords(table: Table) -> dict[str, Any]:
 
 def _needs_parents(node: Node) -> bool:
     # A stored table can still be read when one of its writers is broken.
-    return not isinstance(node, TableNode) or node.derived is not None
+    return not isinstance(node, TableNode) or bool(node.derived or node.owner)
 
 
 def _dependants(node: Node) -> list[Node]:

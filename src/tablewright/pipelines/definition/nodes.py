@@ -41,6 +41,8 @@ class TableNode(Node):
         self.key = fold(name)
         self.table: Table | None = None
         self.derived: Derived | None = None
+        self.owner: TableNode | None = None
+        """The table whose vintages this one shows. It is written in the same commits."""
         self.clock: str | None = None
         """`day` or `always` for a query whose result depends on the current time."""
 
@@ -51,6 +53,8 @@ class TableNode(Node):
     @property
     def has_writer(self) -> bool:
         """Whether the project keeps it current: by a pipeline, a query or a source."""
+        if self.owner:
+            return self.owner.has_writer
         return bool(self.parents or self.derived or (self.table and self.table.source))
 
     @property
@@ -62,7 +66,7 @@ class TableNode(Node):
         if is_written(self):
             return None
         unwritten = reachable([self], lambda t: [up for up in t.inputs if not is_written(up)])
-        first = next((table for table in unwritten if not table.derived), self)
+        first = next((table for table in unwritten if not (table.derived or table.owner)), self)
         return f"waits for the table {first.name}, which has not been written yet"
 
 

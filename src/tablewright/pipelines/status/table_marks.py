@@ -45,6 +45,8 @@ def loaded_version(marks: Mapping[str, Any], key: str) -> int | None:
 
 def is_written(marks: Mapping[str, Any], heads: Mapping[str, int], table: TableNode) -> bool:
     head = heads.get(table.key)
+    if table.owner:
+        return head is not None and is_written(marks, heads, table.owner)
     # A first load that fails can leave an empty table, which is not the same as no rows.
     awaits_load = bool(table.parents) and not table.derived and f"written {table.key}" not in marks
     return head is not None and bool(head or not awaits_load)

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from tablewright.declarations.names import fold
+from tablewright.declarations.names import fold, vintage_tables
 from tablewright.declarations.wording import counted
 from tablewright.engines.heads import TableVersion, Versions, cached_heads
 from tablewright.errors import Error
@@ -119,6 +119,8 @@ class TableRefresher:
                 self._note_new_version(table)
             if is_undeclared(self.marks, table):
                 self._confirm_undeclared(table)
+            if table.owner:
+                self._update_outdated(table)
         derived = [table for table in tables if table.derived]
         if behind := self._needing_refresh(derived):
             self._refresh(behind)
@@ -126,8 +128,8 @@ class TableRefresher:
             self._update_outdated(table)
 
     def _is_written(self, table: TableNode) -> bool:
-        head = self.heads().get(table.key)
-        return is_written(self.marks, {table.key: head.number} if head else {}, table)
+        heads, keys = self.heads(), [node.key for node in (table, table.owner) if node]
+        return is_written(self.marks, {k: heads[k].number for k in keys if k in heads}, table)
 
     def _note_new_version(self, table: TableNode) -> None:
         """Count a new version as a load for `stale_after`, whoever wrote it."""
@@ -254,7 +256,8 @@ class DryRunRefresher(TableRefresher):
 
     def note_written(self, wrote: Mapping[str, int | None]) -> None:
         version = TableVersion(max((v.number for v in self.heads().values()), default=0) + 1)
-        self._heads = self.heads() | {fold(name): version for name in wrote}
+        names = [each for name in wrote for each in (name, *vintage_tables(name))]
+        self._heads = self.heads() | {fold(name): version for name in names}
 
     def _run_refresh(self, tables: list[TableNode]) -> dict[TableNode, TableMark]:
         self.refreshed += [table.name for table in tables]

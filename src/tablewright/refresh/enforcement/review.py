@@ -9,7 +9,7 @@ from tablewright.contracts.expressions import bind
 from tablewright.contracts.prover import Prover
 from tablewright.declarations.conditions import other_table
 from tablewright.declarations.derived import Derived
-from tablewright.declarations.names import fold
+from tablewright.declarations.names import fold, vintage_tables
 from tablewright.declarations.table import Table
 from tablewright.errors import DefinitionError, LimitError
 from tablewright.refresh.enforcement.catalog import Catalog
@@ -17,6 +17,8 @@ from tablewright.refresh.graph import input_names
 from tablewright.refresh.plan import QueryPlan
 from tablewright.refresh.plan_cache import naming_errors
 from tablewright.refresh.planning.planner import plan_query
+from tablewright.storage.vintages import KNOWN_FROM, KNOWN_UNTIL
+from tablewright.vintages.dates import date_columns
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,7 @@ def review(
     tables, by_name = list(tables), {fold(node.name): node for node in nodes}
     reviewer = _Reviewer(catalog, prover)
     for table in tables:
-        catalog.declare_table(table)
-        if catalog.shape(table.name) is None:
-            reviewer.untyped.add(fold(table.name))
+        reviewer.declare(table)
     findings = [finding for table in tables for finding in reviewer.review_table(table)]
     inputs = {key: [*map(fold, input_names(node))] for key, node in by_name.items()}
     ordered = [by_name[key] for key in TopologicalSorter(inputs).static_order() if key in by_name]
@@ -64,6 +64,20 @@ class _Reviewer:
         self._catalog, self._prover = catalog, prover
         # Tables whose columns are unknown until their first write, or their function's first call.
         self.untyped: set[str] = set()
+
+    def declare(self, table: Table) -> None:
+        self._catalog.declare_table(table)
+        shape = self._catalog.shape(table.name)
+        if shape is None:
+            self.untyped.add(fold(table.name))
+        if unit := table.vintages:
+            rows, dates = vintage_tables(table.name)
+            archive = Table(rows)
+            if shape:
+                columns = {**shape.columns, KNOWN_FROM: unit, KNOWN_UNTIL: unit}
+                archive = Table(rows, columns=columns, key=[*shape.key, KNOWN_FROM])
+            self.declare(archive)
+            self.declare(Table(dates, columns=date_columns(unit), key="as_of"))
 
     def review_table(self, table: Table) -> Iterator[ReviewItem]:
         shape = self._catalog.shape(table.name)
