@@ -9,9 +9,11 @@ from tablewright.engines.dialect import Dialect
 from tablewright.errors import DefinitionError, NotFoundError
 from tablewright.schedule.instants import Moment, parse_moment, zone
 from tablewright.storage.reads import rows_sql
-from tablewright.storage.tables import StoredTable
+from tablewright.storage.tables import Head, StoredTable
 
 KNOWN_FROM, KNOWN_UNTIL = "known_from", "known_until"
+# A head has the random id of its commit, so no other store or later write has the same key.
+_first_dates: dict[tuple[int, Head, int, int | None], date | None] = {}
 
 
 def has_vintages(table: StoredTable) -> bool:
@@ -64,11 +66,7 @@ def rows_as_of(
     require_vintages(table)
     snap, moment = table.snapshot, vintage_moment(table, as_of, day_at=time.max)
     archive, dates = map(snap.table, vintage_tables(table.name))
-    if version is None or dates.readable(version):
-        listed = rows_sql(dates, dialect, version, ["as_of"])
-    else:  # a purge keeps the dates only at releases
-        listed = rows_sql(archive, dialect, version, [KNOWN_FROM])
-    first = snap.session.value(f"select min(moment) from ({listed}) q(moment)")
+    first = _first_date(archive, dates, version)
     if first is None or moment < first:
         then = "" if version is None else f" at version {version}"
         known = f"Its first is of {spelled(table, first)}." if first else "It has none."
@@ -105,6 +103,18 @@ def spelled(table: StoredTable, moment: date) -> str:
     if isinstance(moment, datetime):
         moment = moment.astimezone(zone(table.snapshot.tz))
     return moment.isoformat()
+
+
+def _first_date(archive: StoredTable, dates: StoredTable, version: int | None) -> date | None:
+    """The date of the first vintage. It is cached, since finding it is a fifth of a small read."""
+    snap, key = dates.snapshot, (dates.id, dates.head, archive.epoch, version)
+    if key not in _first_dates:
+        if version is None or dates.readable(version):
+            listed = rows_sql(dates, snap.dialect, version, ["as_of"])
+        else:  # a purge keeps the dates only at releases
+            listed = rows_sql(archive, snap.dialect, version, [KNOWN_FROM])
+        _first_dates[key] = snap.session.value(f"select min(moment) from ({listed}) q(moment)")
+    return _first_dates[key]
 
 
 def _is_day(as_of: Moment) -> bool:
