@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import tablewright as tw
-from tablewright.formats import delimited
+from tablewright.formats import csv_parser
 from tests.formats.reading import read, values
 
 COLUMNS = {"week": "date", "code": "text", "name": "text", "cases": "bigint", "rate": "double"}
@@ -63,16 +63,6 @@ SAME = {
     "year first": dated("2024/01/06", "2024/1/13", "2024.02.03"),
     "month names": dated("6 Jan 2024", '"January 13, 2024"', "03FEB2024"),
 }
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def save(text, name="rows.csv", **options):
-        path = tmp_path / name
-        path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tw.file(path, **options)
-
-    return save
 
 
 @pytest.mark.parametrize("declared", [COLUMNS, None], ids=["declared", "inferred"])
@@ -139,7 +129,7 @@ def test_ambiguity_is_refused_without_declared_types_too(saved, text):
 
 
 def test_a_late_decimal_comma_casts_doubt_on_earlier_points(saved, monkeypatch):
-    monkeypatch.setattr(delimited, "CHUNK", 10)
+    monkeypatch.setattr(csv_parser, "CHUNK", 10)
     text = "a\tb\n1.234\t1\n" + "1\t1\n" * 10 + "1\t1,5\n"
     with pytest.raises(tw.DataError, match="line 2, column 'a'"):
         read(saved(text), {"a": "double", "b": "double"})
@@ -154,7 +144,7 @@ def test_a_local_time_that_happens_twice_is_refused(saved):
     ("last", "kind", "value"), [("007", "text", "007"), ("1.5", "double", 1.5)]
 )
 def test_the_whole_file_decides_a_type(saved, monkeypatch, last, kind, value):
-    monkeypatch.setattr(delimited, "CHUNK", 50_000)
+    monkeypatch.setattr(csv_parser, "CHUNK", 50_000)
     file = saved("a\n" + "".join(f"{n}\n" for n in range(30_000)) + last)
     types, rows = read(file)
     assert (types, rows[-1]) == ({"a": kind}, (value,))
@@ -204,7 +194,7 @@ def test_an_inferred_type_alters_no_cell(saved, cells, kind):
         ("a,b\n1,x,y\n", "line 2: 3 cells"),
         ("a,b,A\n1,x,2\n", "more than once"),
         ("a\n", "missing column 'b'"),
-        ('a,b\n\n1,"x\ny"\n\nbad,z\n', "line 6, column 'a'"),
+        ('a,b\n\n1,"x\ny"\nbad,z\n', "line 5, column 'a'"),
         ("a,b\n#DIV/0!,x\n", "is not a number"),
     ],
 )
@@ -264,7 +254,7 @@ def test_any_text_reads_back_wherever_the_chunks_end(tmp_path_factory, rows, quo
     with path.open("w", newline="") as stream:
         csv.writer(stream, quoting=quoting).writerows([("x", "y"), *rows])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "CHUNK", chunk)
+        patch.setattr(csv_parser, "CHUNK", chunk)
         assert read(tw.file(path, verbatim=True), {"x": "text", "y": "text"})[1] == rows
 
 

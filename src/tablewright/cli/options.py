@@ -113,7 +113,7 @@ class ReadingFlags(Reading):
         A further value that means NULL. May be repeated.
     """
 
-    quote: Annotated[bool, Parameter(negative="--no-quote", show_default=False)] = True
+    quote: Annotated[bool | None, Parameter(negative="--no-quote")] = None
     no_header: bool = False
     names: list[str] | None = None
     date_format: list[str] | None = None  # type: ignore[assignment]

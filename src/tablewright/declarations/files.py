@@ -72,7 +72,7 @@ class Reading:
     sheet: str | int | None = None
     encoding: str | None = None
     delimiter: str | None = None
-    quote: bool = True
+    quote: bool | None = None
     header: int | None = None
     names: Sequence[str] | None = None
     first_row: int | None = None
@@ -170,7 +170,7 @@ def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
 def _check_layout(given: Reading) -> None:
     if (mark := given.delimiter) is not None and (len(mark.encode()) != 1 or mark in '"\r\n'):
         raise DefinitionError(f"delimiter is one ASCII character, not {mark!r}.")
-    if not isinstance(given.quote, bool):
+    if not isinstance(given.quote, bool | None):
         raise DefinitionError(f"quote is True or False, not {given.quote!r}.")
     if (names := given.names) is not None and (
         isinstance(names, str) or not names or not all(isinstance(name, str) for name in names)

@@ -1,8 +1,10 @@
-"""Cleans the cells of a CSV file or a sheet: drops padding, empty rows and empty columns."""
+"""Turns the cells of a CSV file or a sheet into rows, without padding or what is not a row."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import reduce
+from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,43 +12,151 @@ import pyarrow.compute as pc
 from tablewright.declarations.files import File
 from tablewright.errors import DataError
 from tablewright.formats.arrays import any_true, constant, null_where, texts
+from tablewright.formats.footer import TAIL_ROWS, Tail, UnevenRow
+from tablewright.formats.header import Header
 from tablewright.formats.objects import cell_field
-from tablewright.formats.source import Piece, batch_of, place_by_number
+from tablewright.formats.source import Piece, batch_of
+from tablewright.formats.text_files import count_line_ends
 
 Block = tuple[Sequence[pa.Array], Sequence[int]]
 """Columns of text, and the line number of each of their rows."""
 
-_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
-
 
 def cell_pieces(
-    blocks: Iterable[Block], names: Sequence[str], file: File, label: str, unit: str
+    blocks: Callable[[], Iterable[Block]], header: Header, file: File, label: str, unit: str
 ) -> Iterator[Piece]:
     """Yield cleaned pieces. The first has no rows, so that a header alone is matched too."""
-    yield Piece(batch_of([(cell_field(name), texts([])) for name in names if name]), str)
-    last = None
-    for columns, numbers in blocks:
-        arrays = [_trimmed(_normalised(column, file), file) for column in columns]
-        kept = _filled_rows(arrays)
-        if kept is not None:
-            arrays = [array.take(kept) for array in arrays]
-            numbers = [numbers[index] for index in kept.to_pylist()]
-        if not numbers:
-            continue
+    yield Piece(batch_of([(cell_field(name), texts([])) for name in header.names if name]), str)
+    cleaner = _Cleaner(blocks, header, file, label, unit)
+    # A block waits for the next, so that a total is reported as one and not as a bad value.
+    last: list[_CleanBlock] = []
+    try:
+        for block in cleaner.blocks():
+            if last:
+                yield cleaner.piece(last[-1])
+            last = [*last[-1:], block]
+    except UnevenRow as error:
+        raise cleaner.uneven_error(error, last) from None
+    if last:
+        cleaner.refuse_footer(last)
+        yield cleaner.piece(last[-1])
+
+
+@dataclass(frozen=True)
+class _CleanBlock:
+    """Trimmed columns. `kept` has their rows' positions in the block, unless none was dropped."""
+
+    columns: Sequence[pa.Array]
+    numbers: Sequence[int]
+    kept: pa.Array | None
+
+    def line(self, index: int) -> int:
+        return self.numbers[index if self.kept is None else self.kept[index].as_py()]
+
+
+@dataclass(frozen=True)
+class _Cleaner:
+    read: Callable[[], Iterable[Block]]
+    header: Header
+    file: File
+    label: str
+    unit: str
+
+    def blocks(self) -> Iterator[_CleanBlock]:
+        for columns, numbers in self.read():
+            arrays = [_trimmed(_normalised(column, self.file), self.file) for column in columns]
+            kept = self._data_rows(arrays, numbers)
+            if kept is not None:
+                arrays = [array.take(kept) for array in arrays]
+            if len(arrays[0]):
+                yield _CleanBlock(arrays, numbers, kept)
+
+    def piece(self, block: _CleanBlock) -> Piece:
         # After dropping empty rows, since a row of markers such as NA is not empty.
-        arrays = [_apply_nulls(array, file) for array in arrays]
+        arrays = [_apply_nulls(array, self.file) for array in block.columns]
         named = [
             (cell_field(name or f"column{position}"), array)
-            for position, (name, array) in enumerate(zip(names, arrays, strict=True), 1)
+            for position, (name, array) in enumerate(zip(self.header.names, arrays, strict=True), 1)
             if name or array.null_count < len(array)
         ]
-        last = Piece(batch_of(named), place_by_number(unit, numbers))
-        yield last
-    if last and file.skip_footer is None and _ends_in_total(last.batch):
-        raise DataError(
-            f"{label}: {last.place(last.batch.num_rows - 1)} looks like a row of totals. "
-            "Set the option skip_footer to 1 to leave it out, or to 0 to read it as data."
+        return Piece(batch_of(named), lambda index: f"{self.unit} {block.line(index)}")
+
+    def refuse_footer(self, last: Sequence[_CleanBlock]) -> None:
+        if self.file.skip_footer is None and (found := self._footer(last)):
+            line, what, count = found
+            raise DataError(
+                f"{self.label}: {self.unit} {line} looks like {what}. Set the option skip_footer "
+                f"to {count} to leave out the rows from there on, or to 0 to read them as data."
+            )
+
+    def uneven_error(self, error: UnevenRow, last: Sequence[_CleanBlock]) -> DataError:
+        if not error.at_end:
+            return DataError(str(error))
+        line, _, count = (last and self._footer(last)) or (0, "", 0)
+        return DataError(
+            f"{error} If notes end the file, set the option skip_footer to "
+            f"{count + error.at_end + (self.file.skip_footer or 0)}"
+            + (f", which leaves out the rows from {self.unit} {line} on." if line else ".")
         )
+
+    def _data_rows(self, arrays: Sequence[pa.Array], numbers: Sequence[int]) -> pa.Array | None:
+        """Return the positions of the rows that are not empty or the header again; None if all."""
+        if len(arrays) == 1:  # Here an empty row is an empty cell, and a name may be a value.
+            return None
+        dropped = self._repeated_headers(arrays)
+        if dropped is not None and not any(self.header.contents):
+            if self.file.header is None:
+                raise DataError(
+                    f"{self.label}: {self.unit} {numbers[pc.indices_nonzero(dropped)[0].as_py()]} "
+                    "has the column names again. Remove it, or set the option header to "
+                    f"{self.header.line} to read it as data."
+                )
+            dropped = None
+        if all(array.null_count for array in arrays):
+            empty = reduce(pc.and_, (array.is_null() for array in arrays))
+            dropped = empty if dropped is None else pc.or_(empty, dropped)
+        if dropped is None or not any_true(dropped):
+            return None
+        return pc.indices_nonzero(pc.invert(dropped))
+
+    def _repeated_headers(self, arrays: Sequence[pa.Array]) -> pa.Array | None:
+        """Mark the rows that equal the header, as where files were joined. None if none does."""
+        written = _normalised(texts(self.header.written), self.file)
+        found = None
+        for position in reversed(range(min(len(written), len(arrays)))):
+            if name := self.header.written[position]:
+                # A second file brings its byte order mark along.
+                marked = texts([name, f"\ufeff{name}", f'\ufeff"{name}"'])
+                same = (
+                    pc.equal(arrays[position], written[position])
+                    if position
+                    else pc.is_in(arrays[0], value_set=_normalised(marked, self.file))
+                )
+                found = same if found is None else pc.and_kleene(found, same)
+                if not any_true(found):
+                    return None
+        return found and found.fill_null(constant("false", pa.bool_()))
+
+    def _footer(self, last: Sequence[_CleanBlock]) -> tuple[int, str, int] | None:
+        """Return the line on which totals or notes seem to start, which, and their row count."""
+        rows: list[Sequence[str]] = []
+        lines: list[int] = []
+        for block in reversed(last):
+            size = len(block.columns[0])
+            start = max(size - TAIL_ROWS + len(rows), 0)
+            cells = zip(*(column[start:].to_pylist() for column in block.columns), strict=True)
+            rows[:0] = [[cell or "" for cell in row] for row in cells]
+            lines[:0] = map(block.line, range(start, size))
+        heights = (count_line_ends(" ".join(row)) if self.unit == "line" else 0 for row in rows)
+        apart = [b > a + 1 + more for (a, b), more in zip(pairwise(lines), heights, strict=False)]
+        is_all = len(last) == 1 and len(rows) < TAIL_ROWS
+        again = None if is_all else self._columns
+        found = Tail(rows, [False, *apart], self.header.contents, self.file, again).footer()
+        return found and (lines[found[0]], found[1], len(rows) - found[0])
+
+    def _columns(self) -> Iterator[Sequence[pa.Array]]:
+        with suppress(UnevenRow):
+            yield from (block.columns for block in self.blocks())
 
 
 def clean_text(text: pa.Array, file: File) -> pa.Array:
@@ -68,20 +178,3 @@ def _trimmed(text: pa.Array, file: File) -> pa.Array:
 
 def _apply_nulls(text: pa.Array, file: File) -> pa.Array:
     return null_where(pc.is_in(text, value_set=texts(file.nulls)), text) if file.nulls else text
-
-
-def _filled_rows(arrays: Sequence[pa.Array]) -> pa.Array | None:
-    """Return the positions of the rows that are not empty, or None if none is empty."""
-    if not all(array.null_count for array in arrays):
-        return None
-    blank = reduce(pc.and_, (array.is_null() for array in arrays))
-    return pc.indices_nonzero(pc.invert(blank)) if any_true(blank) else None
-
-
-def _ends_in_total(batch: pa.RecordBatch) -> bool:
-    """Return whether the last row, and no other, starts with a word like Total."""
-    for column in batch.columns:
-        if (cell := column[-1]).is_valid:
-            alone = pc.sum(pc.equal(column, cell)).as_py() == 1
-            return alone and batch.num_rows > 1 and bool(_TOTAL.fullmatch(cell.as_py()))
-    return False

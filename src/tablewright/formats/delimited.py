@@ -1,184 +1,201 @@
-"""Reads CSV and TSV files.
+"""Reads CSV and TSV files: finds the delimiter, and fits each record to the header."""
 
-Arrow reads each chunk that is plain: one row a line, all of one width, quotes only around whole
-cells. It would silently misread other chunks, so those go to Python's strict parser.
-"""
-
-import csv
-import io
 import re
-import sys
 from collections import Counter, deque
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from itertools import chain, islice
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import Any
 
 import pyarrow as pa
-import pyarrow.csv
 
 from tablewright.declarations.files import File
 from tablewright.errors import DataError
-from tablewright.formats.arrays import any_match, texts
 from tablewright.formats.cells import Block, cell_pieces
-from tablewright.formats.header import HEAD_ROWS, Header, Line, find_header, num_filled, num_known
-from tablewright.formats.source import Piece, Source, read_ahead
-from tablewright.formats.text_files import MAX_LINE, lines, open_text, read_chunk
+from tablewright.formats.contents import column_contents, content_of
+from tablewright.formats.csv_parser import Chunk, CsvParser
+from tablewright.formats.footer import UnevenRow
+from tablewright.formats.header import Header, Line, find_header, head_size, num_known
+from tablewright.formats.source import Source
+from tablewright.formats.text_files import lines, open_text
 
-CHUNK = 8 * 2**20
 _DELIMITERS = ",;\t|"
 
 
 def delimited_source(file: File, known: Mapping[str, str]) -> Source:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     with open_text(file) as stream:
-        first = list(islice(lines(stream, file), (file.header or 0) + HEAD_ROWS))
+        first = list(islice(lines(stream, file), head_size(file)))
     if first and "\0" in first[0]:
         raise DataError(
-            f'{file.path} is not plain text. If it is "utf-16", set the option encoding.'
+            f'{file} is not plain text. If it is "utf-16", set the option encoding; if it is no '
+            "CSV file, set the option format."
         )
+    if first and re.match(r'\[?\s*\{\s*"[^"]*"\s*:', first[0]) and file.header is None:
+        raise DataError(f"{file} looks like JSON. Set the option format to jsonl or json.")
     delimiter = file.delimiter
-    if first and (hint := re.fullmatch(r'"?sep=([ -~\t])"?\s*', first[0])):
+    if first and (hint := re.fullmatch(r'"?sep=([ !#-~\t])"?\s*', first[0])):
         delimiter, first[0] = delimiter or hint[1], "\n"
-    delimiter = delimiter or _find_delimiter(first, file, known)
-    label = str(file.path)
-    header = find_header(_head(first, delimiter), file, known, label, "line")
-    reader = _DelimitedReader(file, delimiter, header)
-
-    def pieces() -> Iterator[Piece]:
-        found = cell_pieces(reader.blocks(), header.names, file, label, "line")
-        return read_ahead(found) if file.path.stat().st_size > CHUNK else found
-
-    return Source(label, pieces, file, delimiter=delimiter)
-
-
-def _head(first: Iterable[str], delimiter: str) -> list[Line]:
-    reader = csv.reader(first, delimiter=delimiter, skipinitialspace=delimiter != " ")
-    head: list[Line] = []
-    number = 1
-    with suppress(csv.Error):
-        for cells in reader:
-            head.append((number, cells))
-            number = reader.line_num + 1
-    return head
+    above = min((file.header or (file.header is False and file.first_row) or 1) - 1, len(first))
+    first[:above] = ["\n"] * above
+    parser, head, stray = _parsed_head(first, delimiter, file, file.names or known)
+    header = find_header(head, file, known, str(file), "line")
+    if header.line in stray and not file.names:
+        raise parser.quote_error(header.line)
+    if len(header.names) == 1 and not delimiter and not num_known(header.names, known):
+        _refuse_spaced([cells[0] for number, cells in head if number >= header.line], file)
+    reader = _DelimitedReader(file, parser, header)
+    return Source(
+        str(file),
+        lambda: cell_pieces(reader.blocks, header, file, str(file), "line"),
+        file,
+        delimiter=parser.delimiter,
+    )
 
 
-def _find_delimiter(first: list[str], file: File, known: Collection[str]) -> str:
-    """Choose the delimiter that gives the table's column names, or the most equal-width lines."""
+def _parsed_head(
+    first: list[str], given: str | None, file: File, known: Collection[str]
+) -> tuple[CsvParser, list[Line], set[int]]:
+    """Parse with the delimiter that gives the table's column names, or the most even lines."""
     usual = "\t" if file.format == "tsv" else ","
+    found = []
+    for delimiter in given or _DELIMITERS:
+        if given or delimiter == usual or any(delimiter in line for line in first):
+            parser = CsvParser(file, delimiter)
+            head, stray = parser.head(first)
+            rows = [cells for number, cells in head if number not in stray and any(cells)]
+            widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+            even = max(widths.values(), default=0)
+            # One line that happens to hold the character does not make it the delimiter.
+            if delimiter != usual and widths.total() == 1 and len(rows) > 1:
+                even = 0
+            named = max((num_known(cells, known) for cells in rows[:20]), default=0)
+            found.append(((named, 0 if named else even), delimiter == usual, parser, head, stray))
+    found.sort(key=lambda each: each[:2], reverse=True)
+    if len(found) > 1 and found[0][0] == found[1][0] and found[0][0][1]:
+        raise DataError(
+            f"{file}: both {found[0][2].delimiter!r} and {found[1][2].delimiter!r} may be what "
+            "separates the cells. Set the option delimiter."
+        )
+    return found[0][2:]
 
-    def score(delimiter: str) -> tuple[int, int, bool]:
-        rows = [cells for _, cells in _head(first, delimiter) if cells]
-        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-        even = max(widths.values(), default=0)
-        # One line that happens to hold the character does not make it the delimiter.
-        if delimiter != usual and even == 1 and len(rows) > 1:
-            even = 0
-        named = max((num_known(cells, known) for cells in rows[:20]), default=0)
-        return named, 0 if named else even, delimiter == usual
 
-    return max((d for d in _DELIMITERS if d == usual or any(d in x for x in first)), key=score)
+def _refuse_spaced(cells: Sequence[str], file: File) -> None:
+    """Raise if the only column splits at its spaces into names above numbers or dates."""
+    names, *rows = [cell.split() for cell in cells if cell.strip()]
+    even = len(names) > 1 and all(len(row) == len(names) for row in rows)
+    if (
+        even
+        and any(column_contents(rows, len(names), file))
+        and content_of(names[0], file) == "text"
+    ):
+        raise DataError(
+            f'{file}: spaces seem to separate its cells. Set the option delimiter to " " if so, '
+            'or to "," to read it as one column.'
+        )
+
+
+class _LineNumbers(Sequence[int]):
+    """The lines of a block's rows, worked out only if a message needs them."""
+
+    def __init__(self, find: Callable[[], list[int]]) -> None:
+        self._find = find
+
+    @cached_property
+    def _numbers(self) -> list[int]:
+        return self._find()
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._numbers[index]
+
+    def __len__(self) -> int:
+        return len(self._numbers)
 
 
 class _DelimitedReader:
-    def __init__(self, file: File, delimiter: str, header: Header) -> None:
-        self._file = file
-        self._delimiter = delimiter
-        self._header = header
+    def __init__(self, file: File, parser: CsvParser, header: Header) -> None:
+        self._file, self._parser, self._header = file, parser, header
         self._width = len(header.names)
-        self._named_width = max(n for n, name in enumerate(header.names, 1) if name)
-        mark = f"\\x{ord(delimiter):02x}"
-        cell = rf'(?:"(?:[^"\r\n]|"")*"| *(?:[^" \r\n{mark}][^\r\n{mark}]*)?)'
-        self._plain = rf"\A{cell}(?:[\r\n{mark}]{cell})*\z"
+        self._named_width = max((n for n, name in enumerate(header.names, 1) if name), default=0)
 
     def blocks(self) -> Iterator[Block]:
-        start, end = self._header.first_row, self._footer_start()
+        start = self._header.first_row
         with open_text(self._file) as stream:
-            rest = lines(stream, self._file)
-            # The header is parsed, not counted, because a name may hold a line break.
-            deque(islice(rest, self._header.line - 1), 0)
-            _, _, number = next(self._records(rest, self._header.line))
-            deque(islice(rest, max(start - number, 0)), 0)
-            number = max(start, number)
-            while number < end and (chunk := read_chunk(stream, self._file, CHUNK)):
-                columns = self._plain_columns(chunk)
-                if columns and number + len(columns[0]) <= end:
-                    yield columns, range(number, number + len(columns[0]))
-                    number += len(columns[0])
-                else:
-                    block, number = self._strict_block(chunk, rest, number, end)
-                    yield block
+            deque(islice(lines(stream, self._file), start - 1), 0)
+            for chunk, is_last in self._without_footer(self._parser.chunks(stream, start)):
+                try:
+                    columns = self._parser.columns(chunk.text, self._width)
+                except pa.ArrowInvalid:
+                    self._refuse_merged(chunk)
+                    yield from self._evened(chunk, is_last)
+                    continue
+                yield columns, self._numbers(chunk, len(columns[0]))
 
-    def _plain_columns(self, chunk: str) -> list[pa.Array] | None:
-        if '"' in chunk and not any_match(texts([chunk]).cast(pa.binary()), self._plain):
-            return None
-        data = chunk.encode()
-        names = [str(position) for position in range(self._width)]
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(data),
-                pyarrow.csv.ReadOptions(
-                    column_names=names, block_size=len(data) + 1, use_threads=False
-                ),
-                pyarrow.csv.ParseOptions(delimiter=self._delimiter, ignore_empty_lines=False),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()), check_utf8=False
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+    def _numbers(self, chunk: Chunk, count: int) -> Sequence[int]:
+        if count == chunk.line_ends + (not chunk.text.endswith(("\r", "\n"))):
+            return range(chunk.line, chunk.line + count)
+        self._refuse_merged(chunk)
+        return _LineNumbers(
+            lambda: [line for line, text in self._parser.records(chunk) if text or self._width == 1]
+        )
 
-    def _strict_block(
-        self, chunk: str, rest: Iterator[str], number: int, end: int
-    ) -> tuple[Block, int]:
-        """Return the rows that start in the chunk, and the number of the line after them."""
-        own = io.StringIO(chunk, newline="").readlines()
-        stop = min(number + len(own), end)
-        rows, numbers = [], []
-        for first, cells, after in self._records(chain(own, rest), number):
-            if len(cells) == self._width or num_filled(cells):
-                rows.append(cells if len(cells) == self._width else self._resized(cells, first))
-                numbers.append(first)
-            if after >= stop:
-                break
-        columns = zip(*rows, strict=True) if rows else [()] * self._width
-        return ([texts(column) for column in columns], numbers), after
-
-    def _records(self, text: Iterable[str], start: int) -> Iterator[tuple[int, list[str], int]]:
-        """Yield each row with the number of its first line, and of the line after it."""
-        padded = not self._file.verbatim and self._delimiter != " "
-        reader = csv.reader(text, delimiter=self._delimiter, skipinitialspace=padded, strict=True)
-        number = start
-        try:
-            for cells in reader:
-                yield number, cells, start + reader.line_num
-                number = start + reader.line_num
-        except csv.Error:
+    def _refuse_merged(self, chunk: Chunk) -> None:
+        in_doubt = self._file.quote is None and self._width > 1
+        if in_doubt and (line := self._parser.merged_rows(chunk, self._width)):
             raise DataError(
-                f"{self._file.path}, line {number}: a quote is not closed, or text follows its "
-                'closing. Put the whole cell in quotes, and write a quote inside it as "".'
-            ) from None
+                f"{self._file}, line {line}: a quote joins lines that each look like a whole row. "
+                "Set the option quote to False if it is a plain character, as a ditto mark is, "
+                "or to True if they are one row."
+            )
 
-    def _resized(self, cells: list[str], number: int) -> Sequence[str]:
-        """Fit a row to the header's width. Raise unless only trailing empty cells differ."""
-        if len(cells) >= self._named_width and not num_filled(cells[self._width :]):
-            return (cells + [""] * self._width)[: self._width]
-        cause = (
-            "A cell that holds the delimiter needs quotes"
-            if len(cells) > self._width
-            else "The file may be cut short. If notes follow the table, set the option skip_footer"
-        )
-        raise DataError(
-            f"{self._file.path}, line {number}: {len(cells)} cell{'s' * (len(cells) != 1)}, but "
-            f"the header on line {self._header.line} has {self._width}, separated by "
-            f"{self._delimiter!r}. {cause}."
-        )
+    def _without_footer(self, chunks: Iterator[Chunk]) -> Iterator[tuple[Chunk, bool]]:
+        """Leave out `skip_footer` rows and the empty lines at the end. Mark the last chunk."""
+        skip, is_filled = self._file.skip_footer or 0, self._parser.is_filled
+        held: deque[Chunk] = deque()
+        for chunk in chunks:
+            held.append(chunk)
+            # A chunk with a row in it proves that the footer is one row further on.
+            while sum(1 for each in islice(held, 1, None) if is_filled(each.text)) > skip:
+                yield held.popleft(), False
+        if not held:
+            return
+        text = "".join(chunk.text for chunk in held)
+        if skip:
+            records = [each for _, each in self._parser.records(Chunk.of(text, 1))]
+            filled = [count for count, each in enumerate(records, 1) if is_filled(each)]
+            text = "\n".join(records[: filled[-skip - 1]]) if len(filled) > skip else ""
+        yield Chunk.of(text.rstrip("\r\n"), held[0].line), True
 
-    def _footer_start(self) -> int:
-        if not self._file.skip_footer:
-            return sys.maxsize
-        with open_text(self._file) as stream:
-            rest = islice(lines(stream, self._file), self._header.line - 1, None)
-            records = self._records(rest, self._header.line)
-            starts = (number for number, cells, _ in records if "".join(cells).strip())
-            return deque(starts, self._file.skip_footer)[0]
+    def _evened(self, chunk: Chunk, is_last: bool) -> Iterator[Block]:
+        """Fit records to the header's width. Raise unless only empty cells at the end differ."""
+        parser, mark = self._parser, self._parser.delimiter
+        records = [e for e in parser.records(chunk) if self._width == 1 or parser.is_filled(e[1])]
+        even = []
+        for _, record in records:
+            width = parser.width(record)
+            kept, *extra = record.rsplit(mark, max(width - self._width, 0))
+            if width < self._named_width or any(each.strip() not in ("", '""') for each in extra):
+                break
+            even.append(kept + mark * (self._width - width) + "\n")
+        yield parser.columns("".join(even), self._width), [n for n, _ in records[: len(even)]]
+        if rest := records[len(even) :]:
+            ends_file = is_last and all(parser.width(text) != self._width for _, text in rest)
+            raise UnevenRow(self._uneven(*rest[0]), len(rest) if ends_file else 0)
+
+    def _uneven(self, line: int, record: str) -> str:
+        width, header = self._parser.width(record), self._header
+        expected = f"the header on line {header.line}" if header.line else "the first row"
+        if width < self._width:
+            cause = "The file may be cut short, or a cell with a line end needs quotes."
+        elif self._width == 1:
+            cause = "If the file has one column, set the option delimiter to a character it lacks."
+        elif line == header.first_row:
+            cause = "If the header leaves out a column, list them all in the option names."
+        else:
+            cause = "A cell that holds the delimiter needs quotes."
+        if '"' in record and self._file.quote is None:
+            cause += " If quotes are plain characters in this file, set the option quote to False."
+        return (
+            f"{self._file}, line {line}: {width} cell{'s' * (width != 1)}, but "
+            f"{'the option names' if self._file.names else expected} has {self._width}, "
+            f"separated by {self._parser.delimiter!r}. {cause}"
+        )

@@ -1,21 +1,21 @@
-"""Finds the header row of a sheet or a delimited file, skipping any title above it."""
+"""Finds the header of a sheet or a delimited file. A line that could be a row is never skipped."""
 
+import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from tablewright.declarations.files import File
 from tablewright.declarations.limits import MAX_COLUMNS
 from tablewright.declarations.names import fold
+from tablewright.declarations.types import DATES, is_number
 from tablewright.errors import DataError, LimitError
-from tablewright.formats.arrays import texts
-from tablewright.formats.conversion import without_missing
-from tablewright.formats.notation import PLAIN
-from tablewright.formats.patterns import patterns_of
+from tablewright.formats.contents import column_contents, content_of, count_fits, num_filled
+from tablewright.formats.text_files import count_line_ends
 
-HEAD_ROWS = 100
-"""How many rows are searched for the header, unless an option gives its line."""
-
-_PROBED_COLUMNS = 50
+_HEAD_ROWS = 100
+_YEAR = re.compile(r"\s*(18|19|20|21)\d\d\s*")
 
 Line = tuple[int, Sequence[str]]
 """A line's number, from 1, and its cells."""
@@ -23,110 +23,230 @@ Line = tuple[int, Sequence[str]]
 
 @dataclass(frozen=True)
 class Header:
-    """The column names (empty for an empty cell), their line, and the first line of data."""
+    """The column names (empty for an empty cell), their line or 0, and the first line of data.
+
+    `written` has the cells on that line, and `contents` what each column mostly holds.
+    """
 
     names: list[str]
     line: int
     first_row: int
+    written: Sequence[str]
+    contents: Sequence[str | None]
+
+
+def head_size(file: File) -> int:
+    """Return how many of a file's first lines `find_header` needs."""
+    return (file.first_row or file.header or 0) + _HEAD_ROWS
 
 
 def num_known(cells: Sequence[str], known: Collection[str]) -> int:
     """Count the table's columns that these cells name."""
+    if not known:
+        return 0
     return len({fold(cell.strip()) for cell in cells} & {fold(name.strip()) for name in known})
-
-
-def num_filled(cells: Sequence[str]) -> int:
-    return sum(1 for cell in cells if cell.strip())
 
 
 def find_header(
     head: Sequence[Line], file: File, known: Mapping[str, str], label: str, unit: str
 ) -> Header:
-    """Find the header among a file's first lines. `unit` is "line" or "row"."""
+    """Find the header among a file's first lines, or raise if in doubt. `unit` is line or row."""
     lines = [line for line in head if num_filled(line[1]) and line[0] >= (file.header or 1)]
     if not lines or lines[0][0] != (file.header or lines[0][0]):
         where = f"{unit} {file.header}" if file.header else "the top"
         raise DataError(f"{label}: {where} is empty, without column names.")
-    position = 0 if file.header else _header_position(lines, known, label, unit)
-    number, cells = lines[position]
-    if num_filled(cells) > 10 * MAX_COLUMNS:
+    if max(num_filled(cells) for _, cells in lines) > 10 * MAX_COLUMNS:
         raise LimitError(f"{label}: more than {MAX_COLUMNS:,} columns, the most in a table.")
-    below = lines[position + 1 :]
-    if file.first_row is None and _has_units_row(below, cells, known):
-        raise DataError(
-            f"{label}: {unit} {below[0][0]} has text above columns of numbers, like a row of "
-            f"units or a second header. Set the option first_row to {below[1][0]} to skip it, "
-            f"or to {below[0][0]} to read it as data."
+    if file.skip_footer and head[-1][0] < head_size(file):
+        lines = lines[: -file.skip_footer] or lines[:1]
+    finder = _HeaderFinder(lines, file, known, label, unit)
+    written: Sequence[str]
+    if file.header is False or (file.names and file.first_row and not file.header):
+        number, written, first_row = 0, (), file.first_row or lines[0][0]
+    else:
+        number, written = lines[0 if file.header else finder.position()]
+        after = number + 1 + (count_line_ends(" ".join(written)) if unit == "line" else 0)
+        written, first_row = [cell.strip() for cell in written], max(file.first_row or 0, after)
+    body = [line for line in lines if line[0] >= first_row]
+    names = finder.names(written, body)
+    if number and file.first_row is None:
+        finder.refuse_units(names, body)
+    return Header(names, number, first_row, written, finder.contents(names, body))
+
+
+class _HeaderFinder:
+    def __init__(
+        self, lines: Sequence[Line], file: File, known: Mapping[str, str], label: str, unit: str
+    ) -> None:
+        self._lines, self._file, self._label, self._unit = lines, file, label, unit
+        self._types = {fold(name.strip()): type_name for name, type_name in known.items()}
+
+    def position(self) -> int:
+        """Return the position of the line that is surely the header."""
+        lines, file = self._lines, self._file
+        named = self._by_names()
+        position = self._after_titles() if named is None else named
+        # If no line names the table's columns, the message about those is the more useful.
+        if named is None and (file.names or not self._types) and not self._is_header(position):
+            raise DataError(
+                f"{self._label}: cannot tell which {self._unit} has the column names. Set the "
+                "option header to its number, or to False if there is none. The option names "
+                "gives the columns their names."
+            )
+        (number, cells), below = lines[position], lines[position + 1 :]
+        contents = self.contents(cells, below) if position else []
+        for above, row in lines[:position]:
+            if self._could_be_row(row, cells, contents, below):
+                raise DataError(
+                    f"{self._label}: {self._unit} {above} looks like a row, but the column names "
+                    f"are below it, on {self._unit} {number}. Move them to the top, or set the "
+                    f"option header to {number} to skip all that is above them."
+                )
+        return position
+
+    def names(self, written: Sequence[str], body: Sequence[Line]) -> list[str]:
+        """Return a name for each cell of a row: those given, those written, or by position."""
+        rows = [cells for _, cells in body[:1]] or [written]
+        width = max(len(rows[0]), len(written))
+        if given := self._file.names:
+            used = max((n for n, cell in enumerate(rows[0], 1) if cell.strip()), default=0)
+            if width and not max(used, num_filled(written)) <= len(given) <= width:
+                raise DataError(
+                    f"{self._label} has {width} columns, but the option names has {len(given)}."
+                )
+            return [name.strip() for name in given] + [""] * (width - len(given))
+        if written:
+            return list(written)
+        names = [f"column{position + 1}" for position in range(width or 1)]
+        if self._types and not num_known(names, self._types):
+            raise DataError(f"{self._label} has no header. List its columns in the option names.")
+        return names
+
+    def contents(self, names: Sequence[str], body: Sequence[Line]) -> list[str | None]:
+        """Return what each column holds, by its declared type or else by its first cells."""
+        contents = column_contents([cells for _, cells in body], len(names), self._file)
+        for position, name in enumerate(names):
+            declared = self._types.get(fold(name.strip()))
+            if declared and not contents[position]:
+                contents[position] = (
+                    "number" if is_number(declared) else "date" if declared in DATES else None
+                )
+        return contents
+
+    def refuse_units(self, names: Sequence[str], body: Sequence[Line]) -> None:
+        """Raise if the first row has no number, and has words above columns that have none."""
+        file = self._file
+        if len(body) < 2 or {content_of(cell, file) for cell in body[0][1]} & {"number", "date"}:
+            return
+        first, rest = body[0][1], [cells for _, cells in body[1:]]
+        contents = column_contents(rest, len(names), file)
+        above_values = sum(
+            content_of(cell, file) == "text"
+            and self._types.get(fold(name)) != "text"
+            and not any(cell in row[position : position + 1] for row in rest)
+            for position, (cell, name, content) in enumerate(
+                zip(first, names, contents, strict=False)
+            )
+            if content
         )
-    first_row = max(file.first_row or 0, number + 1)
-    return Header([cell.strip() for cell in cells], number, first_row)
+        sparser = num_filled(first) < min(map(num_filled, rest))
+        apart = body[0][0] > self._lines[0][0] + 1 and self._lines[1:2] == body[:1]
+        if above_values > 1 or (above_values and (sparser or apart)):
+            raise DataError(
+                f"{self._label}: {self._unit} {body[0][0]} has text above columns of numbers, like "
+                f"a row of units or a second header. Set the option first_row to {body[1][0]} to "
+                f"skip it, or to {body[0][0]} to read it as data. If it has the column names, set "
+                f"the option header to {body[0][0]}; for a header of two rows, also set names."
+            )
 
+    def _by_names(self) -> int | None:
+        """Return the first line that has the most of the columns' names, if any has one."""
+        wanted = self._file.names or self._types
+        width = max(num_filled(cells) for _, cells in self._lines)
+        best, position = (0, False), None
+        for at, (_, cells) in enumerate(self._lines if wanted else ()):
+            if (score := (num_known(cells, wanted), num_filled(cells) * 2 > width)) > best:
+                best, position = score, at
+            if best == (len(wanted), True):
+                break
+        # Given names replace the file's, so one that matches may be a value.
+        enough = best[0] * 2 > len(wanted) if self._file.names else best[0]
+        return position if enough else None
 
-def _header_position(lines: Sequence[Line], known: Collection[str], label: str, unit: str) -> int:
-    scores = []
-    for _, cells in lines if known else ():
-        scores.append(num_known(cells, known))
-        if scores[-1] == len(known) and num_filled(cells) * 2 > _width(lines):
-            return len(scores) - 1
-    if any(scores):
-        return scores.index(max(scores))
-    width = _width(lines)
-    first = lines[0][1]
-    # R and pandas leave the first column, of row names, without a name.
-    if not first[0].strip() and num_filled(first) == len(first) - 1 == width - 1:
-        return 0
-    position = next(n for n, (_, cells) in enumerate(lines) if num_filled(cells) * 2 > width)
-    if not known and not _is_header(lines, position):
-        raise DataError(
-            f"{label}: cannot tell which {unit} has the column names. "
-            "Set the option header to its number."
-        )
-    return position
+    def _after_titles(self) -> int:
+        """Return the first line that is not plainly a title."""
+        lines = self._lines
+        length = Counter(len(cells) for _, cells in reversed(lines)).most_common(1)[0][0]
+        width = max(num_filled(cells) for _, cells in lines if len(cells) == length)
+        gaps = [n for n, (a, b) in enumerate(pairwise(lines[:20])) if b[0] > a[0] + 1]
+        for position, ((_, cells), (_, following)) in enumerate(pairwise(lines)):
+            filled = num_filled(cells)
+            apart = (bool(gaps) and position <= gaps[0]) or position in gaps
+            # R and pandas leave the first column, of row names, without a name.
+            if not cells[0].strip() and filled == len(cells) - 1 == width - 1:
+                return position
+            is_title = (
+                filled * 2 <= width
+                or (len(cells) < length and filled < width)
+                or (filled < width and apart and self._is_names(gaps[0] + 1))
+                or ((apart or cells[0].startswith("#")) and _is_prose(cells, following))
+            )
+            if not is_title:
+                return position
+        return len(lines) - 1
 
+    def _is_names(self, position: int) -> bool:
+        """Return whether a line has words above numbers or dates, and nothing that fits them."""
+        cells, below = self._lines[position][1], self._lines[position + 1 :]
+        fits, misfits = count_fits(cells, self.contents(cells, below), self._file)
+        return misfits > fits or _are_years(cells, below, self._file)
 
-def _is_header(lines: Sequence[Line], position: int) -> bool:
-    """Return whether a line is surely the header. A wrong guess would lose the rows above it."""
-    number, cells = lines[position]
-    values = [_is_value([cell]) for cell in cells[:_PROBED_COLUMNS] if cell.strip()]
-    if all(values) or len(cells) < _width(lines):
-        return False
-    if position == 0:
-        return True
-    above, below = lines[position - 1], lines[position + 1 :]
-    set_apart = above[0] < number - 1 or above[1][0].startswith("#")
-    columns = range(min(len(cells), _PROBED_COLUMNS))
-    return not any(values) and (set_apart or any(_holds_values(below, n) for n in columns))
-
-
-def _width(lines: Sequence[Line]) -> int:
-    return max(num_filled(cells) for _, cells in lines)
-
-
-def _has_units_row(lines: Sequence[Line], names: Sequence[str], known: Mapping[str, str]) -> bool:
-    """Return whether the first line has no number, and has text above columns of numbers."""
-    if len(lines) < 3:
-        return False
-    first, rest = lines[0][1], lines[1:]
-    as_text = {fold(name) for name, type_name in known.items() if type_name == "text"}
-    above_values = 0
-    for position, (cell, name) in enumerate(zip(first[:_PROBED_COLUMNS], names, strict=False)):
-        if _is_value([cell]):
+    def _is_header(self, position: int) -> bool:
+        """Return whether a line is surely the header. A wrong guess would lose rows."""
+        (number, cells), below = self._lines[position], self._lines[position + 1 :]
+        if self._is_names(position):
+            return True
+        contents = [content_of(cell, self._file) for cell in cells]
+        if "number" in contents or "date" in contents or self._file.names:
             return False
-        if fold(name.strip()) not in as_text and _patterns([cell]):
-            above_values += _holds_values(rest, position)
-    sparser = num_filled(first) < min(num_filled(cells) for _, cells in rest)
-    return above_values > 1 or (above_values == 1 and sparser)
+        if position == 0:
+            return True
+        above, title = self._lines[position - 1]
+        return bool(below) and (above < number - 1 or title[0].startswith("#"))
+
+    def _could_be_row(
+        self,
+        cells: Sequence[str],
+        names: Sequence[str],
+        contents: Sequence[str | None],
+        below: Sequence[Line],
+    ) -> bool:
+        named = max(n for n, name in enumerate(names, 1) if name.strip())
+        if len(cells) < named or num_filled(cells[len(names) :]) or cells[0].startswith("# "):
+            return False
+        fits, misfits = count_fits(cells, contents, self._file)
+        if fits or misfits:
+            return bool(fits)
+        alike = (_filled(cells) == _filled(row) for _, row in below[:-1])
+        return num_filled(cells) * 2 > num_filled(names) or not below or any(alike)
 
 
-def _holds_values(lines: Sequence[Line], position: int) -> bool:
-    return _is_value([cells[position] for _, cells in lines[:20] if position < len(cells)])
+def _filled(cells: Sequence[str]) -> list[int]:
+    return [position for position, cell in enumerate(cells) if cell.strip()]
 
 
-def _patterns(cells: Sequence[str]) -> set[str]:
-    values = without_missing(texts([cell[:100] for cell in cells])).drop_null()
-    return patterns_of(values, PLAIN)
+def _is_prose(cells: Sequence[str], following: Sequence[str]) -> bool:
+    """Return whether a line's delimiters are a sentence's: each before a space, unlike below."""
+    spaced = [cell.startswith(" ") for cell in cells[1:] if cell]
+    return bool(spaced) and all(spaced) and not any(cell.startswith(" ") for cell in following)
 
 
-def _is_value(cells: Sequence[str]) -> bool:
-    patterns = _patterns(cells)
-    return bool(patterns) and "text" not in patterns
+def _are_years(cells: Sequence[str], below: Sequence[Line], file: File) -> bool:
+    """Return whether a line's numbers are a run of years, above numbers that are not."""
+    numbers = {n: cell for n, cell in enumerate(cells) if content_of(cell, file) == "number"}
+    if len(numbers) < 2 or not below or not all(map(_YEAR.fullmatch, numbers.values())):
+        return False
+    steps = [int(b) - int(a) for a, b in pairwise(numbers.values())]
+    is_run = all(0 < step <= 10 for step in steps) or all(-10 <= step < 0 for step in steps)
+    under = [cell for n, cell in enumerate(below[0][1]) if n in numbers]
+    return is_run and not all(map(_YEAR.fullmatch, under))

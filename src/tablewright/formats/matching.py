@@ -12,6 +12,7 @@ class Matcher:
     """Matches names regardless of case and padding, and remembers the columns to add.
 
     `optional` has the columns that a source may leave out, each with the value that it then gets.
+    `alterable`: the columns are a user's table's, so a message may advise changing them.
     """
 
     def __init__(
@@ -21,11 +22,12 @@ class Matcher:
         table: str,
         private: bool,
         optional: Mapping[str, object] | None = None,
+        alterable: bool = False,
     ) -> None:
         self.known = columns
         self.extra = extra
         self.private = private
-        self._table = table
+        self._table, self._alterable = table, alterable
         self._names = {fold(name.strip()): name for name in columns}
         self.optional: dict[str, object] = {}
         for name, value in (optional or {}).items():
@@ -59,8 +61,16 @@ class Matcher:
             return
         # The supposed header may be a row of private values.
         instead = f" Found instead: {_listed(others)}." if others and not self.private else ""
+        remedy = ""
+        if not set(found) & set(self.known):
+            remedy = " If a file has other names or none, set the option names."
+        elif self._alterable:
+            remedy = (
+                f" If the source has dropped it, call alter(drop={missing[:10]}) on the table, or "
+                'declare the table with missing="null" to load NULL there.'
+            )
         raise SchemaError(
-            f"{label}: missing {_columns(missing)} of table {self._table!r}.{instead}"
+            f"{label}: missing {_columns(missing)} of table {self._table!r}.{instead}{remedy}"
         )
 
     def _positions(self, names: Sequence[str], label: str, complete: bool) -> dict[str, int]:
@@ -87,7 +97,10 @@ class Matcher:
             self.require(positions, label)
         if repeated:
             which = "a column" if self.private else _columns(repeated)
-            raise SchemaError(f"{label}: {which} more than once. Rename or remove one of them.")
+            raise SchemaError(
+                f"{label}: {which} more than once. Rename or remove one of them, or give a file's "
+                "columns other names with the option names."
+            )
         if others and self.extra == "error":
             raise SchemaError(
                 f"{label}: table {self._table!r} has no {_columns(others)}."

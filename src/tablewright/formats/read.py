@@ -31,7 +31,7 @@ def read_rows(
     extra: str = "error",
     table: str,
     private: bool = False,
-    missing: str = "error",
+    missing: str | None = None,
     fill: Mapping[str, object] | None = None,
 ) -> Iterator[Rows]:
     """Read `source` to its end, match its columns by name, and convert its values exactly.
@@ -41,7 +41,9 @@ def read_rows(
     With `private`, no message holds a value. Temporary files last until the exit.
     """
     nulls = dict.fromkeys(columns if missing == "null" else ())
-    matcher = Matcher(columns, extra, table, private, {**nulls, **(fill or {})})
+    matcher = Matcher(
+        columns, extra, table, private, {**nulls, **(fill or {})}, missing is not None
+    )
     if isinstance(source, Rows) and _has_columns(source, matcher):
         yield source
         return

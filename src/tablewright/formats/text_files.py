@@ -35,3 +35,7 @@ def lines(stream: TextIO, file: File) -> Iterator[str]:
 def read_chunk(stream: TextIO, file: File, size: int) -> str:
     """Read about `size` characters, up to the end of a line."""
     return stream.read(size) + next(lines(stream, file), "")
+
+
+def count_line_ends(text: str) -> int:
+    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)

@@ -20,10 +20,11 @@ from tablewright.declarations.names import fold
 from tablewright.errors import DataError, LimitError
 from tablewright.formats.arrays import any_true
 from tablewright.formats.cells import Block, cell_pieces
+from tablewright.formats.contents import num_filled
 from tablewright.formats.excel.cells import Scan, SheetColumn, cell_text
 from tablewright.formats.excel.ods_scan import scan_ods
 from tablewright.formats.excel.xlsx_scan import scan_xlsx
-from tablewright.formats.header import HEAD_ROWS, Header, Line, find_header, num_filled, num_known
+from tablewright.formats.header import Header, Line, find_header, head_size, num_known
 from tablewright.formats.matching import Matcher
 from tablewright.formats.objects import cell_field
 from tablewright.formats.source import Piece, Source, batch_of, piece_rows
@@ -149,7 +150,7 @@ def _rows(sheet: Any) -> Iterator[Row]:
 
 
 def _head(sheet: Any, file: File) -> list[Line]:
-    first = (file.header or 0) + HEAD_ROWS + (sheet.start or (0, 0))[0]
+    first = head_size(file) + (sheet.start or (0, 0))[0]
     return [(n, [cell_text(cell) for cell in row]) for n, row in islice(_rows(sheet), first)]
 
 
@@ -163,7 +164,7 @@ class _SheetReader:
         self._columns = [SheetColumn(matcher.type_of(name), file) for name in self._names]
 
     def pieces(self) -> Iterator[Piece]:
-        blocks = self._blocks()
+        blocks = list(self._blocks())
         named = dict(zip(self._names, self._columns, strict=True))
         problems = {
             name: list(column.problems())
@@ -171,7 +172,7 @@ class _SheetReader:
             if self._matcher.reads(name)
         }
         numeric = {name for name, column in named.items() if column.has_true_numbers_only}
-        for piece in cell_pieces(blocks, self._header.names, self._file, self._label, "row"):
+        for piece in cell_pieces(lambda: blocks, self._header, self._file, self._label, "row"):
             columns = list(zip(piece.batch.schema, piece.batch.columns, strict=True))
             for position, (field, cells) in enumerate(columns):
                 # Only now are footers gone, and the texts that the option nulls names.
@@ -190,7 +191,7 @@ class _SheetReader:
         if not self._file.skip_footer:
             return None
         used = [n for n, row in _rows(self._sheet) if any(cell_text(cell).strip() for cell in row)]
-        return max(used[-self._file.skip_footer :][0], self._header.first_row) - 1
+        return max([self._header.first_row - 1, *used[: -self._file.skip_footer]])
 
     def _blocks(self) -> Iterator[Block]:
         """Read the whole sheet into its columns, and return their texts."""

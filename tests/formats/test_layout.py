@@ -1,0 +1,234 @@
+"""Titles, headers, totals and notes: the same rule for text files and workbooks."""
+
+import pytest
+import xlsxwriter
+
+import tablewright as tw
+from tablewright.formats import csv_parser
+from tests.formats.reading import read, values
+
+COLUMNS = {"region": "text", "cases": "bigint", "deaths": "bigint"}
+HEADER, BODY = "region,cases,deaths\n", "North,10,2\nSouth,31,4\n"
+ROWS = [("North", 10, 2), ("South", 31, 4)]
+EITHER = pytest.mark.parametrize("declared", [COLUMNS, None], ids=["declared", "inferred"])
+
+
+@pytest.fixture(params=["csv", "xlsx"])
+def table(request, saved, tmp_path):
+    """Saves lines of cells between commas as a CSV file, or as a workbook."""
+
+    def save(text, **options):
+        with xlsxwriter.Workbook(tmp_path / "rows.xlsx") as workbook:
+            sheet = workbook.add_worksheet()
+            for number, line in enumerate(text.splitlines()):
+                cells = [int(cell) if cell.isdigit() else cell for cell in line.split(",")]
+                sheet.write_row(number, 0, cells)
+        return tw.file(tmp_path / "rows.xlsx", **options)
+
+    return saved if request.param == "csv" else save
+
+
+@EITHER
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Tabell 1\n" + HEADER + BODY,
+        "Title:,Attendances,\nPeriod:,January 2026,\n,,\n" + HEADER + BODY,
+        "Cases, deaths, and more\n\n" + HEADER + BODY,
+        "# exported by hand\n" + HEADER + BODY,
+        HEADER + "\n" + BODY,
+        HEADER + BODY.replace("\nS", "\n" + HEADER + "S"),
+        HEADER + BODY.replace("\nS", "\n\ufeff" + HEADER + "S"),
+    ],
+)
+def test_what_cannot_be_a_row_is_left_out(table, text, declared):
+    assert read(table(text), declared) == (COLUMNS, ROWS)
+
+
+@EITHER
+@pytest.mark.parametrize(
+    ("footer", "count"),
+    [
+        ("Totalt,41,6\n", 1),
+        ("合計,41,6\n", 1),
+        (",41,6\n", 1),
+        ("Yhteensä,41,\n", 1),
+        ("Insgesamt,41,6\n\nQuelle: Register\n", 2),
+        ("Ukupno,41,6\n,,\nIzvor,,\nPrivremeno,,\n", 3),
+        ("\nProvisoire,,\n", 1),
+        ("Källa: registret,,\n", 1),
+        ("* under five,,\n", 1),
+        ("Source:,registry,\n", 1),
+    ],
+)
+def test_totals_and_notes_are_noticed_in_any_language(table, footer, count, declared):
+    with pytest.raises(tw.DataError, match=rf"skip_footer to {count}\b"):
+        read(table(HEADER + BODY + footer), declared)
+    assert read(table(HEADER + BODY + footer, skip_footer=count), declared) == (COLUMNS, ROWS)
+
+
+def test_a_row_that_adds_up_is_data_if_the_option_says_so(table):
+    assert read(table(HEADER + BODY + "West,41,6\n", skip_footer=0))[1] == [*ROWS, ("West", 41, 6)]
+
+
+@pytest.mark.parametrize("total", ["1.249.975.000;12,5", "1249975000;"])
+def test_a_total_of_many_chunks_is_noticed(saved, monkeypatch, total):
+    monkeypatch.setattr(csv_parser, "CHUNK", 100_000)
+    text = "ward;n;rate\n" + "".join(f"w{n};{n};1,5\n" for n in range(50_000))
+    with pytest.raises(tw.DataError, match="line 50002 looks like a row of totals"):
+        read(saved(f"{text}I alt;{total}\n"))
+    assert len(read(saved(f"{text}Last;1249975001;1,5\n"))[1]) == 50_001
+
+
+def test_a_total_of_rounded_numbers_is_noticed(saved):
+    with pytest.raises(tw.DataError, match="totals"):
+        read(saved("age,share\nyoung,33.3\nmiddle,33.3\nold,33.3\nall,100.0\n"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "city,n\nOslo,1\nBergen,2\nMolde,3\n",
+        "id,name,n\n1,Ann,1\n2,Bob,3\n3,Cyd,4\n",
+        "ward,n\nward1,1\nward2,3\nward3,4\n",
+        "city,n\nOslo,0\nBergen,5\nMolde,5\n",
+        "city,n,m\nOslo,1,7\nBergen,3,2\nMolde,4,5\n",
+        HEADER + BODY + "West,,\n",
+        HEADER + BODY + "West,unknown,\nEast,1,1\n",
+        HEADER + "N,*,*\n" + BODY,
+        HEADER + "N,<5,..\n" + BODY,
+        "name,town\nAnn,Oslo\nBob,\n",
+        "full name\nAnn Lee\nBob Ray\n",
+        "Country,2024,2025\nA,1,2\nB,3,4\n",
+        "place,2026-01-05,2026-01-12\nA,1,2\nB,3,4\n",
+        "age,0-4,5-9\nA,1,2\nB,3,4\n",
+        "id,total,mean,1\nA,1,2,3\nB,3,4,5\n",
+    ],
+)
+def test_a_clean_file_needs_no_option(table, text):
+    header, *rows = text.splitlines()
+    columns, found = read(table(text))
+    assert (list(columns), len(found)) == (header.split(","), len(rows))
+
+
+def test_a_title_above_years(table):
+    columns, rows = read(table("Deaths by year,,\n,,\nCountry,2024,2025\nA,1,2\nB,3,4\n"))
+    assert (list(columns), rows) == (["Country", "2024", "2025"], [("A", 1, 2), ("B", 3, 4)])
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        (BODY + HEADER, COLUMNS),
+        ("East,1,\n" + HEADER + BODY, COLUMNS),
+        ("East,,\n" + HEADER + "West,,\n" + BODY, COLUMNS),
+        ("1,,\nid,a,b\n2,3,4\n", {"id": "bigint", "a": "bigint", "b": "bigint"}),
+        ("Ann,Oslo\nname,town\nBob,Molde\n", {"name": "text", "town": "text"}),
+    ],
+)
+def test_a_line_that_fits_the_columns_is_never_skipped(table, text, columns):
+    with pytest.raises(tw.DataError, match=r"(line|row) 1 looks like a row.*option header to"):
+        read(table(text), columns)
+
+
+def test_names_for_a_file_without_a_header(table):
+    names = list(COLUMNS)
+    for options in ({}, {"names": names}):
+        with pytest.raises(tw.DataError, match="option header.*False"):
+            read(table(BODY, **options))
+    with pytest.raises(tw.DataError, match="option names"):
+        read(table(BODY, header=False), COLUMNS)
+    with pytest.raises(tw.DataError, match="option names"):
+        read(table(BODY), COLUMNS)
+    assert read(table(BODY, header=False, names=names), COLUMNS) == (COLUMNS, ROWS)
+    assert read(table("A title\n" + BODY, header=False, first_row=2, names=names))[1] == ROWS
+    columns, rows = read(table(BODY, header=False))
+    assert (list(columns), rows) == (["column1", "column2", "column3"], ROWS)
+
+
+def test_names_never_cost_a_row_of_text(table):
+    with pytest.raises(tw.DataError, match="option header"):
+        read(table("Ann,Oslo\nBob,Molde\n", names=["name", "town"]))
+
+
+@pytest.mark.parametrize(
+    ("header", "options"),
+    [("region,n,n\n", {}), ("region,Number of,\n,cases,deaths\n", {"first_row": 3})],
+)
+def test_names_replace_a_header_that_will_not_do(table, header, options):
+    with pytest.raises(tw.DataError, match=r"(option|set) names"):
+        read(table(header + BODY))
+    assert read(table(header + BODY, names=list(COLUMNS), **options)) == (COLUMNS, ROWS)
+    for names in (["a", "b"], ["a", "b", "c", "d"]):
+        with pytest.raises(tw.DataError, match=f"3 columns, but the option names has {len(names)}"):
+            read(table(header + BODY, names=names, **options))
+
+
+def test_names_for_the_row_names_that_r_writes(saved):
+    text = '"id"\t"n"\n"1"\t"A"\t5\n"2"\t"B"\t6\n'
+    for columns in (None, {"id": "text", "n": "bigint"}):
+        with pytest.raises(tw.DataError, match="option names"):
+            read(saved(text, "r.tsv"), columns)
+    assert read(saved(text, "r.tsv", names=["row", "id", "n"]))[1] == [(1, "A", 5), (2, "B", 6)]
+
+
+def test_a_header_again_among_text_may_be_a_row(table):
+    text = "name,type\nid,text\nname,type\n"
+    with pytest.raises(tw.DataError, match=r"(line|row) 3 has the column names again"):
+        read(table(text))
+    assert read(table(text, header=1))[1] == [("id", "text"), ("name", "type")]
+
+
+def test_an_empty_cell_in_the_only_column_is_null(table, saved):
+    assert values(table("a\n1\n\n2\n\n\n"), "integer") == [1, None, 2]
+    assert values(table("a\n1\n\n2\n\nSource\n", skip_footer=1), "integer") == [1, None, 2]
+    assert values(saved('a\n\n1\n""\n'), "integer") == [None, 1, None]
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ('id\tplace\nA\t"\nB\t"\nC\tx\n', [("A", '"'), ("B", '"'), ("C", "x")]),
+        ('id,place,n\nA,",1\nB,",2\n', [("A", '"', 1), ("B", '"', 2)]),
+        ('id\tsize\nA\t"big\nB\t5"\n', [("A", '"big'), ("B", '5"')]),
+        ('id\tname\nA\t"Big" one\n', [("A", '"Big" one')]),
+        ('"a" b\tname\nA\tx\n', [("A", "x")]),
+        ('id\ta\tb\nA\t"\t"\n', [("A", '"', '"')]),
+    ],
+)
+def test_quotes_that_are_plain_characters(saved, text, rows):
+    with pytest.raises(tw.DataError, match=r"line [12].*option quote to False"):
+        read(saved(text))
+    assert read(saved(text, quote=False))[1] == rows
+
+
+def test_a_cell_of_several_lines(saved):
+    assert read(saved('id,to\nA,"Main St\nOslo, Norway"\n'))[1] == [("A", "Main St\nOslo, Norway")]
+    assert read(saved('id\tto\nA\t"x\ny\tz"\n', quote=True))[1] == [("A", "x\ny\tz")]
+    assert read(saved('id,"two\nlines"\nA,1\n')) == (
+        {"id": "text", "two\nlines": "bigint"},
+        [("A", 1)],
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "delimiter", "rows"),
+    [
+        ("id name n\nA x 5\nB y 6\n", " ", [("A", "x", 5), ("B", "y", 6)]),
+        ("id;rate, %\nA;1,5\nB;2,5\n", ";", [("A", 1.5), ("B", 2.5)]),
+    ],
+)
+def test_a_delimiter_in_doubt_is_asked_for(saved, text, delimiter, rows):
+    with pytest.raises(tw.DataError, match="option delimiter"):
+        read(saved(text, "rows.txt"))
+    assert read(saved(text, "rows.txt", delimiter=delimiter))[1] == rows
+
+
+def test_a_dropped_column_names_the_remedies(store, saved):
+    cases, feed = store.table("cases", columns=COLUMNS), saved("region,cases\nNorth,1\n")
+    cases.replace(saved(HEADER + BODY, "whole.csv"))
+    with pytest.raises(tw.SchemaError, match=r"alter\(drop=\['deaths'\]\).*missing=.null"):
+        cases.replace(feed)
+    cases.alter(drop=["deaths"])
+    store.table("cases").replace(feed)
+    assert cases.read().to_pylist() == [{"region": "North", "cases": 1}]
