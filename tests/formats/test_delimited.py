@@ -255,7 +255,7 @@ def test_any_text_reads_back_wherever_the_chunks_end(tmp_path_factory, rows, quo
         csv.writer(stream, quoting=quoting).writerows([("x", "y"), *rows])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(csv_parser, "CHUNK", chunk)
-        assert read(tw.file(path, verbatim=True), {"x": "text", "y": "text"})[1] == rows
+        assert read(tw.file(path, verbatim=True, quote=True), {"x": "text", "y": "text"})[1] == rows
 
 
 def test_the_flu_vintages_read_as_pythons_parser_reads_them(shared):

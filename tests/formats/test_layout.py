@@ -59,6 +59,7 @@ def test_what_cannot_be_a_row_is_left_out(table, text, declared):
         ("Källa: registret,,\n", 1),
         ("* under five,,\n", 1),
         ("Source:,registry,\n", 1),
+        ("\nward,beds,staff\nA,1,2\n", 2),
     ],
 )
 def test_totals_and_notes_are_noticed_in_any_language(table, footer, count, declared):
@@ -94,6 +95,7 @@ def test_a_total_of_rounded_numbers_is_noticed(saved):
         "city,n\nOslo,0\nBergen,5\nMolde,5\n",
         "city,n,m\nOslo,1,7\nBergen,3,2\nMolde,4,5\n",
         HEADER + BODY + "West,,\n",
+        HEADER + BODY + "West:,NA,NA\n",
         HEADER + BODY + "West,unknown,\nEast,1,1\n",
         HEADER + "N,*,*\n" + BODY,
         HEADER + "N,<5,..\n" + BODY,
@@ -134,7 +136,7 @@ def test_a_line_that_fits_the_columns_is_never_skipped(table, text, columns):
 def test_names_for_a_file_without_a_header(table):
     names = list(COLUMNS)
     for options in ({}, {"names": names}):
-        with pytest.raises(tw.DataError, match="option header.*False"):
+        with pytest.raises(tw.DataError, match=r"option header.*False"):
             read(table(BODY, **options))
     with pytest.raises(tw.DataError, match="option names"):
         read(table(BODY, header=False), COLUMNS)

@@ -63,21 +63,24 @@ class Tail:
             if is_data[at]:
                 continue
             misfits, ends_table = fits[at][1], not any(is_data[at:])
-            if self.apart[at] and not any(self.apart[start + 1 : at]) and (misfits or ends_table):
-                return at
             sparser = num_filled(rows[at]) < min(map(num_filled, rows[start:at]))
-            if ends_table and self._is_remark(at, sparser, bool(misfits)):
+            apart = self.apart[at] and not any(self.apart[start + 1 : at])
+            if ends_table and (sparser or misfits) and (apart or self._is_remark(at, sparser)):
                 return at
+            words = {content_of(cell, self.file) for cell in rows[at]} <= {"text", None}
+            if apart and words and misfits == sum(map(bool, self.contents)) > 0:
+                return at  # The header of a second table.
         return None
 
-    def _is_remark(self, at: int, sparser: bool, misfits: bool) -> bool:
+    def _is_remark(self, at: int, sparser: bool) -> bool:
         """Return whether a row's first cell reads as a remark, unlike the cells above it."""
         position, cell = next((n, cell) for n, cell in enumerate(self.rows[at]) if cell)
         above = [row[position] for row in self.rows[:at]]
         marks = re.compile(r"[:：]|^[^\w\s]|\s.*[.。]$")
         marked = bool(marks.search(cell)) and not any(map(marks.search, above))
         long = " " in cell and len(cell) > 2 * max(map(len, above)) + 10
-        return (sparser and (misfits or marked or long)) or (misfits and marked)
+        misfits = count_fits(self.rows[at], self.contents, self.file)[1]
+        return marked or (sparser and (long or misfits > 0))
 
     def _has_label(self, at: int) -> bool:
         """Return whether a row has a word or a gap where the other rows have nothing like it."""
