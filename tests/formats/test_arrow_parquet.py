@@ -118,3 +118,23 @@ def test_a_folder_is_read_whole_or_refused(tmp_path):
     (tmp_path / "_delta_log").mkdir()
     with pytest.raises(tw.DataError, match="Delta table"):
         read(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "arrow", "folder"])
+def test_labels_in_the_metadata_reach_the_table(store, tmp_path, suffix):
+    labels = {"comments": {"sex": "Sex"}, "value_labels": {"sex": {1: "Female"}}}
+    table = store.table("a", columns={"sex": "integer"}, **labels)
+    table.insert([{"sex": 1}])
+    path = tmp_path / f"a.{suffix}"
+    table.export(path / "year=2026" / "0.parquet" if suffix == "folder" else path)
+    store.table("b").replace(path)
+    assert store.table("b").labels == {"sex": tw.Labels("Sex", {1: "Female"})}
+
+
+def test_a_damaged_page_behind_a_sound_footer_is_refused(store, tmp_path):
+    path = tmp_path / "a.parquet"
+    pq.write_table(TABLE, path)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:4] + b"\xff" * 20 + whole[24:])
+    with pytest.raises(tw.DataError, match=r"a\.parquet.*damaged"):
+        store.table("t").replace(path)

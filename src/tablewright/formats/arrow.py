@@ -58,6 +58,7 @@ def _batches(file: File) -> Iterator[pa.RecordBatch]:
         with pa.OSFile(str(file.path)) as stream:
             for batch in _unchecked(stream, file):
                 batch.validate(full=True)  # Arrow trusts a file's offsets, and crashes on bad ones.
+                batch.schema.names  # noqa: B018 (raises if they are not UTF-8)
                 yield batch
     except (pa.ArrowException, OSError, UnicodeError):
         raise DataError(f"{file} is not an Arrow file, or is damaged or cut short.") from None

@@ -1,6 +1,8 @@
 """Reads Parquet files, or passes them straight to the engine if they need no conversion."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,7 +12,7 @@ from tablewright.declarations.files import File
 from tablewright.declarations.types import widens
 from tablewright.engines.rows import Rows
 from tablewright.engines.types import column_type
-from tablewright.errors import DataError, SchemaError
+from tablewright.errors import DataError, QueryError, SchemaError
 from tablewright.formats.arrow import holds_periods, saved_frame
 from tablewright.formats.matching import Matcher
 from tablewright.formats.pandas_index import named_levels, named_range
@@ -31,7 +33,13 @@ def parquet_batches(path: Path, label: str) -> Iterator[pa.RecordBatch]:
         with _open(path) as parquet:
             schema = parquet.schema_arrow
             yield no_rows(schema).replace_schema_metadata(schema.metadata)
-            yield from parquet.iter_batches(piece_rows(len(schema)))
+            count = 0
+            for batch in parquet.iter_batches(piece_rows(len(schema))):
+                batch.validate(full=True)  # Arrow does not check that text is UTF-8.
+                count += batch.num_rows
+                yield batch
+            if count != parquet.metadata.num_rows:
+                raise pa.ArrowInvalid
     except _UNREADABLE:
         raise DataError(f"{label} is not a Parquet file, or is damaged or cut short.") from None
 
@@ -67,6 +75,17 @@ def rows_in_place(paths: Sequence[Path], matcher: Matcher) -> Rows | None:
     return Rows(columns, count, tuple(path.absolute() for path in paths))
 
 
+@contextmanager
+def naming_damage(files: Sequence[File]) -> Iterator[None]:
+    """If an engine fails on files that it reads in place, say which is damaged, if one is."""
+    try:
+        yield
+    except (QueryError, *_UNREADABLE):
+        for file in files:
+            deque(parquet_batches(file.path, str(file)), 0)
+        raise
+
+
 def _is_portable(arrow: pa.DataType) -> bool:
     """Return whether Arrow and every engine read this type alike, and without loss."""
     if hasattr(arrow, "value_type"):
@@ -80,4 +99,6 @@ def _is_portable(arrow: pa.DataType) -> bool:
 
 
 def _open(path: Path) -> pq.ParquetFile:
-    return pq.ParquetFile(path, pre_buffer=False, buffer_size=2**16)
+    return pq.ParquetFile(
+        path, pre_buffer=False, buffer_size=2**16, page_checksum_verification=True
+    )

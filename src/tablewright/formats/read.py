@@ -50,10 +50,11 @@ def read_rows(
     source = _listed_if_paths(source)
     with plain_files(files_of(source)) as files, closing(TemporarySpool(dict(columns))) as spool:
         if files and all(each.options() == {"format": "parquet"} for each in files):
-            from tablewright.formats.parquet import rows_in_place
+            from tablewright.formats.parquet import naming_damage, rows_in_place
 
             if rows := rows_in_place([each.path for each in files], matcher):
-                yield LabelCollector().in_place(rows)
+                with naming_damage(files):
+                    yield LabelCollector().in_place(rows)
                 return
         if files:
             sources = [file_source(each, matcher) for each in files]

@@ -206,3 +206,25 @@ def test_odd_files_written_by_sas(shared):
         read(folder / "zero_variables.sas7bdat")
     with pytest.raises(DataError, match="header gives the encoding ISO-8859-1"):
         rows_of(folder / "test16.sas7bdat")
+
+
+def test_a_catalog_beside_the_dataset_or_named_gives_value_labels(shared, store, tmp_path, caplog):
+    def codes(name, file):
+        store.table(name).replace(file)
+        return store.table(name).labels["gender"].values
+
+    dataset, catalog = shared / "sas" / "hadley.sas7bdat", shared / "sas" / "formats.sas7bcat"
+    copy = tmp_path / "a.sas7bdat"
+    copy.write_bytes(dataset.read_bytes())
+    expected = {"f": "Female", "m": "Male"}
+    assert codes("beside", dataset) == codes("named", tw.file(copy, catalog=catalog)) == expected
+    (tmp_path / "a.sas7bcat").write_text("damaged")
+    assert codes("without", copy) == {}
+    assert "a.sas7bcat cannot be read" in caplog.text
+    with pytest.raises(tw.DataError, match=r"a\.sas7bcat cannot be read"):
+        read(tw.file(copy, catalog=tmp_path / "a.sas7bcat"))
+
+
+def test_special_missing_values_keep_their_codes_in_a_load(tmp_path):
+    path = write_sas7bdat(tmp_path / "a.sas7bdat", COLUMNS[:1], [(1,), (None,), ("B",)])
+    assert read(path)[1] == [(1, None), (None, None), (None, ".B")]

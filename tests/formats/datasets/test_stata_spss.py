@@ -230,3 +230,37 @@ def test_another_kind_of_file_is_refused(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(tw.DataError, match=cause):
         read(tmp_path / name)
+
+
+def test_labels_of_a_column_that_does_not_exist_do_not_crash_the_process(saved):
+    path = saved("a.sav", {"a": [1.0]}, variable_value_labels={"a": {1: "x" * 8}}, note="Note")
+    assert read(path)[1] == [(1,)]
+    applied = struct.pack("<iii", 4, 1, 1)
+    path.write_bytes(path.read_bytes().replace(applied, struct.pack("<iii", 4, 1, 9)))
+    with pytest.raises(tw.DataError, match="damaged"):
+        read(path)
+
+
+def test_labels_and_formats_reach_the_table(store, saved):
+    stata = saved(
+        "a.dta",
+        {"sex": [1, "a"], "month": [1.0, 2.0]},
+        column_labels={"sex": "Sex at birth"},
+        variable_value_labels={"sex": {1: "Female", "a": "Refused"}},
+        missing_user_values={"sex": ["a"]},
+        variable_format={"month": "%tm"},
+    )
+    sav = saved(
+        "a.sav",
+        {"sex": [1.0, 9.0]},
+        column_labels={"sex": "Sex at birth"},
+        variable_value_labels={"sex": {1: "Female", 9: "Refused"}},
+        missing_ranges={"sex": [9]},
+    )
+    for name, path, code in [("stata", stata, ".a"), ("spss", sav, "9")]:
+        store.table(name).replace(path)
+        labels = store.table(name).labels
+        assert (labels["sex"].label, labels["sex"].values[1]) == ("Sex at birth", "Female")
+        assert labels["sex_missing"].values == {code: "Refused"}
+    assert labels["sex"].format_in("spss") == "F8.2"
+    assert store.table("stata").labels["month"].format_in("stata") == "%tdCCYY!mnn"

@@ -9,6 +9,7 @@ import struct
 import zlib
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
+from math import prod
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -27,7 +28,9 @@ from tablewright.formats.datasets.cells import (
 
 _CHUNK = 2**18
 # Positions in the header.
-_LAYOUT, _COMPRESSION, _ROWS, _VARIABLES = 64, 72, 80, 176
+_LAYOUT, _COMPRESSION, _ROWS, _RECORDS = 64, 72, 80, 176
+# The kinds of record that describe the columns.
+_SLOT, _LABELS, _LABELLED, _DOCUMENT, _EXTENSION, _LAST = 2, 3, 4, 6, 7, 999
 # A compressed file has a code for each 8 bytes of a row. Any other code is a small whole number.
 _PADDING, _END, _UNCOMPRESSED, _SPACES, _MISSING = 0, 252, 253, 254, 255
 
@@ -39,20 +42,20 @@ class Sav(Decoder):
 
     def __init__(self, file: BinaryIO, encoding: str | None) -> None:
         super().__init__(file, encoding)
-        start = file.read(64)
-        if b"ENCRYPTED" in start:
+        start = file.read(_RECORDS)
+        if b"ENCRYPTED" in start[:20]:
             raise UnreadableFile("it has a password. Save a copy without one")
         if not start.startswith((b"$FL2", b"$FL3")):
             raise UnreadableFile("it does not start as a sav file does")
+        self._order = "<" if any(start[_LAYOUT : _LAYOUT + 1]) else ">"
+        self._compression, _, self.rows, self._bias = struct.unpack_from(
+            self._order + "iiid", start, _COMPRESSION
+        )
+        self._row_bytes = 8 * self._walk_records()
+        size = file.tell()
         self.metadata = self._parse(pyreadstat.read_sav, file, metadataonly=True)[1]
-        size = file.tell()  # pyreadstat stops where the rows start.
         file.seek(0)
         self._head = file.read(size)
-        self._order = "<" if self._head[_LAYOUT] else ">"
-        self._compression, _, self.rows, self._bias = self._unpack("iiid", _COMPRESSION)
-        self._row_bytes = 8 * self._count_slots()
-        if not self._row_bytes or self._unpack("i", size - 8) != (999,):
-            raise UnreadableFile("its description of the columns is damaged")
 
     def read(self, names: Sequence[str]) -> Iterator[list[Cells]]:
         ranges, total = self.metadata.missing_ranges, 0
@@ -89,7 +92,7 @@ class Sav(Decoder):
 
     def _inflated(self) -> Iterator[bytes]:
         """Yield the content of a zsav file's zlib streams, which end where its trailer starts."""
-        _, end, _ = struct.unpack(self._order + "qqq", self._file.read(24))
+        _, end, _ = self._next("qqq")
         stream, data = zlib.decompressobj(), b""
         while data := data or self._file.read(max(min(_CHUNK, end - self._file.tell()), 0)):
             if stream.eof:
@@ -126,20 +129,38 @@ class Sav(Decoder):
         if data:
             raise UnreadableFile("it ends in the middle of a row")
 
-    def _count_slots(self) -> int:
-        """Count the records of variables, of which there is one for each 8 bytes of a row."""
-        count, at = 0, _VARIABLES
-        while self._unpack("i", at) == (2,):
-            has_label, missing_values = self._unpack("ii", at + 8)
-            at += 32
-            if has_label:
-                at += 4 + (self._unpack("I", at)[0] + 3) // 4 * 4
-            at += 8 * abs(missing_values)
-            count += 1
-        return count
+    def _walk_records(self) -> int:
+        """Move to the first row, and return its number of 8-byte slots."""
+        slots, first_slots = 0, set()
+        while (kind := self._next("i")[0]) != _LAST:
+            if kind == _SLOT:
+                width, has_label, missing_values = self._next("iii16x")
+                slots += 1
+                if width >= 0:
+                    first_slots.add(slots)
+                label = (self._next("I")[0] + 3) // 4 * 4 if has_label else 0
+                self._file.seek(label + 8 * abs(missing_values), 1)
+            elif kind == _LABELS:
+                for _ in range(self._next("I")[0]):
+                    self._file.seek(self._next("8xB")[0] | 7, 1)
+            elif kind == _LABELLED:
+                # pyreadstat crashes on the labels of a column that does not exist.
+                if any(self._next("i")[0] not in first_slots for _ in range(self._next("I")[0])):
+                    break
+            elif kind == _DOCUMENT:
+                self._file.seek(80 * self._next("I")[0], 1)
+            elif kind == _EXTENSION:
+                self._file.seek(min(prod(self._next("4xII")), 2**32), 1)
+            else:
+                break
+        if kind != _LAST or not slots:
+            raise UnreadableFile("its description of the columns is damaged")
+        self._next("i")
+        return slots
 
-    def _unpack(self, layout: str, at: int) -> tuple[Any, ...]:
-        return struct.unpack_from(self._order + layout, self._head, at)
+    def _next(self, layout: str) -> tuple[Any, ...]:
+        layout = self._order + layout
+        return struct.unpack(layout, self._file.read(struct.calcsize(layout)))
 
 
 def _split_missing(values: pa.Array, ranges: list[dict[str, Any]]) -> Cells:

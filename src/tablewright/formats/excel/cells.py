@@ -51,7 +51,7 @@ _UNCLEAR_TIME = (
 
 
 @dataclass
-class Scan:
+class SheetScan:
     """What calamine leaves out or misreads. Rows count from 1, and columns from 0.
 
     `cells` replace calamine's, by row and column. `merged` has the first row, the last row and

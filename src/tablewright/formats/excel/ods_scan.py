@@ -6,7 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 from xml.etree.ElementTree import Element, iterparse
 
-from tablewright.formats.excel.cells import NO_RESULT, Scan, sheet_error
+from tablewright.formats.excel.cells import NO_RESULT, SheetScan, sheet_error
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
@@ -14,15 +14,15 @@ _ERROR = re.compile(r"#[\w/]+[!?]|#N/A|Err:\d+")
 _DURATION = re.compile(r"(-?)P(?:(\d+)D)?T(\d+)H(\d+)M([\d.]+)S")
 
 
-def scan_ods(path: Path, sheet: str, last_row: int, last_column: int) -> Scan:
+def scan_ods(path: Path, sheet: str, last_row: int, last_column: int) -> SheetScan:
     """Repeated cells are followed only as far as the sheet's last row and column."""
-    scan, row = Scan(), 1
+    scan, row = SheetScan(), 1
     with zipfile.ZipFile(path) as archive, archive.open("content.xml") as stream:
         for _, element in iterparse(stream):
             if element.tag == _TABLE + "table":
                 if element.get(_TABLE + "name") == sheet:
                     break
-                scan, row = Scan(), 1
+                scan, row = SheetScan(), 1
             elif element.tag == _TABLE + "table-row":
                 rows = range(row, row + _count(element, "number-rows-repeated"))
                 _scan_row(element, rows[: max(last_row + 1 - row, 1)], last_column, scan)
@@ -31,7 +31,7 @@ def scan_ods(path: Path, sheet: str, last_row: int, last_column: int) -> Scan:
     return scan
 
 
-def _scan_row(row: Element, numbers: range, last_column: int, scan: Scan) -> None:
+def _scan_row(row: Element, numbers: range, last_column: int, scan: SheetScan) -> None:
     start = 0
     for cell in row:
         stop = start + _count(cell, "number-columns-repeated")

@@ -21,7 +21,7 @@ from tablewright.errors import DataError, LimitError
 from tablewright.formats.arrays import any_true
 from tablewright.formats.cells import Block, cell_pieces
 from tablewright.formats.contents import num_filled
-from tablewright.formats.excel.cells import Scan, SheetColumn, cell_text
+from tablewright.formats.excel.cells import SheetColumn, SheetScan, cell_text
 from tablewright.formats.excel.ods_scan import scan_ods
 from tablewright.formats.excel.xlsx_scan import scan_xlsx
 from tablewright.formats.header import Header, Line, find_header, head_size, num_known
@@ -98,12 +98,12 @@ def _reading(file: File) -> Iterator[None]:
         ) from None
 
 
-def _scan(sheet: Any, file: File) -> Scan:
+def _scan(sheet: Any, file: File) -> SheetScan:
     if sheet.start is None:
-        return Scan()
+        return SheetScan()
     if file.format == "ods":
         return scan_ods(file.path, sheet.name, sheet.end[0] + 1, sheet.end[1])
-    scan = scan_xlsx(file, sheet.name) if file.format == "xlsx" else Scan()
+    scan = scan_xlsx(file, sheet.name) if file.format == "xlsx" else SheetScan()
     for (top, left), (bottom, _) in sheet.merged_cell_ranges:
         if bottom > top:
             scan.merged.append((top + 1, bottom + 1, left))
@@ -156,7 +156,7 @@ def _head(sheet: Any, file: File) -> list[Line]:
 
 class _SheetReader:
     def __init__(
-        self, sheet: Any, scan: Scan, header: Header, file: File, matcher: Matcher, label: str
+        self, sheet: Any, scan: SheetScan, header: Header, file: File, matcher: Matcher, label: str
     ) -> None:
         self._sheet, self._scan, self._header = sheet, scan, header
         self._file, self._matcher, self._label = file, matcher, label

@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 
 from tablewright.declarations.files import File
 from tablewright.errors import DataError
-from tablewright.formats.excel.cells import BEFORE_1900, NO_RESULT, Scan
+from tablewright.formats.excel.cells import BEFORE_1900, NO_RESULT, SheetScan
 
 _BLOCK, _LONGEST_CELL = 2**20, 2**16
 # It starts at the f, as `re` tries a match wherever it finds a pattern's first character.
@@ -27,8 +27,8 @@ _RELATIONS, _STYLES = "xl/_rels/workbook.xml.rels", "xl/styles.xml"
 _BUILT_IN = {"d": (14, 15, 16, 17, 22), "h": (18, 19, 20, 21, 45, 47)}
 
 
-def scan_xlsx(file: File, sheet: str) -> Scan:
-    scan = Scan()
+def scan_xlsx(file: File, sheet: str) -> SheetScan:
+    scan = SheetScan()
     with zipfile.ZipFile(file.path) as archive:
         if (part := _part(archive, sheet)) is None:
             return scan
