@@ -67,6 +67,12 @@ def test_load_modes(loaded):
     )
 
 
+def test_load_from_standard_input_with_names(cli, store, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b'"A\t1\nB"\t2\n')))
+    cli("load", "t", "-", "--no-header", "--names", "id,n", "--no-quote")
+    assert store.table("t").read().to_pydict() == {"id": ['"A', 'B"'], "n": [1, 2]}
+
+
 def test_a_failed_first_load_leaves_no_table(cli, store):
     assert "key" in cli("load", "t", "one.csv", "--key", "week", fails=True)
     Path("odd.csv").write_bytes("day,name,n\n03/04/2026,Bærum,-99\n".encode("cp1252"))

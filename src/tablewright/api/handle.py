@@ -13,7 +13,7 @@ from tablewright.api.reader import TableReader, fetch_sorted
 from tablewright.declarations.table import Names, Table
 from tablewright.declarations.wording import left_out
 from tablewright.engines.base import Relation
-from tablewright.errors import DefinitionError, SchemaError
+from tablewright.errors import DataError, DefinitionError, SchemaError
 from tablewright.kinds.registry import kind_of
 from tablewright.storage import changesets, history
 from tablewright.storage.commits import Counts
@@ -73,16 +73,33 @@ class TableHandle(TableReader):
         as_of: Moment | None = None,
         message: str | None = None,
         force: bool = False,
+        allow_empty: bool | None = None,
     ) -> Write:
         """Make the table equal `rows`, or only the part of it that `scope` names.
 
         `scope={"week": weeks}` covers those values, emptying any that has no rows;
         `scope=["country", "year"]` covers the groups that occur in `rows`; and a list of dicts
         covers exactly those combinations.
+
+        Files without a row look like a failed export, so they remove rows only with
+        `allow_empty=True`. `False` holds frames and lists to that too.
         """
-        return self._load(
-            "replace", lambda to, new: to.replace(new, scope), rows, as_of, message, force
-        )
+        from tablewright.formats.read import files_of, listed_if_paths
+
+        rows = listed_if_paths(rows)
+        may_empty = not files_of(rows) if allow_empty is None else allow_empty
+
+        def write(to: TableWriter, new: Relation) -> Write:
+            result = to.replace(new, scope)
+            if result.removed and not new.count and not may_empty:
+                raise DataError(
+                    f"There is no row to load, and that would remove {result.removed:,} from "
+                    f"{self.name}, so nothing was written. If it is right, give allow_empty=True, "
+                    "or --allow-empty to the command."
+                )
+            return result
+
+        return self._load("replace", write, rows, as_of, message, force)
 
     def insert(
         self,

@@ -22,7 +22,7 @@ from tablewright.cli.output import print_result, progress
 from tablewright.declarations.files import File
 from tablewright.declarations.names import fold, table_name
 from tablewright.declarations.table import Extra, Table, checked_columns
-from tablewright.errors import DataError, DefinitionError, NotFoundError, SchemaError
+from tablewright.errors import DefinitionError, NotFoundError, SchemaError
 
 if TYPE_CHECKING:
     from tablewright.api.store import Store
@@ -93,7 +93,8 @@ def load(
             result: Any = store.table(table).diff(files, split_names(scope), as_of=as_of)
         else:
             declaration = _declaration(store, place, table, rules, as_of)
-            options: dict[str, Any] = {"scope": split_names(scope)} if scope else {}
+            replacing = {"scope": split_names(scope), "allow_empty": allow_empty}
+            options = replacing if mode == "replace" else {}
             types = split_pairs(type, "--type", "county=text")
             with (
                 _rows(store, declaration, files, types) as rows,
@@ -101,11 +102,6 @@ def load(
             ):
                 handle = store.table(declaration)
                 result = getattr(handle, mode)(rows, as_of=as_of, force=force, **options)
-                if result.removed and not allow_empty and not handle.count():
-                    raise DataError(
-                        f"There is no row to load, and that would remove all {result.removed:,} "
-                        f"of {table}, so they were kept. If it is right, add --allow-empty."
-                    )
     counts = {name: value for name, value in vars(result).items() if name != "rows"}
     what = f"{table} as of {as_of}" if as_of else table
     text = f"{what} would change: {result}" if dry_run else f"{what}{',' * bool(as_of)} {result}"

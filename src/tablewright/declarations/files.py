@@ -126,9 +126,7 @@ def file(path: str | os.PathLike[str] | IO[Any], **options: Any) -> File:
         path = Path(path).expanduser()
     elif hasattr(path, "read"):
         stream, name = path, getattr(path, "name", None)
-        name = Path(name if isinstance(name, str | os.PathLike) and name else "The open file")
-        # What gzip.open returns has the packed file's name, but gives unpacked bytes.
-        path = name.with_suffix("") if compression(name) in ("gzip", "bz2", "zstd") else name
+        path = Path(name if isinstance(name, str | os.PathLike) and name else "The open file")
         given = given or (None if path.suffix else "csv")
     else:
         raise DefinitionError(f"tw.file takes a path or an open file, not {type(path).__name__}.")

@@ -47,7 +47,7 @@ def read_rows(
     if isinstance(source, Rows) and _has_columns(source, matcher):
         yield source
         return
-    source = _listed_if_paths(source)
+    source = listed_if_paths(source)
     with plain_files(files_of(source)) as files, closing(TemporarySpool(dict(columns))) as spool:
         if files and all(each.options() == {"format": "parquet"} for each in files):
             from tablewright.formats.parquet import naming_damage, rows_in_place
@@ -98,7 +98,7 @@ def _has_columns(rows: Rows, matcher: Matcher) -> bool:
     return list(rows.columns.items()) == list(matcher.known.items())
 
 
-def _listed_if_paths(source: Any) -> Any:
+def listed_if_paths(source: Any) -> Any:
     """Turn a generator of paths, such as `Path.glob` returns, into a list."""
     if not isinstance(source, Generator | map | filter):
         return source

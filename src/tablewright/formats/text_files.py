@@ -21,7 +21,7 @@ def open_text(file: File) -> Iterator[TextIO]:
         raise DataError(
             f"{file} is not {(file.encoding or 'utf-8').upper()} text. Set the option "
             'encoding: Excel saves CSV as "cp1252" in western countries, and Unicode Text as '
-            '"utf-16".'
+            '"utf-16". If it is no text at all, set the option format.'
         ) from None
 
 
