@@ -34,7 +34,7 @@ def postgres(options: Options) -> Iterator[Figure]:
 
 
 def _published(folder: Path, rows: int, number: int) -> Path:
-    """The file of one day. Each day revises 1% of the rows, and adds a week."""
+    """One day's file. Each day revises 1% of the rows, adds a week and leaves out the oldest."""
     path = folder / "vintage.csv"
     duckdb.execute(
         f"""copy (
@@ -42,7 +42,7 @@ def _published(folder: Path, rows: int, number: int) -> Path:
                 date '1900-01-06' + 7 * (i // {PLACES})::int as week,
                 (hash(i) % 1000 + ({number} + hash(i, 1) % 100) // 100)::int as cases,
                 cases / 8 as rate
-            from range({rows + PLACES * number}) r(i)
+            from range({PLACES * number}, {rows + PLACES * number}) r(i)
         ) to '{path}'"""
     )
     return path

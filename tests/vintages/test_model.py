@@ -230,7 +230,9 @@ class Run:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_archive_is_that_of_the_writes_replayed_in_order(store, seed):
+def test_the_archive_is_that_of_the_writes_replayed_in_order(store, seed, monkeypatch):
+    if seed % 4 == 2:
+        monkeypatch.setattr("tablewright.vintages.dates._FEW", 0)
     run = Run(store, seed)
     for _ in range(STEPS // 2):
         if run.random.random() < 0.3:

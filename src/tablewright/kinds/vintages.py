@@ -19,7 +19,7 @@ from tablewright.storage.writes import TableWriter
 from tablewright.vintages import invariants
 from tablewright.vintages.archive import Archive
 from tablewright.vintages.columns import follow_table
-from tablewright.vintages.dates import read_dates
+from tablewright.vintages.dates import dates_around
 from tablewright.vintages.writer import VintageWriter, known_then
 
 
@@ -44,7 +44,7 @@ class VintageTable(TableKind):
     def compared_with(self, as_of: Moment | None) -> StoredTable:
         archive = self.archive
         moment = vintage_moment(archive.table, datetime.now(UTC) if as_of is None else as_of)
-        return known_then(archive, read_dates(archive), moment)
+        return known_then(archive, dates_around(archive, moment), moment)
 
     def writer(self, tx: Transaction, as_of: Moment | None) -> TableWriter:
         return VintageWriter(tx, self.archive, as_of)

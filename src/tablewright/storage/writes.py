@@ -87,7 +87,7 @@ def insert(tx: Transaction, table: StoredTable, relation: Relation) -> Write:
 def delete(tx: Transaction, table: StoredTable, where: str) -> Write:
     """Remove the rows for which `where`, the engine's SQL over the column names, is true."""
     removed = tx.retire(table, matching(table, tx.dialect, table.current, where))
-    return _recorded(tx, table, Counts(0, 0, removed))
+    return recorded(tx, table, Counts(0, 0, removed))
 
 
 def apply_signed(
@@ -113,7 +113,7 @@ def apply(tx: Transaction, table: StoredTable, changeset: changesets.Changeset) 
         arrived = tx.append(table, changeset.arriving)
     if left != changed + removed:
         raise StoreError(f"{table.name} lacks {changed + removed - left} of the rows to remove.")
-    return _recorded(tx, table, Counts(arrived - changed, changed, removed), changeset.barred)
+    return recorded(tx, table, Counts(arrived - changed, changed, removed), changeset.barred)
 
 
 def matching(table: StoredTable, dialect: Dialect, relation: str, where: str) -> str:
@@ -124,7 +124,8 @@ def matching(table: StoredTable, dialect: Dialect, relation: str, where: str) ->
     return dialect.among_rows("t", f"select {row_id} from ({rows}) t where {where}")
 
 
-def _recorded(tx: Transaction, table: StoredTable, counts: Counts, barred: int = 0) -> Write:
+def recorded(tx: Transaction, table: StoredTable, counts: Counts, barred: int = 0) -> Write:
+    """Note a write's counts, which saves the commit from counting them."""
     if any(counts):
         change = tx.change(table)
         change.writes += 1

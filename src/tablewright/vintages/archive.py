@@ -47,10 +47,10 @@ class Archive:
         dialect = self.table.snapshot.dialect
         return dialect.literal(moment) if moment else dialect.cast("null", self.unit)
 
-    def vintage(self, moment: date, size: int) -> StoredTable:
-        """The `size` rows known at `moment`, as a table whose row ids are the archive's."""
+    def vintage(self, moment: date | None, size: int) -> StoredTable:
+        """The `size` rows known at `moment`, or last, as a table with the archive's row ids."""
         rid, columns = self.table.snapshot.dialect.row_id, physical_names(self.target.columns)
-        known = known_at(self.literal(moment), FROM, UNTIL)
+        known = known_at(self.literal(moment), FROM, UNTIL) if moment else f"{UNTIL} is null"
         query = f"(select {rid}, {columns} from {self.rows.current} where {known})"
         return stand_in(self.target, Relation(query, size))
 

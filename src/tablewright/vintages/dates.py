@@ -14,6 +14,8 @@ from tablewright.vintages.archive import Archive
 # from the vintage before it, by an insert, an upsert or a delete.
 WHOLE, SCOPED, EDITED = "whole", "scoped", "edited"
 COUNTS = ("rows", "added", "changed", "removed")
+# Up to this many dates are faster to fetch than to choose from.
+_FEW = 200
 
 
 class VintageDate(NamedTuple):
@@ -36,13 +38,24 @@ def read_dates(archive: Archive, version: int | None = None) -> list[VintageDate
     return sorted(map(VintageDate._make, dates.snapshot.session.fetch(query)))
 
 
+def dates_around(archive: Archive, moment: date) -> list[VintageDate]:
+    """At least the last vintage before `moment`, and all from then on."""
+    dates = archive.dates
+    if dates.head.rows <= _FEW:
+        return read_dates(archive)
+    listed, at = rows_sql(dates, dates.snapshot.dialect), archive.literal(moment)
+    previous = f"select coalesce(max(as_of), {at}) from ({listed}) p where as_of < {at}"
+    query = f"select * from ({listed}) q where as_of >= ({previous})"
+    return sorted(map(VintageDate._make, dates.snapshot.session.fetch(query)))
+
+
 def recounted(
     archive: Archive,
     dates: Sequence[VintageDate],
     stale: Collection[date] | None = None,
     version: int | None = None,
 ) -> list[VintageDate]:
-    """Count again the changes at the `stale` dates, or at all, and the rows at every date."""
+    """Count again the changes at the `stale` dates, or at all, and the rows from the first on."""
     dialect, names = archive.table.snapshot.dialect, archive.rows.layout_at(version).key[:-1]
     stored = rows_sql(archive.rows, dialect, version, [*names, KNOWN_FROM, KNOWN_UNTIL])
     key = ", ".join(f"k{number}" for number in range(len(names)))
@@ -59,11 +72,15 @@ def recounted(
         "group by moment"
     )
     counts, rows, result = {moment: rest for moment, *rest in counted}, 0, []
+    first = min(stale or (), default=None)
     for each in dates:
-        added, changed, removed = each.added, each.changed, each.removed
-        if not stale or each.as_of in stale:
-            added, changed, removed = counts.get(each.as_of, (0, 0, 0))
-        rows += added - removed
+        _, _, added, changed, removed, _ = each
+        if first and each.as_of < first:
+            rows = each.rows
+        else:
+            if not stale or each.as_of in stale:
+                added, changed, removed = counts.get(each.as_of, (0, 0, 0))
+            rows += added - removed
         result.append(VintageDate(each.as_of, rows, added, changed, removed, each.written))
     return result
 

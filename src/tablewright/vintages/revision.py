@@ -13,9 +13,10 @@ from tablewright.engines.base import Relation
 from tablewright.errors import DataError
 from tablewright.storage import writes
 from tablewright.storage.changesets import Changeset
+from tablewright.storage.commits import Counts
 from tablewright.storage.key_checks import refuse
 from tablewright.storage.reads import select_list
-from tablewright.storage.tables import Column, equal_keys, same_values
+from tablewright.storage.tables import Column, equal_keys, physical_names, same_values
 from tablewright.storage.transaction import Transaction
 from tablewright.storage.vintages import spelled
 from tablewright.vintages import scopes
@@ -49,7 +50,7 @@ class Revision:
             between += f" and {SCOPE_DATE} < {archive.literal(self._whole)}"
         shapes = scopes.shapes(archive, between) if self._partial else []
         self._next, self._joins = scopes.first_covering(archive, shapes, between, self._whole)
-        self._merges = bool(dates) and dates[-1].as_of >= moment
+        self._is_repeat = any(each.as_of == moment for each in dates)
         self._gone, self._new = self._leaving(), self._arriving()
         # The dates at which the changes end. None stands for those that do not.
         self.ends = self._ends()
@@ -83,17 +84,21 @@ class Revision:
             f"select {self._columns}, {self._next} as next "
             f"from ({self._changeset.arriving}) t {self._joins}"
         )
-        if not self._merges:
-            ranged = f"select t.*, {self._at} as {FROM}, next as {UNTIL} from ({new}) t"
-            return Relation(f"({ranged})", added + changed)
         rows, rid = self._archive.rows.current, self._tx.dialect.row_id
-        return self._tx.session.temp(
-            f"select t.*, b.{rid} as earlier, a.{rid} as later, "
-            f"coalesce(b.{FROM}, {self._at}) as {FROM}, "
-            f"case when a.{FROM} is null then t.next else a.{UNTIL} end as {UNTIL} from ({new}) t "
-            f"left join {rows} b on b.{UNTIL} = {self._at} and {self._same('b')} "
-            f"left join {rows} a on a.{FROM} = t.next and {self._same('a')}"
+        start, end, selected, joins = self._at, "t.next", ["t.*"], []
+        if self._is_repeat:
+            start = f"coalesce(b.{FROM}, {self._at})"
+            selected.append(f"b.{rid} as earlier")
+            joins.append(f"left join {rows} b on b.{UNTIL} = {self._at} and {self._same('b')}")
+        if self._later:
+            end = f"case when a.{FROM} is null then t.next else a.{UNTIL} end"
+            selected.append(f"a.{rid} as later")
+            joins.append(f"left join {rows} a on a.{FROM} = t.next and {self._same('a')}")
+        query = (
+            f"select {', '.join(selected)}, {start} as {FROM}, {end} as {UNTIL} "
+            f"from ({new}) t {' '.join(joins)}"
         )
+        return self._tx.session.temp(query) if joins else Relation(f"({query})", added + changed)
 
     def _same(self, alias: str) -> str:
         target = self._archive.target
@@ -143,25 +148,26 @@ class Revision:
     def _write_table(self) -> None:
         tx, target = self._tx, self._archive.target
         dialect, key = tx.dialect, target.key_columns
-        gone, new = (
-            part and f"(select {self._columns} from {part.sql} t where next is null)"
-            for part in (self._gone, self._new)
-        )
-        leaving = f"select t.{dialect.row_id} from {target.current} t join {gone} g on "
-        leaving += equal_keys("g", "t", key)
-        if not self._later and not target.options.get("tolerance"):
-            changeset = Changeset(self._changeset.counts, self._changeset.arriving, leaving)
-            writes.apply(tx, target, changeset)
-            return
+        gone, new = self._gone, self._new
+        is_direct = not self._later and not target.options.get("tolerance")
         if gone:
+            leaving = f"select {physical_names(key)} from {gone.sql} g where next is null"
+            if new and not is_direct:
+                stays = f"n.next is null and {equal_keys('n', 'g', key)}"
+                leaving += f" and not exists (select 1 from {new.sql} n where {stays})"
+            pairs = ", ".join(f"k{column.id}" for column in key)
+            same = " and ".join(f"t.{column.physical} = g.k{column.id}" for column in key)
+            removed = tx.retire(target, same, f"({leaving}) g({pairs})")
+            if not is_direct:
+                writes.recorded(tx, target, Counts(0, 0, removed))
+        if is_direct:
             if new:
-                stays = f"select 1 from {new} n where {equal_keys('n', 'g', key)}"
-                leaving += f" where not exists ({stays})"
-            tx.retire(target, dialect.among_rows("t", leaving))
-        if new:
-            named = f"select {select_list(target, dialect, target.columns)} from {new} t"
-            writes.upsert(tx, target, tx.session.temp(named))
-        tx.change(target).changed = None
+                tx.append(target, self._changeset.arriving)
+            writes.recorded(tx, target, self._changeset.counts)
+        elif new:
+            named = select_list(target, dialect, target.columns)
+            rows = tx.session.temp(f"select {named} from {new.sql} t where next is null")
+            writes.upsert(tx, target, rows)
 
     def _write_archive(self) -> None:
         tx, rows, gone, new = self._tx, self._archive.rows, self._gone, self._new
@@ -180,13 +186,13 @@ class Revision:
                 arriving.append(part(gone, "next", UNTIL, goes_on))
         if new:
             arriving.append(part(new, FROM, UNTIL, "true"))
-            if self._merges:
-                sides = ("earlier", "later")
-                leaving += [f"select {s} from {new.sql} where {s} is not null" for s in sides]
+            for side, is_joined in (("earlier", self._is_repeat), ("later", self._later)):
+                if is_joined:
+                    leaving.append(f"select {side} from {new.sql} where {side} is not null")
         if leaving:
             tx.retire(rows, tx.dialect.among_rows("t", " union all ".join(leaving)))
         if arriving:
             tx.append(rows, " union all ".join(arriving))
             change = tx.change(rows)
             change.writes += 1
-            change.changed = None if self._merges else gone.count if gone else 0
+            change.changed = None if self._is_repeat else gone.count if gone else 0

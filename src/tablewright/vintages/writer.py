@@ -21,7 +21,7 @@ from tablewright.vintages.dates import (
     SCOPED,
     WHOLE,
     VintageDate,
-    read_dates,
+    dates_around,
     recounted,
     write_dates,
 )
@@ -31,7 +31,7 @@ from tablewright.vintages.scopes import record_scope
 
 def known_then(archive: Archive, dates: list[VintageDate], moment: date) -> StoredTable:
     size = next((each.rows for each in reversed(dates) if each.as_of <= moment), 0)
-    return archive.vintage(moment, size)
+    return archive.vintage(moment if dates and dates[-1].as_of > moment else None, size)
 
 
 class VintageWriter(TableWriter):
@@ -40,7 +40,7 @@ class VintageWriter(TableWriter):
     def __init__(self, tx: Transaction, archive: Archive, as_of: Moment | None) -> None:
         self._archive = archive
         self._moment = vintage_moment(archive.table, tx.began if as_of is None else as_of)
-        self._dates = read_dates(archive)
+        self._dates = dates_around(archive, self._moment)
         self._same_date = next((each for each in self._dates if each.as_of == self._moment), None)
         if as_of is None and (last := self._later_date()):
             raise DataError(
