@@ -15,9 +15,11 @@ import pyarrow.compute as pc
 
 
 def texts(values: Sequence[str | None]) -> pa.Array:
-    encoded = [value.encode() if value else b"" for value in values]
-    offsets = array("q", accumulate(map(len, encoded), initial=0))
-    return _array(pa.large_string(), values, offsets, b"".join(encoded)).cast(pa.string())
+    filled: Any = [value or "" for value in values] if None in values else values
+    joined = "".join(filled)
+    lengths = map(len, filled if joined.isascii() else map(str.encode, filled))
+    offsets = array("q", accumulate(lengths, initial=0))
+    return _array(pa.large_string(), values, offsets, joined.encode()).cast(pa.string())
 
 
 def integers(values: Sequence[int | None]) -> pa.Array:

@@ -120,7 +120,7 @@ class SheetColumn:
                 parts[float] = pc.replace_substring(text, ".", ",") if with_comma else text
             if time in parts and as_intervals:
                 parts[time] = pc.replace_substring_regex(
-                    parts[time], "(..):(..):(.*)", r"PT\1H\2M\3S"
+                    parts[time], "(..):(..):(.*)", r"P0DT\1H\2M\3S"
                 )
             yield reduce(pc.coalesce, parts.values()) if parts else pa.nulls(length, pa.string())
 
