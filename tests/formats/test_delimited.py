@@ -99,7 +99,7 @@ def test_a_doubt_names_the_option_that_settles_it(saved, declared, text, option,
     [
         ("03/04/2026", "date", {"date_format": "%d/%m/%Y"}, date(2026, 4, 3)),
         ("03/04/2026", "date", {"date_format": "%m/%d/%Y"}, date(2026, 3, 4)),
-        ("03/04/26", "date", {"date_format": "%d/%m/%y"}, date(2026, 4, 3)),
+        ("03/04/26", "date", {"date_format": "%d/%m/%y", "century": 1950}, date(2026, 4, 3)),
         ("20260403", "date", {"date_format": "%Y%m%d"}, date(2026, 4, 3)),
         ('"1,234"', "double", {"decimal": ","}, 1.234),
         ('"1,234"', "double", {"decimal": "."}, 1234),

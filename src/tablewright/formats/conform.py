@@ -2,61 +2,129 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tablewright.declarations.limits import MAX_CELL_BYTES
-from tablewright.declarations.types import decimal_digits
+from tablewright.declarations.names import fold, suggestion
+from tablewright.declarations.types import DATES, decimal_digits
 from tablewright.engines.types import arrow_schema
-from tablewright.errors import DataError, LimitError
+from tablewright.errors import DataError, LimitError, SchemaError
 from tablewright.formats.arrays import constant
-from tablewright.formats.conversion import MAX_BAD_CELLS, convert, first_bad, preview, to_type
-from tablewright.formats.inference import Profile
+from tablewright.formats.conversion import (
+    MAX_BAD_CELLS,
+    convert,
+    first_bad,
+    preview,
+    to_type,
+    without_nulls,
+)
+from tablewright.formats.date_formats import format_regex
+from tablewright.formats.inference import Profile, matched_pieces
 from tablewright.formats.matching import Matcher
-from tablewright.formats.notation import BadValue, Notation
-from tablewright.formats.objects import is_mixed
+from tablewright.formats.notation import BadValue, Notation, own_date_formats
+from tablewright.formats.objects import cell_role, is_mixed
 from tablewright.formats.source import Piece, Source
+from tablewright.formats.text_arrays import text_bytes
+from tablewright.formats.threads import in_threads
+
+_Matched = tuple[Piece, Mapping[str, int]]
+_Notations = Mapping[str, Notation]
 
 _STANDS_FOR_MISSING = re.compile(r"[.?–—-]+|#N/A|unk(nown)?|missing|none|n\.a\.", re.IGNORECASE)
-_LARGE_EXPONENT = re.compile(rb"E\+[1-3]")
 _SHORTENED = r"^-?[1-9][.,][0-9]{4,5}E\+(1[1-9]|[23][0-9])$"
 
 
 class Conformer:
     """Converts one source to the columns in `types`.
 
-    A file in plain notation is read once. Any other is profiled when a cell first fails to convert.
+    A file in plain notation is read once. When a cell fails to convert, the file is profiled from
+    its start, as far as it takes to settle that cell's notation.
     """
 
     def __init__(
         self, source: Source, types: Mapping[str, str], matcher: Matcher, profile: Profile | None
     ) -> None:
-        self._source, self._types, self._matcher, self._profile = source, types, matcher, profile
-        if profile is None and source.delimiter == ";":
-            self._profile = Profile(source, matcher)
+        self._source, self._types, self._matcher = source, types, matcher
+        self._schema = arrow_schema(types)
+        self._profile = profile or Profile(source, matcher, lazy=True)
+        self._given = {name: Notation.of(source.file, name) for name in types}
+        self._notations = self._known_notations()
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        source, schema = self._source, arrow_schema(self._types)
-        seen: set[str] = set()
-        for piece in source.pieces():
-            if not piece.batch.num_columns:
-                continue
-            names = piece.batch.schema.names
-            positions = self._matcher.match(names, source.label, complete=not source.sparse)
-            seen.update(positions)
-            arrays = [
-                self._column(piece, positions, field.name)
-                if field.name in positions
-                else self._left_out(field, piece.batch.num_rows)
-                for field in schema
-            ]
-            if piece.batch.num_rows and arrays:
-                yield pa.RecordBatch.from_arrays(arrays, schema=schema)
+        source, seen, written = self._source, set[str](), set[str]()
+        self._check_date_formats()
+        matched = matched_pieces(source, self._matcher)
+        # A frame needs little conversion, and its iterator should not be read ahead.
+        tried = in_threads(self._try, matched) if source.file else (self._try(m) for m in matched)
+        with closing(self._profile), closing(tried):
+            for number, ((piece, positions), notations, arrays) in enumerate(tried, 1):
+                if number == 1 and not source.sparse:
+                    _require_formatted(source, piece.batch.schema.names)
+                seen.update(positions)
+                written.update(piece.batch.schema.names)
+                if arrays is None or notations is not self._notations:
+                    arrays = self._settle((piece, positions), number)
+                if piece.batch.num_rows and arrays:
+                    yield pa.RecordBatch.from_arrays(arrays, schema=self._schema)
         if source.sparse:
             self._matcher.require(seen, source.label)
+            _require_formatted(source, written)
+
+    def _known_notations(self) -> _Notations:
+        if self._source.file is None:
+            return self._given
+        return {name: self._profile.notation(name) for name in self._types}
+
+    def _try(self, matched: _Matched) -> tuple[_Matched, _Notations, list[pa.Array] | None]:
+        """Convert a piece by the notations known so far. No arrays if a cell does not fit."""
+        (piece, positions), notations = matched, self._notations
+        try:
+            arrays = [
+                self._column(piece, positions[field.name], field.name, notations)
+                if field.name in positions
+                else self._left_out(field, piece.batch.num_rows)
+                for field in self._schema
+            ]
+        except BadValue:
+            return matched, notations, None
+        return matched, notations, arrays
+
+    def _settle(self, matched: _Matched, number: int) -> list[pa.Array]:
+        """Profile the file until this piece, the `number`th, converts. Raise if it never does."""
+        profile, (piece, _) = self._profile, matched
+        _, _, arrays = self._try(matched)
+        can_learn = self._source.file and any(map(cell_role, piece.batch.schema))
+        while arrays is None and can_learn and not profile.complete:
+            profile.advance()
+            in_doubt = any(map(profile.is_in_doubt, self._types))
+            if not profile.complete and (profile.pieces_read < number or in_doubt):
+                continue
+            if (notations := self._known_notations()) != self._notations:
+                self._notations = notations
+                _, _, arrays = self._try(matched)
+            if in_doubt:
+                # Cells that were already converted may be refused now. Read again to report them.
+                deque(self.batches(), 0)
+        if arrays is None:
+            raise self._bad_cells_error(*matched)
+        return arrays
+
+    def _check_date_formats(self) -> None:
+        for name, notation in self._given.items():
+            if notation.date_format:
+                format_regex(notation.date_format, notation.century)
+                declared = self._matcher.known.get(name, "date")
+                if declared not in DATES and own_date_formats(self._source.file):
+                    raise SchemaError(
+                        f"{self._source.label}: the option date_format names the column {name!r}, "
+                        f"which is {declared}. Leave it out, or change the column's type."
+                    )
 
     def _left_out(self, field: pa.Field, count: int) -> pa.Array:
         value, type_name = self._matcher.optional.get(field.name), self._types[field.name]
@@ -66,39 +134,37 @@ class Conformer:
         one = to_type([value], type_name, what=what, private=self._matcher.private)
         return one.take(pa.repeat(constant("0", pa.int8()), count))
 
-    def _column(self, piece: Piece, positions: Mapping[str, int], name: str) -> pa.Array:
-        source, cells = self._source, piece.batch.column(positions[name])
-        if self._types[name] == "text" and is_mixed(piece.batch.schema.field(positions[name])):
+    def _column(self, piece: Piece, position: int, name: str, notations: _Notations) -> pa.Array:
+        source, field, cells = self._source, piece.batch.field(position), piece.batch[position]
+        if self._types[name] == "text" and is_mixed(field):
             raise DataError(
                 f"{source.label}: column {name!r} holds values that are not text, or of several "
                 "types. Convert them to one type, or declare the column's."
             )
-        try:
-            array = self._convert(name, cells)
-        except BadValue:
-            array = None
-        if array is None:
-            if self._profile or not source.file:
-                raise self._bad_cells_error(piece, positions)
-            self._profile = Profile(source, self._matcher)
-            if any(map(self._profile.is_ambiguous, self._types)):
-                # Cells that were already read are now ambiguous. Read again to report them.
-                deque(self.batches(), 0)
-            return self._column(piece, positions, name)
+        array = self._convert(name, field, notations, cells)
         _check_size(array, source, piece, name)
         if source.delimiter and name in self._matcher.known:
             _check_digits(cells, self._types[name], source, piece, name)
         return array
 
-    def _convert(self, name: str, cells: pa.Array) -> pa.Array:
-        notation = self._profile.notation(name) if self._profile else Notation.of(self._source.file)
-        return convert(cells, self._types[name], notation)
+    def _convert(self, name: str, field: pa.Field, known: _Notations, cells: pa.Array) -> pa.Array:
+        role, type_name = cell_role(field), self._types[name]
+        notation = known[name] if role else self._given[name]
+        if role == "numbers":
+            notation = replace(notation, decimal=".", grouped=True)
+        nulls = self._source.file.nulls if self._source.file else ()
+        if nulls and not role:
+            cells = without_nulls(cells, nulls, notation)
+        array = convert(cells, type_name, notation)
+        # The reader has left out the cells that are spelled just so, but not -99.0 for -99.
+        return without_nulls(array, nulls, notation) if nulls and type_name != "text" else array
 
     def _bad_cells_error(self, piece: Piece, positions: Mapping[str, int]) -> DataError:
         batch, label, private = piece.batch, self._source.label, self._matcher.private
         found = []
         for name, position in positions.items():
-            bad = first_bad(batch.column(position), partial(self._convert, name))
+            attempt = partial(self._convert, name, batch.field(position), self._notations)
+            bad = first_bad(batch.column(position), attempt)
             found += [(index, position, name, problem) for index, problem in bad]
             if len(found) > 10 * MAX_BAD_CELLS:
                 break
@@ -118,12 +184,22 @@ class Conformer:
         )
 
 
+def _require_formatted(source: Source, written: Collection[str]) -> None:
+    """Raise if the option `date_format` names a column that the file does not have."""
+    for name in own_date_formats(source.file):
+        if fold(name.strip()) not in {fold(each.strip()) for each in written}:
+            raise SchemaError(
+                f"{source.label}: the option date_format names the column {name!r}, which is not "
+                f"in the file.{suggestion(name, written)}"
+            )
+
+
 def _check_digits(cells: pa.Array, type_name: str, source: Source, piece: Piece, name: str) -> None:
     """Raise if Excel seems to have shortened a number, saving 123456789012 as 1.23457E+11."""
     exact = type_name == "text" or decimal_digits(type_name)
     if not exact or not source.file or source.file.verbatim:
         return
-    if _LARGE_EXPONENT.search(cells.buffers()[2] or b""):
+    if b"+" in (data := text_bytes(cells)) and b"E+" in data:
         shortened = pc.indices_nonzero(pc.match_substring_regex(cells, _SHORTENED))
         if len(shortened):
             raise DataError(

@@ -1,6 +1,6 @@
 """Converts an array to a column's type, and raises if any value would change."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from uuid import UUID
@@ -9,13 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tablewright.declarations.types import DATES, canonical_type, is_number
-from tablewright.engines.types import arrow_type
-from tablewright.errors import DataError
+from tablewright.engines.types import arrow_type, column_type
+from tablewright.errors import DataError, SchemaError
 from tablewright.formats import dates
-from tablewright.formats.arrays import any_true, map_distinct, null_where, texts
+from tablewright.formats.arrays import any_true, constant, map_distinct, null_where, texts
+from tablewright.formats.date_parsing import parse_dates
 from tablewright.formats.notation import MISSING, PLAIN, BadValue, Notation
 from tablewright.formats.numbers import convert_numbers, parse_numbers
 from tablewright.formats.objects import from_objects, is_mixed
+from tablewright.formats.text_arrays import holds, text_bytes, trimmed
 
 MAX_BAD_CELLS = 5
 """How many bad cells an error lists."""
@@ -59,7 +61,8 @@ def convert(values: pa.Array, type_name: str, notation: Notation = PLAIN) -> pa.
     target = arrow_type(type_name)
     if values.type == target and type_name not in ("uuid", "uuid[]"):
         return values
-    values = _decoded(values)
+    if values.null_count < len(values):
+        values = _decoded(values)
     if values.null_count == len(values):
         return pa.nulls(len(values), target)
     source = values.type
@@ -74,7 +77,7 @@ def convert(values: pa.Array, type_name: str, notation: Notation = PLAIN) -> pa.
     if numeric and type_name == "boolean":
         return _booleans(values.cast(pa.string()))
     if (pa.types.is_timestamp(source) or pa.types.is_date(source)) and type_name in DATES:
-        return dates.convert_dates(values, type_name)
+        return dates.convert_dates(values, type_name, notation.tz)
     if pa.types.is_time(source) and type_name == "time":
         return dates.convert_times(values)
     if pa.types.is_duration(source) and type_name == "interval":
@@ -113,8 +116,28 @@ def preview(values: pa.Array, index: int) -> str:
 
 def without_missing(text: pa.Array) -> pa.Array:
     """Trim text, and replace each marker of a missing value with NULL."""
-    text = pc.utf8_trim_whitespace(text)
-    return null_where(pc.is_in(text, value_set=_MISSING), text)
+    text = trimmed(text)
+    if holds(text_bytes(text), b"Nn"):
+        return null_where(pc.is_in(text, value_set=_MISSING), text)
+    return null_where(pc.equal(text, constant("")), text)
+
+
+def without_nulls(values: pa.Array, nulls: Sequence[str], notation: Notation) -> pa.Array:
+    """Replace with NULL each value that equals one of `nulls`, read in the values' own type."""
+    try:
+        type_name = column_type(pa.field("", values.type))
+        comparable = convert(values, type_name)
+    except (SchemaError, BadValue):
+        return values  # Conversion reports it.
+    if type_name == "boolean" or type_name.endswith("[]"):
+        return values
+    markers = [comparable.slice(0, 0)]
+    for marker in nulls:
+        for spelling in (notation, PLAIN):
+            with suppress(BadValue):
+                markers.append(convert(texts([marker]), type_name, spelling))
+                break
+    return null_where(pc.is_in(comparable, value_set=pa.concat_arrays(markers)), comparable)
 
 
 def _parse(text: pa.Array, type_name: str, notation: Notation) -> pa.Array:
@@ -122,7 +145,7 @@ def _parse(text: pa.Array, type_name: str, notation: Notation) -> pa.Array:
     if is_number(type_name):
         return parse_numbers(text, type_name, notation)
     if type_name in (*DATES, "time"):
-        return dates.parse_dates(text, type_name, notation)
+        return parse_dates(text, type_name, notation)
     if type_name == "boolean":
         return _booleans(text)
     if type_name == "interval":

@@ -1,122 +1,229 @@
 """Infers a source's column types, decimal marks and date order from all of its cells."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from tablewright.declarations.types import INTEGER_DIGITS, decimal_digits, widens
-from tablewright.engines.types import column_type
-from tablewright.errors import SchemaError
-from tablewright.formats.conversion import without_missing
+from tablewright.declarations.types import DATES, INTEGER_DIGITS, decimal_digits, is_number, widens
+from tablewright.errors import DataError, SchemaError
+from tablewright.formats.evidence import (
+    UNFORMATTED,
+    ColumnEvidence,
+    of_cells,
+    of_values,
+    would_merge,
+)
 from tablewright.formats.matching import Matcher
 from tablewright.formats.notation import Notation
 from tablewright.formats.objects import cell_role
-from tablewright.formats.patterns import COMMA, NUMBERS, POINT, patterns_of, type_of
-from tablewright.formats.source import Source
+from tablewright.formats.patterns import COMMA, DATE_ORDERS, GROUPED, NOT_ROUND, POINT, type_of
+from tablewright.formats.source import Piece, Source
+from tablewright.formats.threads import in_threads
 
-_DATE_ORDERS = {"day first", "month first"}
+_LIKE_A_NUMBER = re.compile(r"(%[^bBaA])+(\.%\w)?")
 
 
 class Profile:
-    """The patterns and types in each column of a source, from a full pass, never a sample."""
+    """The evidence in each column of a source. Nothing is ever decided by a sample.
 
-    def __init__(self, source: Source, matcher: Matcher) -> None:
-        self._source = source
-        self._given = Notation.of(source.file)
-        self._declared = matcher.known
-        self.patterns: dict[str, set[str]] = defaultdict(set)
-        self.types: dict[str, set[str]] = {}
-        self.types_without_values: dict[str, str] = {}
-        for piece in source.pieces():
-            schema = piece.batch.schema
-            if not schema.names:
-                continue
-            positions = matcher.match(schema.names, source.label, complete=not source.sparse)
-            for name, position in positions.items():
-                field, declared = schema.field(position), matcher.known.get(name)
-                if declared is None or (declared != "text" and source.file and cell_role(field)):
-                    self._scan(name, field, piece.batch.column(position), declared is not None)
-        self._all_patterns = set().union(*(s for s in self.patterns.values() if "text" not in s))
+    A `lazy` one reads a piece at each `advance`. Until it is `complete`, its notations only say
+    what no later cell could change without itself being refused.
+    """
+
+    def __init__(self, source: Source, matcher: Matcher, *, lazy: bool = False) -> None:
+        self.source = source
+        self._matcher = matcher
+        self.columns: dict[str, ColumnEvidence] = {}
+        self.pieces_read = 0
+        self.complete = False
+        self._found = in_threads(self._scan, matched_pieces(source, matcher))
+        while not lazy and not self.complete:
+            self.advance()
+
+    def advance(self) -> None:
+        vars(self).pop("_elsewhere", None)
+        if (found := next(self._found, None)) is not None:
+            self.pieces_read += 1
+            for name, evidence in found.items():
+                self.columns.setdefault(name, ColumnEvidence()).add(evidence)
+            return
+        self.complete = True
+        self._apply_date_formats()
+        for name, evidence in self.columns.items():
+            if evidence.may_merge() and _merges(name, [self]):
+                evidence.patterns.add("text")
+        vars(self).pop("_elsewhere", None)
+
+    def close(self) -> None:
+        self._found.close()
 
     def notation(self, name: str) -> Notation:
-        own = self.patterns[name]
-        if self._source.file is None:
-            return self._given
-        order = own & _DATE_ORDERS or self._all_patterns & _DATE_ORDERS
-        if not order and "dotted date" in own:
-            order = {"day first"}
+        file, own = self.source.file, self._patterns(name)
+        given = Notation.of(file, name)
+        if file is None:
+            return given
+        order = own & DATE_ORDERS
+        if self.complete and not order:
+            order = self._elsewhere & DATE_ORDERS or (
+                {"day first"} if "dotted date" in own else order
+            )
+        signs = {None: frozenset(), ";": POINT | COMMA}.get(self.source.delimiter, POINT)
+        decided = self.complete or own & signs
         return replace(
-            self._given,
-            decimal=self._source.file.decimal or self._decimal_mark(name),
-            grouped=bool(own & {"1,234", "1.234", "1 234", "1,234.5", "1.234,5"}),
+            given,
+            decimal=file.decimal or self._decimal_mark(name),
+            grouped=given.grouped or bool(decided and own & GROUPED),
             day_first="day first" in order if len(order) == 1 else None,
         )
 
+    def is_in_doubt(self, name: str) -> bool:
+        """Return whether the column has cells that an earlier notation read, and this refuses."""
+        own = self._patterns(name)
+        undecided = "1.234" in own and self.notation(name).decimal is None
+        return undecided or bool(own & POINT and own & COMMA) or own >= DATE_ORDERS
+
     def cell_types(self, name: str) -> set[str]:
-        patterns = self.patterns[name]
-        if "1,5" in patterns and self._source.delimiter == "," and self._given.decimal != ",":
-            return {"text"}  # Among commas, "1,5" is as likely to be a list.
-        found = type_of(patterns, self.notation(name))
+        found = (
+            "text"
+            if self._holds_lists(name)
+            else type_of(self._patterns(name), self.notation(name))
+        )
         return {found} if found else set()
 
-    def _scan(self, name: str, field: pa.Field, values: pa.Array, declared: bool) -> None:
-        types = self.types.setdefault(name, set())
-        if role := cell_role(field):
-            patterns = self.patterns[name]
-            if declared or "text" not in patterns:
-                distinct = without_missing(pc.unique(values)).drop_null()
-                found = patterns_of(distinct, self._given)
-                if role == "quoted" and not declared and found & {*NUMBERS, "boolean"}:
-                    found = {"text"}
-                # Ignore a bad cell in a declared column. Conversion reports it later.
-                patterns |= found - {"text"} if declared else found
-        elif field.type != pa.null():
-            if getattr(field.type, "value_type", None) == pa.null():
-                self.types_without_values[name] = "text[]"
-            elif values.null_count < len(values):
-                types.add(column_type(field))
-            else:
-                self.types_without_values[name] = column_type(field)
+    def written_cells(self, name: str) -> Iterator[pa.Array]:
+        for piece, positions in matched_pieces(self.source, self._matcher):
+            if name in positions and cell_role(piece.batch.field(positions[name])) == "written":
+                yield piece.batch.column(positions[name])
 
-    def is_ambiguous(self, name: str) -> bool:
-        """Return whether the column has cells like 1.234 whose decimal mark is undecided."""
-        return "1.234" in self.patterns[name] and self.notation(name).decimal is None
+    def _patterns(self, name: str) -> set[str]:
+        return self.columns[name].patterns if name in self.columns else set()
+
+    def _scan(self, matched: tuple[Piece, Mapping[str, int]]) -> dict[str, ColumnEvidence]:
+        (piece, positions), found = matched, {}
+        for name, position in positions.items():
+            field, values = piece.batch.field(position), piece.batch.column(position)
+            declared, given = self._matcher.known.get(name), Notation.of(self.source.file, name)
+            if not cell_role(field):
+                if declared is None:
+                    found[name] = of_values(field, values, given)
+            elif declared is None:
+                settled = "text" in self._patterns(name) and (
+                    not given.date_format or UNFORMATTED in self.columns[name].formatted
+                )
+                found[name] = ColumnEvidence() if settled else of_cells(field, values, given, False)
+            elif self.source.file and (is_number(declared) or declared in DATES):
+                found[name] = of_cells(field, values, given, True)
+        return found
+
+    def _apply_date_formats(self) -> None:
+        """Make dates of the undeclared columns that the option `date_format` is meant for."""
+        given = self.source.file.date_format if self.source.file else None
+        # A pattern such as %Y%m%d may fit a column of ids too.
+        numeric = isinstance(given, str) and _LIKE_A_NUMBER.fullmatch(given)
+        meant = [name for name, kind in self._matcher.known.items() if kind in DATES]
+        numbers = []
+        for name, evidence in self.columns.items():
+            types = evidence.formatted - {UNFORMATTED}
+            if evidence.formatted and not isinstance(given, str):
+                evidence.patterns = types or {"date"}
+            elif types and numeric and not evidence.patterns & set(DATES):
+                evidence.patterns = types
+                numbers.append(name)
+            elif types and UNFORMATTED not in evidence.formatted:
+                evidence.patterns = types
+        if numbers and len(meant := meant + numbers) > 1:
+            raise DataError(
+                f"{self.source.label}: the date_format {given} fits the columns "
+                f"{', '.join(map(repr, meant[:10]))}, and some may hold numbers. Give it for each "
+                f'column of dates: date_format={{"{meant[-1]}": "{given}"}}, or in a command '
+                f"--date-format '{meant[-1]}={given}'."
+            )
+
+    def _holds_lists(self, name: str) -> bool:
+        """Among commas, or as text in a workbook, "1,5" is as likely to be a list."""
+        comma = self.source.file and self.source.file.decimal == ","
+        return (
+            "1,5" in self._patterns(name)
+            and self.source.delimiter in (",", None)
+            and not comma
+            and name not in self._matcher.known
+        )
+
+    @cached_property
+    def _elsewhere(self) -> set[str]:
+        """The decimal marks in all columns of numbers, and the orders in all columns of dates."""
+        found: set[str] = set()
+        for name, evidence in self.columns.items():
+            kind = self._matcher.known.get(name)
+            if kind is None and not self._holds_lists(name):
+                kind = type_of(evidence.patterns, Notation())
+            if kind and is_number(kind):
+                found |= evidence.patterns & (POINT | COMMA)
+            elif kind in DATES:
+                found |= evidence.patterns & DATE_ORDERS
+        return found
 
     def _decimal_mark(self, name: str) -> str | None:
-        own = self.patterns[name]
-        if own & POINT:
+        own, delimiter = self._patterns(name), self.source.delimiter
+        # In a workbook, 1.5 may be a true number, which shows nothing about a 1,234 typed as text.
+        if own & POINT and (delimiter or "1,234.5" in own or "1,234" not in own):
             return "."
-        point, comma = bool(self._all_patterns & POINT), bool(self._all_patterns & COMMA)
-        if self._source.delimiter == ";":
-            if own & COMMA or comma != point:
-                return "," if own & COMMA or comma else "."
-            return None
+        point, comma = bool(self._elsewhere & POINT), bool(self._elsewhere & COMMA)
+        if own & COMMA and (delimiter == ";" or "1.234" not in own):
+            return ","
+        if not self.complete:
+            return None if comma or delimiter == ";" else "."
+        # 1,234 has one reading as a whole number. Where it could be decimals, 25,000 has two.
+        is_count = self._matcher.known.get(name) in INTEGER_DIGITS
+        thousands = is_count and (NOT_ROUND in own or delimiter == ",")
+        if delimiter == ";":
+            if comma != point:
+                return "," if comma else "."
+            return "," if thousands and not point and "1,234" not in own else None
         # With any other delimiter, 1.234 is a fraction unless another cell suggests otherwise.
         if "1.234" in own:
-            doubt = "1,234" in own or self._declared.get(name) in INTEGER_DIGITS
-            return None if comma or (doubt and not point) else "."
-        if own & COMMA or (comma and not point):
-            return ","
-        # In a workbook, numeric cells do not show the notation of numbers typed as text.
-        return "." if point and not comma and self._source.delimiter else None
+            doubt = "1,234" in own or is_count
+            return None if comma or (doubt and not (point and delimiter)) else "."
+        if comma:
+            return None if point else ","
+        return "." if thousands or (point and delimiter) else None
+
+
+def matched_pieces(source: Source, matcher: Matcher) -> Iterator[tuple[Piece, dict[str, int]]]:
+    """Yield each piece with the positions of the table's columns in it."""
+    for piece in source.pieces():
+        if names := piece.batch.schema.names:
+            yield piece, matcher.match(names, source.label, complete=not source.sparse)
 
 
 def infer_types(profiles: Sequence[Profile], known: Iterable[str]) -> dict[str, str]:
     """Return the type of each undeclared column, in order of appearance. The default is text."""
-    names = dict.fromkeys(name for profile in profiles for name in profile.types)
+    names = dict.fromkeys(name for profile in profiles for name in profile.columns)
     inferred = {}
     for name in names.keys() - set(known):
-        types: set[str] = set()
-        fallback = "text"
-        for profile in profiles:
-            types |= profile.types.get(name, set()) | profile.cell_types(name)
-            fallback = profile.types_without_values.get(name, fallback)
-        inferred[name] = reduce(lambda a, b: common_type(name, a, b), sorted(types or {fallback}))
+        having = [profile for profile in profiles if name in profile.columns]
+        total = ColumnEvidence()
+        for profile in having:
+            total.add(profile.columns[name])
+            total.types |= profile.cell_types(name)
+        types = sorted(total.types) or [min(total.empty_types, default="text")]
+        inferred[name] = reduce(lambda a, b: common_type(name, a, b), types)
+        several = len(having) > 1 and inferred[name] == "double"
+        if several and total.may_merge() and _merges(name, having):
+            inferred[name] = "text"
     return {name: inferred[name] for name in names if name in inferred}
+
+
+def _merges(name: str, profiles: Sequence[Profile]) -> bool:
+    """Return whether distinct cells would become one number, as 250.0 and 250.00 would."""
+    marks = {p.notation(name).decimal for p in profiles if p.cell_types(name) == {"double"}}
+    if len(marks) != 1 or not (mark := marks.pop()):
+        return False
+    nulls = [null for p in profiles if p.source.file for null in p.source.file.nulls]
+    return would_merge((cells for p in profiles for cells in p.written_cells(name)), mark, nulls)
 
 
 def common_type(name: str, first: str, second: str) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tablewright.declarations.files import File
+from tablewright.declarations.names import fold
 
 MISSING = ("", "NA", "N/A", "n/a", "NULL", "null")
 """Texts that mean NULL in any column that is not text."""
@@ -20,21 +21,31 @@ class Notation:
     grouped: bool = False
     day_first: bool | None = None
     date_format: str | None = None
+    century: int | None = None
     tz: str | None = None
     zero_padded: bool = False
 
     @classmethod
-    def of(cls, file: File | None) -> "Notation":
-        """Return the notation that a file's options give, before any cell is read."""
+    def of(cls, file: File | None, column: str) -> "Notation":
+        """Return the notation that a file's options give a column, before any cell is read."""
         if file is None:
             return PLAIN
+        everywhere = file.date_format if isinstance(file.date_format, str) else None
+        own = {fold(name.strip()): pattern for name, pattern in own_date_formats(file).items()}
         return cls(
             decimal=file.decimal or ".",
             grouped=file.decimal is not None,
-            date_format=file.date_format if isinstance(file.date_format, str) else None,
+            date_format=own.get(fold(column.strip()), everywhere),
+            century=file.century,
             tz=file.tz,
             zero_padded=file.zero_padded,
         )
+
+
+def own_date_formats(file: File | None) -> dict[str, str]:
+    """Return the date formats that the options give to single columns, by name."""
+    given = file.date_format if file else None
+    return {} if given is None or isinstance(given, str) else dict(given)
 
 
 PLAIN = Notation()

@@ -1,6 +1,7 @@
 """Parses numbers, and converts between numeric types without rounding."""
 
 import re
+from contextlib import suppress
 from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from tablewright.declarations.types import FLOATS, INTEGER_DIGITS, decimal_digit
 from tablewright.engines.types import arrow_type
 from tablewright.formats.arrays import any_match, any_true, constant, map_distinct
 from tablewright.formats.notation import BadValue, Notation
+from tablewright.formats.text_arrays import holds, shapes_of, text_bytes, translated
 
 SPACES = " \u00a0\u202f\u2009'’"
 """Thousands separators that go with either decimal mark."""
@@ -18,23 +20,30 @@ _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _AMBIGUOUS = (
     'has a mark that may stand for decimals or for thousands. Set the option decimal to "." or ","'
 )
+_COMMA_TO_POINT = bytes.maketrans(b",", b".")
 _EXACT = Context(prec=80, traps=[Inexact, InvalidOperation])
 _WHOLE_IN_FLOAT = {pa.float64(): 2**53, pa.float32(): 2**24}
 
 
 def parse_numbers(text: pa.Array, type_name: str, notation: Notation) -> pa.Array:
     """Parse trimmed text as numbers of a type."""
+    data = text_bytes(text)
+    if not data.isascii():
+        text = pc.replace_substring(text, "−", "-")
     # Otherwise a German 25.000 would silently become 25.
-    is_count = type_name in INTEGER_DIGITS and not notation.grouped
+    is_count = type_name in INTEGER_DIGITS and not notation.grouped and b"." in data
     if is_count and any_match(text.filter(pc.ends_with(text, ".000")), r"^-?[1-9]\d?\d?\.000$"):
         raise BadValue(_AMBIGUOUS)
-    text = _plain_notation(text, notation)
-    try:
-        return _parse(text, type_name, notation)
-    except BadValue:
-        if not any_true(pc.match_substring(text, "−")):
-            raise
-        return _parse(pc.replace_substring(text, "−", "-"), type_name, notation)
+    text = _plain_notation(text, data, notation)
+    # Arrow's own casts would read 007 as 7, and 0x23 as 35.
+    if holds(data, b"xX") and any_match(text, "^-?0[xX]"):
+        raise BadValue("is not a decimal number")
+    if not notation.zero_padded and _has_leading_zeros(text, data):
+        raise BadValue(
+            "has leading zeros, which a number would lose. "
+            "Declare the column as text, or set the option zero_padded"
+        )
+    return _parse_floats(text, type_name) if type_name in FLOATS else _parse_exact(text, type_name)
 
 
 def convert_numbers(values: pa.Array, type_name: str) -> pa.Array:
@@ -64,37 +73,37 @@ def convert_numbers(values: pa.Array, type_name: str) -> pa.Array:
     return _parse_exact(values.cast(pa.string()), type_name)
 
 
-def _parse(text: pa.Array, type_name: str, notation: Notation) -> pa.Array:
-    # Arrow's own casts would read 007 as 7, and 0x23 as 35.
-    zeros = text.filter(pc.or_(pc.starts_with(text, "0"), pc.starts_with(text, "-0")))
-    plus = text.filter(pc.starts_with(text, "+0"))
-    zeros = pa.concat_arrays([zeros, plus]) if len(plus) else zeros
-    if any_match(zeros, "^-?0[xX]"):
-        raise BadValue("is not a decimal number")
-    if not notation.zero_padded and any_match(zeros, "^[-+]?0[0-9]"):
-        raise BadValue(
-            "has leading zeros, which a number would lose. "
-            "Declare the column as text, or set the option zero_padded"
-        )
-    return _parse_floats(text, type_name) if type_name in FLOATS else _parse_exact(text, type_name)
+def _has_leading_zeros(text: pa.Array, data: bytes) -> bool:
+    """Return whether a cell starts like 07. Text from 00 up to 0: does, as : follows 9."""
+    for sign in ("", "-", "+"):
+        if sign.encode() not in data:
+            continue
+        zeros = text.filter(pc.starts_with(text, f"{sign}0"))
+        above = pc.greater_equal(zeros, constant(f"{sign}00"))
+        if any_true(pc.and_(above, pc.less(zeros, constant(f"{sign}0:")))):
+            return True
+    return False
 
 
-def _plain_notation(text: pa.Array, notation: Notation) -> pa.Array:
+def _plain_notation(text: pa.Array, data: bytes, notation: Notation) -> pa.Array:
     """Rewrite numbers with a decimal point and no thousands separators."""
     mark = notation.decimal
-    if mark is None and any_match(text, "^[-−+]?[0-9][0-9.,]*[.,][0-9]+$"):
+    if mark is None and holds(data, b".,") and any_match(text, r"^[-+]?\d[\d.,]*[.,]\d+$"):
         raise BadValue(_AMBIGUOUS)
-    if notation.grouped:
-        between = f"[{SPACES}{',' if mark == '.' else '.'}]"
-        pattern = f"^[-−+]?[1-9][0-9]{{0,2}}({between}[0-9]{{3}})+([{mark or '.'}][0-9]*)?$"
-        grouped = pc.match_substring_regex(text, pattern)
-        if any_true(grouped):
-            text = pc.if_else(grouped, pc.replace_substring_regex(text, between, ""), text)
-    if mark == ",":
-        if any_match(text, r"^[-−+]?[0-9]*\.[0-9]"):
-            raise BadValue("has a decimal point, where the file has decimal commas")
-        text = pc.replace_substring(text, ",", ".")
-    return text
+    between = [each for each in SPACES + ("," if mark == "." else ".") if each.encode() in data]
+    if notation.grouped and between:
+        marks = f"[{''.join(between)}]"
+        shapes = shapes_of(text)
+        shapes = shapes.filter(pc.match_substring_regex(shapes, marks))
+        grouped = rf"^[-+]?1\d{{0,2}}({marks}\d{{3}})+([{mark or '.'}]\d*)?$"
+        if not any_true(pc.invert(pc.match_substring_regex(shapes, grouped))):
+            for each in between:
+                text = pc.replace_substring(text, each, "")
+    if mark != ",":
+        return text
+    if b"." in text_bytes(text) and any_match(text, r"^[-+]?\d*\.\d"):
+        raise BadValue("has a decimal point, where the file has decimal commas")
+    return translated(text, _COMMA_TO_POINT) if b"," in data else text
 
 
 def _parse_floats(text: pa.Array, type_name: str) -> pa.Array:
@@ -105,7 +114,9 @@ def _parse_floats(text: pa.Array, type_name: str) -> pa.Array:
     if _largest(values) >= 2**53:
         large = pc.greater_equal(pc.abs(values), constant(str(2**53), pa.float64()))
         map_distinct(text.filter(large), _check_large_float)
-    if any_match(text.filter(pc.equal(values, constant("0", pa.float64()))), "[1-9].*[eE]"):
+    if holds(text_bytes(text), b"eE") and any_match(
+        text.filter(pc.equal(values, constant("0", pa.float64()))), "[1-9].*[eE]"
+    ):
         raise BadValue("is too close to zero for a float")
     return values if type_name == "double" else _to_real(values)
 
@@ -125,20 +136,32 @@ def _parse_exact(text: pa.Array, type_name: str) -> pa.Array:
     target = arrow_type(type_name)
     precision, scale = decimal_digits(type_name) or (0, 0)
     if pa.types.is_integer(target):
-        try:
+        if b"." in text_bytes(text):
+            text = _without_zero_fractions(text)
+        with suppress(pa.ArrowInvalid):
             return text.cast(target)
-        except pa.ArrowInvalid:
-            text = pc.replace_substring_regex(text, r"^(-?[0-9]+)\.0*$", r"\1")
     whole = f"[0-9]{{1,{precision - scale}}}" if precision > scale else "0"
     fraction = rf"(\.[0-9]{{1,{scale}}})?" if scale else ""
-    unusual = pc.invert(pc.match_substring_regex(text, f"^-?{whole}{fraction}$"))
-    if any_true(unusual):
+    usual = f"^-?{whole}{fraction}$"
+    if any_true(pc.invert(pc.match_substring_regex(shapes_of(text), usual))):
+        unusual = pc.invert(pc.match_substring_regex(text, usual))
         rewritten = map_distinct(text.filter(unusual), lambda cell: _plain_digits(cell, type_name))
         text = pc.replace_with_mask(text, unusual, rewritten)
     try:
         return text.cast(target)
     except pa.ArrowInvalid:
         raise BadValue(f"is out of the range of {type_name}") from None
+
+
+def _without_zero_fractions(text: pa.Array) -> pa.Array:
+    """Rewrite 12.0 as 12, if no cell has another use for a point."""
+    shapes = shapes_of(text)
+    if any_true(pc.invert(pc.match_substring_regex(shapes, r"^-?\d+(\.0*)?$"))):
+        return text
+    cut = pc.ascii_rtrim(pc.ascii_rtrim(text, "0"), ".")
+    return pc.if_else(
+        pc.greater_equal(pc.find_substring(text, "."), constant("0", pa.int32())), cut, text
+    )
 
 
 def _plain_digits(cell: str, type_name: str) -> str:

@@ -58,16 +58,5 @@ def numbered(batches: Iterator[pa.RecordBatch]) -> Iterator[Piece]:
         first += batch.num_rows
 
 
-def read_ahead(pieces: Iterator[Piece]) -> Iterator[Piece]:
-    """Yield the same pieces, reading each on another thread while the last is converted."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(1) as reader:
-        future = reader.submit(next, pieces, None)
-        while piece := future.result():
-            future = reader.submit(next, pieces, None)
-            yield piece
-
-
 def place_by_number(unit: str, numbers: Sequence[int]) -> Callable[[int], str]:
     return lambda index: f"{unit} {numbers[index]}"
