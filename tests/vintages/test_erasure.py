@@ -55,6 +55,27 @@ def test_a_key_whose_last_published_row_matches_goes_from_every_vintage(store, t
     assert rows_of(t.read()) == [(BO, "Bo")]
 
 
+def test_forget_follows_an_id_through_changes_of_columns_and_dropped_vintages(store, tmp_path):
+    columns = {"number": "integer", "name": "text", "ward": "text"}
+    t = store.table("t", columns=columns, key="number", vintages="timestamptz")
+    ann, bo = (
+        {"number": n, "name": name, "ward": "A"} for n, name in ((7731904, "Lindqvist"), (2, "Bo"))
+    )
+    t.replace([bo], as_of=MAR)
+    t.replace([ann], ["number"], as_of=JAN)
+    t.replace([ann | {"name": "Berg"}], ["number"], as_of=FEB)
+    t.drop_vintage(FEB)
+    store.release("paper")
+    t.alter(rename={"number": "patient"}, types={"patient": "text"}, drop="name")
+    t.alter(key=["patient", "ward"])
+    assert store.forget({"patient": "7731904"}, dry_run=True).rows
+    assert len(archive(store)) == 2
+    store.forget({"patient": "7731904"})
+    assert list(dates(store, release="paper").values()) == [(0, 0, 0, 0), (1, 1, 0, 0)]
+    store.check()
+    assert traces(store, tmp_path, ["7731904", "Berg", "Lindqvist"]) == []
+
+
 def test_a_purge_by_a_corrected_value_reaches_what_was_published(duckdb_url, tmp_path):
     with tw.open(duckdb_url) as store:
         t = declare(store, corrections=True)

@@ -103,7 +103,8 @@ class Revision:
     def _same(self, alias: str) -> str:
         target = self._archive.target
         key = target.key_columns
-        values = same_values(self._tx.dialect, alias, "t", set(target.columns) - set(key))
+        others = [column for column in target.columns if column not in key]
+        values = same_values(self._tx.dialect, alias, "t", others)
         return f"{equal_keys(alias, 't', key)} and {values or 'true'}"
 
     def _ends(self) -> set[date | None]:

@@ -125,7 +125,8 @@ class VintageWriter(TableWriter):
         changeset = changesets.replacing(tx.session, self.table, before, part)
         self._revise(changeset, same if stays else None, part)
         tx.retire(archive.scopes, theirs)
-        tx.remarks.append(f"{name}: dropped {'a scope of ' * stays}the vintage of {when}")
+        what = "a scope of the vintage" if stays else "the vintage"
+        tx.remarks.append(f"{name}: dropped {what} of {when}")
         return self._result(changeset)
 
     def _later_date(self) -> str | None:
