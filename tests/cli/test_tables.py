@@ -41,7 +41,7 @@ def test_load_and_drop_vintages(cli):
     assert new == "t as of 2204-01-13, v1: +1 ~0 −0\n"
     old = ("load", "t", "one.csv", "--as-of", "2024-01-06")
     assert cli(*old, "--dry-run") == "t as of 2024-01-06 would change: +3 ~0 −0\n"
-    cli(*old)
+    assert cli(*old) == "t as of 2024-01-06, v2: +3 ~0 −0\n"
     assert cli("drop-vintage", "t", "2204-01-13", "--json")["added"] == 2
     assert cli("restore", "t", "--version", "1", "--as-of", "2024-01-13", "--json")["removed"] == 2
     cli("load", "plain", "one.csv", "--key", "week,county")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -102,6 +103,8 @@ def load(
             ):
                 handle = store.table(declaration)
                 result = getattr(handle, mode)(rows, as_of=as_of, force=force, **options)
+            if as_of:  # an older vintage is a commit, although the table stays as it is
+                result = replace(result, version=store.version)
     counts = {name: value for name, value in vars(result).items() if name != "rows"}
     what = f"{table} as of {as_of}" if as_of else table
     text = f"{what} would change: {result}" if dry_run else f"{what}{',' * bool(as_of)} {result}"

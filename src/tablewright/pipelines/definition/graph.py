@@ -60,6 +60,7 @@ class Graph:
                     self._reject(node, str(error), error.name)
                 except Error as error:
                     self._reject(node, str(error))
+        self._drop_unread_vintage_tables()
         self.nodes = self._drop_broken_and_sort()
         self.errors.sort(key=lambda error: (error.file, error.line or 0))
         self._assign_ranks()
@@ -124,6 +125,12 @@ class Graph:
             else:
                 node.owner, node.file, node.line = owner, owner.file, owner.line
                 node.add_parent(owner)
+
+    def _drop_unread_vintage_tables(self) -> None:
+        for node in list(self.tables.values()):
+            if node.owner and not node.children:
+                node.owner.children.remove(node)
+                del self.tables[node.key]
 
     def _merge_declaration(self, node: TableNode, table: Table, earlier: str | None) -> None:
         """Merge a declaration with earlier ones of the table. Reject it if they disagree."""

@@ -53,8 +53,6 @@ class TableNode(Node):
     @property
     def has_writer(self) -> bool:
         """Whether the project keeps it current: by a pipeline, a query or a source."""
-        if self.owner:
-            return self.owner.has_writer
         return bool(self.parents or self.derived or (self.table and self.table.source))
 
     @property
