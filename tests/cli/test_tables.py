@@ -112,6 +112,20 @@ def test_sql_and_export(loaded):
     assert "no table 'u'" in loaded("export", "u", "out.csv", fails=True)
 
 
+def test_export_decodes_and_writes_several_sheets(loaded, url):
+    with tw.open(url) as store:
+        store.table("t", value_labels={"county": {301: "Oslo"}})
+        store.table("u").insert({"phone": ["+47"]})
+    loaded("export", "t", "out.txt", "--decode-columns", "county", "--format", "tsv")
+    assert Path("out.txt").read_text().splitlines()[1] == "Oslo\t1\t8"
+    assert loaded("export", "t", "u", "all.xlsx", "--sheets", "A,B", "--json")["rows"] == 3
+    loaded("load", "copy", "all.xlsx", "--sheet", "B")
+    assert loaded("sql", "from copy", "--csv", "--raw") == "phone\n+47\n"
+    assert "one table" in loaded("export", "t", "u", "all.xlsx", "--where", "true", fails=True)
+    assert "of its own" in loaded("export", "t", "u", "all.xlsx", "--sheets", "A", fails=True)
+    assert "--output" in loaded("sql", "from t", "--decode", fails=True)
+
+
 def test_log_diff_release_and_restore(loaded):
     latest, first = loaded("log", "--json")
     assert (latest["message"], first["message"], first["releases"]) == (

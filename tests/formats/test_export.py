@@ -184,3 +184,24 @@ def test_several_tables_become_the_sheets_of_one_workbook(store, tmp_path):
     with pytest.raises(tw.DefinitionError, match="Only an xlsx file"):
         store.export(tmp_path / "a.csv", ["people", visits])
     assert list(sheets(path)) == ["Then", "Now"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv.gz", "json", "jsonl", "xlsx"])
+@pytest.mark.parametrize("names", [["v"], ["id", "v"]])
+def test_hard_text_loads_back_unchanged(tmp_path, suffix, names):
+    path = tmp_path / f"a.{suffix}"
+    hard = [*FORMULAS, "+4712345678", "'=1", "'-5", " a ", "", "e\u0301", "1.23457E+11", "Total"]
+    for last in [*hard, None, "v"]:
+        rows = [(None, "NA"), ("x", "y"), (None, last)]
+        table = pa.table(list(zip(*rows, strict=True)), ["id", "v"]).select(names)
+        export_rows(table.to_reader(), path)
+        assert read(path, dict.fromkeys(names, "text"))[1] == [row[-len(names) :] for row in rows]
+
+
+@pytest.mark.parametrize(
+    "header", ["id,v\n", '"id","v"\n', '"id",v\n', "v\n", '"v"\n', '"v"\r\n', '"id","v"\r\n']
+)
+def test_other_peoples_files_keep_their_apostrophes(tmp_path, header):
+    row = "1," * ("," in header) + "'=x " + header[len(header.rstrip()) :]
+    (tmp_path / "a.csv").write_bytes((header + row).encode())
+    assert read(tmp_path / "a.csv")[1][0][-1] == "'=x"

@@ -15,6 +15,7 @@ from tablewright.formats.arrays import any_true, constant, null_where, texts
 from tablewright.formats.footer import TAIL_ROWS, Tail, UnevenRow
 from tablewright.formats.header import Header
 from tablewright.formats.objects import cell_field
+from tablewright.formats.signature import SignedFile
 from tablewright.formats.source import Piece, batch_of
 from tablewright.formats.text_files import count_line_ends
 
@@ -64,8 +65,10 @@ class _Cleaner:
 
     def blocks(self) -> Iterator[_CleanBlock]:
         for columns, numbers in self.read():
-            arrays = [_trimmed(_normalised(column, self.file), self.file) for column in columns]
-            kept = self._data_rows(arrays, numbers)
+            arrays, kept = list(columns), None
+            if not isinstance(self.file, SignedFile):
+                arrays = [_trimmed(_normalised(column, self.file), self.file) for column in arrays]
+                kept = self._data_rows(arrays, numbers)
             if kept is not None:
                 arrays = [array.take(kept) for array in arrays]
             if len(arrays[0]):

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -11,11 +12,13 @@ import pyarrow as pa
 
 from tablewright.declarations.files import File
 from tablewright.errors import DataError
+from tablewright.formats.arrays import texts
 from tablewright.formats.cells import Block, cell_pieces
 from tablewright.formats.contents import column_contents, content_of
 from tablewright.formats.csv_parser import Chunk, CsvParser
 from tablewright.formats.footer import UnevenRow
 from tablewright.formats.header import Header, Line, find_header, head_size, num_known
+from tablewright.formats.signature import SignedFile, unescaped
 from tablewright.formats.source import Source
 from tablewright.formats.text_files import lines, open_text
 
@@ -33,7 +36,8 @@ def delimited_source(file: File, known: Mapping[str, str]) -> Source:
     if first and re.match(r'\[?\s*\{\s*"[^"]*"\s*:', first[0]) and file.header is None:
         raise DataError(f"{file} looks like JSON. Set the option format to jsonl or json.")
     delimiter = file.delimiter
-    if first and (hint := re.fullmatch(r'"?sep=([ !#-~\t])"?\s*', first[0])):
+    signed = isinstance(file, SignedFile)
+    if first and not signed and (hint := re.fullmatch(r'"?sep=([ !#-~\t])"?\s*', first[0])):
         delimiter, first[0] = delimiter or hint[1], "\n"
     above = min((file.header or (file.header is False and file.first_row) or 1) - 1, len(first))
     first[:above] = ["\n"] * above
@@ -43,10 +47,14 @@ def delimited_source(file: File, known: Mapping[str, str]) -> Source:
         raise parser.quote_error(header.line)
     if len(header.names) == 1 and not delimiter and not num_known(header.names, known):
         _refuse_spaced([cells[0] for number, cells in head if number >= header.line], file)
+    if signed:
+        header = replace(header, names=unescaped(texts(header.names)).to_pylist())
     reader = _DelimitedReader(file, parser, header)
     return Source(
         str(file),
-        lambda: cell_pieces(reader.blocks, header, file, str(file), "line"),
+        lambda: cell_pieces(
+            reader.unescaped if signed else reader.blocks, header, file, str(file), "line"
+        ),
         file,
         delimiter=parser.delimiter,
     )
@@ -130,6 +138,9 @@ class _DelimitedReader:
                     continue
                 yield columns, self._numbers(chunk, len(columns[0]))
 
+    def unescaped(self) -> Iterator[Block]:
+        return (([*map(unescaped, columns)], numbers) for columns, numbers in self.blocks())
+
     def _numbers(self, chunk: Chunk, count: int) -> Sequence[int]:
         if count == chunk.line_ends + (not chunk.text.endswith(("\r", "\n"))):
             return range(chunk.line, chunk.line + count)
@@ -150,6 +161,9 @@ class _DelimitedReader:
     def _without_footer(self, chunks: Iterator[Chunk]) -> Iterator[tuple[Chunk, bool]]:
         """Leave out `skip_footer` rows and the empty lines at the end. Mark the last chunk."""
         skip, is_filled = self._file.skip_footer or 0, self._parser.is_filled
+        if isinstance(self._file, SignedFile) and not skip:  # There an empty line is a NULL.
+            yield from ((chunk, False) for chunk in chunks)
+            return
         held: deque[Chunk] = deque()
         for chunk in chunks:
             held.append(chunk)

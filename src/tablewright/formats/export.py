@@ -15,9 +15,10 @@ from tablewright.declarations.files import compression, file_format
 from tablewright.declarations.table import Names
 from tablewright.engines.temporary import TemporaryFolder
 from tablewright.errors import DataError, DefinitionError
+from tablewright.formats.source import numbered
 from tablewright.formats.to_text import with_text_columns
 from tablewright.formats.writers.prepare import prepared
-from tablewright.formats.writers.text import TextWriter
+from tablewright.formats.writers.text import CsvWriter, JsonWriter
 
 _TEXT = ("csv", "tsv", "jsonl", "json")
 _BINARY = ("parquet", "arrow", "xlsx", "stata", "spss", "xpt")
@@ -48,8 +49,7 @@ def export_rows(
     batches = prepared(batches, decode=decode, labels=labels, tz=tz)
     with replacing(path) as draft:
         if format in _TEXT:
-            writer = TextWriter(batches.schema.names, format, escape_formulas)
-            return _write_text(writer, batches, draft, packing)
+            return _write_text(batches, draft, format, packing, escape_formulas)
         if format in ("parquet", "arrow"):
             return _write_columns(batches, draft, ".arrows" if path.suffix == ".arrows" else format)
         if format == "xlsx":
@@ -131,18 +131,28 @@ def _written_format(path: Path, given: str | None) -> tuple[str, str | None]:
 
 
 def _write_text(
-    writer: TextWriter, batches: pa.RecordBatchReader, path: Path, packing: str | None
+    batches: pa.RecordBatchReader, path: Path, format: str, packing: str | None, escape: bool
 ) -> int:
+    count = 0
     with _output(path, packing) as stream:
-        count = writer.write(batches, stream)
-    if writer.needs_signature:  # Known only now, and it goes first.
+        writer = (
+            CsvWriter(stream, batches.schema, format, escape)
+            if format in ("csv", "tsv")
+            else JsonWriter(stream, array=format == "json")
+        )
+        for piece in numbered(iter(batches)):
+            if piece.batch.num_rows:
+                writer.write(piece.batch)
+                count += piece.batch.num_rows
+        needs_signature = writer.finish()
+    if needs_signature:  # Known only now, and it goes first.
         with (
             replacing(path) as signed,
             pa.input_stream(str(path), packing) as source,
             _output(signed, packing) as stream,
         ):
-            source.read(len(writer.start(signed=False)))
-            stream.write(writer.start(signed=True))
+            source.read(len(writer.start))
+            stream.write(writer.signed_start)
             shutil.copyfileobj(source, stream)
     return count
 

@@ -15,6 +15,7 @@ from tablewright.formats.frames import frame_source
 from tablewright.formats.inference import Profile, infer_types
 from tablewright.formats.labels import LabelCollector
 from tablewright.formats.matching import Matcher
+from tablewright.formats.signature import as_signed
 from tablewright.formats.source import Source, numbered
 from tablewright.formats.spool import TemporarySpool
 from tablewright.formats.unpack import plain_files
@@ -125,6 +126,7 @@ def _is_file(item: object) -> bool:
 
 def file_source(file: File, matcher: Matcher) -> Source:
     """Open a file with the reader for its format. Add a new format's reader here."""
+    file = as_signed(file)
     match file.format:
         case "csv" | "tsv":
             from tablewright.formats.delimited import delimited_source

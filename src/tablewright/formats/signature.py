@@ -3,21 +3,28 @@
 A signature is invisible to other programs, and saving the file in one of them drops it.
 """
 
+import mmap
+import re
 import zipfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tablewright.declarations.files import File
 from tablewright.formats.arrays import any_match, any_true, texts
 from tablewright.formats.to_text import quoted
 
 _FORMULA = r"(\s*[=+\-@＝＋－＠]|[\t\r])"
 _SIGNED_NUMBER = r"^-?\d*\.?\d*$"
 # Semicolons too: a spreadsheet set to them would otherwise start a new cell there.
-_SPECIAL = r'[,;\t|"\r\n]|^\s|\s$|^$'
+_SPECIAL = r'[,;\t|"\r\n]|^[\s\x{feff}]|\s$|^$'
 _MISREAD = r"^$|^[\pZ\pC]|[\pZ\pC]$|\dE\+\d\d$"
+_MAX_HEADER = 2**23
+_RECORD = re.compile(rb'(?:"[^"]*+"|[^"\r\n]++)*+(\r?\n)')
 _ZIP_COMMENT = b"Exported by Tablewright"
 
 NOT_PLAIN = rf"^'*{_FORMULA}|{_SPECIAL}|{_MISREAD}|[^\x00-\x{{2ff}}]"
@@ -25,6 +32,30 @@ NOT_PLAIN = rf"^'*{_FORMULA}|{_SPECIAL}|{_MISREAD}|[^\x00-\x{{2ff}}]"
 
 JSON_START = b"\t"
 """The signature of JSON."""
+
+
+class SignedFile(File):
+    """A signed CSV file or workbook. All its rows are data, and its empty strings are not NULL."""
+
+
+def as_signed(file: File) -> File:
+    """Return the file with the options that read it exactly, if it has a signature."""
+    given: dict[str, Any]
+    if file.format in ("json", "jsonl"):
+        with file.path.open("rb") as stream:
+            is_signed = stream.read(2) in (JSON_START + b"{", JSON_START + b"[")
+        return replace(file, verbatim=True) if is_signed else file
+    if file.format == "xlsx" and _is_signed_workbook(file.path):
+        given = {}
+    elif file.format in ("csv", "tsv") and (delimiter := _signed_delimiter(file)):
+        given = {"delimiter": delimiter, "quote": True}
+    else:
+        return file
+    if file.header is None and not file.names:
+        given |= {"header": 1, "first_row": 2}
+    given = {name: value for name, value in given.items() if getattr(file, name) is None}
+    given |= {"verbatim": True, "skip_footer": file.skip_footer or 0}
+    return SignedFile(**vars(file) | given)
 
 
 def is_decomposed(text: pa.Array) -> bool:
@@ -80,5 +111,27 @@ def sign_workbook(path: Path) -> None:
         archive.comment = _ZIP_COMMENT
 
 
-def is_signed_workbook(archive: zipfile.ZipFile) -> bool:
-    return archive.comment == _ZIP_COMMENT
+def _is_signed_workbook(path: Path) -> bool:
+    with path.open("rb") as stream:
+        stream.seek(max(path.stat().st_size - len(_ZIP_COMMENT), 0))
+        return stream.read() == _ZIP_COMMENT
+
+
+def _signed_delimiter(file: File) -> str | None:
+    """Return the delimiter of a CSV file whose header is just what `header_line` would sign."""
+    with (
+        file.path.open("rb") as stream,
+        mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data,
+    ):
+        if not (header := _RECORD.match(data, 0, _MAX_HEADER)) or b'"' not in header[0]:
+            return None
+        row = _RECORD.match(data, header.end())
+        if header[1] == b"\r\n" and header.end() < len(data) and not (row and row[1] == b"\n"):
+            return None
+        line = header[0].decode(errors="replace")
+    for delimiter in "\t," if file.format == "tsv" else ",\t":
+        parts = re.findall(f'(?:"[^"]*")+|[^{delimiter}\r\n]+', line)
+        names = [p[1:-1].replace('""', '"') if p[0] == '"' else p for p in parts]
+        if header_line(names, delimiter, signed=True) == line:
+            return delimiter
+    return None

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from tablewright.declarations.files import File
 from tablewright.formats.arrays import any_match, any_true, constant, map_distinct, texts
 from tablewright.formats.objects import value_text
+from tablewright.formats.signature import SignedFile
 
 _DIGITS = 15  # What Excel keeps of a number that is typed into it.
 _EPOCH = datetime(1970, 1, 1)
@@ -128,7 +129,7 @@ class SheetColumn:
         """Yield the texts of cells that must not be loaded, with what is wrong with them."""
         for shown, problem in self._unknown.items():
             yield texts([shown]), problem
-        numbers = self._parts(float)
+        numbers = [] if isinstance(self._file, SignedFile) else self._parts(float)
         # Among fractions, a large number is a measurement and not an identifier.
         if self._declared != "double" and (self._declared or all(map(_are_whole, numbers))):
             for part in numbers:

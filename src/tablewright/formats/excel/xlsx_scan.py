@@ -16,6 +16,7 @@ from xml.etree import ElementTree
 from tablewright.declarations.files import File
 from tablewright.errors import DataError
 from tablewright.formats.excel.cells import BEFORE_1900, NO_RESULT, SheetScan
+from tablewright.formats.signature import SignedFile
 
 _BLOCK, _LONGEST_CELL = 2**20, 2**16
 # It starts at the f, as `re` tries a match wherever it finds a pattern's first character.
@@ -31,6 +32,11 @@ def scan_xlsx(file: File, sheet: str) -> SheetScan:
     scan = SheetScan()
     with zipfile.ZipFile(file.path) as archive:
         if (part := _part(archive, sheet)) is None:
+            return scan
+        if isinstance(file, SignedFile):  # No cell is misread, but the last rows may be empty.
+            with archive.open(part) as stream:
+                size = re.search(rb'<dimension ref="[\w:]*?(\d+)"', stream.read(_LONGEST_CELL))
+            scan.cells[int(size[1]) if size else 1] = {}
             return scan
         dates, clocks = _date_and_clock_styles(archive)
         from_1904 = re.search(rb'date1904="(1|true)"', archive.read("xl/workbook.xml"))
