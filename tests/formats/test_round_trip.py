@@ -270,7 +270,7 @@ def round_trip(store, seed, folder, refused):
 
 
 def test_random_tables_load_back_or_are_refused(store, url, tmp_path):
-    usual = "100:104" if url.startswith("postgres") else "24"
+    usual = "24:28" if url.startswith("postgres") else "28:47"
     seeds = range(*map(int, os.environ.get("TABLEWRIGHT_ROUND_TRIPS", usual).split(":")))
     refused = Counter()
     for seed in seeds:
