@@ -190,6 +190,17 @@ def test_a_change_of_key_or_type_must_fit_every_vintage(store):
     store.check()
 
 
+def test_a_key_moves_between_scopes_only_once_it_has_left_the_first(store):
+    t = simple(store, vintages=True)
+    t.replace(pairs((1, 20)), {"value": 20}, as_of=MAR)
+    with pytest.raises(tw.DataError, match="a later vintage has in another scope"):
+        t.replace(pairs((1, 10)), {"value": 10}, as_of=JAN)
+    t.replace([], {"value": 10}, as_of=FEB)
+    t.alter(types={"value": "text"})
+    t.replace(pairs((1, "10")), {"value": "10"}, as_of=JAN)
+    assert archive(store) == [(1, "10", JAN, FEB), (1, "20", MAR, None)]
+
+
 def test_a_vintage_whose_scope_lost_its_column_counts_as_edited(duck):
     t = simple(duck, vintages=True)
     t.replace(pairs((1, 10)), {"value": 10}, as_of=FEB)
