@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from tablewright.declarations.delta import delta as delta
     from tablewright.declarations.derived import Derived as Derived, derived as derived
     from tablewright.declarations.files import file as file
+    from tablewright.declarations.folder import folder as folder
     from tablewright.declarations.labels import Labels as Labels
     from tablewright.declarations.pipeline import pipeline as pipeline, resource as resource
     from tablewright.declarations.plans import Skip as Skip, grid as grid, weeks as weeks
@@ -83,6 +84,7 @@ _NAMES = {
     "declarations.delta": "delta",
     "declarations.derived": "Derived derived",
     "declarations.files": "file",
+    "declarations.folder": "folder",
     "declarations.labels": "Labels",
     "declarations.pipeline": "pipeline resource",
     "declarations.plans": "Skip grid weeks",

@@ -64,6 +64,10 @@ class RefreshError(Error):
     """A derived table could not be refreshed; it keeps its earlier rows."""
 
 
+class Conflict(RefreshError):
+    """Another writer committed first. A refresh tries again."""
+
+
 class PipelineError(Error):
     """A pipeline could not be built, run or published."""
 

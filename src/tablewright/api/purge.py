@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tablewright.api.declare import validate_checks
+from tablewright.api.files.memory import erasing
+from tablewright.api.files.sink import current_sinks, rewrite_sinks
 from tablewright.api.purge_conditions import Having, Matching
 from tablewright.api.purge_labels import purge_labels
 from tablewright.declarations.wording import counted
@@ -33,6 +35,7 @@ _BEYOND_REACH = (
     "tables that pipelines filled from them",
     LOGS,
     "Delta Lake sinks, until their next refresh, and copies that an object store keeps",
+    "copies that were made of a file sink",
     "source files and master snapshots",
     LATER_LOADS,
     "backups and copies of the store",
@@ -96,8 +99,11 @@ def purge(
             "A purge rewrites the store's files, so it cannot be part of a transaction."
         )
 
+    sinks: list[str] = []
+
     def in_one_commit(remaker: remaking.Remaker) -> Purge:
         tx = remaker.tx
+        sinks[:] = current_sinks(tx)
         descendants = Descendants(remaker)
         counts = _erase_rows(tx, conditions)
         if also:
@@ -124,7 +130,7 @@ def purge(
     try:
         result = _refresh_queries(db, result, seen)
         _remove_staged_rows(db, list(result.tables), conditions)
-        left = list(remove_abandoned())
+        left = [*rewrite_sinks(db, sinks), *remove_abandoned()]
         if before_wipe:
             before_wipe()
         return _with_places(result, [*left, *db.wipe_deleted()])
@@ -145,7 +151,8 @@ def _erase_rows(tx: Transaction, conditions: Sequence[Condition]) -> dict[str, i
                 counts[name] += master.drop_unfinished_lift(tx, name) or 0
             else:
                 kind = kind_of(table)
-                counts[table.name] += kind.erase(tx, condition.match(kind.write_target()))
+                with erasing(tx, table, barred=isinstance(condition, Having)):
+                    counts[table.name] += kind.erase(tx, condition.match(kind.write_target()))
     for name, erased in counts.items():
         if erased and (table := tx.find(name)):
             tx.change(table).forced = True

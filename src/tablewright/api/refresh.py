@@ -1,4 +1,4 @@
-"""`store.refresh`, which updates mirrors, then derived tables, then sinks; and `explain`."""
+"""`store.refresh`, which loads sources, then refreshes derived tables and sinks; and `explain`."""
 
 from __future__ import annotations
 
@@ -6,15 +6,14 @@ import random
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tablewright.declarations.delta import Delta
 from tablewright.declarations.derived import Derived
 from tablewright.declarations.names import fold, table_name, vintage_tables
 from tablewright.declarations.table import Table
-from tablewright.errors import DefinitionError, Error, StoreError
-from tablewright.refresh.report import Refresh, StageRefresh
+from tablewright.errors import Conflict, Error, StoreError
+from tablewright.refresh.report import Notice, Refresh, StageRefresh
 
 if TYPE_CHECKING:
     from tablewright.api.store import Store
@@ -31,8 +30,11 @@ def refresh(store: Store, nodes: Sequence[Any], options: dict[str, Any]) -> Refr
     by_name = {fold(table_name(node)): node for node in (*reached, *given) if _is_linked(node)}
     links = list(by_name.values())
     if links and store.database.in_transaction:
-        raise StoreError("A Delta source or sink cannot be refreshed inside a transaction.")
-    stages = [_mirror(store, node) for node in links if getattr(node, "source", None)]
+        raise StoreError("A source or a sink cannot be refreshed inside a transaction.")
+    # A full refresh of what reads a source does not read all that again.
+    in_full = given if options.get("strategy") == "full" else []
+    sourced = [node for node in links if getattr(node, "source", None)]
+    stages = [_load(store, node, full=node in in_full) for node in sourced]
     if derived or not given:
         from tablewright.refresh.refresher import refresh as refresh_derived
 
@@ -52,6 +54,12 @@ def explain(store: Store, node: Any, known: Sequence[Derived] = ()) -> str:
     from tablewright.refresh import explain
 
     return explain.explain(store.database, node, known)
+
+
+def source_notices(store: Store, table: Table) -> list[Notice] | None:
+    """What is wrong with a table's source now, or None if that cannot be seen from here."""
+    assert table.source
+    return _module(table.source.kind, "source").notices(store, table)  # type: ignore[no-any-return]
 
 
 def sink_name(table: str) -> str:
@@ -88,31 +96,33 @@ def _reached(store: Store, derived: Sequence[Any], options: dict[str, Any]) -> l
 
 
 def _is_linked(node: Any) -> bool:
-    ends = [end for keyword in ("source", "sink") if (end := getattr(node, keyword, None))]
-    if not all(isinstance(end, Delta) for end in ends):
-        raise DefinitionError(f"{node.name}: a source or a sink is a tw.delta(...).")
-    if len(ends) == 2 and ends[0].uri == ends[1].uri:
-        raise DefinitionError(f"{node.name}: the source and the sink are the same Delta table.")
-    return bool(ends)
+    return bool(getattr(node, "source", None) or getattr(node, "sink", None))
 
 
-def _mirror(store: Store, table: Table) -> StageRefresh:
-    from tablewright.api.delta.source import mirror
+def _module(kind: str, role: str) -> Any:
+    return import_module(f"tablewright.api.{kind}.{role}")
 
-    return _attempt(table.name, partial(mirror, store, table))
+
+def _load(store: Store, table: Any, *, full: bool) -> StageRefresh:
+    return _attempt(
+        table.name, lambda: _module(table.source.kind, "source").load(store, table, full=full)
+    )
 
 
 def _publish(store: Store, node: Any) -> StageRefresh:
-    from tablewright.api.delta.sink import publish
-
     name = sink_name(node.name)
-    return _attempt(name, partial(publish, store.database, node.name, node.sink, name))
+
+    def work() -> Any:
+        # The copy has the table's declared labels.
+        if isinstance(node, Table) and store.table(node.name).exists:
+            store.table(node)
+        return _module(node.sink.kind, "sink").publish(store, node.name, node.sink, name)
+
+    return _attempt(name, work)
 
 
 def _attempt(name: str, work: Callable[[], StageRefresh]) -> StageRefresh:
     """Retry after a conflict with another writer. Report any other failure in the result."""
-    from tablewright.formats.delta import Conflict
-
     try:
         for attempt in range(_ATTEMPTS - 1):
             with suppress(Conflict):

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from tablewright.corrections.corrections import Corrections
     from tablewright.refresh.report import Refresh
     from tablewright.storage.queries import Parameters
+    from tablewright.storage.transaction import Transaction
 
 Address = str | os.PathLike[str] | Location
 
@@ -50,8 +51,10 @@ class Store:
         self.on_write: Callable[[str, str, Write], None] | None = None
         # Gives `as_of` for a write that names none, from the unit of the table's vintages.
         self.default_as_of: Callable[[str], Moment | None] = lambda unit: None
-        # Tables with an outside source or sink, whose addresses are never stored.
+        # The declarations of the tables that have a source or a sink.
         self.linked: dict[str, Table] = {}
+        # Where their files' relative paths start: the project's folder, or else the working one.
+        self.root: Path | None = None
         # The derived tables that this object has refreshed. A first report says where one began.
         self.refreshed: set[str] = set()
 
@@ -199,7 +202,13 @@ class Store:
 
     def drop(self, table: Any) -> None:
         """Remove a table with all its history. Refused if a release or another table needs it."""
-        self.database.transact(lambda tx: kind_of(tx.table(table)).drop(tx))
+        from tablewright.api.files.memory import forget_files
+
+        def work(tx: Transaction) -> None:
+            kind_of(tx.table(table)).drop(tx)
+            forget_files(tx, table_name(table))
+
+        self.database.transact(work)
         self.database.declared.pop(fold(table_name(table)), None)
 
     def prune(self, keep: str | timedelta) -> int:

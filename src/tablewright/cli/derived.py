@@ -11,11 +11,13 @@ from cyclopts import Parameter
 
 from tablewright.cli.options import HERE, Json, Where
 from tablewright.cli.output import print_json, print_rows, progress, say
+from tablewright.declarations.names import fold
 from tablewright.declarations.wording import counted
 from tablewright.errors import DefinitionError
 
 if TYPE_CHECKING:
     from tablewright.declarations.derived import Derived
+    from tablewright.declarations.table import Table
     from tablewright.refresh.enforcement.review import ReviewItem
 
 _HOW_LABELS = {
@@ -35,22 +37,23 @@ def refresh(
     json: bool = False,
     where: Where = HERE,
 ) -> int:
-    """Bring derived tables up to date, with everything they read.
+    """Load sources, and bring derived tables and sinks up to date with everything they read.
 
     Parameters
     ----------
     names
         The tables. By default all those of the project and of the store.
     strategy
-        Force maintaining from the changes, or recomputing.
+        Force maintaining from the changes, or recomputing. A source that is named is read in full.
     audit
         Verify each table, as `verify` does, before committing it.
     json
         Print the reports as JSON.
     """
-    known, built = _declared(where)
-    # Create the store only if the project declares derived tables.
-    with where.open_store() if known else where.open_existing() as store:
+    known, linked, built = _declared(where)
+    # Create the store only if the project declares something to refresh.
+    with where.open_store() if known or linked else where.open_existing() as store:
+        store.linked |= linked
         result = store.refresh(
             *names, known=known, strategy=strategy, audit=audit, raise_errors=False
         )
@@ -71,7 +74,7 @@ def explain(name: str, *, where: Where = HERE) -> None:
     """
     from tablewright.api.refresh import explain
 
-    known, _ = _declared(where)
+    known, *_ = _declared(where)
     with where.open_existing() as store:
         say(explain(store, name, known))
 
@@ -154,14 +157,15 @@ def quarantine(
     return refresh(node, json=json, where=at)
 
 
-def _declared(where: Where) -> tuple[list[Derived], bool]:
-    """Return the project's derived tables, if it has files, and whether they all loaded."""
+def _declared(where: Where) -> tuple[list[Derived], dict[str, Table], bool]:
+    """Return a project's derived tables, those with a source or sink, and whether all built."""
     if not (where.settings().root / "pipelines").is_dir():
-        return [], True
+        return [], {}, True
     project = where.load()
     for error in project.build_errors:
         say(str(error), aside=True)
-    return list(project.derived.values()), not project.build_errors
+    linked = {fold(t.name): t for t in project.tables.values() if t.source or t.sink}
+    return list(project.derived.values()), linked, not project.build_errors
 
 
 def _finding_lines(findings: list[ReviewItem]) -> Iterator[str]:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from tablewright.errors import DefinitionError
 
@@ -15,6 +16,7 @@ class Delta:
     uri: str
     storage_options: dict[str, str] = field(hash=False)
     overwrite: bool
+    kind = "delta"
 
     def __repr__(self) -> str:
         return f"delta({str(self)!r}{', overwrite=True' * self.overwrite})"
@@ -24,6 +26,23 @@ class Delta:
         if "://" not in self.uri:
             return self.uri
         return re.sub(r"(://[^/:@]*):[^/]*@", r"\1@", self.uri.partition("?")[0])
+
+    def address(self) -> str:
+        return self.uri
+
+    def table_columns(
+        self, table: str, declared: dict[str, str] | None, vintages: bool
+    ) -> dict[str, str] | None:
+        return declared
+
+    def source_signature(self, root: Path) -> None:
+        """Only a refresh can tell whether there is a new version."""
+
+    def sink_signature(self, root: Path) -> int | None:
+        try:
+            return os.stat(os.path.join(self.uri, "_delta_log")).st_mtime_ns
+        except OSError:
+            return None
 
 
 def delta(

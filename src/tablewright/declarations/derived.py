@@ -15,6 +15,7 @@ from tablewright.declarations.code import CodeVersion
 from tablewright.declarations.conditions import Conditions, Contract
 from tablewright.declarations.labels import label_options
 from tablewright.declarations.limits import MAX_SQL_LENGTH
+from tablewright.declarations.links import as_sink
 from tablewright.declarations.names import fold, name_list, table_name
 from tablewright.declarations.registry import register
 from tablewright.declarations.types import canonical_type
@@ -141,7 +142,7 @@ def derived(  # type: ignore[misc]
         contract=contract,
         description=description,
         label_options=label_options(name, comments, value_labels),
-        sink=sink,
+        sink=as_sink(sink, name),
         upstream=tuple(source for source in listed if isinstance(source, Derived)),
     )
 

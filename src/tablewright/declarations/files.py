@@ -28,6 +28,7 @@ _SUFFIXES = {
 }
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zip": "zip"}
 
+_WRITING = ("overwrite", "decode", "labels", "escape_formulas")
 _VALUES = {"nulls", "tz"}
 _SPELLING = _VALUES | {"decimal", "date_format", "century", "zero_padded", "verbatim"}
 _LAYOUT = _SPELLING | {"header", "names", "first_row", "skip_footer"}
@@ -105,6 +106,8 @@ class File(Reading):
     format: str = ""  # Empty for a zip whose own name does not tell.
     compression: str | None = None
     stream: IO[Any] | None = field(default=None, repr=False)
+    given_format: str | None = None
+    writing: dict[str, Any] = field(default_factory=dict, hash=False)  # the options of a sink
 
     def __post_init__(self) -> None:
         for name in self.options() if self.format else ():
@@ -119,7 +122,12 @@ class File(Reading):
 
 
 def file(path: str | os.PathLike[str] | IO[Any], **options: Any) -> File:
-    """A path or an open file, with reading options. Most files need none."""
+    """A path or an open file, with reading options. Most files need none.
+
+    As a `sink=`, it takes `overwrite=True` to replace a file that something else wrote, and the
+    options of `export`.
+    """
+    writing = {name: options.pop(name) for name in _WRITING if name in options}
     options = checked_options(options)
     given, stream = options.pop("format", None), None
     if isinstance(path, str | os.PathLike):
@@ -133,6 +141,7 @@ def file(path: str | os.PathLike[str] | IO[Any], **options: Any) -> File:
     packing = compression(Path(f"_.{given}")) or compression(path)
     by_content = packing == "zip" and given in (None, "zip")
     format = "" if by_content else file_format(path, given)
+    options |= {"given_format": given, "writing": writing}
     return File(
         path=path, label=str(path), format=format, compression=packing, stream=stream, **options
     )

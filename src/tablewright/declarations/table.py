@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from tablewright.declarations.durations import positive_seconds
 from tablewright.declarations.labels import label_options
 from tablewright.declarations.limits import MAX_COLUMNS
+from tablewright.declarations.links import as_sink, as_source
 from tablewright.declarations.names import fold, name_list, suggestion, table_name
 from tablewright.declarations.registry import register
 from tablewright.declarations.types import canonical_type
@@ -43,8 +44,8 @@ class Table:
         description: What the table holds.
         comments: The label of each column: what it holds.
         value_labels: For each coded column, the label of each code.
-        source: A `tw.delta(...)` table that this one mirrors.
-        sink: A `tw.delta(...)` table that is kept equal to this one.
+        source: The `tw.file`, `tw.folder` or `tw.delta` that a refresh loads it from.
+        sink: A `tw.file` or `tw.delta` that a refresh keeps equal to it.
     """
 
     def __init__(
@@ -72,6 +73,10 @@ class Table:
     ) -> None:
         self.name = table_name(name)
         self.columns = None if columns is None else checked_columns(columns, self.name)
+        self.source = as_source(source, self.name)
+        self.sink = as_sink(sink, self.name, self.source)
+        if self.source:
+            self.columns = self.source.table_columns(self.name, self.columns, bool(vintages))
         self.key = None if key is None else self._names(key, "key")
         self.checks = None
         if checks is not None:
@@ -108,8 +113,6 @@ class Table:
         self.description = description
         self.label_options = label_options(self.name, comments, value_labels)
         self.comments = self.label_options.get("comments")
-        self.source = source
-        self.sink = sink
         register(self)
 
     def options(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from tablewright.declarations.delta import Delta
 from tablewright.declarations.extras import needs_extra
 from tablewright.engines.dialect import quote
-from tablewright.errors import DataError, Error, RefreshError
+from tablewright.errors import Conflict, DataError, Error, RefreshError
 from tablewright.formats.arrays import constant, texts
 from tablewright.formats.source import no_rows
 from tablewright.formats.to_text import with_text_columns
@@ -33,10 +33,6 @@ _RETENTION = "delta.deletedFileRetentionDuration"
 _NO_RETENTION, _DEFAULT_RETENTION = "interval 0 microseconds", "interval 1 week"
 # How far from 1970 `deltalake` can take a date: some 260,000 years.
 _MAX_DAYS = 95_000_000
-
-
-class Conflict(RefreshError):
-    """Another writer committed first."""
 
 
 class DeltaFolder:

@@ -33,6 +33,8 @@ def plain_files(files: Sequence[File]) -> Iterator[list[File]]:
         folder = None
         plain = []
         for number, file in enumerate(files):
+            for name in file.writing:
+                raise DefinitionError(f"{file}: the option {name} applies only to a sink.")
             if file.stream is not None or file.compression:
                 folder = folder or stack.enter_context(TemporaryFolder())
                 if file.stream is not None:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, is_dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tablewright.declarations.names import fold, table_name
 from tablewright.declarations.wording import counted, left_out
@@ -67,7 +67,7 @@ class RefreshReport:
 
 @dataclass(frozen=True)
 class SinkWrite:
-    """The write to the node's table: `created`, `merge`, `overwrite` or `skipped`."""
+    """The write to the node's table: `created`, `merge`, `overwrite`, `replace` or `skipped`."""
 
     mode: str
     version: int | None
@@ -78,6 +78,35 @@ class SinkWrite:
         if self.mode == "skipped":
             return "nothing to write"
         return f"{self.mode} v{self.version}: +{self.inserted} −{self.deleted}"
+
+
+class Notice(NamedTuple):
+    """Something wrong with a source that did not stop its load, in the words of a finding."""
+
+    condition: str
+    brief: str
+    detail: str
+    advice: str
+
+
+@dataclass(frozen=True)
+class FileReport:
+    """The files of a source, by name. `set_aside` has each one's error.
+
+    The rows of those that are `gone` were kept, and of those `removed` deleted. The `unmatched`
+    almost match the pattern.
+    """
+
+    loaded: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    waiting: list[str] = field(default_factory=list)
+    set_aside: dict[str, str] = field(default_factory=dict)
+    gone: list[str] = field(default_factory=list)
+    unmatched: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        done = {"loaded": self.loaded, "removed": self.removed, "still being written": self.waiting}
+        return ", ".join(f"{counted(len(n), 'file')} {what}" for what, n in done.items() if n)
 
 
 @dataclass(repr=False)
@@ -115,6 +144,12 @@ class StageRefresh:
     unverified: str | None = None
     # The source's rows that a mirror left out, because they are of forgotten people.
     barred: int = 0
+    files: FileReport | None = None
+    notices: list[Notice] = field(default_factory=list)
+    # Whether the source delivered anything, which `stale_after` counts from.
+    is_load: bool = True
+    # False if a source has more to load, although it may not change again.
+    is_settled: bool = True
 
     @property
     def heading(self) -> str:
@@ -122,11 +157,13 @@ class StageRefresh:
 
     @property
     def outcome(self) -> str:
-        """`failed`, `held`, `quarantined` or `ok`."""
+        """`failed`, `held`, `bad files`, `quarantined` or `ok`."""
         if self.error is not None:
             return "failed"
         if self.held is not None:
             return "held"
+        if self.files and self.files.set_aside:
+            return "bad files"
         return "quarantined" if self.quarantined else "ok"
 
     @property
@@ -143,6 +180,7 @@ class StageRefresh:
             "incomplete audit": self.unverified is not None,
             "hold": self.held is not None,
             "quarantine movement": bool(self._movements),
+            "notice": bool(self.notices),
         }
         return [reason for reason, applies in reasons.items() if applies]
 
@@ -150,11 +188,15 @@ class StageRefresh:
     def _movements(self) -> list[Any]:
         return [q for q in self.quarantine if q.quarantined or q.released or q.deleted]
 
+    @property
+    def _files(self) -> str:
+        return str(self.files or "")
+
     def summary(self) -> str:
         """One line, unless something is notable."""
         if self.notable:
             return str(self)
-        parts = [str(self.report) if self.report else self.started or "unchanged"]
+        parts = [str(self.report) if self.report else self.started or self._files or "unchanged"]
         if self.write is None:
             parts = [f"not refreshed: {self.reason}"] if self.reason else parts
         elif self.strategy != "unchanged":
@@ -178,6 +220,8 @@ class StageRefresh:
             *(("requires", discharged) for discharged in self.preconditions),
             *(("ensures", discharged) for discharged in self.postconditions),
             ("batch", self.report),
+            ("files", self._files),
+            *((notice.condition, not self.error and notice.detail) for notice in self.notices),
             *(("quarantine", moved) for moved in self._movements),
             ("quarantined", aside),
             ("not verified", self.unverified),
@@ -221,7 +265,7 @@ class Refresh:
 
     @property
     def ok(self) -> bool:
-        """Whether no node failed or was held."""
+        """Whether no node failed or was held, and no file is set aside."""
         return all(stage.outcome in ("ok", "quarantined") for stage in self.stages)
 
     def summary(self) -> str:

@@ -4,10 +4,12 @@ Each Delta commit is marked with the version that it brings the copy to. The sto
 so a crash on either side of that commit can neither lose a change nor apply one twice.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,11 +21,13 @@ from tablewright.engines.results import spooled
 from tablewright.errors import RefreshError
 from tablewright.formats.delta import DeltaFolder, can_merge, require_finite
 from tablewright.refresh.report import RefreshReport, SinkWrite, SourceChange, StageRefresh
-from tablewright.storage.database import Database
 from tablewright.storage.diff import net_rows
 from tablewright.storage.reads import changes_sql, rows_sql
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
+
+if TYPE_CHECKING:
+    from tablewright.api.store import Store
 
 # A merge holds the change in memory, and past a share of the table it rewrites every file anyway.
 _MAX_MERGED_CELLS = 50_000_000
@@ -41,14 +45,14 @@ class _PendingWrite:
     run: Callable[[], None] | None = None
 
 
-def publish(db: Database, name: str, sink: Delta, label: str) -> StageRefresh:
+def publish(store: Store, name: str, sink: Delta, label: str) -> StageRefresh:
     """Bring the copy up to date. `label` names it in the report."""
     # The copy is opened before the store is read, so that the store is never the older of the two.
     folder = DeltaFolder(sink)
     last = folder.last_mark() if folder.exists else None
     if last and "time" in last:  # release 0.1 noted the commit's time, which is that commit's id
         last["commit"] = str(last.pop("time") or "")
-    with db.read() as snap:
+    with store.database.read() as snap:
         table = snap.find(name)
         if table is None or not snap.version:
             return StageRefresh(label, reason=f"{name} has not been written yet")

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from tablewright.api.declare import validate_checks
 from tablewright.api.inputs import input_rules
+from tablewright.declarations.delta import Delta
 from tablewright.declarations.names import fold, unused_name
 from tablewright.declarations.table import Table
 from tablewright.declarations.types import widens
 from tablewright.engines.rows import Rows
 from tablewright.engines.types import column_type
 from tablewright.errors import (
+    Conflict,
     DataError,
     LockError,
     NotFoundError,
@@ -23,11 +25,11 @@ from tablewright.errors import (
     SchemaError,
     StoreError,
 )
-from tablewright.formats.delta import Conflict, DeltaFolder
+from tablewright.formats.delta import DeltaFolder
 from tablewright.formats.read import read_rows
 from tablewright.kinds.mirror import source_entry
 from tablewright.kinds.registry import kind_of
-from tablewright.refresh.report import RefreshReport, SinkWrite, SourceChange, StageRefresh
+from tablewright.refresh.report import Notice, RefreshReport, SinkWrite, SourceChange, StageRefresh
 from tablewright.storage import schema, writes
 from tablewright.storage.key_checks import require_valid_added_keys
 from tablewright.storage.snapshot import Snapshot
@@ -38,13 +40,18 @@ if TYPE_CHECKING:
     from tablewright.api.store import Store
 
 
-def mirror(store: Store, declaration: Table) -> StageRefresh:
+def load(store: Store, declaration: Table, *, full: bool) -> StageRefresh:
     """Make the table equal its source. What was read is recorded in the same commit."""
     if declaration.columns is None and declaration.extra is None:
         declaration = copy(declaration)
         declaration.extra = "add"
     store.table(declaration)
-    return _MirrorRefresh(store, declaration).refresh()
+    return _MirrorRefresh(store, declaration).refresh(full)
+
+
+def notices(store: Store, declaration: Table) -> list[Notice]:
+    """A Delta table loads whole or not at all, so there are none."""
+    return []
 
 
 class _MirrorRefresh:
@@ -57,6 +64,7 @@ class _MirrorRefresh:
             self._table = snap.find(declaration.name)
             self._seen: dict[str, Any] | None = snap.entry(self._entry)
             self._head = self._own_version(snap)
+        assert isinstance(declaration.source, Delta)
         self._folder = DeltaFolder(declaration.source)
         if not self._folder.exists:
             raise NotFoundError(
@@ -66,8 +74,8 @@ class _MirrorRefresh:
         self._options = self._table.options if self._table else declaration.options()
         self._message = f"{declaration.source} at version {self._folder.version}"
 
-    def refresh(self) -> StageRefresh:
-        reason = self._reason_to_compare()
+    def refresh(self, full: bool) -> StageRefresh:
+        reason = self._reason_to_compare() or ("asked for" if full else None)
         if reason is None and self._seen and self._seen["version"] == self._folder.version:
             return self._report("unchanged", "", Write(self._head or 0, 0, 0, 0))
         if reason is None:

@@ -77,7 +77,9 @@ class Settings(NamedTuple):
             options["lock_timeout"] = positive_seconds(self.lock_timeout, "lock_timeout")
         if self.memory_limit is not None:
             options["memory_limit"] = self.memory_limit
-        return Store(self.location.url, declared=self.declared, **options)
+        store = Store(self.location.url, declared=self.declared, **options)
+        store.root = self.root
+        return store
 
 
 def _is_text(value: object) -> bool:

@@ -45,7 +45,8 @@ from tablewright.schedule.instants import DAY, local
 
 _TICKS_BEFORE_OVERDUE = 3
 # These leave a table as current as it should be, so they affect nothing downstream.
-_CONTAINED = ("quarantined", "behind", "stale corrections", "pending corrections")
+_CONTAINED: tuple[str, ...] = ("quarantined", "behind", "stale corrections", "pending corrections")
+_CONTAINED += ("bad files", "missing files", "unmatched files")
 # If the file of a table's writer does not build, that file's finding stands for these.
 _UNWRITTEN = ("orphaned", "undeclared", "missing")
 
@@ -146,7 +147,9 @@ class Health:
         unbuilt = {error.file for error in graph.errors}
         for key in dict.fromkeys([*graph.tables, *store.tables]):
             table, stored = graph.tables.get(key), store.tables.get(key)
-            found = list(tables.marked_findings(table, marks, self.now, graph.tz)) if table else []
+            found, notices = list[Finding](), store.notices.get(key)
+            if table:
+                found += tables.marked_findings(table, marks, self.now, graph.tz, notices)
             if table and not store.error:
                 # The store's own count is the newer one, after a refresh by hand.
                 found = [finding for finding in found if finding.condition != "quarantined"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from tablewright.declarations.names import fold
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tablewright.api.catalog import TableDetails
     from tablewright.api.store import Store
     from tablewright.ledger.writer import Ledger
+    from tablewright.refresh.report import Notice
     from tablewright.storage.releases import Release
 
 _CACHE = "store facts"  # the key of a mark
@@ -38,7 +39,7 @@ class TableFacts(NamedTuple):
 class StoreFacts(NamedTuple):
     """The store's content by folded name, or the `error` that kept it from being read.
 
-    The report alone needs the fields after `error`.
+    A tick does not keep the fields after `error`. `notices` are those of the tables' sources.
     """
 
     heads: dict[str, int]
@@ -47,6 +48,7 @@ class StoreFacts(NamedTuple):
     details: Sequence[TableDetails] = ()
     releases: Sequence[Release] = ()
     version: int = 0
+    notices: Mapping[str, Sequence[Notice] | None] = {}
 
 
 def read_store(settings: Settings, graph: Graph, commits: int = 0) -> StoreFacts:
@@ -77,11 +79,12 @@ def read_store_if_changed(
     if not facts.error:
         with ledger.transaction():
             ledger.set_mark(_CACHE, [versions, facts.tables])
-    return facts
+    return facts._replace(notices={})  # so that every tick goes by its marks
 
 
 def _read(store: Store, graph: Graph, commits: int) -> StoreFacts:
     from tablewright.api.catalog import masters_behind, table_details
+    from tablewright.api.refresh import source_notices
 
     heads = {fold(name): version for name, version in store.heads().items()}
     details, tables = table_details(store, graph.tables, commits), {}
@@ -96,4 +99,6 @@ def _read(store: Store, graph: Graph, commits: int) -> StoreFacts:
             store.corrections(info.name).counts() if takes_corrections else {},
             {lag.parent: lag.corrections for lag in lags if fold(lag.child) == fold(info.name)},
         )
-    return StoreFacts(heads, tables, None, details, store.releases(), store.version)
+    declared = {key: node.table for key, node in graph.tables.items() if node.table}
+    notices = {key: source_notices(store, t) for key, t in declared.items() if t.source}
+    return StoreFacts(heads, tables, None, details, store.releases(), store.version, notices)

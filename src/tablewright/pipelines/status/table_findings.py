@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
 
@@ -24,9 +24,16 @@ if TYPE_CHECKING:
 
 
 def marked_findings(
-    table: TableNode, marks: Mapping[str, Any], now: float, tz: tzinfo
+    table: TableNode,
+    marks: Mapping[str, Any],
+    now: float,
+    tz: tzinfo,
+    notices: Sequence[Sequence[str]] | None = None,
 ) -> Iterator[Finding]:
-    """Yield what the table's last refresh and load show, the worst first."""
+    """Yield what the table's last refresh and load show, the worst first.
+
+    `notices` are those of its source, if they were looked up since.
+    """
     name, declaration = table.name, table.table
     if is_undeclared(marks, table):
         brief = "it is still read, but no longer declared, so nothing refreshes it"
@@ -45,12 +52,16 @@ def marked_findings(
         elif mark.state == "quarantined":
             commands = (command("quarantine", name),)
             yield Finding("table", name, "quarantined", mark.reason, "", "See which:", commands)
+        for condition, brief, detail, advice in mark.notices if notices is None else notices:
+            yield Finding("table", name, condition, brief, detail, advice)
     loaded = loaded_at(marks, table)
     stale_after = declaration.stale_after if declaration else None
     if stale_after and loaded and now > loaded + stale_after:
         brief = f"no load has succeeded since {time_text(loaded, tz)}"
         logs = tuple(command("logs", writer.name) for writer in table.parents[:3])
         advice = "Look at what loads it:" if logs else "Load it."
+        if declaration and declaration.source:
+            advice = "Look at what delivers to its source."
         yield Finding("table", name, "stale", brief, "", advice, logs, since=local(loaded, tz))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tablewright.pipelines.definition.nodes import TableNode
@@ -15,6 +15,7 @@ class TableMark(NamedTuple):
 
     `state` is ok, quarantined, held, waiting, failed, or unsynced if only its sink failed.
     `signature` lists all that the result depended on. `error` is the exception's type.
+    `notices` are those of its source.
     """
 
     signature: list[Any] | None = None
@@ -23,6 +24,7 @@ class TableMark(NamedTuple):
     error: str = ""
     failures: int = 0
     retry_at: float = 0.0
+    notices: Sequence[Sequence[str]] = ()
 
     @property
     def has_failed(self) -> bool:

@@ -7,9 +7,11 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from tablewright import __version__
 from tablewright.declarations.names import fold, vintage_tables
 from tablewright.declarations.wording import counted
 from tablewright.engines.heads import TableVersion, Versions, cached_heads
+from tablewright.engines.location import name_digest
 from tablewright.errors import Error
 from tablewright.ledger.records import backoff_seconds
 from tablewright.ledger.writer import Ledger
@@ -27,6 +29,7 @@ from tablewright.schedule.instants import local, zone
 
 if TYPE_CHECKING:
     from tablewright.api.store import Store
+    from tablewright.declarations.table import Table
     from tablewright.refresh.report import StageRefresh
 
 
@@ -61,7 +64,7 @@ class LazyStore:
 
 
 class TableRefresher:
-    """Keeps derived tables, mirrors and sinks current. `outdated` says which are not, and why."""
+    """Keeps sources, derived tables and sinks current. `outdated` says which are not, and why."""
 
     def __init__(
         self, ledger: Ledger, store: LazyStore, now: float, executor: Callable[[], Any]
@@ -75,6 +78,8 @@ class TableRefresher:
         self._ledger, self._store, self._now, self._executor = ledger, store, now, executor
         self._heads: Versions | None = None
         self._tried: set[TableNode] = set()
+        self._sources: dict[TableNode, object] = {}
+        """Each source's signature, from before it was loaded."""
 
     def heads(self) -> Versions:
         if self._heads is None:
@@ -156,13 +161,15 @@ class TableRefresher:
 
     def _sync(self, table: TableNode) -> None:
         assert table.table
-        is_mirror = table.table.source is not None
-        if (is_mirror and table not in self._tried) or (
-            table.key in self.heads() and self._is_due(table)
-        ):
-            self._refresh([table])
-        if is_mirror:
+        if source := table.table.source:
+            if table not in self._sources:
+                self._sources[table] = source.source_signature(self._store.settings.root)
+            must_ask = self._sources[table] is None and table not in self._tried
+            if must_ask or self._is_due(table):
+                self._refresh([table])
             self._update_outdated(table)
+        elif table.key in self.heads() and self._is_due(table):
+            self._refresh([table])
 
     def _needing_refresh(self, tables: list[TableNode]) -> list[TableNode]:
         behind: dict[TableNode, None] = {}
@@ -184,14 +191,17 @@ class TableRefresher:
         return mark.has_failed and may_retry and table not in self._tried
 
     def _signature(self, table: TableNode, heads: Versions) -> list[Any]:
-        declaration = table.derived or table.table
-        tz = self._store.settings.tz
+        declaration, settings = table.derived or table.table, self._store.settings
+        tz = settings.tz
         today = str(local(self._now, zone(tz)).date())
-        sink = declaration and declaration.sink and _sink_signature(declaration.sink, today)
+        # A ledger that was restored with its store cannot know what became of the sink since.
+        sink: Any = declaration and declaration.sink
+        sink = sink and [redact(repr(sink)), sink.sink_signature(settings.root) or today]
         clock = [tz, {"day": today, "always": self._now}.get(table.clock or "")]
         versions = [list(heads.get(node.key, ())) for node in (table, *table.inputs)]
         defined = table.derived and table.derived.fingerprint + table.derived.labels_hash
-        return [defined, sink, clock, PLAN_FORMAT, *versions]
+        rules = [_rules(table.table, heads), self._sources.get(table)] if table.table else []
+        return [defined, sink, clock, PLAN_FORMAT, *versions, *rules]
 
     def _update_outdated(self, table: TableNode) -> None:
         self.outdated.pop(table, None)
@@ -202,6 +212,7 @@ class TableRefresher:
         before = self.heads()
         self._tried.update(tables)
         marks = self._run_refresh(tables)
+        stages = {fold(stage.node): stage for stage in self.stages}
         self.forget_heads()
         # An input written meanwhile keeps its old version here, so the next tick sees it.
         after = self.heads()
@@ -209,13 +220,20 @@ class TableRefresher:
         with self._ledger.transaction():
             for table in tables:
                 mark = marks[table]
-                if mark.state != "waiting":
+                stage = stages.get(table.key)
+                if mark.state != "waiting" and (stage is None or stage.is_settled):
                     mark = mark._replace(signature=self._signature(table, heads))
                 if mark.has_failed:
                     failures = TableMark.of(self.marks, table).failures + 1
                     retry_at = self._now + backoff_seconds(failures)
                     mark = mark._replace(failures=failures, retry_at=retry_at)
-                elif table.table and table.table.source:
+                if (
+                    table.table
+                    and table.table.source
+                    and mark.state != "failed"
+                    and stage
+                    and stage.is_load
+                ):
                     self._set_mark(f"loaded {table.key}", [self._now, *heads.get(table.key, ())])
                 self._set_mark(f"table {table.key}", list(mark))
 
@@ -265,16 +283,15 @@ class DryRunRefresher(TableRefresher):
         return dict.fromkeys(tables, TableMark())
 
 
-def _sink_signature(sink: Any, today: str) -> list[object]:
-    """Tell when to look at a sink, which a ledger that was restored with its store cannot know.
+def _rules(table: Table, heads: Versions) -> list[object]:
+    """What decides how a source is read, and the versions of the tables that checks read."""
+    declared = [table.source, table.columns, table.key, table.options(), __version__]
+    read = []
+    if table.checks:
+        from tablewright.declarations.conditions import other_table
 
-    That is when the log of one in a folder has changed, and else once a day.
-    """
-    try:
-        changed: object = os.stat(os.path.join(sink.uri, "_delta_log")).st_mtime_ns
-    except (AttributeError, OSError):  # the refresh reports a sink that is no `tw.delta`
-        changed = today
-    return [redact(repr(sink)), changed]
+        read = [list(heads.get(fold(other_table(check) or ""), ())) for check in table.checks]
+    return [name_digest(ascii(declared)), *read]
 
 
 def _failure_mark(error: BaseException) -> TableMark:
@@ -298,9 +315,10 @@ def _mark_of(table: TableNode, stage: StageRefresh | None, sink: StageRefresh | 
         return mark._replace(reason=mark.reason + _error_location(table, stage.error))
     if stage and stage.held is not None:
         return TableMark(state="waiting" if stage.waiting_for else "held", reason=stage.held)
+    notices = [list(map(redact, notice)) for notice in stage.notices] if stage else []
     if sink and sink.error is not None:
-        return _failure_mark(sink.error)._replace(state="unsynced")
+        return _failure_mark(sink.error)._replace(state="unsynced", notices=notices)
     if stage and stage.quarantined:
         rows = counted(stage.quarantined, "row")
         return TableMark(state="quarantined", reason=f"{rows} set aside")
-    return TableMark()
+    return TableMark(notices=notices)
