@@ -12,7 +12,6 @@ from tablewright.api.files.memory import Scope, scope_key, value_text
 from tablewright.api.files.names import THE_FILE
 from tablewright.api.files.reading import combined
 from tablewright.api.files.survey import Delivery, Survey
-from tablewright.api.handle import TableHandle
 from tablewright.declarations.conditions import Predicate, from_json
 from tablewright.declarations.file_pattern import AS_OF
 from tablewright.declarations.names import fold
@@ -54,7 +53,7 @@ class FileWriter:
         refused: dict[Delivery, Refusal],
     ) -> None:
         self._db, self._survey, self._columns = store.database, survey, columns
-        self._handle = TableHandle(store, survey.declaration)
+        self._handle = store.table(survey.declaration)
         self._refused = refused
 
     def write(self, files: list[Delivery], finish: Finish[T]) -> T:
