@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tablewright.declarations.conditions import from_json
+from tablewright.declarations.labels import Labels
 from tablewright.declarations.names import fold
 from tablewright.storage.commits import Commit, read_log
 from tablewright.storage.tables import StoredTable
@@ -55,6 +56,13 @@ def list_tables(store: Store) -> list[TableInfo]:
 def table_info(store: Store, name: str, *, before_write: bool = False) -> TableInfo:
     with store.database.read(before_write=before_write) as snap:
         return _info(snap.table(name))
+
+
+def table_labels(store: Store, name: str) -> dict[str, Labels]:
+    from tablewright.api.privacy import shown_labels
+
+    with store.database.read() as snap:
+        return shown_labels(snap.table(name))
 
 
 def table_details(store: Store, also: Collection[str], commits: int) -> list[TableDetails]:

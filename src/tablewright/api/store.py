@@ -150,6 +150,30 @@ class Store:
 
         return export_tables(self.database, path, tables, (as_of, version, release, at), options)
 
+    def codebook(
+        self,
+        tables: Any = None,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        version: int | None = None,
+        release: str | None = None,
+        at: Moment | None = None,
+        as_of: Moment | None = None,
+    ) -> pa.Table:
+        """The columns of these tables, or of all, with their types, labels and counts.
+
+        With `path`, it is also written to that file.
+        """
+        from tablewright.api.codebook import codebook
+        from tablewright.formats.export import export_rows
+
+        with self.database.read() as snap:
+            chosen = resolve_version(snap, version, release, at)
+            book = codebook(snap, tables, viewpoint_of(self.database, snap, chosen, as_of))
+        if path is not None:
+            export_rows(book.to_reader(), path)
+        return book
+
     def log(self, limit: int | None = None) -> list[Commit]:
         """Commits, newest first."""
         with self.database.read() as snap:

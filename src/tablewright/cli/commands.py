@@ -34,6 +34,7 @@ COMMANDS = {
     },
     "Tables": {
         "tables": ("store:tables", "List the store's tables, or one's columns."),
+        "codebook": ("codebook:codebook", "Describe columns, with their labels and counts."),
         "load": ("load:load", "Load a file into a table."),
         "export": ("query:export", "Write a table to a file."),
         "sql": ("query:sql", "Run a query, on any version."),

@@ -4,21 +4,22 @@ from pathlib import Path
 
 from tablewright.cli.options import HERE, Json, JsonOutcome, TableName, Where
 from tablewright.cli.output import print_result, print_rows, progress
+from tablewright.declarations.labels import Labels
 from tablewright.declarations.names import fold
-from tablewright.declarations.wording import counted
+from tablewright.declarations.wording import counted, first_few
 from tablewright.engines.location import Location
 from tablewright.errors import DefinitionError
 
 
 def tables(table: str | None = None, /, *, json: Json = False, place: Where = HERE) -> None:
-    """List the store's tables, or the columns of one.
+    """List the store's tables, or the columns of one with their labels.
 
     Parameters
     ----------
     table
         The table whose columns to list.
     """
-    from tablewright.api.catalog import list_tables, table_info
+    from tablewright.api.catalog import list_tables, table_info, table_labels
 
     rows: list[dict[str, object]]
     with place.open_existing() as store:
@@ -40,7 +41,16 @@ def tables(table: str | None = None, /, *, json: Json = False, place: Where = HE
                 {"column": name, "type": type, "key": name in stored.key}
                 for name, type in stored.columns.items()
             ]
+            if labels := table_labels(store, table):
+                for row, name in zip(rows, stored.columns, strict=True):
+                    row |= _label_cells(labels.get(name, Labels()), json)
     print_rows(rows, json=json, empty="No tables yet.")
+
+
+def _label_cells(labels: Labels, json: bool) -> dict[str, object]:
+    codes = [*labels.values.items(), *labels.special.items()]
+    listed = codes if json else first_few([f"{code} = {text}" for code, text in codes], 4)
+    return {"label": labels.label, "format": labels.format, "value_labels": listed}
 
 
 def drop(
