@@ -25,6 +25,7 @@ def test_reads_have_the_labels_of_their_version(store, tmp_path):
     pinned = table.pinned()
     write = table.replace(labelled(age=tw.Labels("Age in years")))
     assert (write.version, write.added, write.removed) == (2, 0, 0)
+    assert [commit.remarks for commit in table.log()] == [("patients: labels changed",), ()]
     then, now = {"sex": SEX, "age": AGE}, {"sex": SEX, "age": tw.Labels("Age in years")}
     assert (table.labels, pinned.labels) == (now, then)
     assert schema_labels(table.read().schema) == now

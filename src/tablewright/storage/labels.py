@@ -85,6 +85,8 @@ def save_labels(tx: Transaction, table: StoredTable, loaded: Mapping[Column, Lab
     if name != (changes[-1][1] if changes else None):
         changes.append((since, name))
     _set_changes(tx, table, changes, {name: text})
+    if since and not tx.change(table).moved and not table.is_owned:
+        tx.remarks.append(f"{table.name}: labels changed")
     tx.change(table).altered |= bool(since)
     return True
 
