@@ -25,6 +25,8 @@ class _Output(NamedTuple):
 _Relation = list[_Output]
 # Stands for any number of columns whose names are not known.
 _UNKNOWN = _Output("\0")
+_SERIES = ("range", "generate_series")
+_SPLITS = ("split", "str_split", "string_split", "string_to_array")
 
 
 class _From(NamedTuple):
@@ -84,17 +86,15 @@ class _Resolver:
                 return None
             *table, name = map(fold, value["column_names"])
             among = source.tables.get(table[-1], []) if table else source.columns
-            if not table and _UNKNOWN not in among:
-                among = among + found[::-1]  # an alias that was given further left
-            return next((column.origins for column in among if column.name == name), None)
+            named = [column for column in among if column.name == name]
+            if not (named or table or _UNKNOWN in among + found):
+                named = [column for column in found if column.name == name]  # an earlier alias
+            return named[0].origins if len(named) == 1 else None
 
         for item in node["select_list"]:
             if item["class"] == "STAR" and "expr" not in item:
                 found += _star(item, source, origins)
-            elif _has(item, "class", "STAR"):
-                # The columns that it makes may take the names of later ones.
-                return [*found, _UNKNOWN]
-            elif _has(item, "function_name", "unnest", "unlist"):
+            elif _has_star(item) or _may_unnest_a_struct(item, origins):
                 found.append(_UNKNOWN)
             else:
                 name = item.get("alias") or item.get("column_names", [""])[-1]
@@ -111,6 +111,9 @@ class _Resolver:
             columns = self.query(node["subquery"]["node"], ctes)
         elif node["type"] == "EXPRESSION_LIST":
             columns = [_Output(f"col{number}") for number in range(len(node["values"][0]))]
+        elif node["type"] == "TABLE_FUNCTION" and node["with_ordinality"] == "WITHOUT_ORDINALITY":
+            name = fold(node["function"]["function_name"])
+            columns = [_Output(name)] if name in _SERIES else columns
         elif node["type"] == "BASE_TABLE":
             table = fold(".".join(node["qualified_name"]["path"]))
             if name in ctes and table in (name, f"recurring.{name}"):
@@ -157,7 +160,10 @@ def _star(star: _Node, source: _From, origins: Callable[[_Node], Origins]) -> _R
     excluded |= set(map(key, star.get("qualified_exclude_list", ())))
     renamed = {key(item["key"]): fold(item["value"]) for item in star.get("rename_list", ())}
     replaced = {fold(item["key"]): item["value"] for item in star.get("replace_list", ())}
-    if {*excluded, *renamed} - {(each, c.name) for c in columns for each in ("", c.table)}:
+    unmatched = {*excluded, *renamed} - {(t, c.name) for c in columns for t in ("", c.table)}
+    # REPLACE also drops each further column of that name.
+    is_repeated = sum(column.name in replaced for column in columns) > len(replaced)
+    if unmatched or is_repeated or (replaced and _UNKNOWN in columns):
         return [_UNKNOWN]
     return [
         _Output(
@@ -171,18 +177,16 @@ def _star(star: _Node, source: _From, origins: Callable[[_Node], Origins]) -> _R
 
 def _renamed(columns: _Relation, aliases: Sequence[str]) -> _Relation:
     """A subquery's columns as they are named outside it, where a second `x` is `x_1`."""
-    if len(aliases) > len(_known(columns)):
-        columns = [*_known(columns), _UNKNOWN]
-        aliases = aliases[: len(columns) - 1]
     named, taken = [], set()
-    for position, column in enumerate(columns):
+    # Unknown columns may take the names of later ones.
+    for position, column in enumerate(_known(columns)):
         name = given = fold(aliases[position]) if position < len(aliases) else column.name
         number = 0
-        while name in taken and name not in ("", _UNKNOWN.name):
+        while name and name in taken:
             name = f"{given}_{(number := number + 1)}"
         taken.add(name)
         named.append(_Output(name, column.origins))
-    return named
+    return [*named, _UNKNOWN] if _UNKNOWN in columns else named
 
 
 def _by_position(left: _Relation, right: _Relation) -> _Relation:
@@ -208,9 +212,17 @@ def _known(columns: _Relation) -> _Relation:
     return list(takewhile(_UNKNOWN.__ne__, columns))
 
 
-def _has(node: object, key: str, *values: str) -> bool:
-    """Whether an expression, outside its subqueries, has a part with one of these values."""
+def _may_unnest_a_struct(item: _Node, origins: Callable[[_Node], Origins]) -> bool:
+    """That makes several columns. No stored column is a struct."""
+    if item.get("function_name") not in ("unnest", "unlist"):
+        return False
+    value = item["arguments"][0]["expression"]
+    return not origins(value) and value.get("function_name") not in (*_SERIES, *_SPLITS)
+
+
+def _has_star(node: object) -> bool:
+    """Whether an expression, outside its subqueries, stands for several, as COLUMNS(...) does."""
     if isinstance(node, dict):
         parts = (part for name, part in node.items() if name != "subquery")
-        return node.get(key) in values or any(_has(part, key, *values) for part in parts)
-    return isinstance(node, list) and any(_has(part, key, *values) for part in node)
+        return node.get("class") == "STAR" or any(map(_has_star, parts))
+    return isinstance(node, list) and any(map(_has_star, node))
