@@ -111,8 +111,8 @@ class Table:
         if stale_after is not None:
             self.stale_after = positive_seconds(stale_after, "stale_after")
         self.description = description
-        self.label_options = label_options(self.name, comments, value_labels)
-        self.comments = self.label_options.get("comments")
+        labels = label_options(self.name, comments, value_labels)
+        self.comments, self.value_labels = labels.get("comments"), labels.get("value_labels")
         register(self)
 
     def options(self) -> dict[str, Any]:
@@ -129,7 +129,8 @@ class Table:
             "evidence_types": self.evidence_types,
             "stale_after": self.stale_after,
             "description": self.description,
-            **self.label_options,
+            "comments": self.comments,
+            "value_labels": self.value_labels,
         }
         if self.checks is not None:
             from tablewright.declarations.conditions import to_json
