@@ -1,12 +1,14 @@
 """Labels with vintages, erasure, pipelines and masters."""
 
 import json
+import os
 from datetime import UTC, datetime
 
 import pyarrow.parquet as pq
 import pytest
 
 import tablewright as tw
+from tablewright.formats.labels import schema_labels
 from tests.labels.labelled import AGE, PLAIN, SEX, labelled, patients
 from tests.masters import builds
 
@@ -76,10 +78,11 @@ def test_labels_arrive_through_a_pipeline_and_a_tick(tmp_path, duckdb_url, worke
     (tmp_path / "tablewright.toml").write_text(f"store = {duckdb_url!r}\nworkers = {workers}")
     (tmp_path / "pipelines").mkdir()
 
-    def tick(hour, label):
+    def tick(hour, label, sex):
         (tmp_path / "pipelines" / "p.py").write_text(f"""if True:
             import tablewright as tw
-            writes = tw.replace("people", scope="part", resume={resume})
+            people = tw.Table("people", comments={{"sex": {sex!r}}})
+            writes = tw.replace(people, scope="part", resume={resume})
             @tw.pipeline(every="1 day", for_each=tw.grid(part=[1, 2]), writes=writes)
             def load(part):
                 return {str(tmp_path)!r} + f"/{{part}}.parquet"
@@ -90,8 +93,23 @@ def test_labels_arrive_through_a_pipeline_and_a_tick(tmp_path, duckdb_url, worke
             return store.table("d").labels
 
     sex = tw.Labels("Sex", {1: "Male", 2: "Female"})
-    assert tick(1, "Part") == {"sex": sex, "part": tw.Labels("Part")}
-    assert tick(2, "The part") == {"sex": sex, "part": tw.Labels("The part")}
+    assert tick(1, "Part", "Sex") == {"sex": sex, "part": tw.Labels("Part")}
+    assert tick(2, "The part", "Sex") == {"sex": sex, "part": tw.Labels("The part")}
+    assert tick(3, "The part", "Gender")["sex"] == sex._replace(label="Gender")
+
+
+def test_a_folder_sets_aside_the_file_that_changes_a_code(tmp_path, store):
+    for year, values in ((1, {1: "Male"}), (2, {2: "Female"}), (3, {1: "Female"})):
+        rows = labelled({"sex": [1]}, sex=tw.Labels("Sex", values))
+        pq.write_table(rows, tmp_path / f"{year}.parquet")
+        os.utime(tmp_path / f"{year}.parquet", (0, 0))
+    sink = tw.file(tmp_path / "out" / "copy.parquet")
+    table = tw.Table("t", source=tw.folder(tmp_path / "{year}.parquet"), sink=sink)
+    store.refresh(table, raise_errors=False)
+    assert (store.table("t").count(), store.table("t").labels["sex"].values) == (2, SEX.values)
+    store.table("t", comments={"sex": "Gender"})
+    store.refresh(table, raise_errors=False)
+    assert schema_labels(pq.read_schema(sink.path))["sex"].label == "Gender"
 
 
 def test_a_lift_gives_the_master_the_labels_of_its_build(tmp_path, store):

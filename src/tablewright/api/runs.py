@@ -1,6 +1,7 @@
 """What a pipeline run needs of the store, beyond its public methods."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from copy import copy
 from datetime import date, datetime
 from pathlib import Path
@@ -16,8 +17,12 @@ from tablewright.declarations.table import Table
 from tablewright.engines.heads import Versions
 from tablewright.engines.rows import Rows
 from tablewright.engines.staging import StagingFolders
+from tablewright.errors import DataError, DefinitionError
 from tablewright.kinds.registry import kind_of
 from tablewright.schedule.instants import Moment
+from tablewright.storage import schema
+from tablewright.storage.label_writes import require_fitting_codes
+from tablewright.storage.labels import OPTIONS
 from tablewright.storage.vintages import moment_in
 
 T = TypeVar("T")
@@ -127,3 +132,13 @@ def todays_inputs(store: Store, names: Iterable[str]) -> list[str]:
             has_vintages = ancestry.with_vintages([table])
             found += ancestry.without_past([table]) if has_vintages else [table.name]
         return list(dict.fromkeys(found))
+
+
+def declare_labels(store: Store, declaration: Table) -> None:
+    """Apply only a declaration's labels. If they do not fit, the table's next write says so."""
+    options = {name: value for name, value in declaration.options().items() if name in OPTIONS}
+    with suppress(DataError, DefinitionError), store.database.write() as tx:
+        table = tx.table(declaration.name)
+        kind_of(table).require_writable()
+        require_fitting_codes(table, options.get("value_labels", {}))
+        schema.set_options(tx, table, options)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from tablewright import __version__
@@ -12,7 +13,7 @@ from tablewright.declarations.names import fold, vintage_tables
 from tablewright.declarations.wording import counted
 from tablewright.engines.heads import TableVersion, Versions, cached_heads
 from tablewright.engines.location import name_digest
-from tablewright.errors import Error
+from tablewright.errors import Error, StoreError
 from tablewright.ledger.records import backoff_seconds
 from tablewright.ledger.writer import Ledger
 from tablewright.pipelines.definition.nodes import TableNode
@@ -118,6 +119,8 @@ class TableRefresher:
         for table in tables:
             self.visited[table] = None
             self.outdated.pop(table, None)
+            if table.table and (table.table.comments, table.table.value_labels) != (None, None):
+                self._relabel(table.table, table.key)
             if table.table and (table.table.source or table.table.sink):
                 self._sync(table)
             if table.table and table.table.stale_after:
@@ -135,6 +138,18 @@ class TableRefresher:
     def _is_written(self, table: TableNode) -> bool:
         heads, keys = self.heads(), [node.key for node in (table, table.owner) if node]
         return is_written(self.marks, {k: heads[k].number for k in keys if k in heads}, table)
+
+    def _relabel(self, table: Table, key: str) -> None:
+        """Apply an edit of a table's declared labels now, since its next write may be far off."""
+        declared = name_digest(repr([table.comments, table.value_labels]))
+        if key in self.heads() and self.marks.get(f"labels {key}") != declared:
+            from tablewright.api.runs import declare_labels
+
+            with suppress(StoreError):  # the next tick tries again
+                declare_labels(self._store(), table)
+                self.forget_heads()
+                with self._ledger.transaction():
+                    self._set_mark(f"labels {key}", declared)
 
     def _note_new_version(self, table: TableNode) -> None:
         """Count a new version as a load for `stale_after`, whoever wrote it."""
@@ -267,6 +282,9 @@ class DryRunRefresher(TableRefresher):
         self.refreshed: list[str] = []
 
     def forget_heads(self) -> None:
+        """Nothing is really written."""
+
+    def _relabel(self, table: Table, key: str) -> None:
         """Nothing is really written."""
 
     def has_versions(self, versions: Versions) -> bool:
