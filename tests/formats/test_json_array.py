@@ -54,3 +54,11 @@ def test_a_broken_file_is_refused(saved, monkeypatch, text, message):
     monkeypatch.setattr(json_lines, "CHUNK", 7)
     with pytest.raises(tw.Error, match=message):
         read(saved(text), {"a": "integer"})
+
+
+def test_a_number_is_a_number_whatever_the_notation_of_text(saved):
+    path = saved('[{"a": 1.125, "b": 12E5, "c": "1,5"}, {"a": 1.1250, "b": 1e5, "c": "2"}]')
+    rows = [(1.125, 1_200_000, 1.5), (1.125, 100_000, 2)]
+    assert read(tw.file(path, decimal=","), {"c": "double"}, extra="add")[1] == [
+        (c, a, b) for a, b, c in rows
+    ]

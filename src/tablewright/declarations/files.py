@@ -26,6 +26,7 @@ _SUFFIXES = {
     "stata": (".dta",),
     "spss": (".sav", ".zsav"),
 }
+WORKBOOKS = ("xlsx", "xls", "ods")
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zip": "zip"}
 
 _WRITING = ("overwrite", "decode", "labels", "escape_formulas")
@@ -37,7 +38,7 @@ OPTIONS = {
     **dict.fromkeys(("jsonl", "json"), _SPELLING | {"encoding"}),
     "parquet": _VALUES | {"zero_padded"},  # For a folder such as month=01.
     "arrow": _VALUES,
-    **dict.fromkeys(("xlsx", "xls", "ods"), _LAYOUT | {"sheet"}),
+    **dict.fromkeys(WORKBOOKS, _LAYOUT | {"sheet"}),
     **dict.fromkeys(("sas", "xpt"), _VALUES | {"encoding", "special_missing", "catalog"}),
     **dict.fromkeys(("stata", "spss"), _VALUES | {"encoding", "special_missing"}),
 }

@@ -20,7 +20,7 @@ from tablewright.formats.source import Piece, batch_of
 from tablewright.formats.text_files import count_line_ends
 
 Block = tuple[Sequence[pa.Array], Sequence[int]]
-"""Columns of text, and the line number of each of their rows."""
+"""Columns, and the line number of each of their rows. Only a sheet has any that are not text."""
 
 
 def cell_pieces(
@@ -67,7 +67,7 @@ class _Cleaner:
         for columns, numbers in self.read():
             arrays, kept = list(columns), None
             if not isinstance(self.file, SignedFile):
-                arrays = [_trimmed(_normalised(column, self.file), self.file) for column in arrays]
+                arrays = [_cleaned(column, self.file) for column in arrays]
                 kept = self._data_rows(arrays, numbers)
             if kept is not None:
                 arrays = [array.take(kept) for array in arrays]
@@ -78,7 +78,7 @@ class _Cleaner:
         # After dropping empty rows, since a row of markers such as NA is not empty.
         arrays = [_apply_nulls(array, self.file) for array in block.columns]
         named = [
-            (cell_field(name or f"column{position}"), array)
+            (_field(name or f"column{position}", array), array)
             for position, (name, array) in enumerate(zip(self.header.names, arrays, strict=True), 1)
             if name or array.null_count < len(array)
         ]
@@ -128,6 +128,8 @@ class _Cleaner:
         found = None
         for position in reversed(range(min(len(written), len(arrays)))):
             if name := self.header.written[position]:
+                if arrays[position].type != pa.string():
+                    return None
                 # A second file brings its byte order mark along.
                 marked = texts([name, f"\ufeff{name}", f'\ufeff"{name}"'])
                 same = (
@@ -147,7 +149,9 @@ class _Cleaner:
         for block in reversed(last):
             size = len(block.columns[0])
             start = max(size - TAIL_ROWS + len(rows), 0)
-            cells = zip(*(column[start:].to_pylist() for column in block.columns), strict=True)
+            cells = zip(
+                *(as_cells(column[start:]).to_pylist() for column in block.columns), strict=True
+            )
             rows[:0] = [[cell or "" for cell in row] for row in cells]
             lines[:0] = map(block.line, range(start, size))
         heights = (count_line_ends(" ".join(row)) if self.unit == "line" else 0 for row in rows)
@@ -159,12 +163,28 @@ class _Cleaner:
 
     def _columns(self) -> Iterator[Sequence[pa.Array]]:
         with suppress(UnevenRow):
-            yield from (block.columns for block in self.blocks())
+            yield from (list(map(as_cells, block.columns)) for block in self.blocks())
 
 
 def clean_text(text: pa.Array, file: File) -> pa.Array:
     """Normalise accents and apply the option `nulls`, but keep spaces and empty strings."""
     return _apply_nulls(_normalised(text, file), file)
+
+
+def as_cells(values: pa.Array) -> pa.Array:
+    """Return a sheet's values as the text of cells."""
+    text = values.cast(pa.string())
+    if pa.types.is_timestamp(values.type):
+        return pc.replace_substring(pc.binary_replace_slice(text, 10, 11, "T"), ".000000", "")
+    return text
+
+
+def _field(name: str, values: pa.Array) -> pa.Field:
+    return cell_field(name) if values.type == pa.string() else pa.field(name, values.type)
+
+
+def _cleaned(values: pa.Array, file: File) -> pa.Array:
+    return _trimmed(_normalised(values, file), file) if values.type == pa.string() else values
 
 
 def _normalised(text: pa.Array, file: File) -> pa.Array:
@@ -180,4 +200,6 @@ def _trimmed(text: pa.Array, file: File) -> pa.Array:
 
 
 def _apply_nulls(text: pa.Array, file: File) -> pa.Array:
-    return null_where(pc.is_in(text, value_set=texts(file.nulls)), text) if file.nulls else text
+    if not file.nulls or text.type != pa.string():  # Conversion finds them by value.
+        return text
+    return null_where(pc.is_in(text, value_set=texts(file.nulls)), text)

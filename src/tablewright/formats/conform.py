@@ -10,12 +10,14 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tablewright.declarations.files import WORKBOOKS
 from tablewright.declarations.limits import MAX_CELL_BYTES
 from tablewright.declarations.names import fold, suggestion
 from tablewright.declarations.types import DATES, decimal_digits
 from tablewright.engines.types import arrow_schema
 from tablewright.errors import DataError, LimitError, SchemaError
 from tablewright.formats.arrays import constant
+from tablewright.formats.cells import as_cells
 from tablewright.formats.conversion import (
     MAX_BAD_CELLS,
     convert,
@@ -155,6 +157,8 @@ class Conformer:
         nulls = self._source.file.nulls if self._source.file else ()
         if nulls and not role:
             cells = without_nulls(cells, nulls, notation)
+        if type_name == "text" and self._source.file and self._source.file.format in WORKBOOKS:
+            cells = as_cells(cells)  # Another of the files has text in this column.
         array = convert(cells, type_name, notation)
         # The reader has left out the cells that are spelled just so, but not -99.0 for -99.
         return without_nulls(array, nulls, notation) if nulls and type_name != "text" else array

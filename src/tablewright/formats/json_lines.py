@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tablewright.declarations.files import File
 from tablewright.declarations.limits import MAX_COLUMNS
@@ -106,12 +105,7 @@ def record_batch(records: Sequence[dict[str, Any]], file: File) -> pa.RecordBatc
         values = [record.get(name) for record in records]
         kinds = set(map(type, values)) - {type(None)}
         text = texts(values if kinds <= {str, _Number} else [_as_text(value) for value in values])
-        if kinds == {_Number}:
-            # In JSON, 1e5 is certainly a number, and 1.234 certainly has a decimal point.
-            text = pc.replace_substring_regex(text, r"^(-?\d+)([eE])", r"\1.0\2")
-            if file.decimal == ",":
-                text = pc.replace_substring(text, ".", ",")
-        role = "quoted" if kinds == {str} else "written"
+        role = "quoted" if kinds == {str} else "numbers" if kinds == {_Number} else "written"
         columns.append((cell_field(name, role), clean_text(text, file)))
     return batch_of(columns)
 

@@ -1,7 +1,7 @@
 """Workbooks as rows."""
 
 import zipfile
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import pyarrow as pa
@@ -247,3 +247,28 @@ def test_a_workbook_that_is_cut_short_is_refused(saved):
         path.write_bytes(whole[:size])
         with pytest.raises(tw.DataError, match="cut short"):
             read(path)
+
+
+def test_a_true_number_is_never_ambiguous(saved):
+    rows = [["dose", "groups", "n"], [1.125, "1,2", 1.125], [2.375, "3,4", "NA"]]
+    assert read(saved(rows))[1] == [(1.125, "1,2", 1.125), (2.375, "3,4", None)]
+
+
+def test_options_reach_cells_of_every_kind(saved):
+    rows = [["n", "at", "day"], [-99, datetime(2026, 1, 1, 1), 20260403], [1.5, None, 20260404]]
+    types, found = read(saved(rows, nulls=-99, tz="Europe/Oslo"))
+    assert list(types.values()) == ["double", "timestamptz", "bigint"]
+    assert found[0] == (None, datetime(2026, 1, 1, tzinfo=UTC), 20260403)
+    assert read(saved(rows, date_format={"day": "%Y%m%d"}))[1][0][2] == date(2026, 4, 3)
+
+
+def test_a_column_is_text_if_one_of_several_workbooks_has_text_in_it(saved, tmp_path):
+    first = saved([["a", "b"], [7, datetime(2026, 1, 1, 1)]]).path.rename(tmp_path / "first.xlsx")
+    rows = read([first, saved([["a", "b"], ["x", "y"]], header=1)])[1]
+    assert rows == [("7", "2026-01-01T01:00:00"), ("x", "y")]
+
+
+def test_a_total_is_found_below_many_numbers(saved):
+    rows = [["place", "n"], *[["x", n] for n in range(200)], ["I alt", sum(range(200))]]
+    with pytest.raises(tw.DataError, match="row 202 looks like a row of totals"):
+        read(saved(rows))

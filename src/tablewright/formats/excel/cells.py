@@ -1,4 +1,4 @@
-"""Turns a sheet's cells into text, a column at a time, and remembers which cannot be trusted."""
+"""Turns a sheet's cells into Arrow, a column at a time, and remembers which cannot be trusted."""
 
 from array import array
 from collections import defaultdict
@@ -14,7 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tablewright.declarations.files import File
+from tablewright.declarations.types import is_number
 from tablewright.formats.arrays import any_match, any_true, constant, map_distinct, texts
+from tablewright.formats.cells import as_cells
 from tablewright.formats.objects import value_text
 from tablewright.formats.signature import SignedFile
 
@@ -87,9 +89,8 @@ class SheetColumn:
         self._unknown: dict[str, str] = {}
 
     def add(self, cells: list[Any]) -> None:
-        types = list(map(type, cells))
-        kinds = {kind: code for code, kind in enumerate(set(types))}
-        codes = bytes(map(kinds.__getitem__, types)) if len(kinds) > 1 else b""
+        kinds = {kind: code for code, kind in enumerate(set(map(type, cells)))}
+        codes = bytes(map(kinds.__getitem__, map(type, cells))) if len(kinds) > 1 else b""
         block: dict[type, pa.Array] = {}
         for kind, code in kinds.items():
             if kind is type(None):
@@ -110,20 +111,42 @@ class SheetColumn:
         typed = (any_match(text, _NUMBER_AS_TEXT) for text in self._parts(str))
         return bool(self._parts(float)) and not any(typed)
 
-    def text_blocks(self) -> Iterator[pa.Array]:
+    def blocks(self) -> Iterator[pa.Array]:
+        """Yield cells of one kind as they are, which is faster, and any others as text."""
+        if (plain := self._plain_type()) is None:
+            yield from self._text_blocks()
+            return
+        for block, length in zip(self._blocks, self._lengths, strict=True):
+            yield _joined([part.cast(plain) for part in block.values()], length, plain)
+
+    def _plain_type(self) -> pa.DataType | None:
+        """Return the type of all the cells, if their text would be parsed to the same values."""
+        kinds, declared = {kind for block in self._blocks for kind in block}, self._declared
+        if kinds == {bool} and declared in (None, "boolean"):
+            return pa.bool_()
+        if kinds and kinds <= {date, datetime} and declared in (None, "date", "timestamp"):
+            return pa.timestamp("us") if datetime in kinds else pa.date32()
+        numbers = self._parts(float)
+        if kinds != {float} or self._file.date_format or any(map(_has_long, numbers)):
+            return None
+        if (declared is None or is_number(declared)) and all(map(_are_whole, numbers)):
+            return pa.int64()
+        return pa.float64() if declared in (None, "double") else None
+
+    def _text_blocks(self) -> Iterator[pa.Array]:
         as_intervals = self._declared == "interval" or bool(self._parts(timedelta))
         with_comma = self._file.decimal == "," and self._declared != "text"
         with_comma = with_comma and not self.has_true_numbers_only
         for block, length in zip(self._blocks, self._lengths, strict=True):
-            parts = dict(block)
-            if float in parts:
-                text = self._number_texts(parts[float])
+            parts = {kind: as_cells(part) for kind, part in block.items() if kind is not float}
+            if float in block:
+                text = self._number_texts(block[float])
                 parts[float] = pc.replace_substring(text, ".", ",") if with_comma else text
             if time in parts and as_intervals:
                 parts[time] = pc.replace_substring_regex(
                     parts[time], "(..):(..):(.*)", r"P0DT\1H\2M\3S"
                 )
-            yield reduce(pc.coalesce, parts.values()) if parts else pa.nulls(length, pa.string())
+            yield _joined(list(parts.values()), length, pa.string())
 
     def problems(self) -> Iterator[tuple[pa.Array, str]]:
         """Yield the texts of cells that must not be loaded, with what is wrong with them."""
@@ -132,15 +155,14 @@ class SheetColumn:
         numbers = [] if isinstance(self._file, SignedFile) else self._parts(float)
         # Among fractions, a large number is a measurement and not an identifier.
         if self._declared != "double" and (self._declared or all(map(_are_whole, numbers))):
-            for part in numbers:
-                if any_true(long := _are_long(part)):
-                    yield self._number_texts(part.filter(long)), _ROUNDED
+            for part in filter(_has_long, numbers):
+                yield self._number_texts(part.filter(_are_long(part))), _ROUNDED
         if self._file.format == "xls" and self._declared in (None, "text"):
             yield from ((cells, _UNCLEAR_TIME) for cells in self._unclear_times())
 
     def _unclear_times(self) -> list[pa.Array]:
         """calamine gives any day before 1900 as a time, and 25:00 as 01:00 on 1 January 1900."""
-        times, moments = self._parts(time), self._parts(datetime)
+        times, moments = self._parts(time), list(map(as_cells, self._parts(datetime)))
         all_midnight = not any(any_match(part, "[1-9]") for part in times)
         early = [part.filter(pc.starts_with(part, "1900-01")) for part in moments]
         return early + (times if all_midnight or moments or self._parts(date) else [])
@@ -149,21 +171,20 @@ class SheetColumn:
         return [block[kind] for block in self._blocks if kind in block]
 
     def _array(self, kind: type, cells: list[Any]) -> pa.Array:
-        """Return cells of one kind as doubles if they are numbers, and otherwise as text."""
+        """Return cells of one kind. Times, durations and errors become text."""
         if kind in (float, int):
             return _wrapped(pa.float64(), array("d", cells))
         if kind is str:
             return texts(cells)
         if kind is bool:
-            return _wrapped(pa.uint8(), bytes(cells)).cast(pa.bool_()).cast(pa.string())
+            return _wrapped(pa.uint8(), bytes(cells)).cast(pa.bool_())
         if kind is date:
             days = _wrapped(pa.int32(), array("i", map(date.toordinal, cells)))
             days = pc.subtract(days, constant(str(_EPOCH.toordinal()), pa.int32()))
-            return days.cast(pa.date32()).cast(pa.string())
+            return days.cast(pa.date32())
         if kind is datetime:
             micros = map(floordiv, map(sub, cells, repeat(_EPOCH)), repeat(timedelta.resolution))
-            text = _wrapped(pa.timestamp("us"), array("q", micros)).cast(pa.string())
-            return pc.replace_substring(pc.binary_replace_slice(text, 10, 11, "T"), ".000000", "")
+            return _wrapped(pa.timestamp("us"), array("q", micros))
         if kind in (time, timedelta):
             written = {cell: value_text(cell) for cell in set(cells)}
             return texts(list(map(written.__getitem__, cells)))
@@ -172,7 +193,7 @@ class SheetColumn:
         return texts([each.value for each in unknown])
 
     def _number_texts(self, numbers: pa.Array) -> pa.Array:
-        if _are_whole(numbers) and not any_true(_are_long(numbers)):
+        if _are_whole(numbers) and not _has_long(numbers):
             return numbers.cast(pa.int64()).cast(pa.string())
         text = numbers.cast(pa.string())
         # Arrow writes exponents sooner than Python, and -0.
@@ -192,8 +213,16 @@ def _wrapped(arrow_type: pa.DataType, values: Sequence[Any]) -> pa.Array:
     return pa.Array.from_buffers(arrow_type, len(values), [None, pa.py_buffer(values)])
 
 
+def _joined(parts: list[pa.Array], length: int, arrow_type: pa.DataType) -> pa.Array:
+    return reduce(pc.coalesce, parts) if parts else pa.nulls(length, arrow_type)
+
+
 def _are_whole(numbers: pa.Array) -> bool:
     return not any_true(pc.not_equal(pc.floor(numbers), numbers))
+
+
+def _has_long(numbers: pa.Array) -> bool:
+    return any_true(_are_long(numbers))
 
 
 def _are_long(numbers: pa.Array) -> pa.Array:

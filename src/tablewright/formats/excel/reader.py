@@ -1,4 +1,4 @@
-"""Reads xlsx, xls and ods workbooks. Cells are turned into text, and parsed like a CSV file's."""
+"""Reads xlsx, xls and ods workbooks. Text in their cells is parsed like a CSV file's."""
 
 import zipfile
 import zlib
@@ -19,14 +19,14 @@ from tablewright.declarations.files import File
 from tablewright.declarations.names import fold
 from tablewright.errors import DataError, LimitError
 from tablewright.formats.arrays import any_true
-from tablewright.formats.cells import Block, cell_pieces
+from tablewright.formats.cells import Block, as_cells, cell_pieces
 from tablewright.formats.contents import num_filled
 from tablewright.formats.excel.cells import SheetColumn, SheetScan, cell_text
 from tablewright.formats.excel.ods_scan import scan_ods
 from tablewright.formats.excel.xlsx_scan import scan_xlsx
 from tablewright.formats.header import Header, Line, find_header, head_size, num_known
 from tablewright.formats.matching import Matcher
-from tablewright.formats.objects import cell_field
+from tablewright.formats.objects import cell_field, cell_role
 from tablewright.formats.source import Piece, Source, batch_of, piece_rows
 from tablewright.formats.unpack import MAX_RATIO, MAX_UNPACKED
 
@@ -177,12 +177,12 @@ class _SheetReader:
             for position, (field, cells) in enumerate(columns):
                 # Only now are footers gone, and the texts that the option nulls names.
                 for shown, problem in problems.get(field.name, ()):
-                    if any_true(found := pc.is_in(cells, value_set=shown)):
+                    if any_true(found := pc.is_in(as_cells(cells), value_set=shown)):
                         place = piece.place(pc.indices_nonzero(found)[0].as_py())
                         raise DataError(
                             f"{self._label}, {place}, column {field.name!r}: {problem}."
                         )
-                if field.name in numeric:
+                if field.name in numeric and cell_role(field):
                     columns[position] = cell_field(field.name, "numbers"), cells
             yield replace(piece, batch=batch_of(columns))
 
@@ -194,7 +194,7 @@ class _SheetReader:
         return max([self._header.first_row - 1, *used[: -self._file.skip_footer]])
 
     def _blocks(self) -> Iterator[Block]:
-        """Read the whole sheet into its columns, and return their texts."""
+        """Read the whole sheet into its columns, and return them in blocks."""
         rows = _rows(self._sheet)
         if self._scan.cells:
             rows = self._mended(rows)
@@ -207,8 +207,8 @@ class _SheetReader:
             for position, column in enumerate(self._columns):
                 column.add(cells[position::width])
             numbers.append(range(first, first := first + len(cells) // width))
-        texts = zip(*(column.text_blocks() for column in self._columns), strict=True)
-        return zip(texts, numbers, strict=True)
+        arrays = zip(*(column.blocks() for column in self._columns), strict=True)
+        return zip(arrays, numbers, strict=True)
 
     def _mended(self, rows: Iterator[Row]) -> Iterator[Row]:
         """Put in the cells that the scan found, which may lie below calamine's last row."""
