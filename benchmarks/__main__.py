@@ -6,7 +6,17 @@ import os
 
 from benchmarks.harness import NO_TELEMETRY, Options
 
-NAMES = ("refresh", "loading", "scheduling", "plans", "contracts", "masters", "delta", "vintages")
+NAMES = (
+    "refresh",
+    "loading",
+    "files",
+    "scheduling",
+    "plans",
+    "contracts",
+    "masters",
+    "delta",
+    "vintages",
+)
 
 
 def main() -> None:
