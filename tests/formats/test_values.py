@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xlsxwriter
 from hypothesis import given, settings, strategies as st
 
 import tablewright as tw
@@ -46,6 +47,21 @@ def test_lists_in_a_text_column_say_nothing_about_decimals(saved):
         read(saved(text))
     assert read(saved(text), {"a": "integer"}, extra="add")[1] == [(12_500, "1,2"), (987, "3,4")]
     assert read(saved('a,b\n1.125,"1,2"\n'))[1] == [(1.125, "1,2")]
+
+
+def test_numbers_typed_into_a_workbook_as_text_cast_doubt_on_each_other(tmp_path):
+    def workbook(*rows):
+        with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+            sheet = book.add_worksheet()
+            for number, row in enumerate([("a", "b"), *rows]):
+                sheet.write_row(number, 0, row)
+        return tmp_path / "a.xlsx"
+
+    assert read(workbook((1.125, "1,2"), (2.375, "3,4")))[1] == [(1.125, "1,2"), (2.375, "3,4")]
+    for rate in ("0,25", "1.234,5"):
+        with pytest.raises(tw.DataError, match="option decimal"):
+            read(workbook(("1.234", "17,5"), ("12", rate)))
+    assert read(workbook(("1", "17,5"), ("2", "1.234,5")))[1] == [(1, 17.5), (2, 1234.5)]
 
 
 def test_codes_with_points_say_nothing_about_decimals(saved):

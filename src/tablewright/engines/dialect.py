@@ -70,9 +70,14 @@ class Dialect:
         kind = "semi" if found else "anti"
         return f"select i.* from ({rows}) i {kind} join ({others}) k on {condition}"
 
-    def group_key(self, columns: Sequence[str]) -> str:
-        """Return the fastest thing to group by, where distinct rows may now and then be merged."""
-        return columns[0] if len(columns) == 1 else f"hash({', '.join(columns)})"
+    def key_faults(self, key: Sequence[str], rows: str) -> str:
+        """Return a query for a number that is above 0 if keys repeat or hold a NULL.
+
+        Now and then it may be so for other rows too.
+        """
+        one = key[0] if len(key) == 1 else f"hash({', '.join(key)})"
+        nulls = "".join(f" + count(*) - count({column})" for column in key)
+        return f"select count(*) - count(distinct {one}){nulls} from ({rows}) t"
 
     def series(self, count: str) -> str:
         """Return a select-list item that makes `count` rows out of one."""

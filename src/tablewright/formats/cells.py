@@ -17,6 +17,7 @@ from tablewright.formats.header import Header
 from tablewright.formats.objects import cell_field
 from tablewright.formats.signature import SignedFile
 from tablewright.formats.source import Piece, batch_of
+from tablewright.formats.text_arrays import composed, trimmed
 from tablewright.formats.text_files import count_line_ends
 
 Block = tuple[Sequence[pa.Array], Sequence[int]]
@@ -188,14 +189,11 @@ def _cleaned(values: pa.Array, file: File) -> pa.Array:
 
 
 def _normalised(text: pa.Array, file: File) -> pa.Array:
-    if file.verbatim or bytes(text.buffers()[2] or b"").isascii():
-        return text
-    distinct = text.dictionary_encode()
-    return pc.utf8_normalize(distinct.dictionary, "NFC").take(distinct.indices)
+    return text if file.verbatim else composed(text)
 
 
 def _trimmed(text: pa.Array, file: File) -> pa.Array:
-    text = text if file.verbatim else pc.utf8_trim_whitespace(text)
+    text = text if file.verbatim else trimmed(text)
     return null_where(pc.equal(text, constant("")), text)
 
 

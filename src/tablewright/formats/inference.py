@@ -146,7 +146,7 @@ class Profile:
         """Among commas, or as text in a workbook, "1,5" is as likely to be a list."""
         comma = self.source.file and self.source.file.decimal == ","
         return (
-            "1,5" in self._patterns(name)
+            self._patterns(name) & COMMA == {"1,5"}
             and self.source.delimiter in (",", None)
             and not comma
             and name not in self._matcher.known
@@ -185,7 +185,8 @@ class Profile:
             return "," if thousands and not point and "1,234" not in own else None
         # With any other delimiter, 1.234 is a fraction unless another cell suggests otherwise.
         if "1.234" in own:
-            doubt = "1,234" in own or is_count
+            lists = not delimiter and any(map(self._holds_lists, self.columns))
+            doubt = "1,234" in own or is_count or lists
             return None if comma or (doubt and not (point and delimiter)) else "."
         if comma:
             return None if point else ","

@@ -67,7 +67,7 @@ def read_rows(
         sources = [labels.watching(each) for each in sources]
         profiles: list[Profile] = []
         if extra == "add":
-            sources = [spool.repeatable(each) if each.once else each for each in sources]
+            sources = [spool.repeatable(each) for each in sources]
             profiles = [Profile(each, matcher) for each in sources]
             inferred = infer_types(profiles, columns)
             spool.columns |= _filled_types(matcher, inferred) | inferred

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
@@ -30,7 +30,7 @@ class Spool:
     """
 
     folder: Path
-    write_statistics = True
+    parquet_options: ClassVar[Mapping[str, object]] = {}
 
     def __init__(self, columns: dict[str, str]) -> None:
         self.columns, self.count = columns, 0
@@ -57,7 +57,7 @@ class Spool:
         self.buffer, self.buffered_bytes = [], 0
         if self._writer is None:
             path = new_file(self.folder)
-            self._writer = _open_writer(path, self.columns, self.write_statistics)
+            self._writer = _open_writer(path, self.columns, **self.parquet_options)
             self.files[path] = self.columns
         _write_table(self._writer, table)
 
@@ -82,7 +82,9 @@ class Spool:
 class TemporarySpool(Spool):
     """The spool of one read. It spills to one file in a temporary folder, until it is closed."""
 
-    write_statistics = False
+    # The file is read back at once, so packing it would only take time.
+    parquet_options: ClassVar = {"write_statistics": False, "compression": "none"}
+    _remembered_bytes = 0
 
     @cached_property
     def _temporary(self) -> TemporaryFolder:
@@ -105,7 +107,9 @@ class TemporarySpool(Spool):
         return super().rows()
 
     def repeatable(self, source: Source) -> Source:
-        """Read a one-time source to its end, and return one that can be read many times."""
+        """Return a source that is cheap to read again. A one-time source is read to its end."""
+        if not source.once:
+            return self._remembering(source) if source.file else source
         saved: list[tuple[pa.RecordBatch | Path, Callable[[int], str]]] = []
         size = 0
         for piece in source.pieces():
@@ -128,6 +132,22 @@ class TemporarySpool(Spool):
             self.flush()
         if "_temporary" in vars(self):
             self._temporary.cleanup()
+
+    def _remembering(self, source: Source) -> Source:
+        """Keep a file's pieces from its first whole reading, while they fit in memory."""
+        kept: list[Piece] = []
+
+        def first_reading() -> Iterator[Piece]:
+            found = []
+            for piece in source.pieces():
+                self._remembered_bytes += piece.batch.get_total_buffer_size()
+                found.append(piece)
+                if self._remembered_bytes > MEMORY_BYTES:
+                    found.clear()
+                yield piece
+            kept[:] = found
+
+        return replace(source, pieces=lambda: iter(kept) if kept else first_reading())
 
     @temporary_folder_errors()
     def _save(self, batch: pa.RecordBatch) -> Path:
@@ -154,7 +174,7 @@ def write_file(
     footer: dict[bytes, str] | None = None,
 ) -> Path:
     """Write rows as one whole spill file, for `read_file`."""
-    with _open_writer(path, columns, statistics=True) as writer:
+    with _open_writer(path, columns) as writer:
         for table in tables:
             _write_table(writer, table)
         if footer:
@@ -172,14 +192,14 @@ def read_file(path: Path, columns: Mapping[str, str]) -> Iterator[pa.Table]:
             yield _viewed(pa.Table.from_batches([batch]).cast(_storable(schema)), schema)
 
 
-def _open_writer(path: Path, columns: Mapping[str, str], statistics: bool) -> Any:
+def _open_writer(path: Path, columns: Mapping[str, str], **options: object) -> Any:
     import pyarrow.parquet as pq
 
     # Only the owner may read the folders. `parents=True` would give the upper ones default access.
     for folder in reversed([parent for parent in path.parents if not parent.exists()]):
         folder.mkdir(mode=0o700, exist_ok=True)
     stored = _storable(arrow_schema(columns))
-    return pq.ParquetWriter(path, stored, use_dictionary=False, write_statistics=statistics)
+    return pq.ParquetWriter(path, stored, use_dictionary=False, **options)
 
 
 def _write_table(writer: Any, table: pa.Table) -> None:

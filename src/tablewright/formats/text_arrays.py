@@ -4,6 +4,7 @@ A cell's shape is the cell with its digits masked, as 11.11.1111. A column has f
 pattern can be matched against those in place of its cells.
 """
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 
@@ -30,8 +31,21 @@ def holds(data: bytes, characters: bytes) -> bool:
 
 
 def trimmed(text: pa.Array) -> pa.Array:
+    if not (data := text_bytes(text)).isascii():
+        return pc.utf8_trim_whitespace(text)
+    return pc.ascii_trim(text, _SPACES.decode()) if holds(data, _SPACES) else text
+
+
+def composed(text: pa.Array) -> pa.Array:
+    """Join each accent to its letter, as Unicode's form NFC does."""
     data = text_bytes(text)
-    return pc.utf8_trim_whitespace(text) if not data.isascii() or holds(data, _SPACES) else text
+    # No character below U+0300, whose first byte is CC, ever changes.
+    if data.isascii() or not data.translate(None, bytes(range(0xCC))):
+        return text
+    if unicodedata.is_normalized("NFC", data.decode()):
+        return text
+    distinct = text.dictionary_encode()
+    return pc.utf8_normalize(distinct.dictionary, "NFC").take(distinct.indices)
 
 
 def translated(text: pa.Array, table: bytes) -> pa.Array:

@@ -20,11 +20,7 @@ def require_valid_key(
     names = physical_names(key)
     missing = " or ".join(f"{column.physical} is null" for column in key)
     # A collision of hashes only leads to the exact test below.
-    grouped = session.dialect.group_key([column.physical for column in key])
-    suspects = (
-        f"select 1 from ({rows}) t group by {grouped} having count(*) > 1 or bool_or({missing})"
-    )
-    if not session.value(f"select count(*) from ({suspects}) q"):
+    if not session.value(session.dialect.key_faults([column.physical for column in key], rows)):
         return
     spelled = ", ".join(column.name for column in key)
     nulls = f"select * from ({rows}) t where {missing}"

@@ -43,8 +43,13 @@ class PostgresDialect(Dialect):
     def among_rows(self, alias: str, row_ids: str) -> str:
         return f"{alias}.ctid = any(array({row_ids}))"
 
-    def group_key(self, columns: Sequence[str]) -> str:
-        return ", ".join(columns)
+    def key_faults(self, key: Sequence[str], rows: str) -> str:
+        # Grouping hashes, where count(distinct) would sort.
+        missing = " or ".join(f"{column} is null" for column in key)
+        return (
+            f"select count(*) from (select 1 from ({rows}) t group by {', '.join(key)} "
+            f"having count(*) > 1 or bool_or({missing})) q"
+        )
 
     def series(self, count: str) -> str:
         return f"generate_series(1, cast({count} as bigint))"
