@@ -100,6 +100,7 @@ def test_a_total_of_rounded_numbers_is_noticed(saved):
         HEADER + "N,*,*\n" + BODY,
         HEADER + "N,<5,..\n" + BODY,
         "name,town\nAnn,Oslo\nBob,\n",
+        "code,name\nUS,United States\n10,Delaware\n11,Columbia\n",
         "full name\nAnn Lee\nBob Ray\n",
         "Country,2024,2025\nA,1,2\nB,3,4\n",
         "place,2026-01-05,2026-01-12\nA,1,2\nB,3,4\n",
@@ -111,6 +112,21 @@ def test_a_clean_file_needs_no_option(table, text):
     header, *rows = text.splitlines()
     columns, found = read(table(text))
     assert (list(columns), len(found)) == (header.split(","), len(rows))
+
+
+@pytest.mark.parametrize(
+    ("text", "option"),
+    [
+        (HEADER + ",-,-\n" + BODY, "first_row to 3"),
+        (HEADER + ",n,%\n" + BODY, "first_row to 3"),
+        ("Where,Count\nregion,cases\nNorth,10\nSouth,31\n", "header to 2"),
+        ("Weekly cases,Norway\n\nregion,cases\nNorth,10\nSouth,31\n", "header to 3"),
+        ("North,NA\nSouth,31\n", "header to its number, or to False"),
+    ],
+)
+def test_a_doubt_about_the_top_rows_names_its_option(table, text, option):
+    with pytest.raises(tw.DataError, match=option):
+        read(table(text))
 
 
 def test_a_title_above_years(table):

@@ -12,9 +12,11 @@ from tablewright.declarations.names import fold
 from tablewright.declarations.types import DATES, is_number
 from tablewright.errors import DataError, LimitError
 from tablewright.formats.contents import column_contents, content_of, count_fits, num_filled
+from tablewright.formats.notation import MISSING
 from tablewright.formats.text_files import count_line_ends
 
 _HEAD_ROWS = 100
+_WORD = re.compile(r"\D{3,}|.*[^\x00-\x7f].*")
 _YEAR = re.compile(r"\s*(18|19|20|21)\d\d\s*")
 
 Line = tuple[int, Sequence[str]]
@@ -134,24 +136,24 @@ class _HeaderFinder:
         return contents
 
     def refuse_units(self, names: Sequence[str], body: Sequence[Line]) -> None:
-        """Raise if the first row has no number, and has words above columns that have none."""
+        """Raise if the first row has no number, and has words above columns of numbers."""
         file = self._file
         if len(body) < 2 or {content_of(cell, file) for cell in body[0][1]} & {"number", "date"}:
             return
         first, rest = body[0][1], [cells for _, cells in body[1:]]
-        contents = column_contents(rest, len(names), file)
-        above_values = sum(
-            content_of(cell, file) == "text"
-            and self._types.get(fold(name)) != "text"
-            and not any(cell in row[position : position + 1] for row in rest)
-            for position, (cell, name, content) in enumerate(
-                zip(first, names, contents, strict=False)
-            )
-            if content
-        )
         sparser = num_filled(first) < min(map(num_filled, rest))
-        apart = body[0][0] > self._lines[0][0] + 1 and self._lines[1:2] == body[:1]
-        if above_values > 1 or (above_values and (sparser or apart)):
+        unnamed = sparser and not first[0].strip()
+        words = []
+        for position, content in enumerate(column_contents(rest, len(names), file)[: len(first)]):
+            cell = first[position].strip()
+            # In a row that has no name, even a dash is more likely a unit than a gap.
+            is_word = content_of(cell, file) or (unnamed and cell not in (*MISSING, *file.nulls))
+            recurs = any(cell in row[position : position + 1] for row in rest)
+            if content and is_word and not recurs and self._types.get(fold(names[position])) != "text":
+                words.append(cell)
+        # A single short word may be a code, such as US above 01 and 02.
+        is_name = len(words) == 1 and len(rest) > 1 and _WORD.fullmatch(words[0])
+        if len(words) > 1 or (words and sparser) or is_name:
             raise DataError(
                 f"{self._label}: {self._unit} {body[0][0]} has text above columns of numbers, like "
                 f"a row of units or a second header. Set the option first_row to {body[1][0]} to "
@@ -196,7 +198,7 @@ class _HeaderFinder:
         return len(lines) - 1
 
     def _is_names(self, position: int) -> bool:
-        """Return whether a line has words above numbers or dates, and nothing that fits them."""
+        """Return whether a line has more words than numbers above numbers, or has years."""
         cells, below = self._lines[position][1], self._lines[position + 1 :]
         fits, misfits = count_fits(cells, self.contents(cells, below), self._file)
         return misfits > fits or _are_years(cells, below, self._file)
@@ -209,6 +211,9 @@ class _HeaderFinder:
         contents = [content_of(cell, self._file) for cell in cells]
         if "number" in contents or "date" in contents or self._file.names:
             return False
+        columns = zip(cells, contents, self.contents(cells, below), strict=True)
+        if any(cell.strip() and usual and not own for cell, own, usual in columns):
+            return False  # A mark for a gap, such as NA, above numbers.
         if position == 0:
             return True
         above, title = self._lines[position - 1]
