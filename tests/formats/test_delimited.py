@@ -2,9 +2,13 @@
 
 import csv
 import gzip
+import io
 import math
+import os
+from collections import Counter
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from random import Random
 
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -256,6 +260,55 @@ def test_any_text_reads_back_wherever_the_chunks_end(tmp_path_factory, rows, quo
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(csv_parser, "CHUNK", chunk)
         assert read(tw.file(path, verbatim=True, quote=True), {"x": "text", "y": "text"})[1] == rows
+
+
+def as_python_reads(text, skip):
+    """The rows of two cells below the header, or the lines on which something is wrong."""
+    reader, rows, bad, line = csv.reader(io.StringIO(text, newline=""), strict=True), [], [], 1
+    try:
+        for cells in reader:
+            rows.append((line, cells))
+            line = reader.line_num + 1
+    except csv.Error:
+        bad.append(line)
+    rows = [(n, cells) for n, cells in rows[1:] if any(cells)]
+    rows = rows if bad or not skip else rows[:-skip]
+    bad += [n for n, cells in rows if len(cells) < 2 or any(cells[2:])]
+    return bad, [tuple(cell or None for cell in cells[:2]) for _, cells in rows]
+
+
+def test_any_text_is_read_as_pythons_strict_parser_reads_it(saved, monkeypatch):
+    parts = [
+        "a",
+        "ø",
+        "a,b\n",
+        "a,b\n",
+        '"a,\nb",',
+        '"a""",b\r\n',
+        ",",
+        "\n",
+        "\r",
+        '"a',
+        'a"',
+        '""',
+    ]
+    outcomes = Counter()
+    for seed in range(int(os.environ.get("TABLEWRIGHT_CSV_CASES", "120"))):
+        random = Random(seed)
+        text = "x,y\n" + "".join(random.choices(parts, k=random.randrange(8)))
+        skip, encoding = random.choice([0, 0, 1, 2]), random.choice(["utf-8", "utf-16"])
+        monkeypatch.setattr(csv_parser, "CHUNK", random.choice([1, 5, 1000]))
+        options = {"header": 1, "first_row": 2, "quote": True, "verbatim": True}
+        file = saved(text.encode(encoding), skip_footer=skip, encoding=encoding, **options)
+        bad, rows = as_python_reads(text, skip)
+        outcomes[bool(bad)] += 1
+        try:
+            found = read(file, {"x": "text", "y": "text"})[1]
+        except tw.DataError as error:
+            assert any(f"line {line}:" in str(error) for line in bad), text
+        else:
+            assert (bad, found) == ([], rows), text
+    assert min(outcomes[True], outcomes[False]) > outcomes.total() / 5
 
 
 def test_the_flu_vintages_read_as_pythons_parser_reads_them(shared):

@@ -155,7 +155,9 @@ class _Cleaner:
             )
             rows[:0] = [[cell or "" for cell in row] for row in cells]
             lines[:0] = map(block.line, range(start, size))
-        heights = (count_line_ends(" ".join(row)) if self.unit == "line" else 0 for row in rows)
+        heights = (
+            count_line_ends(" ".join(row).encode()) if self.unit == "line" else 0 for row in rows
+        )
         apart = [b > a + 1 + more for (a, b), more in zip(pairwise(lines), heights, strict=False)]
         is_all = len(last) == 1 and len(rows) < TAIL_ROWS
         again = None if is_all else self._columns

@@ -51,4 +51,4 @@ def count_fits(cells: Sequence[str], contents: Sequence[str | None], file: File)
 
 
 def num_filled(cells: Sequence[str]) -> int:
-    return sum(1 for cell in cells if cell.strip())
+    return sum(map(bool, map(str.strip, cells)))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -105,12 +105,12 @@ def _refuse_spaced(cells: Sequence[str], file: File) -> None:
 class _LineNumbers(Sequence[int]):
     """The lines of a block's rows, worked out only if a message needs them."""
 
-    def __init__(self, find: Callable[[], list[int]]) -> None:
+    def __init__(self, find: Iterator[int]) -> None:
         self._find = find
 
     @cached_property
     def _numbers(self) -> list[int]:
-        return self._find()
+        return list(self._find)
 
     def __getitem__(self, index: Any) -> Any:
         return self._numbers[index]
@@ -126,28 +126,26 @@ class _DelimitedReader:
         self._named_width = max((n for n, name in enumerate(header.names, 1) if name), default=0)
 
     def blocks(self) -> Iterator[Block]:
-        start = self._header.first_row
         with open_text(self._file) as stream:
-            deque(islice(lines(stream, self._file), start - 1), 0)
-            for chunk, is_last in self._without_footer(self._parser.chunks(stream, start)):
-                try:
-                    columns = self._parser.columns(chunk.text, self._width)
-                except pa.ArrowInvalid:
-                    self._refuse_merged(chunk)
-                    yield from self._evened(chunk, is_last)
-                    continue
-                yield columns, self._numbers(chunk, len(columns[0]))
+            above = list(islice(lines(stream, self._file), self._header.first_row - 1))
+        for chunk, is_last in self._without_footer(self._parser.chunks(above, self._width)):
+            try:
+                columns = self._parser.columns(chunk.data, self._width)
+            except pa.ArrowInvalid:
+                self._refuse_merged(chunk)
+                yield from self._evened(chunk, is_last)
+                continue
+            yield columns, self._numbers(chunk, len(columns[0]))
 
     def unescaped(self) -> Iterator[Block]:
         return (([*map(unescaped, columns)], numbers) for columns, numbers in self.blocks())
 
     def _numbers(self, chunk: Chunk, count: int) -> Sequence[int]:
-        if count == chunk.line_ends + (not chunk.text.endswith(("\r", "\n"))):
+        if count == chunk.line_ends + (not chunk.data.endswith((b"\r", b"\n"))):
             return range(chunk.line, chunk.line + count)
         self._refuse_merged(chunk)
-        return _LineNumbers(
-            lambda: [line for line, text in self._parser.records(chunk) if text or self._width == 1]
-        )
+        records = self._parser.records(chunk.data, chunk.line)
+        return _LineNumbers(line for line, record in records if record or self._width == 1)
 
     def _refuse_merged(self, chunk: Chunk) -> None:
         in_doubt = self._file.quote is None and self._width > 1
@@ -165,37 +163,39 @@ class _DelimitedReader:
             yield from ((chunk, False) for chunk in chunks)
             return
         held: deque[Chunk] = deque()
+        num_filled = 0
         for chunk in chunks:
+            num_filled += bool(held and is_filled(chunk.data))
             held.append(chunk)
-            # A chunk with a row in it proves that the footer is one row further on.
-            while sum(1 for each in islice(held, 1, None) if is_filled(each.text)) > skip:
+            # Each later chunk with a row in it shows that the footer starts one row further on.
+            while num_filled > skip:
                 yield held.popleft(), False
-        if not held:
-            return
-        text = "".join(chunk.text for chunk in held)
+                num_filled -= bool(is_filled(held[0].data))
+        data = b"".join(chunk.data for chunk in held)
         if skip:
-            records = [each for _, each in self._parser.records(Chunk.of(text, 1))]
+            records = [each for _, each in self._parser.records(data, 1)]
             filled = [count for count, each in enumerate(records, 1) if is_filled(each)]
-            text = "\n".join(records[: filled[-skip - 1]]) if len(filled) > skip else ""
-        yield Chunk.of(text.rstrip("\r\n"), held[0].line), True
+            data = b"\n".join(records[: filled[-skip - 1]]) if len(filled) > skip else b""
+        yield Chunk.of(data.rstrip(b"\r\n"), held[0].line), True
 
     def _evened(self, chunk: Chunk, is_last: bool) -> Iterator[Block]:
         """Fit records to the header's width. Raise unless only empty cells at the end differ."""
-        parser, mark = self._parser, self._parser.delimiter
-        records = [e for e in parser.records(chunk) if self._width == 1 or parser.is_filled(e[1])]
+        parser, mark = self._parser, self._parser.mark
+        found = parser.records(chunk.data, chunk.line)
+        records = [each for each in found if self._width == 1 or parser.is_filled(each[1])]
         even = []
         for _, record in records:
             width = parser.width(record)
             kept, *extra = record.rsplit(mark, max(width - self._width, 0))
-            if width < self._named_width or any(each.strip() not in ("", '""') for each in extra):
+            if width < self._named_width or any(each.strip() not in (b"", b'""') for each in extra):
                 break
-            even.append(kept + mark * (self._width - width) + "\n")
-        yield parser.columns("".join(even), self._width), [n for n, _ in records[: len(even)]]
+            even.append(kept + mark * (self._width - width) + b"\n")
+        yield parser.columns(b"".join(even), self._width), [n for n, _ in records[: len(even)]]
         if rest := records[len(even) :]:
             ends_file = is_last and all(parser.width(text) != self._width for _, text in rest)
             raise UnevenRow(self._uneven(*rest[0]), len(rest) if ends_file else 0)
 
-    def _uneven(self, line: int, record: str) -> str:
+    def _uneven(self, line: int, record: bytes) -> str:
         width, header = self._parser.width(record), self._header
         expected = f"the header on line {header.line}" if header.line else "the first row"
         if width < self._width:
@@ -206,7 +206,7 @@ class _DelimitedReader:
             cause = "If the header leaves out a column, list them all in the option names."
         else:
             cause = "A cell that holds the delimiter needs quotes."
-        if '"' in record and self._file.quote is None:
+        if b'"' in record and self._file.quote is None:
             cause += " If quotes are plain characters in this file, set the option quote to False."
         return (
             f"{self._file}, line {line}: {width} cell{'s' * (width != 1)}, but "

@@ -67,7 +67,7 @@ def find_header(
         number, written, first_row = 0, (), file.first_row or lines[0][0]
     else:
         number, written = lines[0 if file.header else finder.position()]
-        after = number + 1 + (count_line_ends(" ".join(written)) if unit == "line" else 0)
+        after = number + 1 + (count_line_ends(" ".join(written).encode()) if unit == "line" else 0)
         written, first_row = [cell.strip() for cell in written], max(file.first_row or 0, after)
     body = [line for line in lines if line[0] >= first_row]
     names = finder.names(written, body)
@@ -149,7 +149,12 @@ class _HeaderFinder:
             # In a row that has no name, even a dash is more likely a unit than a gap.
             is_word = content_of(cell, file) or (unnamed and cell not in (*MISSING, *file.nulls))
             recurs = any(cell in row[position : position + 1] for row in rest)
-            if content and is_word and not recurs and self._types.get(fold(names[position])) != "text":
+            if (
+                content
+                and is_word
+                and not recurs
+                and self._types.get(fold(names[position])) != "text"
+            ):
                 words.append(cell)
         # A single short word may be a code, such as US above 01 and 02.
         is_name = len(words) == 1 and len(rest) > 1 and _WORD.fullmatch(words[0])

@@ -1,14 +1,18 @@
 """Opens text files, and reads them in chunks of whole lines."""
 
+import codecs
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from tablewright.declarations.files import File
 from tablewright.declarations.limits import MAX_CELL_BYTES
 from tablewright.errors import DataError, LimitError
 
 MAX_LINE = 4 * MAX_CELL_BYTES
+
+_LINE_END = re.compile(rb"\n|\r(?=[^\n])")
 
 
 @contextmanager
@@ -28,7 +32,7 @@ def open_text(file: File) -> Iterator[TextIO]:
 def lines(stream: TextIO, file: File) -> Iterator[str]:
     while line := stream.readline(MAX_LINE):
         if len(line) == MAX_LINE:
-            raise LimitError(f"{file}: a line holds at most {MAX_LINE // 2**20} MiB.")
+            raise _too_long(file)
         yield line
 
 
@@ -37,5 +41,37 @@ def read_chunk(stream: TextIO, file: File, size: int) -> str:
     return stream.read(size) + next(lines(stream, file), "")
 
 
-def count_line_ends(text: str) -> int:
-    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+def utf8_chunks(file: File, above: str, size: int) -> Iterator[bytes]:
+    """Yield what follows the text `above`, as whole lines of about `size` bytes in UTF-8."""
+    with open_text(file) as stream:
+        if file.encoding not in (None, "utf-8"):
+            stream.read(len(above))
+            while text := read_chunk(stream, file, size):
+                yield text.encode()
+            return
+        raw = stream.buffer
+        has_mark = raw.read(3) == codecs.BOM_UTF8
+        raw.seek(3 * has_mark + len(above.encode()))
+        while data := _read_lines(raw, file, size):
+            if not data.isascii():
+                data.decode()  # Raises if it is not UTF-8.
+            yield data
+
+
+def count_line_ends(data: bytes) -> int:
+    return data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
+
+
+def _read_lines(raw: BinaryIO, file: File, size: int) -> bytes:
+    """Read `size` bytes and up to the next line end, which is found first to save a copy."""
+    start, length = raw.tell(), size - 1
+    raw.seek(start + length)
+    while (more := raw.read(2**12)) and not (end := _LINE_END.search(more)):
+        if (length := length + len(more)) - size > MAX_LINE:
+            raise _too_long(file)
+    raw.seek(start)
+    return raw.read(length + (end.end() if more and end else 0))
+
+
+def _too_long(file: File) -> LimitError:
+    return LimitError(f"{file}: a line holds at most {MAX_LINE // 2**20} MiB.")
