@@ -50,9 +50,13 @@ def test_it_tells_what_the_feed_did(played):
     assert first < last
     assert f"The week of {week} had a total of {first:,} on" in told
     assert f", {last:,} on" in told
-    assert f"still says {first:,}." in told
-    assert told.count("incremental") == len(feed) - 1
-    assert told.index("1 set aside") < told.index("1 released")
+    assert f"weekly still says {first:,}." in told
+    updated = told.partition("a tick updated ")[2].partition(".")[0]
+    assert sorted(updated.split(", ")) == ["admissions", "counts", "peaks", "triangle", "weekly"]
+    listed = [line.split() for line in output.splitlines() if line.startswith("  2")]
+    unusable = [sum(not row["value"].isdigit() for row in rows) for rows in feed]
+    assert [int(line[-1]) if line[-1].isdigit() else 0 for line in listed] == unusable
+    assert sum(unusable) == 2
     assert "4 of 4 promises" in told
     assert "leaves nothing in quarantine" in told
     assert len(output.splitlines()) <= 36
@@ -92,13 +96,10 @@ def test_a_folder_in_use_is_left_alone(tmp_path, capsys):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-@pytest.mark.parametrize(
-    ("name", "complaint"), [("flu.csv", "has no feed"), ("flu_2999-01-01.csv", "not due yet")]
-)
-def test_a_folder_that_is_no_feed_creates_nothing(tmp_path, capsys, name, complaint):
-    (tmp_path / name).write_text(HEADER)
+def test_a_folder_that_is_no_feed_creates_nothing(tmp_path, capsys):
+    (tmp_path / "flu.csv").write_text(HEADER)
     assert main(["demo", str(tmp_path / "demo"), "--data", str(tmp_path)]) == 1
-    assert complaint in capsys.readouterr().err
+    assert "has no feed" in capsys.readouterr().err
     assert not (tmp_path / "demo").exists()
 
 

@@ -1,6 +1,5 @@
 """Finds or generates the demo's feed: a file a week, each the whole series as known then."""
 
-import csv
 import math
 import random
 from datetime import date, timedelta
@@ -25,7 +24,7 @@ _POPULATIONS = {
 }
 
 
-def vintages(folder: Path) -> dict[date, Path]:
+def vintages(folder: Path) -> dict[date, bytes]:
     """Return a feed's files by the dates that end their names, oldest first."""
     found = {}
     for path in folder.glob("*.csv"):
@@ -34,17 +33,17 @@ def vintages(folder: Path) -> dict[date, Path]:
         except ValueError:
             continue
         if day.isoformat() == path.stem[-10:]:
-            found[day] = path
+            found[day] = path.read_bytes()
     if not found:
         raise NotFoundError(
             f"{folder} has no feed. --data takes a folder of files such as flu_2024-11-30.csv, "
-            "with the columns date, location, location_name, value and weekly_rate."
+            "with the columns date, location, location_name and value."
         )
     return dict(sorted(found.items()))
 
 
-def generate(folder: Path, last: date) -> None:
-    """Write a made-up feed that ends on `last`. Its numbers are the same on any day."""
+def generate(last: date) -> dict[date, bytes]:
+    """Return the files of a made-up feed that ends on `last`, with the same numbers on any day."""
     latest = _WEEKS_IN_FIRST + _FILES - 2
     days = [last - timedelta(weeks=latest - week) for week in range(latest + 1)]
     noise = random.Random(1)
@@ -54,17 +53,17 @@ def generate(folder: Path, last: date) -> None:
         for week in range(latest + 1)
         for name in _POPULATIONS
     }
+    files = {}
     for known in range(_WEEKS_IN_FIRST - 1, latest + 1):
-        with (folder / f"flu_{days[known]}.csv").open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(["date", "location", "location_name", "value", "weekly_rate"])
-            for week in range(known + 1):
-                share = _COMPLETENESS[known - week] if known - week < len(_COMPLETENESS) else 1
-                for code, (name, people) in enumerate(_POPULATIONS.items(), 1):
-                    count = round(rates[week, name] * share * people / 100_000)
-                    if (name, week, known) == ("Lakes", latest - 3, latest - 3):
-                        count = -count  # an error, which the next file fixes
-                    cells: list[object] = [count, round(count * 100_000 / people, 2)]
-                    if (name, week) == ("Islands", latest):
-                        cells = ["NA", "NA"]  # a gap, which is left to a correction
-                    writer.writerow([days[week], f"{code:02}", name, *cells])
+        lines = ["date,location,location_name,value\n"]
+        for week in range(known + 1):
+            share = _COMPLETENESS[known - week] if known - week < len(_COMPLETENESS) else 1
+            for code, (name, people) in enumerate(_POPULATIONS.items(), 1):
+                count = str(round(rates[week, name] * share * people / 100_000))
+                if (name, week, known) == ("Lakes", latest - 3, latest - 3):
+                    count = f"-{count}"  # an error, which the next file fixes
+                if (name, week) == ("Islands", latest):
+                    count = "NA"  # a gap, which is left to a correction
+                lines.append(f"{days[week]},{code:02},{name},{count}\n")
+        files[days[known]] = "".join(lines).encode()
+    return files

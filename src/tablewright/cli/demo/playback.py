@@ -1,7 +1,7 @@
 """Runs the demo's ticks and prints what they did. Every number is read from the store."""
 
-from collections.abc import Iterable
-from datetime import UTC, date, datetime, time, timedelta
+from collections.abc import Mapping
+from datetime import date
 from itertools import groupby
 from textwrap import fill
 from typing import Any
@@ -14,70 +14,67 @@ from tablewright.pipelines.project import Project
 from tablewright.pipelines.tick.result import Run
 
 RELEASE = "paper"
-_MONDAY_MORNING = time(6, tzinfo=UTC)
-_ROW = "  {:<12}{:<37}{:<13}{}"
+_ROW = "  {:<12}{:<42}{}"
 
 
-def tick_after(day: date) -> datetime:
-    """Return the first slot of `load` that sees the file of this date."""
-    return datetime.combine(day + timedelta(days=-day.weekday() % 7), _MONDAY_MORNING)
-
-
-def play(project: Project, days: Iterable[date], now: datetime) -> None:
-    """Run a tick for each file, with a release after the first. Then correct a cell, and tick."""
+def play(project: Project, files: Mapping[date, bytes]) -> None:
+    """Tick on all files but the last, and make a release. Tick on that one, and on a correction."""
+    runs, days = [], list(files)
     with project.open_store() as store:
-        say(_ROW.format("Tick", "Rows of admissions", "Refresh", "Quarantine"))
-        runs: list[Run] = []
-        versions: dict[date, int] = {}
-        for tick in dict.fromkeys(map(tick_after, days)):
-            runs.append(_tick(project, tick))
-            say(_ROW.format(str(tick.date()), *_changes(runs[-1])).rstrip())
+        for arriving in filter(None, (days[:-1], days[-1:])):
+            for day in arriving:
+                (project.settings.root / "feed" / f"flu_{day}.csv").write_bytes(files[day])
+            runs.append(_tick(project))
             if not store.table("counts").count():
-                raise PipelineError(f"On {tick.date()} the feed has no usable count but for 'US'.")
-            if not versions:
+                raise PipelineError(f"On {day} the feed has no usable count but for 'US'.")
+            if len(runs) == 1:
                 store.release(RELEASE)
-            versions[tick.date()] = store.version
-        say("")
-        _print_topic("History", _describe_history(store, versions))
+        _print_vintages(store)
+        _print_topic("Vintages", _describe_vintages(store, days[0]))
+        if len(runs) > 1:
+            _print_topic("Refresh", _describe_refresh(runs[-1]))
         _print_topic("Contracts", _describe_contracts(runs[0]))
-        _print_topic("Correction", _make_correction(project, store, now))
-    files = sorted(path.name for path in (project.settings.root / "out").glob("*.csv"))
-    _print_topic("Export", f"A second pipeline kept {' and '.join(files)} in out/ current.")
+        _print_topic("Correction", _make_correction(project, store))
+    out = sorted(path.name for path in (project.settings.root / "out").glob("*.csv"))
+    _print_topic("Export", f"A pipeline kept {' and '.join(out)} in out/ current.")
 
 
-def _tick(project: Project, now: datetime) -> Run:
-    run = project.run(now=now, quiet=True)
+def _tick(project: Project) -> Run:
+    run = project.run(quiet=True)
     if not run.ok:
-        raise PipelineError(f"The tick of {now.date()} failed.\n{run.trouble()}")
+        raise PipelineError(f"The tick failed.\n{run.trouble()}")
     return run
 
 
-def _changes(run: Run) -> tuple[str, str, str]:
-    write = run.artifacts["load"]
-    moves = [move for stage in run.stages for move in stage.quarantine]
-    strategies = dict.fromkeys(s.strategy for s in run.stages if s.strategy != "unchanged")
-    return (
-        _amounts(new=write.added, revised=write.changed, withdrawn=write.removed) or "no change",
-        ", ".join(strategies),
-        _amounts(
-            set_aside=sum(move.quarantined for move in moves),
-            released=sum(move.released for move in moves),
-        ),
-    )
+def _print_vintages(store: Store) -> None:
+    say(_ROW.format("Vintage", "Rows of admissions", "In quarantine"))
+    for row in store.sql("from admissions_vintage_dates order by as_of").to_pylist():
+        changes = _amounts(new=row["added"], revised=row["changed"], withdrawn=row["removed"])
+        aside = store.table("admissions_quarantine_counts").count(as_of=row["as_of"])
+        say(_ROW.format(str(row["as_of"]), changes or "no change", aside or "").rstrip())
+    say("")
 
 
 def _amounts(**counts: int) -> str:
-    return ", ".join(f"{n:,} {word.replace('_', ' ')}" for word, n in counts.items() if n)
+    return ", ".join(f"{n:,} {word}" for word, n in counts.items() if n)
 
 
-def _describe_history(store: Store, versions: dict[date, int]) -> str:
-    week = _value(store, "select max(date) from weekly", release=RELEASE)
-    totals = {tick: _total(store, week, version=version) for tick, version in versions.items()}
-    steps = [f"{n:,} on {next(ticks)}" for n, ticks in groupby(totals, key=totals.__getitem__)]
+def _describe_vintages(store: Store, first: date) -> str:
+    week = _value(store, "select max(date) from triangle", as_of=first)
+    cells = store.sql("from triangle where date = ? order by as_of", [week]).to_pylist()
+    by_total = groupby(cells, key=lambda cell: cell["total"] or 0)
+    steps = [f"{total:,} on {next(same)['as_of']}" for total, same in by_total]
     return (
-        f"Every version stays readable. The week of {week} had a total of "
-        f"{', '.join(steps[:-1][:2] + steps[-1:])}. The release {RELEASE!r}, made after the "
-        f"first tick, still says {_total(store, week, release=RELEASE):,}."
+        f"The week of {week} had a total of {', '.join(steps[:-1][:2] + steps[-1:])}. "
+        f"As of {first}, weekly still says {_total(store, week, as_of=first):,}."
+    )
+
+
+def _describe_refresh(last: Run) -> str:
+    maintained = [stage.node for stage in last.stages if stage.strategy == "incremental"]
+    return (
+        f"The last file came after the release {RELEASE!r}. From its changes alone, a tick "
+        f"updated {', '.join(maintained) or 'nothing'}."
     )
 
 
@@ -91,7 +88,7 @@ def _describe_contracts(first: Run) -> str:
     )
 
 
-def _make_correction(project: Project, store: Store, now: datetime) -> str:
+def _make_correction(project: Project, store: Store) -> str:
     """Correct a quarantined cell, or else the latest one, run a tick, and describe the effect."""
     cells = store.quarantined("counts", "admissions")
     cells = cells if len(cells) else store.table("counts").read()
@@ -108,16 +105,16 @@ def _make_correction(project: Project, store: Store, now: datetime) -> str:
         evidence_ref="made up for the demo",
     )
     corrections.decide(proposal.id, "accept", reason="made up for the demo")
-    left = _tick(project, now).refresh["counts"].quarantined
+    left = _tick(project).refresh["counts"].quarantined
     return (
         f"A made-up review sets {cell['location_name']} in the week of {week} from "
-        f"{'missing' if prior is None else prior} to {value}. Today's tick takes that week's "
+        f"{'missing' if prior is None else prior} to {value}. The next tick takes that week's "
         f"total from {before:,} to {_total(store, week):,}, and leaves "
         f"{counted(left, 'row') if left else 'nothing'} in quarantine."
     )
 
 
-def _total(store: Store, week: object, **when: int | str) -> int:
+def _total(store: Store, week: object, **when: date) -> int:
     query = "select coalesce(sum(total), 0) from weekly where date = ?"
     return int(_value(store, query, [week], **when))
 

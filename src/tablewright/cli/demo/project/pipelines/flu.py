@@ -1,38 +1,21 @@
 """Weekly flu admissions, from a feed that revises its past.
 
-Each file in feed/ is the whole series as it was known on the date in its name. Edit a number in
-the latest one, run `tablewright invoke load`, and watch the change reach every table below.
+Each file in feed/ is a vintage: the whole series as it was known on the date in its name. Edit a
+number in one, run `tablewright run`, and watch the change reach every table below.
 """
-
-from pathlib import Path
 
 import tablewright as tw
 
-FEED = Path(__file__).parents[1] / "feed"
-
 admissions = tw.Table(
     "admissions",
-    columns={
-        "date": "date",
-        "location": "text",
-        "location_name": "text",
-        "value": "integer",
-        "weekly_rate": "double",
-    },
+    columns={"date": "date", "location": "text", "location_name": "text", "value": "integer"},
     key=["date", "location"],
-    extra="ignore",  # some files have a column of row numbers
-    tolerance=1e-6,  # a rate that is only printed differently is no revision
+    source=tw.folder("feed/flu_{as_of}.csv"),  # a tick loads the files that are new or changed
+    vintages=True,
+    extra="ignore",  # the files have other columns too
     corrections=True,
     description="Admissions by week and location, as the source reports them.",
 )
-
-
-@tw.pipeline(every="1 week", start="Mon 06:00", writes=tw.replace(admissions))
-def load(ctx: tw.Context) -> Path:
-    """The table becomes the latest file. Only the rows that differ are stored."""
-    files = {path.stem[-10:]: path for path in FEED.glob("*.csv")}
-    return files[max(day for day in files if day <= ctx.today.isoformat())]
-
 
 # Derived tables are plain SQL, kept current from the changes alone.
 counts = tw.derived(
@@ -58,6 +41,17 @@ peaks = tw.derived(
     qualify row_number() over (partition by location order by value desc, date) = 1
     """,
     description="The worst week of each location.",
+)
+
+triangle = tw.derived(
+    "triangle",
+    """
+    select a.date, d.as_of, sum(a.value) as total
+    from admissions_vintages a join admissions_vintage_dates d
+      on d.as_of >= a.known_from and (a.known_until is null or d.as_of < a.known_until)
+    where a.location <> 'US' group by all
+    """,
+    description="Each week's total, as each vintage reported it.",
 )
 
 
