@@ -38,9 +38,13 @@ def query(snap: Snapshot, sql: str, params: Parameters, view: Viewpoint) -> pa.T
     if not isinstance(tree, exp.Query | exp.Values) or tree.find(exp.DML, exp.DDL, exp.Into):
         raise DefinitionError("Only a SELECT can be run here. Change tables through their writes.")
     marked = _MarkedTree(snap, tree, view)
-    exact = snap.dialect.infers_reference_types and not marked.has_other_clock
+    exact = snap.dialect.infers_reference_types
     columns = None if exact else scratch().describe(marked.without_rows())
     result = snap.session.arrow(marked.for_engine(), (), columns)
+    if exact and marked.has_other_clock:
+        # The engine has named the columns after the time that was put in.
+        described = scratch().fetch(f"describe {marked.without_rows()}")
+        result = result.rename_columns([name for name, *_ in described])
     if any(kind in _NARROWED for kind in result.schema.types):
         for position in integer_sums(Outline(marked.without_rows()), {}):
             result = _narrowed(result, position)
@@ -114,7 +118,6 @@ class _MarkedTree:
                 column.set("db", None)
         view.include(list(self._tables.values()))
         self._timed = view.with_clock(tree)
-        # Putting in the time would change the names that the engine gives to columns.
         self.has_other_clock = self._timed is not tree
 
     def for_engine(self, columns: Mapping[str, str] | None = None) -> str:

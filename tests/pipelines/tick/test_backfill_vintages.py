@@ -141,3 +141,18 @@ def model(total, data):
     publish(folder, jan1=11)
     loaded.invoke("model", **NOW)
     assert folder.rows("seen") == [(20, 10), (30, 10), (40, 10), (40, 11)]
+
+
+def test_a_loader_sees_the_vintages_that_it_has_written_so_far(folder):
+    loaded = folder.write(
+        TABLES
+        + """
+@tw.pipeline(every="1 day", writes=tw.replace(cases))
+def load(ctx):
+    note(ctx.store.table(cases).read()["n"].to_pylist())
+    return [{"k": 1, "n": ctx.today.day}]
+"""
+    ).load()
+    assert loaded.backfill("load", "2024-01-01", "2024-01-03", only=True, **NOW).ok
+    assert loaded.backfill("load", "2024-01-02", "2024-01-02", only=True, **NOW).ok
+    assert folder.journal() == ["[]", "[1]", "[2]", "[2]"]

@@ -12,7 +12,7 @@ from tablewright.pipelines.definition.nodes import Node, PipelineNode, TableNode
 from tablewright.pipelines.tick.recorder import Recorder
 from tablewright.pipelines.tick.result import Run
 from tablewright.pipelines.tick.services import Services
-from tablewright.pipelines.tick.state import Claim, Decision, Policy, TickState, is_of_backfill
+from tablewright.pipelines.tick.state import Claim, Decision, Policy, TickState
 
 Finish = Callable[[], None]
 Work = Callable[[], Finish]
@@ -30,7 +30,6 @@ class Runner:
         self._tick.begin_pass()
         self._unvisited = set(nodes)
         self._policy = policy
-        self._backfilled: set[Node] = set()
         Traversal(nodes, self._start, self._update_tables).run(self._services.capacity)
 
     def _update_tables(self, tables: list[TableNode]) -> None:
@@ -62,14 +61,10 @@ class Runner:
         if reason := self._run_value_inputs(node, claim.slot):
             self.recorder.record_not_started(node, claim, "blocked", reason)
             return None
-        # A tick that recovers a backfill's run also runs its followers.
-        follows = not node.cadence and not self._backfilled.isdisjoint(node.upstream.values())
-        if backfill := follows or is_of_backfill(claim.token):
-            self._backfilled.add(node)
         job = self._services.make_job(
-            node, claim, self._tick.return_values, send=self._policy.sends, backfill=backfill
+            node, claim, self._tick.return_values, send=self._policy.sends
         )
-        if backfill and node.follows_tables and self._services.reads_vintages(job):
+        if job.backfill and node.follows_tables and self._services.reads_vintages(job):
             # It will not have seen these versions, so the next tick must run it on them.
             claim = claim._replace(versions={})
 

@@ -10,7 +10,7 @@ from tablewright.pipelines.definition.graph import Graph
 from tablewright.pipelines.definition.nodes import Node, PipelineNode, TableNode
 from tablewright.pipelines.definition.parameters import Resources
 from tablewright.pipelines.definition.settings import Settings
-from tablewright.pipelines.tick.state import Claim
+from tablewright.pipelines.tick.state import Claim, is_of_backfill
 from tablewright.pipelines.tick.table_refresh import LazyStore
 from tablewright.schedule.instants import local
 
@@ -58,13 +58,7 @@ class Services:
         return executor.capacity if executor else 1
 
     def make_job(
-        self,
-        node: PipelineNode,
-        claim: Claim,
-        values: Mapping[Node, Any],
-        *,
-        send: bool,
-        backfill: bool = False,
+        self, node: PipelineNode, claim: Claim, values: Mapping[Node, Any], *, send: bool
     ) -> Job:
         from tablewright.pipelines.calls.job import Job
 
@@ -85,7 +79,7 @@ class Services:
             },
             executor=self.executor(),
             send=send,
-            backfill=backfill,
+            backfill=is_of_backfill(claim.token),
             restart=self._options.get("restart", False),
             progress=not self._options.get("quiet"),
             on_records=self._write_logs,

@@ -135,5 +135,5 @@ def new_token(node: PipelineNode, slot: int, cause: str) -> str:
 
 
 def is_of_backfill(token: str | None) -> bool:
-    """Return whether a run began in a backfill. A retry or a recovery keeps its token."""
+    """Return whether a run began in a backfill. A retry keeps its token."""
     return "#backfill-" in (token or "")

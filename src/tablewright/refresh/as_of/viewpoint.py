@@ -43,10 +43,11 @@ class AsOf(Viewpoint):
         self._applies |= bool(self._ancestry.with_vintages(tables))
         if tables and not (self._applies or self._is_slot):
             names = " or ".join(dict.fromkeys(table.name for table in tables))
+            then = "" if self.version is None else f" at version {self.version}"
             raise DefinitionError(
-                f"There are no vintages in {names}, or in any table above it, so what was known "
-                f"as of {self._as_of} is not recorded. Declare a source with vintages=True, or "
-                "use at= for what this store held at that time."
+                f"There are no vintages in {names}, or in any table that it is made from{then}, so "
+                f"what was known as of {self._as_of} is not recorded. Declare a source with "
+                "vintages=True, or use at= for what this store held at that time."
             )
         for name in self._ancestry.without_past(tables):
             _warn_once(self._snap.store_id, name)
