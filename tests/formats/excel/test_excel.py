@@ -9,6 +9,7 @@ import pytest
 import xlsxwriter
 
 import tablewright as tw
+from tablewright.formats.excel import xlsx_scan
 from tests.formats.reading import read, values
 
 COLUMNS = {"week": "date", "code": "text", "cases": "bigint", "rate": "double", "ok": "boolean"}
@@ -272,3 +273,17 @@ def test_a_total_is_found_below_many_numbers(saved):
     rows = [["place", "n"], *[["x", n] for n in range(200)], ["I alt", sum(range(200))]]
     with pytest.raises(tw.DataError, match="row 202 looks like a row of totals"):
         read(saved(rows))
+
+
+def test_the_scan_does_not_depend_on_where_its_blocks_end(tmp_path, monkeypatch):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as workbook:
+        sheet, clock = workbook.add_worksheet(), workbook.add_format({"num_format": "h:mm"})
+        sheet.write_row(0, 0, ["ward", "stay"])
+        for row in range(1, 61, 2):
+            sheet.merge_range(row, 0, row + 1, 0, f"w{row}")
+            sheet.write_column(row, 1, [1, 1], clock)
+    expected = [(f"w{row}", hours(24)) for row in range(1, 61, 2) for _ in range(2)]
+    monkeypatch.setattr(xlsx_scan, "_LONGEST_CELL", 200)
+    for size in (211, 307, 401, 10**6):
+        monkeypatch.setattr(xlsx_scan, "_BLOCK", size)
+        assert read(tmp_path / "a.xlsx")[1] == expected

@@ -103,11 +103,10 @@ def _scan(sheet: Any, file: File) -> SheetScan:
         return SheetScan()
     if file.format == "ods":
         return scan_ods(file.path, sheet.name, sheet.end[0] + 1, sheet.end[1])
-    scan = scan_xlsx(file, sheet.name) if file.format == "xlsx" else SheetScan()
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
-        if bottom > top:
-            scan.merged.append((top + 1, bottom + 1, left))
-    return scan
+    if file.format == "xlsx":
+        return scan_xlsx(file, sheet.name)
+    ranges = sheet.merged_cell_ranges
+    return SheetScan(merged=[(top + 1, bottom + 1, left) for (top, left), (bottom, _) in ranges])
 
 
 def _choose_sheet(workbook: Any, file: File, known: Collection[str]) -> Any:
@@ -119,14 +118,14 @@ def _choose_sheet(workbook: Any, file: File, known: Collection[str]) -> Any:
             by_name |= {fold(name.strip()): name for name in names}
         if (name := by_name.get(fold(str(file.sheet).strip()))) is None:
             raise DataError(f"{file} has no sheet {file.sheet!r}. Its sheets are {names}.")
-        return workbook.get_sheet_by_name(name, load_merged_cells=file.format != "ods")
+        return workbook.get_sheet_by_name(name, load_merged_cells=file.format == "xls")
     best: list[str] = []
     best_score, chosen = (-1, False, False), None
     for entry in workbook.sheets_metadata:
         is_visible = entry.visible == calamine.SheetVisibleEnum.Visible
         if not is_visible or entry.typ != calamine.SheetTypeEnum.WorkSheet:
             continue
-        sheet = workbook.get_sheet_by_name(entry.name, load_merged_cells=file.format != "ods")
+        sheet = workbook.get_sheet_by_name(entry.name, load_merged_cells=file.format == "xls")
         head = [cells for _, cells in _head(sheet, file)]
         named = max((num_known(cells, known) for cells in head), default=0)
         tabular = not named and sum(num_filled(cells) > 1 for cells in head) > 1
@@ -222,9 +221,9 @@ class _SheetReader:
 
     def _unmerged(self, rows: Iterator[Row]) -> Iterator[Row]:
         """Copy a cell that is merged over several rows from the first row to the others."""
-        starting = defaultdict(list)
+        starting, left = defaultdict(list), self._sheet.start[1]
         for top, bottom, column in self._scan.merged:
-            if 0 <= (position := column - self._sheet.start[1]) < len(self._columns):
+            if bottom > top and 0 <= (position := column - left) < len(self._columns):
                 starting[top].append((position, bottom))
         spanning: list[tuple[int, int, Any]] = []
         for number, row in rows:

@@ -1,7 +1,7 @@
 """Finds the cells of an xlsx sheet that calamine would misread.
 
 It gives a formula without a result as an empty cell, any day before 1900 as a time, and a time
-of 25:00 as a day in 1900.
+of 25:00 as a day in 1900. Merged cells are found here too, as it would parse the sheet again.
 """
 
 import posixpath
@@ -23,6 +23,7 @@ _BLOCK, _LONGEST_CELL = 2**20, 2**16
 _WITHOUT_RESULT = re.compile(
     rb"f(?<=[<:]f)[ >][^<]*+(?:</[\w:]*f>)?\s*+(?:<[\w:]*v ?/>|<[\w:]*v></[\w:]*v>)?\s*+</[\w:]*c>"
 )
+_MERGED = re.compile(rb'mergeCell\s+ref="([A-Z]{1,3})(\d+):[A-Z]{1,3}(\d+)"')
 _CELL = re.compile(rb"<(?:\w+:)?c[ >][^<>]*")
 _RELATIONS, _STYLES = "xl/_rels/workbook.xml.rels", "xl/styles.xml"
 _BUILT_IN = {"d": (14, 15, 16, 17, 22), "h": (18, 19, 20, 21, 45, 47)}
@@ -49,6 +50,8 @@ def scan_xlsx(file: File, sheet: str) -> SheetScan:
                 if b"f" in cells:
                     for row, column, _ in _found(_WITHOUT_RESULT, cells, file):
                         scan.cells[row][column] = NO_RESULT
+                    for letters, top, bottom in _MERGED.findall(cells):
+                        scan.merged.append((int(top), int(bottom), _column(letters)))
                 if clocks:
                     for row, column, match in _found(durations, cells, file):
                         scan.cells[row][column] = _duration(float(match[1]))
@@ -62,9 +65,14 @@ def scan_xlsx(file: File, sheet: str) -> SheetScan:
 def _whole_cells(stream: IO[bytes]) -> Iterator[bytes]:
     rest = b""
     while block := stream.read(_BLOCK):
-        cells, end, rest = (rest + block).rpartition(b"c>")
-        rest = rest[-_LONGEST_CELL:]
-        yield cells + end
+        block = rest + block
+        # Cut after the last cell, or else, as among the merges below the cells, after a tag.
+        near_end = max(len(block) - _LONGEST_CELL, 0)
+        cell, tag = block.rfind(b"c>", near_end), block.rfind(b">", near_end)
+        end = cell + 2 if cell >= 0 else max(tag + 1, near_end)
+        yield block[:end]
+        rest = block[end:]
+    yield rest
 
 
 def _styled(styles: list[int], value: bytes) -> re.Pattern[bytes]:
