@@ -78,12 +78,20 @@ def test_a_total_of_many_chunks_is_noticed(saved, monkeypatch, total):
     text = "ward;n;rate\n" + "".join(f"w{n};{n};1,5\n" for n in range(50_000))
     with pytest.raises(tw.DataError, match="line 50002 looks like a row of totals"):
         read(saved(f"{text}I alt;{total}\n"))
-    assert len(read(saved(f"{text}Last;1249975001;1,5\n"))[1]) == 50_001
+    assert len(read(saved(f"{text}Last;1149975000;1,5\n"))[1]) == 50_001
 
 
-def test_a_total_of_rounded_numbers_is_noticed(saved):
+@pytest.mark.parametrize(
+    "text",
+    [
+        "age,share\nyoung,33.3\nmiddle,33.3\nold,33.3\nall,100.0\n",
+        "ward,n\nNorth,412\nSouth,<5\nEast,380\nWest,205\nAll,1000\n",
+        "year,n\n2023,12\n2024,*\n2025,7\nTotal,23\n",
+    ],
+)
+def test_a_total_of_rounded_or_suppressed_numbers_is_noticed(table, text):
     with pytest.raises(tw.DataError, match="totals"):
-        read(saved("age,share\nyoung,33.3\nmiddle,33.3\nold,33.3\nall,100.0\n"))
+        read(table(text))
 
 
 @pytest.mark.parametrize(
@@ -100,6 +108,7 @@ def test_a_total_of_rounded_numbers_is_noticed(saved):
         HEADER + "N,*,*\n" + BODY,
         HEADER + "N,<5,..\n" + BODY,
         "name,town\nAnn,Oslo\nBob,\n",
+        "age,n\n1,12\n2,30\n3,7\nunknown,20\n",
         "code,name\nUS,United States\n10,Delaware\n11,Columbia\n",
         "full name\nAnn Lee\nBob Ray\n",
         "Country,2024,2025\nA,1,2\nB,3,4\n",

@@ -43,7 +43,7 @@ class Tail:
         """Return the position of the first row that seems not to be data, and what it seems."""
         notes = self._first_note()
         last = (notes or len(self.rows)) - 1
-        while last > 0 and not count_fits(self.rows[last], self.contents, self.file)[0]:
+        while last > 0 and num_filled(self.rows[last]) == 1 and self.rows[last][0]:
             last -= 1
         if last > 1 and self._has_label(last) and self._adds_up(last):
             return last, "a row of totals"
@@ -102,7 +102,12 @@ class Tail:
             if content == "number" and content_of(row[position], self.file) == "number"
         }
         columns = dict(islice(columns.items(), _MAX_SUMS))
-        sums = {each.position: each for each in self._sums(at, columns) if each.holds()}
+        found = self._sums(at, columns)
+        # Below years or dates a word is enough, even if suppressed cells leave the sum short.
+        is_word = bool(self.contents[0]) and row[0].replace(" ", "").isalpha()
+        if is_word and any(each.terms > 1 and each.total >= each.found > 0 for each in found):
+            return content_of(row[0], self.file) == "text"
+        sums = {each.position: each for each in found if each.holds()}
         terms = {position: each.terms for position, each in sums.items() if not each.is_counting}
         # A rate or a constant does not add up in a row of totals either, but row numbers go on.
         misses = sum(
@@ -121,10 +126,8 @@ class Tail:
                 *above, total = _numbers(texts(cells), mark).to_pylist()
                 terms = [each for each in above if each]
                 if total:
-                    decimals = len(cells[-1].partition(mark)[2].rstrip(" %"))
-                    found = _Sum(position, mark, total, decimals, sum(terms), len(terms))
-                    found.is_counting = terms == [total / 3, total * 2 / 3]
-                    sums.append(found)
+                    is_counting = terms == [total / 3, total * 2 / 3]
+                    sums.append(_Sum(position, mark, total, sum(terms), len(terms), is_counting))
         if self.blocks is None:
             return sums
         # Only if the last rows alone do not exceed the total is the table read again.
@@ -145,10 +148,9 @@ class _Sum:
     position: int
     mark: str
     total: float
-    decimals: int
     found: float
     terms: int
-    is_counting: bool = False  # That 1 and 2 make 3 shows nothing.
+    is_counting: bool  # That 1 and 2 make 3 shows nothing.
 
     def add(self, cells: pa.Array, sign: int) -> None:
         numbers = _numbers(cells, self.mark)
@@ -156,9 +158,8 @@ class _Sum:
         self.terms += sign * len(pc.indices_nonzero(numbers))
 
     def holds(self) -> bool:
-        # Each fraction may have been rounded, but most of that cancels.
-        rounding = 10.0**-self.decimals * self.terms**0.5 if self.decimals else 0
-        slack = min(rounding, abs(self.total) / 200) + abs(self.total) * 1e-11
+        # Rounded and suppressed cells leave a small difference. With two, that is often chance.
+        slack = abs(self.total) * (0.005 if self.terms > 2 else 1e-9)
         return self.terms > 1 and abs(self.found - self.total) <= slack
 
 
