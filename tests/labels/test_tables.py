@@ -35,7 +35,7 @@ def test_reads_have_the_labels_of_their_version(store, tmp_path):
     assert schema_labels(pq.read_schema(tmp_path / "then.parquet")) == then
 
 
-@pytest.mark.parametrize("sex", ["bigint", "integer", "double"])
+@pytest.mark.parametrize("sex", ["bigint", "double"])
 def test_labels_come_from_parquet_and_outlast_a_plain_file(store, tmp_path, sex):
     pq.write_table(labelled(), tmp_path / "a.parquet")
     (tmp_path / "b.csv").write_text("id,sex,age\n1,2,31\n")

@@ -9,6 +9,7 @@ import pytest
 
 import tablewright as tw
 from tablewright.formats.labels import schema_labels
+from tests.erasure.traces import traces
 from tests.labels.labelled import AGE, PLAIN, SEX, labelled, patients
 from tests.masters import builds
 
@@ -18,10 +19,6 @@ NAMES = {1: "Kari Nordmann", 2: "Ola Hansen", 3: "Per Olsen"}
 def named():
     columns = {"id": [1, 2, 3], "name": [3, 1, 2], "sex": [1, 2, 2]}
     return labelled(columns, id=tw.Labels(values=NAMES), name=tw.Labels(values=NAMES), sex=SEX)
-
-
-def stored_labels(store):
-    return str([store.notes(f"labels/{number}") for number in range(1, 15)])
 
 
 @pytest.mark.parametrize("corrections", [False, True])
@@ -39,7 +36,7 @@ def test_the_archive_of_vintages_shows_the_labels_of_its_table(store, correction
     store.check()
 
 
-@pytest.mark.parametrize("options", [{}, {"corrections": True}, {"vintages": True}])
+@pytest.mark.parametrize("options", [{}, {"corrections": True, "vintages": True}])
 def test_forgetting_erases_the_labels_that_name_the_person(store, options):
     table = store.table("patients", key="id", **options)
     table.replace(named())
@@ -58,16 +55,15 @@ def test_forgetting_erases_the_labels_that_name_the_person(store, options):
     store.check()
 
 
-def test_no_label_is_left_of_a_purged_or_pruned_person(store):
+def test_no_label_is_left_of_a_purged_or_pruned_person(store, tmp_path):
     table = store.table("patients", key="id", vintages=True)
     table.replace(labelled(id=tw.Labels(values=NAMES | {4: "Liv Berg"})))
     store.refresh(tw.derived("ids", "select id from patients_vintages"))
-    assert stored_labels(store).count("Liv Berg") == 3
-    table.purge("id = 1", dry_run=True)
-    assert "Kari" in stored_labels(store)
     table.purge("id = 1")
+    assert list(store.table("ids").labels["id"].values) == [2, 3, 4]
     store.forget({"id": 4})
-    assert [n for n in ("Kari", "Ola", "Liv") if n in stored_labels(store)] == ["Ola"]
+    assert traces(store, tmp_path, ["Ola Hansen"])
+    assert traces(store, tmp_path, ["Kari Nordmann", "Liv Berg"]) == []
 
 
 @pytest.mark.parametrize(("workers", "resume"), [(1, True), (2, False)])

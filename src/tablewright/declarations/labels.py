@@ -50,6 +50,9 @@ class Labels(NamedTuple):
 
     def fitted(self, type_name: str) -> Labels:
         """Return these labels for a column of this type, less the codes that it cannot hold."""
+        usual = str if type_name == "text" else int if is_number(type_name) else None
+        if set(map(type, self.values)) <= {usual}:
+            return self
         values, special = {}, dict(self.special)
         for code, meaning in self.values.items():
             if type_name != "text" and _SPECIAL_MISSING.fullmatch(str(code)):
@@ -65,23 +68,18 @@ class Labels(NamedTuple):
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> Labels:
-        """Raises ValueError or TypeError unless the document is one that `to_json` could give."""
-        labels = cls(**{**document, "values": dict(document.get("values", ()))})
-        special = dict(labels.special)
-        texts = [
-            labels.label or "",
-            labels.format or "",
-            *labels.values.values(),
-            *special.values(),
-        ]
-        if not (
+        codes = {part: dict(document.get(part, ())) for part in ("values", "special")}
+        return cls(**{**document, **codes})
+
+    def is_valid(self) -> bool:
+        """Whether each part is of its type, as those read from a file need not be."""
+        texts = [self.label or "", self.format or "", *self.values.values(), *self.special.values()]
+        return (
             all(map(_is_text, texts))
-            and all(as_code(code) is not None for code in labels.values)
-            and all(map(_SPECIAL_MISSING.fullmatch, special))
-            and labels.language in (None, *get_args(Language))
-        ):
-            raise ValueError("These are not labels.")
-        return labels._replace(special=special)
+            and all(as_code(code) is not None for code in self.values)
+            and all(map(_SPECIAL_MISSING.fullmatch, self.special))
+            and self.language in (None, *get_args(Language))
+        )
 
 
 def file_labels(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import pyarrow as pa
@@ -27,13 +28,13 @@ def field_labels(field: pa.Field) -> Labels:
     text = (field.metadata or {}).get(_KEY)
     if text is None:
         return Labels()
-    try:
-        return Labels.from_json(json.loads(text))
-    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
-        raise DataError(
-            f"The labels of the column {field.name!r} are damaged. Export the file again, or "
-            f"remove {_KEY.decode()!r} from that column's metadata."
-        ) from None
+    with suppress(ValueError, TypeError, AttributeError, OverflowError, RecursionError):
+        if (labels := Labels.from_json(json.loads(text))).is_valid():
+            return labels
+    raise DataError(
+        f"The labels of the column {field.name!r} are damaged. Export the file again, or "
+        f"remove {_KEY.decode()!r} from that column's metadata."
+    )
 
 
 def labelled_schema(schema: pa.Schema, labels: Mapping[str, Labels]) -> pa.Schema:
