@@ -115,6 +115,9 @@ def test_queries_through_any_depth_with_the_date_as_their_clock(store, cases, ca
         dict.fromkeys(store.sql("select today(), 1 d").column_names, JAN[7])
     ]
     assert store.version == version
+    if not store.location.is_postgres:
+        nested = store.sql("select {'on': today()} as s from cases limit 1", as_of=JAN[7])
+        assert nested.to_pylist() == [{"s": {"on": JAN[7]}}]
 
 
 def test_a_python_table_is_refused_by_name_unless_it_has_no_past(store, cases):

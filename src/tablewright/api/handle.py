@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from tablewright.api.as_of import viewpoint_of
 from tablewright.api.declare import declare, extend
 from tablewright.api.inputs import input_rules
 from tablewright.api.reader import TableReader, fetch_sorted
@@ -287,7 +288,8 @@ class TableHandle(TableReader):
         from tablewright.storage.queries import predicate
 
         def work(tx: Transaction, table: StoredTable) -> Write:
-            condition = predicate(tx, table.types, where, params)
+            view = viewpoint_of(self._database, tx, None, None)
+            condition = predicate(tx, table.types, where, params, view)
             if verb == "keep":
                 condition += " is not true"
             kind = kind_of(table)

@@ -254,9 +254,11 @@ class TableReader:
         if version is None and self._pin is not None:
             version = resolve_version(snap, self._pin)
             if as_of is not None or is_as_of_slot(self._database, snap, table):
-                version = self._store_pin = (
-                    snap.latest if self._store_pin is None else self._store_pin
-                )
+                if self._store_pin is None:
+                    self._store_pin = snap.latest
+                # A query may have been edited, with no commit, since this version was released.
+                is_present = self._store_pin == snap.latest
+                version = None if is_present else resolve_version(snap, self._store_pin)
         view = viewpoint_of(self._database, snap, version, as_of)
         view.include([table])
         layout = table.layout_at(version)

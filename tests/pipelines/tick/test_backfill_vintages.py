@@ -83,6 +83,10 @@ def model(ctx, total, part):
     run = project(folder, source).backfill("model", "2024-01-01", "2024-01-02", **NOW, **options)
     assert run.ok, run.trouble()
     assert folder.rows("seen") == [(1, 10), (1, 10), (2, 20), (2, 20)]
+    if where == "dask":
+        dated = source.replace("n(total)", "total.count(as_of='2024-01-01')")
+        run = folder.write(TABLES + dated).load().invoke("model", **NOW, **options)
+        assert "cannot be read as of a date" in run.trouble()
 
 
 def test_a_retry_is_still_part_of_the_backfill(folder):
@@ -156,3 +160,36 @@ def load(ctx):
     assert loaded.backfill("load", "2024-01-01", "2024-01-03", only=True, **NOW).ok
     assert loaded.backfill("load", "2024-01-02", "2024-01-02", only=True, **NOW).ok
     assert folder.journal() == ["[]", "[1]", "[2]", "[2]"]
+
+
+def test_a_delete_sees_the_slot_and_a_sink_the_present(folder):
+    loaded = project(
+        folder,
+        """
+from pathlib import Path
+
+@tw.pipeline(every="1 day")
+def model(ctx):
+    store, path = ctx.store, Path(__file__).parents[1] / "shared.csv"
+    store.table("open").replace([{"n": 20}, {"n": 40}])
+    store.table("open").delete("n in (select n from cases)")
+    store.refresh(tw.derived("shared", "select n from cases", sink=tw.file(path)))
+    note(*path.read_text().split())
+""",
+    )
+    assert loaded.backfill("model", "2024-01-02", "2024-01-02", **NOW).ok
+    assert (folder.rows("open"), folder.journal()) == ([(40,)], ["n 40"])
+
+
+def test_a_query_that_was_edited_since_the_latest_release(folder):
+    source = """
+@tw.pipeline(every="1 day", inputs=[total])
+def model(total): note(n(total))
+"""
+    assert project(folder, source).invoke("model", **NOW).ok
+    with tw.open(folder.url) as store:
+        store.release("paper")
+    # The edit changes no row of today's.
+    edited = folder.write(TABLES.replace("sum(n * people)", "sum(2 * n * people - 40)") + source)
+    assert edited.load().backfill("model", "2024-01-03", "2024-01-03", **NOW).ok
+    assert folder.journal() == ["40", "20"]

@@ -130,23 +130,9 @@ class Scheduler:
                     break
             for each in affected:
                 self._note_rollback(each)
-        self._name_todays_inputs()
-        return self.run
-
-    def _name_todays_inputs(self) -> None:
         ran = dict.fromkeys(row.pipeline for row in self.run.rows if row.slot)
-        readers = [node for name in ran if (node := self._graph.pipelines[name]).tables]
-        if not readers or self._services.settings.location.is_missing:
-            return
-        from tablewright.api.runs import todays_inputs
-
-        with self._services.store() as store:
-            for node in readers:
-                if names := todays_inputs(store, (table.name for table in node.tables.values())):
-                    self.run.notices.append(
-                        f"{node.name} reads today's {', '.join(names)} at every slot, for lack "
-                        "of vintages."
-                    )
+        self.run.notices += self._services.todays_inputs(self._graph.pipelines[n] for n in ran)
+        return self.run
 
     def _newer_slot(self, node: PipelineNode, slot: int) -> str | None:
         """Return the later slot whose rows a run of `slot` would replace, if there is one."""

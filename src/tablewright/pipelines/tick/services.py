@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -90,6 +90,20 @@ class Services:
         from tablewright.api.runs import vintage_versions
 
         return bool(job.tables and vintage_versions(self.store(), dict(job.tables.values())))
+
+    def todays_inputs(self, nodes: Iterable[PipelineNode]) -> list[str]:
+        """After a backfill, return a notice for each pipeline with inputs that have no vintages."""
+        readers = [node for node in nodes if node.tables]
+        if not readers or self.settings.location.is_missing:
+            return []
+        from tablewright.api.runs import todays_inputs
+
+        with self.store() as store:
+            return [
+                f"{node.name} reads today's {', '.join(names)} at every slot, for lack of vintages."
+                for node in readers
+                if (names := todays_inputs(store, (table.name for table in node.tables.values())))
+            ]
 
     def run_job(self, node: PipelineNode, job: Job) -> Outcome:
         """Execute the job. This is the only method that may run outside the tick's thread."""
