@@ -53,7 +53,7 @@ def _day(number: int) -> date:
 
 
 def _measure(engine: str, rows: int, stored: int) -> Iterator[Figure]:
-    """Load every other day's file in order, and then some of the days in between."""
+    """Load every other day's file in order, then some days in between, then earlier ones."""
     server = postgres_url() if engine == "PostgreSQL" else nullcontext()
     with scratch_folder() as folder, server as url, tw.open(url or folder / "s.duckdb") as store:
         declared = {"columns": COLUMNS, "key": ["place", "week"]}
@@ -84,7 +84,7 @@ def _measure(engine: str, rows: int, stored: int) -> Iterator[Figure]:
             assert ours.read(as_of=_day(number)).sort_by(order) == plain.read().sort_by(order)
             return figure(name, [read(number) for _ in range(2 * REPEATS)], "a plain read", 2)
 
-        days = range(0, 2 * (stored + REPEATS), 2)
+        days = range(REPEATS, REPEATS + 2 * (stored + REPEATS), 2)
         at_the_end = [load(number) for number in days][stored:]
         yield figure("load at the end", at_the_end, "a plain replace", 1.5)
         yield compare_reads("read the latest", days[-1])
@@ -94,3 +94,7 @@ def _measure(engine: str, rows: int, stored: int) -> Iterator[Figure]:
             in_the_middle.append(load(number + 1))
         yield figure("load in the middle", in_the_middle, "a plain replace", 1.5)
         yield compare_reads("read one in the middle", number + 1)
+        # Each of these moves the `known_from` of nearly every row.
+        plain.replace(_published(folder, rows, days[0]))
+        at_the_start = [load(number) for number in reversed(range(days[0]))]
+        yield figure("load before the first", at_the_start, "a plain replace", 1.5)

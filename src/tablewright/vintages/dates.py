@@ -15,7 +15,7 @@ from tablewright.vintages.archive import Archive
 WHOLE, SCOPED, EDITED = "whole", "scoped", "edited"
 COUNTS = ("rows", "added", "changed", "removed")
 # Up to this many dates are faster to fetch than to choose from.
-_FEW = 200
+_FEW = 500
 
 
 class VintageDate(NamedTuple):
