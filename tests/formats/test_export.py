@@ -108,6 +108,27 @@ def test_a_cell_is_measured_as_excel_measures_it(store, tmp_path):
     assert read(tmp_path / "a.xlsx")[1] == [(1, "😀" * 16_383 + "x")]
 
 
+@pytest.mark.parametrize(
+    "value", ["date 'infinity'", "timestamptz '-infinity'", "time '24:00'", "[date '10000-01-01']"]
+)
+def test_a_date_off_the_calendar_is_refused_where_it_has_no_spelling(tmp_path, value):
+    with tw.open(tmp_path / "w.duckdb") as store:
+        rows = store.sql(f"select {value} as v")
+    for suffix in ("csv", "json", "xlsx", "dta"):
+        with pytest.raises(tw.LimitError, match="'v' has infinity, 24:00 or a year"):
+            export_rows(rows.to_reader(), tmp_path / f"a.{suffix}")
+    assert export_rows(rows.to_reader(), tmp_path / "a.parquet") == 1
+
+
+@pytest.mark.parametrize("odd", [("Total", 11_325), (None, None), ("a\n1\tb", 1)])
+def test_a_long_table_keeps_rows_that_other_files_would_lose(tmp_path, odd):
+    rows = [(f"n{number}", number) for number in range(151)] + [("zero", 0)] * 150
+    rows.insert(len(rows) if odd[0] == "Total" else 140, odd)
+    table = pa.table(list(zip(*rows, strict=True)), ["name", "n"])
+    export_rows(table.to_reader(70), tmp_path / "a.tsv")
+    assert read(tmp_path / "a.tsv", {"name": "text", "n": "bigint"})[1] == rows
+
+
 def test_decoding_keeps_distinct_codes_distinct(store, tmp_path):
     columns = {"id": "integer", "a": "integer", "b": "double", "c": "decimal(4,2)", "d": "boolean"}
     codes = {

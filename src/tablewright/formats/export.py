@@ -17,7 +17,7 @@ from tablewright.engines.temporary import TemporaryFolder
 from tablewright.errors import DataError, DefinitionError
 from tablewright.formats.source import numbered
 from tablewright.formats.to_text import with_text_columns
-from tablewright.formats.writers.prepare import prepared
+from tablewright.formats.writers.prepare import prepared, within_calendar
 from tablewright.formats.writers.text import CsvWriter, JsonWriter
 
 _TEXT = ("csv", "tsv", "jsonl", "json")
@@ -48,10 +48,11 @@ def export_rows(
     format, packing = _written_format(path, format)
     batches = prepared(batches, decode=decode, labels=labels, tz=tz)
     with replacing(path) as draft:
-        if format in _TEXT:
-            return _write_text(batches, draft, format, packing, escape_formulas)
         if format in ("parquet", "arrow"):
             return _write_columns(batches, draft, ".arrows" if path.suffix == ".arrows" else format)
+        batches = within_calendar(batches)
+        if format in _TEXT:
+            return _write_text(batches, draft, format, packing, escape_formulas)
         if format == "xlsx":
             from tablewright.formats.excel.writer import write_workbook
 
@@ -85,7 +86,7 @@ def export_sheets(
     names = [name for name, _ in sheets]
     check_sheet_names(names)
     with replacing(path) as draft:
-        rows = ((name, prepared(read(), decode=decode, tz=tz)) for name, read in sheets)
+        rows = ((n, within_calendar(prepared(read(), decode=decode, tz=tz))) for n, read in sheets)
         return dict(zip(names, write_workbook(rows, draft), strict=True))
 
 

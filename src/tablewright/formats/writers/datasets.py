@@ -205,14 +205,14 @@ class _Column:
                 f"Column {self._name!r}: {program.title} has no time zones. Name the zone whose "
                 'clock times to write with the option tz, such as "UTC" or "Europe/Oslo".'
             )
-        if type_name == "time":
-            micros = values.cast(pa.time64("us")).cast(pa.int64())
-        else:
-            first, last = pa.array([program.first_day, "9999-12-31"]).cast(pa.date32())
-            days = values.cast(pa.date32())
-            outside = pc.or_(pc.less(days, first), pc.greater(days, last))
-            self._refuse(outside, f"has only the days from {first} to {last}")
-            micros = pc.subtract(values.cast(pa.timestamp("us")).cast(pa.int64()), scale.epoch)
+        is_time = type_name == "time"
+        moments = values.cast(pa.time64("us") if is_time else pa.timestamp("us"), safe=False)
+        self._refuse(pc.not_equal(moments.cast(values.type), values), "has no nanoseconds")
+        micros = moments.cast(pa.int64())
+        if not is_time:
+            first = pa.scalar(program.first_day).cast(moments.type)
+            self._refuse(pc.less(moments, first), f"has only the days from {program.first_day} on")
+            micros = pc.subtract(micros, scale.epoch)
         # Whole units apart, since a double does not hold so many microseconds.
         whole = pc.divide(micros, scale.unit)
         rest = pc.subtract(micros, pc.multiply(whole, scale.unit))

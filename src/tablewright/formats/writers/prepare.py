@@ -18,6 +18,9 @@ from tablewright.formats.objects import value_text
 from tablewright.formats.to_text import as_text
 from tablewright.schedule import instants
 
+_PER_DAY = {"day": 1, "s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+_FIRST_DAY, _END_DAY = -719_162, 2_932_897  # The years 1 to 9999, in days since 1970.
+
 
 def prepared(
     rows: pa.RecordBatchReader,
@@ -53,9 +56,35 @@ def prepared(
     return pa.RecordBatchReader.from_batches(schema, map(changed, rows))
 
 
+def within_calendar(rows: pa.RecordBatchReader) -> pa.RecordBatchReader:
+    """Return the same rows. They raise at a date or time that only Parquet and Arrow hold."""
+
+    def checked(batch: pa.RecordBatch) -> pa.RecordBatch:
+        for name, column in zip(batch.schema.names, batch.columns, strict=True):
+            values = column.flatten() if pa.types.is_list(column.type) else column
+            if _is_off_calendar(values):
+                raise LimitError(
+                    f"Column {name!r} has infinity, 24:00 or a year outside 1 to 9999. Convert "
+                    "the column in a query, or export to Parquet."
+                )
+        return batch
+
+    return pa.RecordBatchReader.from_batches(rows.schema, map(checked, rows))
+
+
+def _is_off_calendar(values: pa.Array) -> bool:
+    kind = values.type
+    if not (pa.types.is_date32(kind) or pa.types.is_timestamp(kind) or pa.types.is_time(kind)):
+        return False
+    per_day = _PER_DAY[getattr(kind, "unit", "day")]
+    first, end = (0, 1) if pa.types.is_time(kind) else (_FIRST_DAY, _END_DAY)
+    ends = (each.value for each in pc.min_max(values).values() if each.is_valid)
+    return not all(first * per_day <= each < end * per_day for each in ends)
+
+
 def _decoded_names(schema: pa.Schema, decode: bool | Names) -> set[str]:
     coded = {fold(name) for name, labels in schema_labels(schema).items() if labels.values}
-    if isinstance(decode, bool):
+    if not decode or decode is True:
         return coded if decode else set()
     names = name_list(decode, "decode")
     if unknown := [name for name in names if fold(name) not in coded]:
