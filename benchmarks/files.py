@@ -66,7 +66,7 @@ LINE_ENDS = Form(
 )
 S11 = (ISO, DAY_FIRST, LINE_ENDS)
 
-_PROSE = "'Pasient på ' || md5(i::text) || ', \"stabil\", ' || repeat('ingen funn ', (i % 20)::int)"
+_PROSE = "'Pasient på ' || md5(i::text) || ', \"stabil\",' || repeat(' ingen funn', (i % 20)::int)"
 OTHER_FORMS = (
     replace(ISO, name="plain ISO, types not declared", declared=False),
     replace(DAY_FIRST, name="day-first, types not declared", declared=False),
@@ -102,13 +102,13 @@ def run(options: Options) -> Iterator[Figure]:
 
 
 def s11(options: Options) -> Iterator[Figure]:
-    rows = 2_000 if options.quick else 1_000_000
+    rows = 20_000 if options.quick else 1_000_000
     for form in S11:
         yield from _first_load(form, rows, 1 if options.quick else 5, at_most=1.5)
 
 
 def large(options: Options) -> Iterator[Figure]:
-    rows = 2_000 if options.quick else 10_000_000
+    rows = 20_000 if options.quick else 10_000_000
     for form in S11:
         yield from _first_load(form, rows, 1 if options.quick else 3, at_most=1.5)
         name = f"Peak memory of {rows:,} rows, {form.name}"
@@ -116,7 +116,7 @@ def large(options: Options) -> Iterator[Figure]:
 
 
 def other_forms(options: Options) -> Iterator[Figure]:
-    rows, repeats = (2_000, 1) if options.quick else (1_000_000, 3)
+    rows, repeats = (20_000, 1) if options.quick else (1_000_000, 3)
     for form in OTHER_FORMS:
         yield from _first_load(form, rows // 50 if form.shape is WIDE else rows, repeats)
     path = _csv(ISO, rows)
@@ -136,7 +136,7 @@ def postgres(options: Options) -> Iterator[Figure]:
     """Once, against the server's own COPY into a table with the same key."""
     import psycopg
 
-    rows = 2_000 if options.quick else 1_000_000
+    rows = 20_000 if options.quick else 1_000_000
     path, columns = _csv(ISO, rows), ISO.shape.columns
 
     def copy(url: str) -> None:

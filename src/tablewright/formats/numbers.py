@@ -90,7 +90,8 @@ def _plain_notation(text: pa.Array, data: bytes, notation: Notation) -> pa.Array
     mark = notation.decimal
     if mark is None and holds(data, b".,") and any_match(text, r"^[-+]?\d[\d.,]*[.,]\d+$"):
         raise BadValue(_AMBIGUOUS)
-    between = [each for each in SPACES + ("," if mark == "." else ".") if each.encode()[0] in data]
+    other = {".": ",", ",": "."}.get(mark or "", "")
+    between = [each for each in SPACES + other if each.encode()[0] in data]
     if notation.grouped and between:
         marks = f"[{''.join(between)}]"
         shapes = shapes_of(text)
