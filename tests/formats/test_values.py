@@ -182,6 +182,8 @@ def test_each_column_can_have_a_date_format(store, saved):
     table = store.table("t")
     with pytest.raises(tw.DataError, match=r"'id', 'Seen'.*--date-format 'Seen=%Y%m%d'"):
         table.replace(saved(text, date_format="%Y%m%d"))
+    with pytest.raises(tw.DataError, match=r"'left'.*Each column can have a format"):
+        table.replace(saved(text.replace("10010101", "1"), date_format="%Y%m%d"))
     table.replace(saved(text, date_format=formats))
     day = date(2026, 3, 24)
     assert table.read().to_pylist() == [{"id": 10010101, "Seen": day, "left": day}]

@@ -77,7 +77,7 @@ def _match_date(shape: bytes, notation: Notation) -> re.Match[bytes]:
         if not match and not re.match(r"%Y.%d", given):
             match = _match(date_formats.YEAR_FIRST + clock, shape)
         if not match:
-            raise _mismatch(notation)
+            raise _mismatch(shape, notation)
         return match
     for day in (date_formats.YEAR_FIRST, *date_formats.NAMED_MONTH, date_formats.ISO_WEEK):
         if match := _match(day + clock, shape):
@@ -94,11 +94,10 @@ def _match_date(shape: bytes, notation: Notation) -> re.Match[bytes]:
     )
 
 
-def _mismatch(notation: Notation) -> BadValue:
-    digits = re.search("%[Yymd]%[Yymd]", notation.date_format or "")
+def _mismatch(shape: bytes, notation: Notation) -> BadValue:
     advice = (
         "Without separators it needs every digit, also a leading zero"
-        if digits
+        if shape.isdigit() and (notation.date_format or "").replace("%", "").isalpha()
         else "Each column can have a format of its own"
     )
     return BadValue(f"does not match the date_format {notation.date_format}. {advice}")
@@ -125,7 +124,7 @@ class _Cells:
             if name.startswith("is_"):
                 digits = _places(name.split("_")[1])
                 if self._part(name) != [digit * self.count for digit in digits]:
-                    raise _mismatch(notation)
+                    raise _mismatch(self._match.string, notation)
 
     def day(self, century: int | None) -> list[bytes]:
         year = self._part("Y") or self._part("G")
