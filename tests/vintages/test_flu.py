@@ -39,6 +39,7 @@ def files(shared):
 
 
 def load(url, files, order):
+    """The table, its two tables of vintages, and what each date reads."""
     with tw.open(url) as store:
         flu = store.table(
             "flu", columns=COLUMNS, key=["date", "location"], extra="ignore", vintages=True
@@ -47,17 +48,16 @@ def load(url, files, order):
             flu.replace(tw.file(files[as_of], nulls="NA"), as_of=as_of)
         store.check()
         names = ("flu", "flu_vintages", "flu_vintage_dates")
-        return [tuples(store.sql(f"from {name} order by all")) for name in names]
+        tables = [tuples(store.sql(f"from {name} order by all")) for name in names]
+        return tables, [sorted(tuples(flu.read(as_of=as_of))) for as_of in files]
 
 
 def test_shuffled_files_give_one_archive_from_which_each_reads_back(
     files, duckdb_url, postgres_url, tmp_path
 ):
-    table, archive, dates = expected = load(tmp_path / "in_order.duckdb", files, files)
+    (table, _, dates), read_back = expected = load(tmp_path / "in_order.duckdb", files, files)
     for seed, url in enumerate((duckdb_url, postgres_url)):
         assert load(url, files, random.Random(seed).sample(list(files), len(files))) == expected
-    for (as_of, path), (listed, size, *_) in zip(files.items(), dates, strict=True):
-        rows = published(path)
-        known = [row[:4] for row in archive if row[4] <= as_of < (row[5] or date.max)]
-        assert (listed, size, sorted(known)) == (as_of, len(rows), rows)
-    assert table == rows
+    assert read_back == [published(path) for path in files.values()]
+    assert [row[:2] for row in dates] == list(zip(files, map(len, read_back), strict=True))
+    assert table == read_back[-1]

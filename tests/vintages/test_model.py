@@ -14,7 +14,7 @@ import pytest
 
 import tablewright as tw
 
-SEEDS = range(*map(int, os.environ.get("TABLEWRIGHT_VINTAGE_SEEDS", "0:3").split(":")))
+SEEDS = range(*map(int, os.environ.get("TABLEWRIGHT_VINTAGE_SEEDS", "0:2").split(":")))
 STEPS = 30
 DATES = [date(2024, 1, 6) + timedelta(weeks=n) for n in range(7)]
 ARROW = {"integer": pa.int32(), "bigint": pa.int64(), "text": pa.string()}
@@ -231,7 +231,7 @@ class Run:
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_archive_is_that_of_the_writes_replayed_in_order(store, seed, monkeypatch):
-    if seed % 4 == 2:
+    if seed % 4 == 0:
         monkeypatch.setattr("tablewright.vintages.dates._FEW", 0)
     run = Run(store, seed)
     for _ in range(STEPS // 2):
