@@ -129,6 +129,24 @@ def test_a_long_table_keeps_rows_that_other_files_would_lose(tmp_path, odd):
     assert read(tmp_path / "a.tsv", {"name": "text", "n": "bigint"})[1] == rows
 
 
+def test_an_edited_workbook_is_read_like_any_other(tmp_path):
+    export_rows(pa.table({"v": [" a "]}).to_reader(), tmp_path / "a.xlsx")
+    with (
+        zipfile.ZipFile(tmp_path / "a.xlsx") as old,
+        zipfile.ZipFile(tmp_path / "b.xlsx", "w") as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"By>Tablewright", b"By>Someone"))
+    assert [read(tmp_path / name)[1] for name in ("a.xlsx", "b.xlsx")] == [[(" a ",)], [("a",)]]
+
+
+def test_a_signature_survives_windows_line_ends(tmp_path):
+    path = tmp_path / "a.csv"
+    export_rows(pa.table({"id": [1], "phone": ["+47"]}).to_reader(), path)
+    path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
+    assert read(path)[1] == [(1, "+47")]
+
+
 def test_decoding_keeps_distinct_codes_distinct(store, tmp_path):
     columns = {"id": "integer", "a": "integer", "b": "double", "c": "decimal(4,2)", "d": "boolean"}
     codes = {

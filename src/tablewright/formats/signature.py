@@ -7,6 +7,7 @@ import mmap
 import re
 import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -25,13 +26,19 @@ _SPECIAL = r'[,;\t|"\r\n]|^[\s\x{feff}]|\s$|^$'
 _MISREAD = r"^$|^[\pZ\pC]|[\pZ\pC]$|\dE\+\d\d$"
 _MAX_HEADER = 2**23
 _RECORD = re.compile(rb'(?:"[^"]*+"|[^"\r\n]++)*+(\r?\n)')
-_ZIP_COMMENT = b"Exported by Tablewright"
+_NEVER_EDITED = re.compile(
+    rb"<cp:lastModifiedBy>Tablewright</cp:lastModifiedBy>"
+    rb"<dcterms:created [^>]*>([^<]+)</dcterms:created><dcterms:modified [^>]*>\1<"
+)
 
 NOT_PLAIN = rf"^'*{_FORMULA}|{_SPECIAL}|{_MISREAD}|[^\x00-\x{{2ff}}]"
 """Matches every text that is escaped, quoted or misread. Combining accents start at U+0300."""
 
 JSON_START = b"\t"
 """The signature of JSON."""
+
+AUTHOR = "Tablewright"
+"""The signature of a workbook is this author, and no change since it was created."""
 
 
 class SignedFile(File):
@@ -106,15 +113,15 @@ def header_line(names: Sequence[str], delimiter: str, *, signed: bool) -> str:
     return delimiter.join(parts) + "\n"
 
 
-def sign_workbook(path: Path) -> None:
-    with zipfile.ZipFile(path, "a") as archive:
-        archive.comment = _ZIP_COMMENT
-
-
 def _is_signed_workbook(path: Path) -> bool:
-    with path.open("rb") as stream:
-        stream.seek(max(path.stat().st_size - len(_ZIP_COMMENT), 0))
-        return stream.read() == _ZIP_COMMENT
+    # If the file is damaged, its reader says so.
+    with (
+        suppress(Exception),
+        zipfile.ZipFile(path) as archive,
+        archive.open("docProps/core.xml") as properties,
+    ):
+        return bool(_NEVER_EDITED.search(properties.read(2**12)))
+    return False
 
 
 def _signed_delimiter(file: File) -> str | None:
@@ -126,9 +133,9 @@ def _signed_delimiter(file: File) -> str | None:
         if not (header := _RECORD.match(data, 0, _MAX_HEADER)) or b'"' not in header[0]:
             return None
         row = _RECORD.match(data, header.end())
-        if header[1] == b"\r\n" and header.end() < len(data) and not (row and row[1] == b"\n"):
-            return None
-        line = header[0].decode(errors="replace")
+        line = header[0].decode("utf-8-sig", "replace")
+        if header.end() < len(data) and not (row and row[1] == b"\n"):
+            line = line.rstrip("\r\n") + "\n"  # Windows may have changed every line end.
     for delimiter in "\t," if file.format == "tsv" else ",\t":
         parts = re.findall(f'(?:"[^"]*")+|[^{delimiter}\r\n]+', line)
         names = [p[1:-1].replace('""', '"') if p[0] == '"' else p for p in parts]

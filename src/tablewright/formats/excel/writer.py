@@ -15,7 +15,7 @@ from tablewright.declarations.names import fold
 from tablewright.engines.temporary import TemporaryFolder
 from tablewright.errors import DefinitionError, LimitError
 from tablewright.formats.arrays import constant, null_where
-from tablewright.formats.signature import sign_workbook
+from tablewright.formats.signature import AUTHOR
 from tablewright.formats.source import numbered
 from tablewright.formats.to_text import as_text, is_number, significant_digits
 
@@ -36,12 +36,12 @@ def write_workbook(sheets: Iterable[tuple[str, pa.RecordBatchReader]], path: Pat
     with TemporaryFolder() as folder:
         options = {"constant_memory": True, "tmpdir": str(folder), "use_zip64": True}
         with xlsxwriter.Workbook(path, options) as workbook:
+            workbook.set_properties({"author": AUTHOR})
             for name, batches in sheets:
                 sheet = _Sheet(workbook, name, batches.schema.names)
                 for piece in numbered(iter(batches)):
                     sheet.append(piece.batch)
                 counts.append(sheet.finish())
-    sign_workbook(path)
     return counts
 
 
