@@ -34,12 +34,18 @@ def run(options: Options) -> Iterator[Figure]:
 
 def busy_ticks(scratch: Path, options: Options, repeats: int) -> Iterator[Figure]:
     project = tablewright_project(scratch / "busy", every="1 second")
+    yield from against_peers(project, "", scratch, options, repeats)
+
+
+def against_peers(
+    project: Path, remark: str, scratch: Path, options: Options, repeats: int
+) -> Iterator[Figure]:
     ours = lambda: timed_tick(project, "200 succeeded.", after_a_new_slot=True)  # noqa: E731
     peers = {} if options.quick else {"Dagster": dagster(scratch), "Hamilton": hamilton(scratch)}
     medians = interleaved({"ours": ours, **peers}, repeats)
     for peer, target in (("Dagster", 20), ("Hamilton", 3)):
         if peer in medians:
-            name = "S4 run 200 empty pipelines"
+            name = f"S4 run 200 empty pipelines{remark}"
             yield Figure(name, medians["ours"], medians[peer], peer, at_least=target)
 
 

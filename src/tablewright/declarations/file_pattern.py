@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -80,14 +81,14 @@ class FilePattern:
             name = prefix + entry.name
             try:
                 if recursive and entry.is_dir(follow_symlinks=False):
-                    self._scan(entry.path, f"{name}/", depth, listing)
+                    self._scan(f"{folder}/{entry.name}", f"{name}/", depth, listing)
                 if not matches(entry.name):
                     if entry.is_file() if is_last else entry.is_dir() and not recursive:
                         listing.others.append(name)
                 elif is_last and entry.is_file():
                     listing.files[name] = stamp(entry.stat())
                 elif not is_last and entry.is_dir():
-                    self._scan(entry.path, f"{name}/", here + 1, listing)
+                    self._scan(f"{folder}/{entry.name}", f"{name}/", here + 1, listing)
             except FileNotFoundError:
                 continue  # it was removed just now
 
@@ -136,8 +137,12 @@ def stamp(status: os.stat_result) -> str:
 
 
 def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
-    with os.scandir(folder) as entries:
-        for entry in entries:
+    # Given a descriptor, the system does not look up the whole path again for each file.
+    with ExitStack() as stack:
+        place: str | int = folder
+        if os.scandir in os.supports_fd:
+            stack.callback(os.close, place := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+        for entry in stack.enter_context(os.scandir(place)):
             name = entry.name.lower()
             if not name.startswith(_PASSED_OVER_STARTS) and not name.endswith(_PASSED_OVER_ENDS):
                 yield entry

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import tablewright as tw
-from tablewright.api.files import reading
+from tablewright.api.files import reading, source
 from tests.api.files.inbox import COLUMNS
 
 STARRED = {"columns": {"id": "integer", "n": "integer"}}
@@ -233,6 +233,16 @@ def test_each_file_is_a_vintage_in_any_order(inbox, pattern):
     assert inbox.load().removed and inbox.rows("n") == [(2,), (7,)]
 
 
+def test_a_mistyped_vintage_is_kept_until_it_is_dropped(duck):
+    duck.declare("{as_of}.csv", **STARRED, vintages="timestamptz")
+    duck.put("2062-01-01T0800.csv", "1,1")
+    duck.load()
+    duck.rename("2062-01-01T0800.csv", "2026-01-01T0800.csv")
+    assert duck.load().gone == ["2062-01-01T0800.csv"]
+    duck.store.table("t").drop_vintage("2062-01-01 08:00")
+    assert duck.load().gone == [] and duck.rows(as_of="2026-01-01 08:00") == [(1, 1)]
+
+
 def test_corrections_outlast_a_reload(duck):
     duck.declare(corrections=True)
     duck.put("a.csv", "1,1", "2,2")
@@ -244,6 +254,30 @@ def test_corrections_outlast_a_reload(duck):
     duck.put("a.csv", "1,1", "2,3")
     duck.load()
     assert duck.rows("n") == [(3,), (5,)]
+
+
+def test_labels_come_with_the_files(duck):
+    labelled = duck.store.table("l", value_labels={"n": {1: "one"}}, comments={"n": "Count"})
+    for number, site in enumerate("ab"):
+        labelled.replace([{"id": number, "n": 1}])
+        labelled.export(duck.path / f"{site}.parquet")
+    duck.declare("{site}.parquet").load()
+    assert duck.store.table("t").labels == labelled.labels != {}
+
+
+def test_a_refresh_that_is_overtaken_starts_again(inbox, url, monkeypatch):
+    inbox.put("a.csv", "1,1")
+    write = source.FileWriter.write
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        inbox.put("a.csv", "1,2")
+        with tw.open(url) as other:
+            other.refresh(inbox.table)
+        return write(*arguments)
+
+    monkeypatch.setattr(source.FileWriter, "write", overtaken)
+    assert inbox.load().loaded == [] and inbox.rows("n") == [(2,)]
 
 
 def test_a_backup_and_a_table_made_anew_load_what_they_lack(inbox, tmp_path):

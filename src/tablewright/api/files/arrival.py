@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import IO
 
@@ -29,7 +30,9 @@ def let_settle(paths: Iterable[Path]) -> None:
         with suppress(OSError):
             status = path.stat()
             is_ours = sys.platform == "win32" or os.geteuid() in (0, status.st_uid)
-            quiet = _TICK_SECONDS if is_ours and status.st_ctime_ns % 10**9 else _QUIET_SECONDS
+            is_local = sys.platform != "linux" or not _is_remote(status.st_dev)
+            is_exact = status.st_ctime_ns % 10**9 != 0
+            quiet = _TICK_SECONDS if is_ours and is_local and is_exact else _QUIET_SECONDS
             # A server's clock may be ahead of ours.
             until = max(until, min(status.st_ctime, time.time()) + quiet)
     time.sleep(max(0.0, until - time.time()))
@@ -64,12 +67,13 @@ def _is_open(file: IO[bytes]) -> bool:
         fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
         fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
     except OSError as error:
+        # Network file systems refuse a lease for other reasons too.
         return error.errno == errno.EAGAIN and not _is_remote(status.st_dev)
     return False
 
 
+@cache
 def _is_remote(device: int) -> bool:
-    """Network file systems refuse a lease for other reasons too."""
     number = f"{os.major(device)}:{os.minor(device)}"
     with suppress(OSError), open("/proc/self/mountinfo", errors="replace") as mounts:
         own = (line for line in mounts if line.split()[2] == number)

@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from tablewright.api.files.memory import value_text
 from tablewright.api.files.names import THE_FILE
 from tablewright.api.files.survey import Delivery, Survey
 from tablewright.api.inputs import input_rules
@@ -18,7 +18,6 @@ from tablewright.declarations.names import fold
 from tablewright.engines.rows import Rows
 from tablewright.engines.temporary import TemporaryFolder, temporary_folder_errors
 from tablewright.errors import DataError, DefinitionError, LimitError
-from tablewright.formats.conversion import to_type
 from tablewright.formats.read import read_rows
 from tablewright.formats.spool import (
     MEMORY_BYTES,
@@ -120,10 +119,10 @@ class FileReader:
 def _require_scope(rows: Rows, each: Delivery) -> None:
     if not rows.count:
         raise DataError(f"{THE_FILE} has column names, but no rows. Did its export fail?")
-    for name, type_name in rows.columns.items():
-        if fold(name) in each.scope:
-            value = to_type([each.scope[fold(name)]], type_name, private=True)
-            if not all(pc.unique(batch[name]).equals(value) for batch in rows.batches()):
+    for batch in rows.batches() if each.scope else ():
+        for name in rows.columns:
+            value = each.scope.get(fold(name))
+            if value and set(map(value_text, batch[name].unique()[:2].to_pylist())) != {value}:
                 raise DataError(
                     f"The column {name!r} of {THE_FILE} has a value other than the one that its "
                     "name gives. Mend it, or rename the file."

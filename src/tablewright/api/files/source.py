@@ -135,6 +135,8 @@ class _FolderLoad:
         by_content = {
             (record.content, _modified(record.stamp)): key for key, record in gone.items()
         }
+        loaded = (each for each in self._survey.present.values() if each.record.name)
+        taken = {frozenset(each.scope.items()) for each in loaded}
         for each in files:
             keys = [by_scope.get(frozenset(each.scope.items())), by_scope.get(frozenset())]
             keys.append(by_content.get((each.content, _modified(each.stamp))))
@@ -142,10 +144,8 @@ class _FolderLoad:
             keys += [] if each.scope else gone
             each.supersedes = {key: gone[key] for key in keys if key}
             former = each.record.scope
-            if each.record.name and former != each.scope:
-                others = (other for other in self._survey.present.values() if other.record.name)
-                if former.keys() != each.scope.keys() or all(o.scope != former for o in others):
-                    each.supersedes[each.key] = each.record
+            if each.record.name and former != each.scope and frozenset(former.items()) not in taken:
+                each.supersedes[each.key] = each.record
 
     def _removals(self, files: list[Delivery]) -> list[Delivery]:
         survey = self._survey

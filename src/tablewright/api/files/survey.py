@@ -17,13 +17,16 @@ from tablewright.declarations.conditions import from_json, other_table
 from tablewright.declarations.file_pattern import AS_OF, FolderListing
 from tablewright.declarations.files import file_format
 from tablewright.declarations.folder import FileSource
-from tablewright.declarations.names import fold
+from tablewright.declarations.names import fold, vintage_tables
 from tablewright.declarations.table import Table
 from tablewright.errors import DataError, DefinitionError, RefreshError
 from tablewright.kinds.registry import kind_of
 from tablewright.refresh.report import FileReport
 from tablewright.storage.forgotten import unbarred_at
+from tablewright.storage.reads import rows_sql
 from tablewright.storage.snapshot import Snapshot
+from tablewright.storage.tables import StoredTable
+from tablewright.storage.vintages import has_vintages, vintage_moment
 
 if TYPE_CHECKING:
     from tablewright.api.store import Store
@@ -73,9 +76,7 @@ class Survey:
         self.gone = {key: record for key, record in absent.items() if record.name}
         if self.gone and self.source.on_missing != "ignore":
             with store.database.read() as snap:
-                scopes = [record.scope for record in self.gone.values()]
-                counts = stored_rows(snap.table(declaration.name), scopes)
-            self.gone = {key: r for key, r in self.gone.items() if counts[scope_key(r.scope)]}
+                self.gone = _with_rows(snap.table(declaration.name), self.gone)
         # A folder that is not mounted may come back as it was.
         self.obsolete = absent.keys() - self.gone.keys() if files else set()
 
@@ -202,6 +203,21 @@ class Survey:
         except DefinitionError:
             is_data = False
         return is_data or suffix == Path(pattern.text).suffix.lower()
+
+
+def _with_rows(table: StoredTable, records: dict[str, FileRecord]) -> dict[str, FileRecord]:
+    """Leave out the records whose rows were deleted by hand, or whose vintage was dropped."""
+    snap, counts = table.snapshot, stored_rows(table, [r.scope for r in records.values()])
+    dates = set()
+    if has_vintages(table):
+        listed = rows_sql(snap.table(vintage_tables(table.name)[1]), snap.dialect, None, [AS_OF])
+        dates = {day for (day,) in snap.session.fetch(listed)}
+    return {
+        key: record
+        for key, record in records.items()
+        if counts[scope_key(record.scope)]
+        and (AS_OF not in record.scope or vintage_moment(table, record.scope[AS_OF]) in dates)
+    }
 
 
 def digest(*values: object) -> str:

@@ -16,7 +16,7 @@ from tablewright.declarations.conditions import Predicate, from_json
 from tablewright.declarations.file_pattern import AS_OF
 from tablewright.declarations.names import fold
 from tablewright.engines.rows import Rows
-from tablewright.errors import ContractError, DataError
+from tablewright.errors import ContractError, DataError, NotFoundError
 from tablewright.storage.changesets import physical_rows
 from tablewright.storage.key_checks import require_valid_key
 from tablewright.storage.tables import StoredTable
@@ -80,7 +80,9 @@ class FileWriter:
         # A file that is already loaded has the first claim to a key.
         suspects.sort(key=lambda each: not each.record.name)
         while suspects and self._admit(suspects, accepted):
-            suspects = [each for each in suspects if each in self._refused]
+            suspects = [
+                each for each in suspects if each in self._refused and not self._refused[each].own
+            ]
         return accepted
 
     def _culprit(self, named: dict[Delivery, None], files: list[Delivery]) -> dict[Delivery, None]:
@@ -164,7 +166,8 @@ class FileWriter:
                 for each in files:
                     if not each.rows and AS_OF in each.scope:
                         scope = dict(scope_key(each.scope)) or None
-                        writes.append(self._handle.drop_vintage(each.scope[AS_OF], scope))
+                        with suppress(NotFoundError):  # It was dropped or replaced by hand.
+                            writes.append(self._handle.drop_vintage(each.scope[AS_OF], scope))
                 return finish(tx, files, writes)
 
             message = f"from {self._survey.source.path}"

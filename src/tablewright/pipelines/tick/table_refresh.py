@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from tablewright import __version__
 from tablewright.declarations.names import fold, vintage_tables
-from tablewright.declarations.wording import counted
 from tablewright.engines.heads import TableVersion, Versions, cached_heads
 from tablewright.engines.location import name_digest
 from tablewright.errors import Error, StoreError
@@ -25,6 +22,7 @@ from tablewright.pipelines.status.table_marks import (
     is_written,
     why_outdated,
 )
+from tablewright.pipelines.tick.refresh_marks import failure_mark, mark_of, rules_of
 from tablewright.refresh.formats import PLAN_FORMAT
 from tablewright.schedule.instants import local, zone
 
@@ -215,7 +213,7 @@ class TableRefresher:
         clock = [tz, {"day": today, "always": self._now}.get(table.clock or "")]
         versions = [list(heads.get(node.key, ())) for node in (table, *table.inputs)]
         defined = table.derived and table.derived.fingerprint + table.derived.labels_hash
-        rules = [_rules(table.table, heads), self._sources.get(table)] if table.table else []
+        rules = [rules_of(table.table, heads), self._sources.get(table)] if table.table else []
         return [defined, sink, clock, PLAN_FORMAT, *versions, *rules]
 
     def _update_outdated(self, table: TableNode) -> None:
@@ -263,10 +261,10 @@ class TableRefresher:
                 executor=self._executor() if calls_python else None,
             )
         except Error as error:
-            return dict.fromkeys(tables, _failure_mark(error))
+            return dict.fromkeys(tables, failure_mark(error))
         self.stages += refresh
         stages = {fold(stage.node): stage for stage in refresh}
-        return {t: _mark_of(t, stages.get(t.key), stages.get(f"{t.key} sink")) for t in tables}
+        return {t: mark_of(t, stages.get(t.key), stages.get(f"{t.key} sink")) for t in tables}
 
     def _set_mark(self, key: str, value: Any) -> None:
         self.marks[key] = value
@@ -299,44 +297,3 @@ class DryRunRefresher(TableRefresher):
         self.refreshed += [table.name for table in tables]
         self.note_written({table.name: None for table in tables})
         return dict.fromkeys(tables, TableMark())
-
-
-def _rules(table: Table, heads: Versions) -> list[object]:
-    """What decides how a source is read, and the versions of the tables that checks read."""
-    declared = [table.source, table.columns, table.key, table.options(), __version__]
-    read = []
-    if table.checks:
-        from tablewright.declarations.conditions import other_table
-
-        read = [list(heads.get(fold(other_table(check) or ""), ())) for check in table.checks]
-    return [name_digest(ascii(declared)), *read]
-
-
-def _failure_mark(error: BaseException) -> TableMark:
-    return TableMark(state="failed", reason=redact(str(error)), error=type(error).__name__)
-
-
-def _error_location(table: TableNode, error: BaseException) -> str:
-    """Return the file and line where a table's function raised, if it ran in this process."""
-    from traceback import walk_tb
-
-    code = getattr(table.derived and table.derived.function, "__code__", None)
-    file = getattr(code, "co_filename", None)
-    trace = error.__cause__ and error.__cause__.__traceback__
-    lines = [line for frame, line in walk_tb(trace or None) if frame.f_code.co_filename == file]
-    return f" (at {os.path.basename(str(file))}:{lines[-1]})" if lines else ""
-
-
-def _mark_of(table: TableNode, stage: StageRefresh | None, sink: StageRefresh | None) -> TableMark:
-    if stage and stage.error is not None:
-        mark = _failure_mark(stage.error)
-        return mark._replace(reason=mark.reason + _error_location(table, stage.error))
-    if stage and stage.held is not None:
-        return TableMark(state="waiting" if stage.waiting_for else "held", reason=stage.held)
-    notices = [list(map(redact, notice)) for notice in stage.notices] if stage else []
-    if sink and sink.error is not None:
-        return _failure_mark(sink.error)._replace(state="unsynced", notices=notices)
-    if stage and stage.quarantined:
-        rows = counted(stage.quarantined, "row")
-        return TableMark(state="quarantined", reason=f"{rows} set aside")
-    return TableMark(notices=notices)
