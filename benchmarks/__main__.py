@@ -15,6 +15,7 @@ NAMES = (
     "contracts",
     "masters",
     "delta",
+    "folders",
     "vintages",
 )
 
