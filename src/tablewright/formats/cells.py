@@ -178,8 +178,8 @@ def as_cells(values: pa.Array) -> pa.Array:
     """Return a sheet's values as the text of cells."""
     text = values.cast(pa.string())
     if pa.types.is_timestamp(values.type):
-        return pc.replace_substring(pc.binary_replace_slice(text, 10, 11, "T"), ".000000", "")
-    return text
+        text = pc.binary_replace_slice(text, 10, 11, "T")
+    return pc.replace_substring(text, ".000000", "") if pa.types.is_temporal(values.type) else text
 
 
 def _field(name: str, values: pa.Array) -> pa.Field:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from functools import reduce
 from itertools import compress, repeat
-from operator import floordiv, sub
+from operator import attrgetter, floordiv, sub
 from typing import Any
 
 import pyarrow as pa
@@ -124,6 +124,8 @@ class SheetColumn:
         kinds, declared = {kind for block in self._blocks for kind in block}, self._declared
         if kinds == {bool} and declared in (None, "boolean"):
             return pa.bool_()
+        if kinds == {time} and declared in (None, "time"):
+            return pa.time64("us")
         if kinds and kinds <= {date, datetime} and declared in (None, "date", "timestamp"):
             return pa.timestamp("us") if datetime in kinds else pa.date32()
         numbers = self._parts(float)
@@ -162,7 +164,7 @@ class SheetColumn:
 
     def _unclear_times(self) -> list[pa.Array]:
         """calamine gives any day before 1900 as a time, and 25:00 as 01:00 on 1 January 1900."""
-        times, moments = self._parts(time), list(map(as_cells, self._parts(datetime)))
+        times, moments = (list(map(as_cells, self._parts(kind))) for kind in (time, datetime))
         all_midnight = not any(any_match(part, "[1-9]") for part in times)
         early = [part.filter(pc.starts_with(part, "1900-01")) for part in moments]
         return early + (times if all_midnight or moments or self._parts(date) else [])
@@ -171,7 +173,7 @@ class SheetColumn:
         return [block[kind] for block in self._blocks if kind in block]
 
     def _array(self, kind: type, cells: list[Any]) -> pa.Array:
-        """Return cells of one kind. Times, durations and errors become text."""
+        """Return cells of one kind. Durations and errors become text."""
         if kind in (float, int):
             return _wrapped(pa.float64(), array("d", cells))
         if kind is str:
@@ -185,7 +187,12 @@ class SheetColumn:
         if kind is datetime:
             micros = map(floordiv, map(sub, cells, repeat(_EPOCH)), repeat(timedelta.resolution))
             return _wrapped(pa.timestamp("us"), array("q", micros))
-        if kind in (time, timedelta):
+        if kind is time:
+            seconds = [cell.hour * 3600 + cell.minute * 60 + cell.second for cell in cells]
+            whole = _wrapped(pa.duration("s"), array("q", seconds))
+            rest = _wrapped(pa.duration("us"), array("q", map(attrgetter("microsecond"), cells)))
+            return pc.add(whole, rest).view(pa.time64("us"))
+        if kind is timedelta:
             written = {cell: value_text(cell) for cell in set(cells)}
             return texts(list(map(written.__getitem__, cells)))
         unknown = [each if kind is Unknown else sheet_error(each.value) for each in cells]
