@@ -12,6 +12,7 @@ from operator import itemgetter
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from tablewright.declarations.extras import needs_extra
@@ -34,6 +35,8 @@ with needs_extra("excel", "Reading a workbook"):
     import python_calamine as calamine
 
 _LAST_ROW = 2**20
+# Few enough Python objects to stay in the processor's cache, and enough rows to be worth a call.
+_BLOCK_CELLS, _BLOCK_ROWS = 100_000, 2_500
 _BAD_BYTES = (OSError, EOFError, ValueError, OverflowError, NotImplementedError)
 
 Row = tuple[int, list[Any]]
@@ -126,6 +129,8 @@ def _choose_sheet(workbook: Any, file: File, known: Collection[str]) -> Any:
         if not is_visible or entry.typ != calamine.SheetTypeEnum.WorkSheet:
             continue
         sheet = workbook.get_sheet_by_name(entry.name, load_merged_cells=file.format == "xls")
+        if len(names) == 1:
+            return sheet
         head = [cells for _, cells in _head(sheet, file)]
         named = max((num_known(cells, known) for cells in head), default=0)
         tabular = not named and sum(num_filled(cells) > 1 for cells in head) > 1
@@ -193,21 +198,24 @@ class _SheetReader:
         return max([self._header.first_row - 1, *used[: -self._file.skip_footer]])
 
     def _blocks(self) -> Iterator[Block]:
-        """Read the whole sheet into its columns, and return them in blocks."""
+        """Read the whole sheet into its columns, and yield them in blocks."""
         rows = _rows(self._sheet)
         if self._scan.cells:
             rows = self._mended(rows)
         rows = islice(rows, self._header.first_row - 1, self._last_row)
         if self._scan.merged:
             rows = self._unmerged(rows)
-        width, first, numbers = len(self._columns), self._header.first_row, []
-        size = piece_rows(width) // 4
-        while cells := list(chain.from_iterable(map(itemgetter(1), islice(rows, size)))):
+        width, first, count = len(self._columns), self._header.first_row, 0
+        size = piece_rows(width)
+        step = max(_BLOCK_CELLS // width, min(size, _BLOCK_ROWS))
+        while cells := list(chain.from_iterable(map(itemgetter(1), islice(rows, step)))):
             for position, column in enumerate(self._columns):
                 column.add(cells[position::width])
-            numbers.append(range(first, first := first + len(cells) // width))
-        arrays = zip(*(column.blocks() for column in self._columns), strict=True)
-        return zip(arrays, numbers, strict=True)
+            count += len(cells) // width
+        whole = [pa.chunked_array(list(each.blocks())) for each in self._columns if count]
+        numbers = range(first, first + count)
+        for at in range(0, count, size):
+            yield [each[at : at + size].combine_chunks() for each in whole], numbers[at : at + size]
 
     def _mended(self, rows: Iterator[Row]) -> Iterator[Row]:
         """Put in the cells that the scan found, which may lie below calamine's last row."""
