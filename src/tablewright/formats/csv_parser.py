@@ -25,6 +25,8 @@ CHUNK = 2 * 2**20
 
 _MAX_CELLS = 2**14  # Excel pads a line to at most this many.
 _OPEN = r'"[^"]*(?:""[^"]*)*'
+# Python's repeats hold memory unless possessive, and before 3.11.5 those need an atomic group.
+_PY_OPEN = r'"[^"]*(?:(?>""[^"]*))*+'
 _END = r"(?:\r\n|\r|\n|\Z)"
 
 
@@ -51,18 +53,18 @@ class CsvParser:
         space = "" if file.verbatim or delimiter == " " else " "
         pad, ends = space and " *", rf"\r\n{mark}"
         bare = rf'{pad}(?:[^"{space}{ends}][^{ends}]*)?' if self._quoting else f"[^{ends}]*"
-        cell = f'(?:{pad}{_OPEN}"{pad}|{bare})' if self._quoting else bare
-        record = rf'(?:[^"\r\n]*+(?![^\r\n])|(?>{cell}(?:{mark}{cell})*))'
+        cell = f'(?:{pad}{_PY_OPEN}"{pad}|{bare})' if self._quoting else bare
+        record = rf'(?:[^"\r\n]*+(?![^\r\n])|(?>{cell}(?:(?>{mark}{cell}))*+))'
         # Arrow runs the first three, and Python the others.
         self._tidy = rf'\A(?:{_OPEN}"|{bare})(?:[{ends}](?:{_OPEN}"|{bare}))*\z'
         self._padded = rf'{pad}({_OPEN}"){pad}|([^{ends}]+)'
         self._lone_quote = rf'(?:^|[{ends}])"(?:[{ends}]|$)'
         self._record = _compiled(f"({record}){_END}")
-        self._records = _compiled(f"(?:(?>{record}{_END}))*")
-        self._unfinished = _compiled(rf"(?>(?:{cell}{mark})*){pad}(?>{_OPEN})\Z")
-        self._quoted_cell = _compiled(rf'(?<![^{mark}]){_OPEN}"')
+        self._records = _compiled(f"(?:(?>{record}{_END}))*+")
+        self._unfinished = _compiled(rf"(?:(?>{cell}{mark}))*+{pad}{_PY_OPEN}\Z")
+        self._quoted_cell = _compiled(rf'(?<![^{mark}]){_PY_OPEN}"')
         empty = '|" *"(?!")' * self._quoting
-        self._blank = _compiled(rf"(?:[\s{mark}]+|\xc2\xa0{empty})*+")
+        self._blank = _compiled(rf"(?:(?>[\s{mark}]+|\xc2\xa0{empty}))*+")
 
     def chunks(self, above: Sequence[str], width: int) -> Iterator[Chunk]:
         """Yield what follows the lines `above`. Raise at a quote that is out of place."""
@@ -151,11 +153,10 @@ class CsvParser:
         if self.mark != b"\t" and not any_match(_as_cell(quoted), self._lone_quote):
             return None
         for line, record in self.records(quoted, chunk.line):
-            lines = [
-                each.split(self.mark) for each in record.splitlines() if each and b'"' in record
-            ]
-            is_even = len(lines) > 1 and all(len(cells) == width for cells in lines)
-            if is_even and (self.mark == b"\t" or (b'"' in lines[0] and b'"' in lines[-1])):
+            lines = record.splitlines()
+            if len(lines) < 2 or any(each and each.count(self.mark) != width - 1 for each in lines):
+                continue
+            if self.mark == b"\t" or all(b'"' in lines[n].split(self.mark) for n in (0, -1)):
                 return line + count_line_ends(chunk.data[:start])
         return None
 
