@@ -257,10 +257,13 @@ def test_labels_and_formats_reach_the_table(store, saved):
         variable_value_labels={"sex": {1: "Female", 9: "Refused"}},
         missing_ranges={"sex": [9]},
     )
-    for name, path, code in [("stata", stata, ".a"), ("spss", sav, "9")]:
+    for name, path in [("stata", stata), ("spss", sav)]:
         store.table(name).replace(path)
         labels = store.table(name).labels
         assert (labels["sex"].label, labels["sex"].values[1]) == ("Sex at birth", "Female")
-        assert labels["sex_missing"].values == {code: "Refused"}
-    assert labels["sex"].format_in("spss") == "F8.2"
+        for again in (path.with_name(f"{name}.dta"), path.with_name(f"{name}.sav")):
+            store.table(name).export(again)
+            assert [row[-1] for row in read(again)[1]].count(None) == 1
+    assert store.table("stata").labels["sex"].special == {".a": "Refused"}
+    assert (labels["sex"].values[9], labels["sex"].format_in("spss")) == ("Refused", "F8.2")
     assert store.table("stata").labels["month"].format_in("stata") == "%tdCCYY!mnn"

@@ -3,6 +3,7 @@
 import zipfile
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -287,3 +288,20 @@ def test_the_scan_does_not_depend_on_where_its_blocks_end(tmp_path, monkeypatch)
     for size in (211, 307, 401, 10**6):
         monkeypatch.setattr(xlsx_scan, "_BLOCK", size)
         assert read(tmp_path / "a.xlsx")[1] == expected
+
+
+def test_xls_gives_its_values_and_refuses_times_that_may_be_dates():
+    path = Path(__file__).with_name("sheets.xls")
+    assert read(tw.file(path, sheet="cases")) == (
+        {"ward": "text", "day": "date", "n": "double", "at": "time"},
+        [("007", date(2026, 4, 1), 12, time(0)), ("007", date(2026, 4, 2), 1.125, time(12))],
+    )
+    # Days before 1900; one of them below a later day; and 12:00 above 25:00.
+    for sheet in ("early", "mixed", "long"):
+        with pytest.raises(tw.DataError, match="Save the workbook as xlsx"):
+            read(tw.file(path, sheet=sheet))
+
+
+def test_a_password_is_not_called_damage():
+    with pytest.raises(tw.DataError, match="has a password"):
+        read(Path(__file__).with_name("password.xlsx"))

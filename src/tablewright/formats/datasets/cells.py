@@ -74,10 +74,6 @@ def rows_in_piece(row_bytes: int, columns: int) -> int:
     return max(PIECE_BYTES // max(row_bytes, 8 * columns), 1)
 
 
-def code_text(code: object) -> str:
-    return code if isinstance(code, str) else str(code).removesuffix(".0")
-
-
 def _numbers(values: list[Any], has_letters: bool) -> Cells:
     if not has_letters:
         return Cells(pa.array(values, pa.float64()))

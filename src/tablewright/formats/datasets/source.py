@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tablewright.declarations.files import File
-from tablewright.declarations.labels import Code, Labels
+from tablewright.declarations.labels import Labels
 from tablewright.declarations.names import fold
 from tablewright.errors import DataError, DefinitionError
-from tablewright.formats.datasets.cells import Cells, code_text
+from tablewright.formats.datasets.cells import Cells
 from tablewright.formats.datasets.reader import Dataset, Variable
 from tablewright.formats.labels import with_labels
 from tablewright.formats.matching import Matcher
@@ -56,14 +56,14 @@ class _DatasetBatches:
         self._taken = {fold(name) for name in self._fields}
 
     def read(self) -> Iterator[pa.RecordBatch]:
-        declared = [self._code_field(column) for column in self._columns if self._has_codes(column)]
+        declared = [_code_field(column) for column in self._columns if self._has_codes(column)]
         yield no_rows(pa.schema([*self._schema, *declared]))
         first_row = 1
         for piece in self._dataset.cells({column.name for column in self._columns}):
             arrays = [(self._fields[name], cells.values) for name, cells in piece.items()]
             for column in self._columns:
                 if (codes := self._codes(column, piece[column.name], first_row)) is not None:
-                    arrays.append((self._code_field(column), codes))
+                    arrays.append((_code_field(column), codes))
             batch = batch_of(arrays)
             first_row += batch.num_rows
             yield batch
@@ -91,18 +91,12 @@ class _DatasetBatches:
             + ('; as ordinary values, to "value".' if self._file.format == "spss" else ".")
         )
 
-    def _code_field(self, column: Variable) -> pa.Field:
-        labels, language = self._dataset.labels(column), self._dataset.language
-        meanings: dict[Code, str]
-        if language == "spss":
-            codes = self._dataset.missing_codes(column)
-            meanings = {code_text(code): labels.values[code] for code in codes}
-        else:
-            spell = str.upper if language == "sas" else str.lower
-            meanings = {spell(code): meaning for code, meaning in labels.special.items()}
-        described = Labels(f"Why {column.name} is missing", meanings)
-        return with_labels(pa.field(_code_column(column), pa.string()), described)
-
 
 def _code_column(column: Variable) -> str:
     return f"{column.name}_missing"
+
+
+def _code_field(column: Variable) -> pa.Field:
+    # The codes' labels stay with the column itself, as Stata cannot label text.
+    field = pa.field(_code_column(column), pa.string())
+    return with_labels(field, Labels(f"Why {column.name} is missing"))

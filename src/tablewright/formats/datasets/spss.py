@@ -21,7 +21,6 @@ from tablewright.formats.datasets.cells import (
     Cells,
     Decoder,
     UnreadableFile,
-    code_text,
     pyreadstat,
     rows_in_piece,
 )
@@ -173,5 +172,9 @@ def _split_missing(values: pa.Array, ranges: list[dict[str, Any]]) -> Cells:
     missing = reduce(pc.or_, within, pa.repeat(False, len(values))).fill_null(False)
     if not any_true(missing):
         return Cells(values)
-    codes = map_distinct(pc.if_else(missing, values, None), code_text)
+    codes = map_distinct(pc.if_else(missing, values, None), _code_text)
     return Cells(pc.if_else(missing, None, values), codes)
+
+
+def _code_text(code: str | float) -> str:
+    return code if isinstance(code, str) else str(code).removesuffix(".0")

@@ -1,1 +1,1 @@
-"""Reads and writes Excel workbooks."""
+"""Reads workbooks (xlsx, xls and ods), and writes xlsx."""
