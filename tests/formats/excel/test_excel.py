@@ -305,3 +305,12 @@ def test_xls_gives_its_values_and_refuses_times_that_may_be_dates():
 def test_a_password_is_not_called_damage():
     with pytest.raises(tw.DataError, match="has a password"):
         read(Path(__file__).with_name("password.xlsx"))
+
+
+def test_names_must_fit_the_sheets_columns(saved):
+    rows = [[1, None, "x"], [2, None, "y"]]
+    assert read(saved(rows, header=False, names=["a", "b", "c"]))[1] == list(map(tuple, rows))
+    for names in (["a", "b"], ["a", "b", "c", "d"]):
+        with pytest.raises(tw.DataError, match="names"):
+            read(saved(rows, header=False, names=names))
+    assert read(saved([[1, " "], [2, " "]], header=False, names=["a"]))[1] == [(1,), (2,)]
