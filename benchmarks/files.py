@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import count
 from pathlib import Path
 
 import duckdb
@@ -29,7 +28,8 @@ class Form:
     """A way to write rows as CSV.
 
     `spelled` has the SQL of the columns that are not written plainly, and `told` the options that
-    DuckDB needs to read them. Tablewright gets no option.
+    DuckDB needs to read them. Tablewright gets no option. Unless `in_order`, DuckDB may store the
+    rows in any order, which at some sizes spares it a rewrite as it closes.
     """
 
     name: str
@@ -38,6 +38,7 @@ class Form:
     delimiter: str = ","
     told: str = ""
     declared: bool = True
+    in_order: bool = True
 
 
 VISITS = Shape(
@@ -91,6 +92,7 @@ OTHER_FORMS = (
     Form("two text keys", TEXT_KEYS),
     Form("long quoted text", replace(VISITS, name="prose", others={"note": ("text", _PROSE)})),
     Form("750 columns", WIDE),
+    *(replace(form, name=f"{form.name}, DuckDB in any order", in_order=False) for form in S11),
 )
 
 
@@ -121,7 +123,7 @@ def other_forms(options: Options) -> Iterator[Figure]:
         yield from _first_load(form, rows // 50 if form.shape is WIDE else rows, repeats)
     path = _csv(ISO, rows)
     with scratch_folder() as folder:
-        url, theirs = str(folder / "ours.duckdb"), _new_files(folder, "theirs")
+        url, theirs = str(folder / "ours.duckdb"), _new_databases(folder, repeats)
         _load(ISO, path, url)
         yield from _compare(
             f"The same {rows:,} rows again",
@@ -165,7 +167,7 @@ def postgres(options: Options) -> Iterator[Figure]:
 def xlsx(options: Options) -> Iterator[Figure]:
     from python_calamine import load_workbook
 
-    rows = 500 if options.quick else 200_000
+    rows, repeats = (500, 1) if options.quick else (200_000, 3)
     path = _csv(ISO, rows)
     book = path.with_suffix(".xlsx")
 
@@ -178,13 +180,13 @@ def xlsx(options: Options) -> Iterator[Figure]:
             _read(ISO, path, folder / "expected.duckdb")
             if not book.exists():
                 _write_workbook(folder / "expected.duckdb", book)
-            urls = _new_files(folder, "ours")
+            urls = _new_stores(folder, repeats)
             yield from _compare(
                 f"A workbook of {rows:,} rows{'' if form.declared else ', types not declared'}",
                 lambda form=form, urls=urls: _load(form, book, str(next(urls))),
                 cells,
                 "calamine's read",
-                1 if options.quick else 3,
+                repeats,
                 at_most=2,
             )
             _verify(str(folder / "ours0.duckdb"), folder / "expected.duckdb")
@@ -193,7 +195,7 @@ def xlsx(options: Options) -> Iterator[Figure]:
 def _first_load(form: Form, rows: int, repeats: int, at_most: float | None = None) -> list[Figure]:
     path = _csv(form, rows)
     with scratch_folder() as folder:
-        ours, theirs = _new_files(folder, "ours"), _new_files(folder, "theirs")
+        ours, theirs = _new_stores(folder, repeats), _new_databases(folder, repeats)
         figures = _compare(
             f"{rows:,} rows, {form.name}",
             lambda: _load(form, path, str(next(ours))),
@@ -206,8 +208,21 @@ def _first_load(form: Form, rows: int, repeats: int, at_most: float | None = Non
     return figures
 
 
-def _new_files(folder: Path, stem: str) -> Iterator[Path]:
-    return (folder / f"{stem}{number}.duckdb" for number in count())
+def _new_stores(folder: Path, number: int) -> Iterator[Path]:
+    """Stores that exist before any timing, as the baseline's databases do."""
+    paths = [folder / f"ours{n}.duckdb" for n in range(number)]
+    for path in paths:
+        with tw.open(path) as store:
+            store.table("other", columns={"id": "integer"}).insert([{"id": 1}])
+    return iter(paths)
+
+
+def _new_databases(folder: Path, number: int) -> Iterator[Path]:
+    paths = [folder / f"theirs{n}.duckdb" for n in range(number)]
+    for path in paths:
+        with closing(duckdb.connect(path)) as connection:
+            connection.execute("create table other as select 1 as id")
+    return iter(paths)
 
 
 def _compare(
@@ -244,7 +259,8 @@ def _read(form: Form, path: Path, database: Path) -> None:
     """DuckDB is told all about the file, and checks no key."""
     types = f", auto_detect = false, columns = {form.shape.columns}" * form.declared
     options = f"header = true, delim = '{form.delimiter}', quote = '\"', escape = '\"'"
-    with closing(duckdb.connect(database, config={"memory_limit": LIMIT})) as connection:
+    config = {"memory_limit": LIMIT, "preserve_insertion_order": form.in_order}
+    with closing(duckdb.connect(database, config=config)) as connection:
         connection.execute(
             f"create table t as from read_csv('{path}', {options}{types}{form.told})"
         )

@@ -237,3 +237,15 @@ def test_a_driver_error_quotes_no_cell(store):
     assert "SECRET" not in str(failed.value)
     assert failed.value.__context__ is None
     assert t.count() == 1
+
+
+@pytest.mark.parametrize("key", [["a"], ["a", "b"]])
+@pytest.mark.parametrize(
+    ("first", "last", "fault"),
+    [(0, 49_998, "duplicate"), (0, 7, "duplicate"), (None, 49_999, "NULL"), (0, None, "NULL")],
+)
+def test_one_bad_key_among_many_sorted_rows_is_refused(store, key, first, last, fault):
+    table = store.table("t", key=key)
+    rows = pa.table({"a": [first, *range(1, 49_999), last], "b": ["x"] * 50_000})
+    with pytest.raises(tw.DataError, match=fault):
+        table.insert(rows)

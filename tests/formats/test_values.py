@@ -268,6 +268,12 @@ def test_a_late_cell_in_another_notation_is_refused(
         read(saved(text), {"a": kind}, extra="ignore")
 
 
+def test_the_first_fault_is_reported_though_later_pieces_are_read_ahead(saved, small_pieces):
+    text = "a,b\n" + "1,x\n" * 160 + "1,x,y\n" + "1,x\n" * 15 + '1,"open\n'
+    with pytest.raises(tw.DataError, match="line 162: 3 cells"):
+        read(saved(text), {"a": "integer", "b": "text"})
+
+
 def test_a_late_cell_settles_the_earlier_ones(saved, small_pieces):
     text = "a;b\n" + "01.02.2026;1.234\n" * 40 + "01.13.2026;1,5\n"
     rows = read(saved(text), {"a": "date", "b": "double"})[1]

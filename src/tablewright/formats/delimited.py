@@ -21,6 +21,7 @@ from tablewright.formats.header import Header, Line, find_header, head_size, num
 from tablewright.formats.signature import SignedFile, unescaped
 from tablewright.formats.source import Source
 from tablewright.formats.text_files import lines, open_text
+from tablewright.formats.threads import in_threads
 
 _DELIMITERS = ",;\t|"
 
@@ -128,14 +129,20 @@ class _DelimitedReader:
     def blocks(self) -> Iterator[Block]:
         with open_text(self._file) as stream:
             above = list(islice(lines(stream, self._file), self._header.first_row - 1))
-        for chunk, is_last in self._without_footer(self._parser.chunks(above, self._width)):
-            try:
-                columns = self._parser.columns(chunk.data, self._width)
-            except pa.ArrowInvalid:
+        chunks = self._without_footer(self._parser.chunks(above, self._width))
+        for chunk, is_last, columns in in_threads(self._parsed, chunks):
+            if columns is None:
                 self._refuse_merged(chunk)
                 yield from self._evened(chunk, is_last)
-                continue
-            yield columns, self._numbers(chunk, len(columns[0]))
+            else:
+                yield columns, self._numbers(chunk, len(columns[0]))
+
+    def _parsed(self, marked: tuple[Chunk, bool]) -> tuple[Chunk, bool, list[pa.Array] | None]:
+        """Add the chunk's columns, or None if its records differ in width."""
+        try:
+            return *marked, self._parser.columns(marked[0].data, self._width)
+        except pa.ArrowInvalid:
+            return *marked, None
 
     def unescaped(self) -> Iterator[Block]:
         return (([*map(unescaped, columns)], numbers) for columns, numbers in self.blocks())

@@ -6,10 +6,12 @@ from collections.abc import Callable, Generator, Iterable
 from itertools import islice
 from typing import TypeVar
 
+from tablewright.errors import Error
+
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _MOST_THREADS = 4
-_WITHOUT_THREADS = 2  # A header, and one piece of rows.
+_WITHOUT_THREADS = 2  # So that a small file starts none.
 
 
 def in_threads(
@@ -24,9 +26,13 @@ def in_threads(
         threads = min(os.cpu_count() or 1, _MOST_THREADS)
         with ThreadPoolExecutor(threads) as pool:
             started = deque([pool.submit(work, first)])
-            for item in rest:
-                started.append(pool.submit(work, item))
-                if len(started) > threads:
-                    yield started.popleft().result()
-            while started:
-                yield started.popleft().result()
+            try:
+                for item in rest:
+                    started.append(pool.submit(work, item))
+                    if len(started) > threads:
+                        yield started.popleft().result()
+            except Error:
+                # An earlier item may have a fault too, which is the one to report.
+                yield from (each.result() for each in started)
+                raise
+            yield from (each.result() for each in started)

@@ -7,7 +7,12 @@ from tablewright.errors import DataError, StoreError
 from tablewright.storage.commits import Counts
 from tablewright.storage.diff import keyed_diff, net_rows, within_tolerance
 from tablewright.storage.forgotten import leave_out
-from tablewright.storage.key_checks import require_new_keys, require_valid_key, require_within
+from tablewright.storage.key_checks import (
+    require_new_keys,
+    require_valid_given_key,
+    require_valid_key,
+    require_within,
+)
 from tablewright.storage.scopes import ReplaceScope, ScopeLike, resolve_scope
 from tablewright.storage.slices import key_ranges
 from tablewright.storage.tables import StoredTable, physical_names
@@ -44,7 +49,7 @@ def upserting(session: Session, table: StoredTable, relation: Relation) -> Chang
     if not table.head.rows or not relation.count:
         return inserting(session, table, relation)
     new, barred = leave_out(table, physical_rows(session, table, relation))
-    require_valid_key(session, table, new)
+    require_valid_given_key(session, table, new, relation.count)
     changeset, _ = _keyed(session, table, new, relation.count - barred, "true", removals=False)
     return replace(changeset, barred=barred)
 
@@ -115,7 +120,7 @@ def netting(session: Session, table: StoredTable, signed: str) -> Changeset:
 
 def _adding(session: Session, table: StoredTable, new: str, count: int) -> Changeset:
     if table.key and count:
-        require_valid_key(session, table, new)
+        require_valid_given_key(session, table, new, count)
         if table.head.rows:
             require_new_keys(session, table, new, "is already in the table; upsert changes rows")
     return Changeset(Counts(count, 0, 0), new)

@@ -10,6 +10,7 @@ from tablewright.storage.tables import Column, StoredTable, physical_names
 from tablewright.storage.transaction import Transaction
 
 _MAX_OFFENDERS = 10_000
+_MANY_ROWS = 50_000
 
 
 def require_valid_key(
@@ -28,6 +29,22 @@ def require_valid_key(
     repeated = f"select {names} from ({rows}) t group by {names} having count(*) > 1"
     duplicates = f"select * from ({rows}) t where ({names}) in ({repeated}) order by {names}"
     refuse(session, table, duplicates, f"a duplicate key ({spelled})")
+
+
+def require_valid_given_key(session: Session, table: StoredTable, rows: str, count: int) -> None:
+    """The same for about `count` rows of a write. Many are checked at once if they are sorted."""
+    if count >= _MANY_ROWS:
+        key = [column.physical for column in table.key_columns]
+        lags = ", ".join(f"lag({name}) over () as {name}_before" for name in key)
+        names, before = ", ".join(key), ", ".join(f"{name}_before" for name in key)
+        # Other rows end this at their first step down.
+        if not session.fetch(
+            f"select 1 from (select {names}, {lags} from ({rows}) t) t where "
+            f"{' or '.join(f'{name} is null' for name in key)} "
+            f"or ({key[0]}_before is not null and ({names}) <= ({before})) limit 1"
+        ):
+            return
+    require_valid_key(session, table, rows)
 
 
 def require_valid_added_keys(tx: Transaction, table: StoredTable) -> None:
