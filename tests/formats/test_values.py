@@ -27,6 +27,18 @@ def saved(tmp_path):
 
 
 @pytest.fixture
+def workbook(tmp_path):
+    def save(*rows):
+        with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+            sheet = book.add_worksheet()
+            for number, row in enumerate([("a", "b"), *rows]):
+                sheet.write_row(number, 0, row)
+        return tmp_path / "a.xlsx"
+
+    return save
+
+
+@pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr(csv_parser, "CHUNK", 40)
 
@@ -49,14 +61,7 @@ def test_lists_in_a_text_column_say_nothing_about_decimals(saved):
     assert read(saved('a,b\n1.125,"1,2"\n'))[1] == [(1.125, "1,2")]
 
 
-def test_numbers_typed_into_a_workbook_as_text_cast_doubt_on_each_other(tmp_path):
-    def workbook(*rows):
-        with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
-            sheet = book.add_worksheet()
-            for number, row in enumerate([("a", "b"), *rows]):
-                sheet.write_row(number, 0, row)
-        return tmp_path / "a.xlsx"
-
+def test_numbers_typed_into_a_workbook_as_text_cast_doubt_on_each_other(workbook):
     assert read(workbook((1.125, "1,2"), (2.375, "3,4")))[1] == [(1.125, "1,2"), (2.375, "3,4")]
     for rate in ("0,25", "1.234,5"):
         with pytest.raises(tw.DataError, match="option decimal"):
@@ -192,6 +197,18 @@ def test_each_column_can_have_a_date_format(store, saved):
         table.replace(saved(text, date_format={"sen": "%Y%m%d"}))
     with pytest.raises(tw.DataError, match="'id', which is bigint"):
         table.replace(saved(text, date_format=formats | {"id": "%Y%m%d"}))
+
+
+def test_a_column_with_a_format_of_its_own_is_a_date_even_if_empty(saved):
+    file = saved("id,a,b\n1,,\n", date_format={"a": "%d%m%Y", "b": "%d%m%Y %H"})
+    assert read(file)[0] == {"id": "bigint", "a": "date", "b": "timestamp"}
+
+
+@pytest.mark.parametrize("declared", ["date", None])
+@pytest.mark.parametrize("date_format", ["%Y%m%d", {"a": "%Y%m%d"}])
+def test_a_date_format_applies_to_a_workbooks_true_numbers(workbook, declared, date_format):
+    file = tw.file(workbook((20260324, "x")), date_format=date_format)
+    assert first(file, declared) == ("date", [date(2026, 3, 24)])
 
 
 def test_a_format_meant_for_a_declared_column_makes_no_date_of_an_id(saved):

@@ -16,8 +16,10 @@ _DAYS = "monday tuesday wednesday thursday friday saturday sunday"
 
 
 def _numbered(english: str, *local: Iterable[str]) -> dict[str, int]:
+    """Number the names in English and in the program's locale, but for any with a digit."""
     lists = (*local, english.split(), [name[:3] for name in english.split()])
-    return {name.lower(): n for names in lists for n, name in enumerate(names, 1)}
+    found = {name.lower(): n for names in lists for n, name in enumerate(names, 1)}
+    return {name: n for name, n in found.items() if not re.search(r"\d", name)}
 
 
 MONTHS = _numbered(_MONTHS, calendar.month_name[1:], calendar.month_abbr[1:]) | {"sept": 9}

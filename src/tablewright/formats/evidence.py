@@ -1,6 +1,6 @@
 """What a column's cells show about its type and notation. A `Profile` adds it up."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 
 import pyarrow as pa
@@ -84,23 +84,32 @@ def of_cells(column: pa.Field, cells: pa.Array, given: Notation, declared: bool)
     return found
 
 
-def would_merge(columns: Iterable[pa.Array], mark: str, nulls: Sequence[str]) -> bool:
-    """Return whether two distinct cells are one number, other than one that stands for NULL."""
+class DistinctNumbers:
+    """Finds out whether two distinct cells are one number, other than one that stands for NULL."""
 
-    def shortest(cells: pa.Array) -> pa.Array:
-        return pc.replace_substring_regex(cells, rf"([{mark}]\d*[1-9])0+$|[{mark}]0+$", r"\1")
+    def __init__(self, mark: str, nulls: Sequence[str]) -> None:
+        self._last_zeros = rf"([{mark}]\d*[1-9])0+$|[{mark}]0+$"
+        self._nulls = self._shortest(texts(nulls))
+        self._seen = [texts([])]
+        self._merge = False
 
-    def repeats(cells: pa.Array) -> bool:
-        numbers = shortest(cells)
-        numbers = numbers.filter(pc.invert(pc.is_in(numbers, value_set=shortest(texts(nulls)))))
-        return bool(pc.count_distinct(numbers).as_py() < len(numbers))
+    def add(self, cells: pa.Array) -> None:
+        if not self._merge:
+            self._seen.append(pc.unique(without_missing(cells)).drop_null())
+            # Each time they have doubled, so that memory follows the distinct cells.
+            if sum(map(len, self._seen)) > 2 * len(self._seen[0]):
+                self.would_merge()
 
-    seen = [texts([])]
-    for cells in columns:
-        seen.append(pc.unique(without_missing(cells)).drop_null())
-        if len(seen) == 2 and repeats(seen[1]):
-            return True
-    return len(seen) > 2 and repeats(pc.unique(pa.chunked_array(seen)))
+    def would_merge(self) -> bool:
+        if len(self._seen) > 1:
+            self._seen = [pc.unique(pa.chunked_array(self._seen))]
+            numbers = self._shortest(self._seen[0])
+            numbers = numbers.filter(pc.invert(pc.is_in(numbers, value_set=self._nulls)))
+            self._merge = pc.count_distinct(numbers).as_py() < len(numbers)
+        return self._merge
+
+    def _shortest(self, cells: pa.Array) -> pa.Array:
+        return pc.replace_substring_regex(cells, self._last_zeros, r"\1")
 
 
 def _formatted(cells: pa.Array, given: Notation) -> set[str]:

@@ -1,9 +1,9 @@
 """Infers a source's column types, decimal marks and date order from all of its cells."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import partial, reduce
 
 import pyarrow as pa
 
@@ -12,9 +12,9 @@ from tablewright.errors import DataError, SchemaError
 from tablewright.formats.evidence import (
     UNFORMATTED,
     ColumnEvidence,
+    DistinctNumbers,
     of_cells,
     of_values,
-    would_merge,
 )
 from tablewright.formats.matching import Matcher
 from tablewright.formats.notation import Notation
@@ -39,23 +39,22 @@ class Profile:
         self.columns: dict[str, ColumnEvidence] = {}
         self.pieces_read = 0
         self.complete = False
+        self._elsewhere: set[str] = set()
         self._found = in_threads(self._scan, matched_pieces(source, matcher))
         while not lazy and not self.complete:
             self.advance()
 
     def advance(self) -> None:
-        vars(self).pop("_elsewhere", None)
         if (found := next(self._found, None)) is not None:
             self.pieces_read += 1
             for name, evidence in found.items():
                 self.columns.setdefault(name, ColumnEvidence()).add(evidence)
-            return
-        self.complete = True
-        self._apply_date_formats()
-        for name, evidence in self.columns.items():
-            if evidence.may_merge() and _merges(name, [self]):
-                evidence.patterns.add("text")
-        vars(self).pop("_elsewhere", None)
+        else:
+            self.complete = True
+            self._apply_date_formats()
+            for name in _merging(self.columns, [self]):
+                self.columns[name].patterns.add("text")
+        self._elsewhere = self._signs()
 
     def close(self) -> None:
         self._found.close()
@@ -67,9 +66,9 @@ class Profile:
             return given
         order = own & DATE_ORDERS
         if self.complete and not order:
-            order = self._elsewhere & DATE_ORDERS or (
-                {"day first"} if "dotted date" in own else order
-            )
+            order = self._elsewhere & DATE_ORDERS
+            if not order and "dotted date" in own:
+                order = {"day first"}
         signs = {None: frozenset(), ";": POINT | COMMA}.get(self.source.delimiter, POINT)
         decided = self.complete or own & signs
         return replace(
@@ -86,17 +85,17 @@ class Profile:
         return undecided or bool(own & POINT and own & COMMA) or own >= DATE_ORDERS
 
     def cell_types(self, name: str) -> set[str]:
-        found = (
-            "text"
-            if self._holds_lists(name)
-            else type_of(self._patterns(name), self.notation(name))
-        )
+        if self._holds_lists(name):
+            return {"text"}
+        found = type_of(self._patterns(name), self.notation(name))
         return {found} if found else set()
 
-    def written_cells(self, name: str) -> Iterator[pa.Array]:
+    def written_cells(self, names: Collection[str]) -> Iterator[tuple[str, pa.Array]]:
+        """Read these columns again."""
         for piece, positions in matched_pieces(self.source, self._matcher):
-            if name in positions and cell_role(piece.batch.field(positions[name])) == "written":
-                yield piece.batch.column(positions[name])
+            for name in positions.keys() & names:
+                if cell_role(piece.batch.field(positions[name])) == "written":
+                    yield name, piece.batch.column(positions[name])
 
     def _patterns(self, name: str) -> set[str]:
         return self.columns[name].patterns if name in self.columns else set()
@@ -127,8 +126,9 @@ class Profile:
         numbers = []
         for name, evidence in self.columns.items():
             types = evidence.formatted - {UNFORMATTED}
-            if evidence.formatted and not isinstance(given, str):
-                evidence.patterns = types or {"date"}
+            own = not isinstance(given, str) and Notation.of(self.source.file, name).date_format
+            if own and name not in self._matcher.known:
+                evidence.patterns = types or {"timestamp" if re.search("%[HIXT]", own) else "date"}
             elif types and numeric and not evidence.patterns & set(DATES):
                 evidence.patterns = types
                 numbers.append(name)
@@ -152,9 +152,8 @@ class Profile:
             and name not in self._matcher.known
         )
 
-    @cached_property
-    def _elsewhere(self) -> set[str]:
-        """The decimal marks in all columns of numbers, and the orders in all columns of dates."""
+    def _signs(self) -> set[str]:
+        """Return the decimal marks of all columns of numbers, and the orders of all dates."""
         found: set[str] = set()
         for name, evidence in self.columns.items():
             kind = self._matcher.known.get(name)
@@ -200,31 +199,37 @@ def matched_pieces(source: Source, matcher: Matcher) -> Iterator[tuple[Piece, di
             yield piece, matcher.match(names, source.label, complete=not source.sparse)
 
 
-def infer_types(profiles: Sequence[Profile], known: Iterable[str]) -> dict[str, str]:
+def infer_types(profiles: Sequence[Profile], known: Collection[str]) -> dict[str, str]:
     """Return the type of each undeclared column, in order of appearance. The default is text."""
     names = dict.fromkeys(name for profile in profiles for name in profile.columns)
-    inferred = {}
-    for name in names.keys() - set(known):
-        having = [profile for profile in profiles if name in profile.columns]
-        total = ColumnEvidence()
-        for profile in having:
-            total.add(profile.columns[name])
-            total.types |= profile.cell_types(name)
-        types = sorted(total.types) or [min(total.empty_types, default="text")]
-        inferred[name] = reduce(lambda a, b: common_type(name, a, b), types)
-        several = len(having) > 1 and inferred[name] == "double"
-        if several and total.may_merge() and _merges(name, having):
-            inferred[name] = "text"
-    return {name: inferred[name] for name in names if name in inferred}
+    totals = {name: ColumnEvidence() for name in names if name not in known}
+    for profile in profiles:
+        for name in totals.keys() & profile.columns.keys():
+            totals[name].add(profile.columns[name])
+            totals[name].types |= profile.cell_types(name)
+    for name in _merging(totals, profiles) if len(profiles) > 1 else ():
+        totals[name].types = {"text"}
+    return {
+        name: reduce(partial(common_type, name), _types(total)) for name, total in totals.items()
+    }
 
 
-def _merges(name: str, profiles: Sequence[Profile]) -> bool:
-    """Return whether distinct cells would become one number, as 250.0 and 250.00 would."""
-    marks = {p.notation(name).decimal for p in profiles if p.cell_types(name) == {"double"}}
-    if len(marks) != 1 or not (mark := marks.pop()):
-        return False
-    nulls = [null for p in profiles if p.source.file for null in p.source.file.nulls]
-    return would_merge((cells for p in profiles for cells in p.written_cells(name)), mark, nulls)
+def _types(total: ColumnEvidence) -> list[str]:
+    return sorted(total.types) or [min(total.empty_types, default="text")]
+
+
+def _merging(columns: Mapping[str, ColumnEvidence], profiles: Sequence[Profile]) -> list[str]:
+    """Return the columns whose distinct cells would become one number, as 2.1 and 2.10 would."""
+    nulls = {null for each in profiles if each.source.file for null in each.source.file.nulls}
+    suspects = {}
+    for name in (name for name, evidence in columns.items() if evidence.may_merge()):
+        marks = {p.notation(name).decimal for p in profiles if p.cell_types(name) == {"double"}}
+        if marks:
+            suspects[name] = DistinctNumbers("".join(m or "." for m in marks), list(nulls))
+    for profile in profiles if suspects else ():
+        for name, cells in profile.written_cells(suspects):
+            suspects[name].add(cells)
+    return [name for name, numbers in suspects.items() if numbers.would_merge()]
 
 
 def common_type(name: str, first: str, second: str) -> str:
