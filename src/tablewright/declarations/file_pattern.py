@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tablewright.errors import DefinitionError
 
 AS_OF, FILE = "as_of", "file"
+NO_STAMP = "0 0 0"  # of a link that cannot be followed
 _WILDCARD = re.compile(r"(\*+|\{[^{}*]+\})")
 _SUFFIX = re.compile(r"(\.\w+)+\Z")
 # Hidden files, Office's lock files, and what downloads and editors call an unfinished file.
@@ -91,6 +92,11 @@ class FilePattern:
                     self._scan(f"{folder}/{entry.name}", f"{name}/", here + 1, listing)
             except FileNotFoundError:
                 continue  # it was removed just now
+            except OSError:
+                if recursive or not is_last:
+                    raise
+                if matches(entry.name):
+                    listing.files[name] = NO_STAMP
 
     def _regex(self, text: str, repeat: str) -> str:
         suffix = _SUFFIX.search(text) if text.endswith(self.parts[-1]) else None

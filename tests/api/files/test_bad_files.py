@@ -50,6 +50,13 @@ def test_it_is_an_error_while_no_file_has_loaded(duck):
         duck.load()
 
 
+def test_a_file_that_cannot_be_opened_stops_no_other(duck):
+    duck.put("a.csv", "1,1")
+    (duck.path / "b.csv").symlink_to("b.csv")
+    files = duck.load()
+    assert files.loaded == ["a.csv"] and "cannot be read" in files.set_aside["b.csv"]
+
+
 def test_keys_move_between_files(inbox):
     inbox.put("a.csv", "1,1", "3,3")
     inbox.put("b.csv", "2,2")

@@ -69,10 +69,11 @@ def test_a_sink_is_still_ours_after_a_crash_and_frees_the_store(duck, tmp_path, 
 
 
 def test_a_sink_in_a_sources_folder_is_not_loaded(duck):
-    duck.declare(sink=tw.file(duck.path / "all.csv"))
+    duck.declare(sink=tw.file(duck.path / "all.csv", overwrite=True))
+    duck.put("all.csv", "9,9")
     duck.put("a.csv", "1,1")
     duck.load()
-    assert (duck.path / "all.csv").exists()
+    assert (duck.path / "all.csv").read_text() == "site,id,n\na,1,1\n"
     assert not duck.refresh().notices and duck.rows() == [("a", 1, 1)]
 
 

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import IO
 
-from tablewright.declarations.file_pattern import stamp
+from tablewright.declarations.file_pattern import NO_STAMP, stamp
 
 # Two writes within a tick of the file system's clock get the same time.
 _TICK_SECONDS = 0.02
@@ -49,7 +49,7 @@ def has_changed(path: Path, listed: str) -> bool:
     try:
         return not listed.startswith(f"{stamp(path.stat())} ")
     except OSError:
-        return True
+        return not listed.startswith(NO_STAMP)
 
 
 def _is_open(file: IO[bytes]) -> bool:

@@ -67,6 +67,8 @@ class Survey:
             self._read_rules(snap)
             self.rules, self.versions = self.rules_in(snap), self.versions_in(snap)
             sinks = [] if self.source.pattern.single else sink_paths(snap, self.root)
+        if declaration.sink:
+            sinks.append(Path(os.path.realpath(self.root / declaration.sink.address())))
         self.is_missing, self.misnamed = False, dict[str, str]()
         files, self._others = self._listing(sinks)
         keys = {name: self.memory.key(name) for name in files}

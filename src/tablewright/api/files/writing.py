@@ -127,7 +127,7 @@ class FileWriter:
     def _refuse(self, file: Delivery, error: DataError, *, own: bool) -> None:
         text = str(error).replace(" Nothing was written.", "")
         text = text.removeprefix(f"{self._survey.declaration.name}: ")
-        if not own and not isinstance(error, ContractError) and " key " in text:
+        if not own and error.rows is not None and not isinstance(error, ContractError):
             text += " Each key can be in only one file."
         self._refused[file] = Refusal(f"{THE_FILE}: {text}", own)
 
