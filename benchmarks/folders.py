@@ -19,7 +19,6 @@ columns = {"batch": "integer", "id": "integer", "day": "date", "n": "integer"}
 tw.Table("visits", columns=columns, key=["batch", "id"], source=tw.folder("in/{batch}.csv"))
 tw.Table("sites", key="id", source=tw.file("sites.csv"), sink=tw.file("share/sites.parquet"))
 """
-TEXT = "id,day,n\n" + "".join(f"{i},2026-01-{i + 1:02},{i * i}\n" for i in range(ROWS))
 BY_HAND = """import duckdb
 duckdb.connect("hand.duckdb").sql("create table t as from read_csv('in/*.csv', filename = true)")
 """
@@ -29,7 +28,8 @@ def run(options: Options) -> Iterator[Figure]:
     repeats, files = (1, 50) if options.quick else (5, 5_000)
     with scratch_folder() as scratch:
         plain = scheduling.project_at_rest(scratch / "plain")
-        small = with_files(scheduling.project_at_rest(scratch / "small"), 10)
+        # Both tables have as many rows, so that only the number of files differs.
+        small = with_files(scheduling.project_at_rest(scratch / "small"), 10, files * ROWS // 10)
         large = with_files(scheduling.project_at_rest(scratch / "large"), files)
         tick(small, "10 files loaded")
         first = tick(large, f"{files:,} files loaded")
@@ -65,13 +65,17 @@ def run(options: Options) -> Iterator[Figure]:
             yield from scheduling.against_peers(busy, remark, scratch, options, repeats)
 
 
-def with_files(project: Path, count: int) -> Path:
-    files = {f"in/{number}.csv": TEXT for number in range(count)}
-    return write(project, files | {"sites.csv": TEXT, "pipelines/files.py": DECLARATIONS})
+def text(rows: int = ROWS) -> str:
+    return "id,day,n\n" + "".join(f"{i},2026-01-{i % 28 + 1:02},{i * i}\n" for i in range(rows))
+
+
+def with_files(project: Path, count: int, rows: int = ROWS) -> Path:
+    files = dict.fromkeys((f"in/{number}.csv" for number in range(count)), text(rows))
+    return write(project, files | {"sites.csv": text(), "pipelines/files.py": DECLARATIONS})
 
 
 def add_file(project: Path, number: int) -> float:
-    write(project, {f"in/{number}.csv": TEXT})
+    write(project, {f"in/{number}.csv": text()})
     return tick(project, "1 file loaded")
 
 
