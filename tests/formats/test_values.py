@@ -81,6 +81,7 @@ def test_codes_with_points_say_nothing_about_decimals(saved):
         ('a,b\n"25,000",x\n', [25_000]),
         ("a;b\n1.234;x\n25.000;y\n", [1234, 25_000]),
         ("a\tb\n1,234\tx\n", [1234]),
+        ("a;b\n1.234.567;x\n5.;y\n", [1_234_567, 5]),
         ("a,b\n12.0,x\n100.00,y\n0.0,z\n10,w\n", [12, 100, 0, 10]),
     ],
 )

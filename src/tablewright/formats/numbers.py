@@ -96,7 +96,7 @@ def _plain_notation(text: pa.Array, data: bytes, notation: Notation) -> pa.Array
         marks = f"[{''.join(between)}]"
         shapes = shapes_of(text)
         shapes = shapes.filter(pc.match_substring_regex(shapes, marks))
-        grouped = rf"^[-+]?1\d{{0,2}}({marks}\d{{3}})+([{mark or '.'}]\d*)?$"
+        grouped = rf"^[-+]?(1\d{{0,2}}({marks}\d{{3}})+([{mark or '.'}]\d*)?|\d+\.)$"
         if not any_true(pc.invert(pc.match_substring_regex(shapes, grouped))):
             for each in between:
                 text = pc.replace_substring(text, each, "")
