@@ -76,6 +76,16 @@ def test_what_was_not_known_is_an_error(store, cases):
         cases.read(as_of="last week")
 
 
+@pytest.mark.parametrize(
+    "source",
+    ["query_table('cases')", "range(1), lateral main.QUERY('from cases')", "histogram(cases, n)"],
+)
+def test_a_function_that_would_read_the_present_is_refused(store, cases, source):
+    for when in ({"as_of": JAN[6]}, {"version": 1}):
+        with pytest.raises(tw.DefinitionError, match="only as it is now"):
+            store.sql(f"select count(*) from {source}", **when)
+
+
 def test_the_archive_does_not_know_its_future(store, cases):
     then = store.table("then", key=["day", "county"], columns=COLUMNS, vintages=True)
     for as_of, vintage in PUBLISHED.items():

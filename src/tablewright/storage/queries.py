@@ -29,6 +29,8 @@ from tablewright.storage.tables import StoredTable
 from tablewright.storage.unwritten import table_to_read
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
+# The engine looks up the tables of these functions itself, and so finds their present rows.
+_BY_NAME = ("query", "query_table", "histogram", "histogram_values")
 _NARROWED = {arrow_type(f"hugeint{of}"): arrow_type(f"bigint{of}") for of in ("", "[]")}
 
 
@@ -37,6 +39,8 @@ def query(snap: Snapshot, sql: str, params: Parameters, view: Viewpoint) -> pa.T
     tree = parse(bind_parameters(sql, params))
     if not isinstance(tree, exp.Query | exp.Values) or tree.find(exp.DML, exp.DDL, exp.Into):
         raise DefinitionError("Only a SELECT can be run here. Change tables through their writes.")
+    if not view.is_present:
+        _require_named_tables(tree)
     marked = _MarkedTree(snap, tree, view)
     exact = snap.dialect.infers_reference_types
     columns = None if exact else scratch().describe(marked.without_rows())
@@ -53,6 +57,16 @@ def query(snap: Snapshot, sql: str, params: Parameters, view: Viewpoint) -> pa.T
         return result
     schema = pa.schema(map(with_labels, result.schema, labels))
     return pa.Table.from_arrays(result.columns, schema=schema)
+
+
+def _require_named_tables(tree: exp.Expr) -> None:
+    for source in tree.find_all(exp.Table, exp.Lateral):
+        call = source.this.expression if isinstance(source.this, exp.Dot) else source.this
+        if isinstance(call, exp.Anonymous) and fold(call.name) in _BY_NAME:
+            raise DefinitionError(
+                f"{call.name}() reads a table only as it is now, and not at a version or a date. "
+                "Name the table after FROM."
+            )
 
 
 def _narrowed(result: pa.Table, position: int) -> pa.Table:

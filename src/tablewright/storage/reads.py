@@ -18,6 +18,10 @@ class Viewpoint:
     def __init__(self, version: int | None = None) -> None:
         self.version = version
 
+    @property
+    def is_present(self) -> bool:
+        return self.version is None
+
     def include(self, tables: Sequence[StoredTable]) -> None:
         """Note the tables that a statement reads, before their rows are asked for."""
 

@@ -39,6 +39,10 @@ class AsOf(Viewpoint):
         self._applies = False
         self._computed: dict[int, str] = {}
 
+    @property
+    def is_present(self) -> bool:
+        return False
+
     def include(self, tables: Sequence[StoredTable]) -> None:
         self._applies |= bool(self._ancestry.with_vintages(tables))
         if tables and not (self._applies or self._is_slot):
