@@ -1,5 +1,7 @@
 """A purge and `forget` reach every vintage."""
 
+import pytest
+
 import tablewright as tw
 from tests.api.helpers import rows_of
 from tests.corrections.cardiac import EVIDENCE
@@ -52,6 +54,29 @@ def test_a_key_whose_last_published_row_matches_goes_from_every_vintage(store, t
     assert traces(store, tmp_path, [ANN, "Berg", "Lindqvist"]) == []
     # The scope of April still ends an older change to the row that stays.
     t.replace(people((BO, "Bob")), as_of="2024-03-15")
+    assert rows_of(t.read()) == [(BO, "Bo")]
+
+
+@pytest.mark.parametrize("order", [(JAN, FEB, MAR), (JAN, MAR, FEB)])
+def test_a_purge_goes_by_the_order_of_publication_not_of_loading(store, order):
+    published = {JAN: people((ANN, "Wrong")), FEB: people((ANN, "Ann")), MAR: []}
+    t = declare(store)
+    for day in order:
+        t.replace(published[day], as_of=day)
+    t.purge("name = 'Wrong'")
+    assert archive(store) == [(ANN, "Ann", FEB, MAR)]
+    store.check()
+
+
+def test_a_scope_that_only_a_forgotten_person_is_in_is_not_stored(store, tmp_path):
+    t = declare(store)
+    t.replace(people((BO, "Bo"), ("third", "Ward")), as_of=JAN)
+    for patient in (ANN, "fourth"):
+        store.forget({"patient": patient})
+    t.replace(people((ANN, "Lindqvist"), (BO, "Bo"), ("fourth", "Ward")), ["name"], as_of=MAR)
+    assert traces(store, tmp_path, [ANN, "Lindqvist"]) == []
+    # The other two scopes still end what an older vintage adds to them.
+    t.replace(people(("fifth", "Bo"), ("sixth", "Ward")), as_of=FEB)
     assert rows_of(t.read()) == [(BO, "Bo")]
 
 

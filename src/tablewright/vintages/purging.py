@@ -5,7 +5,12 @@ from collections.abc import Callable
 from tablewright.engines.base import Relation
 from tablewright.storage import erasure
 from tablewright.storage.erasure import Match
-from tablewright.storage.former_columns import across_history, distinct_keys, history_of
+from tablewright.storage.former_columns import (
+    ColumnHistory,
+    across_history,
+    distinct_keys,
+    history_of,
+)
 from tablewright.storage.reads import select_list
 from tablewright.storage.releases import protected_versions
 from tablewright.storage.tables import StoredTable, equal_keys, physical_names, same_values
@@ -18,17 +23,23 @@ from tablewright.vintages.dates import as_values, read_dates, recounted
 def erase_with_vintages(
     tx: Transaction, archive: Archive, match: Match, erase_table: Callable[[Match], int]
 ) -> int:
-    """Return the number of stored rows erased. A key that either table loses, both lose."""
+    """Return the number of stored rows erased, from the table and from its archive."""
     erased, target = erasure.Erased(tx).kept, archive.target
     # Test everything before erasing anything, since the condition may itself read the table.
     later = f"cast(extract(epoch from t.{FROM}) * 1000000 as bigint)"
     found = erasure.find(archive.rows, match, distinct_keys(target), later)
     named = tx.session.temp(_naming(archive, match).row_ids(archive.scopes, archive.scopes.current))
+    left = _left_with_a_match(target, match)
     shown = erase_table(match)
     archived = erasure.erase_rows(tx, archive.rows, *found)
     if keys := _lost_keys(target, archive.rows, erased):
         shown += erase_table(keys)
-    if keys := _lost_keys(target, target, erased):
+    # The last row that the table showed need not be the last one published: the archive knows.
+    settled = []
+    if archived:
+        tested = _keys(target, archive.rows, erased[archive.rows.id])
+        settled.append(f"(select * from {left.sql} intersect {tested})")
+    if keys := _lost_keys(target, target, erased, *settled):
         archived += erasure.erase(tx, archive.rows, keys)
     if archived:
         _count_again(tx, archive)
@@ -37,17 +48,38 @@ def erase_with_vintages(
     return shown + archived
 
 
-def _lost_keys(target: StoredTable, table: StoredTable, erased: dict[int, str]) -> Match | None:
+def _key_columns(target: StoredTable) -> dict[str, ColumnHistory]:
+    return {column.physical: history_of(target, column) for column in target.key_columns}
+
+
+def _keys(target: StoredTable, table: StoredTable, relation: str) -> str:
+    """A query for the keys of `target`, in a relation with the stored columns of `table`."""
+    return across_history(table, relation, _key_columns(target), "1 as one")
+
+
+def _left_with_a_match(target: StoredTable, match: Match) -> Relation:
+    """The keys that are no longer in the table, and whose last row in it matches."""
+    session, key = target.snapshot.session, physical_names(target.key_columns)
+    leading = f"t.{session.dialect.row_id} as rid, t.valid_to"
+    past = across_history(target, target.past, _key_columns(target), leading)
+    hits = session.temp(match.row_ids(target, target.past))
+    return session.temp(
+        f"select 1 as one, {key} from ({past}) p left join {hits.sql} h on h.rid = p.rid "
+        f"group by {key} having max(valid_to) = max(valid_to) filter (where h.rid is not null) "
+        f"except {_keys(target, target, target.current)}"
+    )
+
+
+def _lost_keys(
+    target: StoredTable, table: StoredTable, erased: dict[int, str], *besides: str
+) -> Match | None:
     """A match for the keys of `target` that had rows in `table`, and have none left."""
     if table.id not in erased:
         return None
-    key = target.key_columns
-    columns = {column.physical: history_of(target, column) for column in key}
-    relations = (erased[table.id], table.current, table.past)
-    lost = table.snapshot.session.temp(
-        " except ".join(across_history(table, each, columns, "1 as one") for each in relations)
-    )
-    test = f"exists (select 1 from {lost.sql} k where {equal_keys('k', 't', key)})"
+    had = (_keys(target, table, each) for each in (erased[table.id], table.current, table.past))
+    lost = table.snapshot.session.temp(" except ".join([*had, *besides]))
+    test = f"exists (select 1 from {lost.sql} k where {equal_keys('k', 't', target.key_columns)})"
+    columns = _key_columns(target)
     return Match(test, columns, tuple(c.ids for c in columns.values())) if lost.count else None
 
 

@@ -4,6 +4,7 @@ A row of the hidden table has a date, the stored names of the scope's columns, a
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 
 from tablewright.storage.forgotten import leave_out
@@ -30,6 +31,16 @@ def record_scope(tx: Transaction, archive: Archive, moment: date, scope: Replace
     )
     rows = f"select {at} as moment, '{names}' as shape, {values} from ({new}) q"
     tx.append(scopes, leave_out(archive.target, rows)[0])
+
+
+def without_forgotten(archive: Archive, scope: ReplaceScope, given: str) -> ReplaceScope:
+    """Leave out the groups that only forgotten people have rows in, since they may be ids."""
+    names, others = physical_names(scope.columns), leave_out(archive.target, given)[0]
+    theirs = (
+        f"select {names} from ({given}) q except select {names} from ({others}) q "
+        f"except select {names} from {archive.rows.current} q"
+    )
+    return replace(scope, groups=f"(select {names} from {scope.groups} q except ({theirs}))")
 
 
 def shapes(archive: Archive, where: str = "true") -> list[Shape]:

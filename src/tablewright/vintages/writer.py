@@ -26,7 +26,7 @@ from tablewright.vintages.dates import (
     write_dates,
 )
 from tablewright.vintages.revision import Revision
-from tablewright.vintages.scopes import record_scope
+from tablewright.vintages.scopes import record_scope, without_forgotten
 
 
 def known_then(archive: Archive, dates: list[VintageDate], moment: date) -> StoredTable:
@@ -55,6 +55,8 @@ class VintageWriter(TableWriter):
         given = changesets.physical_rows(session, self.table, rows)
         part = resolve_scope(session, self.table, given, scope)
         changeset = changesets.replacing(session, self.table, rows, part)
+        if part and part.groups and changeset.barred:
+            part = without_forgotten(self._archive, part, given)
         return self._write(changeset, SCOPED if part else WHOLE, part)
 
     def insert(self, rows: Relation) -> Write:
