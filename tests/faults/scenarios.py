@@ -154,6 +154,19 @@ class Restore(Scenario):
         store.table("cases").restore(version=1)
 
 
+class Vintage(Scenario):
+    """A late, scoped vintage, which changes the table, its archive, its dates and its scopes."""
+
+    def prepare(self, store):
+        table = store.table("cases", key=["id"], vintages=True, checks=["n > 0"])
+        table.replace(cases((1, "Oslo", 5), (2, "Oslo", 6), (3, "Bergen", 1)), as_of="2026-01-05")
+        table.replace(cases((3, "Bergen", 2)), ["county"], as_of="2026-01-19")
+
+    def work(self, store):
+        rows = cases((1, "Oslo", 7), (3, "Bergen", 3), (4, "Bergen", 4))
+        store.table("cases").replace(rows, ["county"], as_of="2026-01-12")
+
+
 class Prune(Scenario):
     def then(self, store):
         store.release("first")

@@ -26,6 +26,7 @@ SCENARIOS = {
     "lift": (scenarios.Lift, 12),
     "alter": (scenarios.Alter, 6),
     "restore": (scenarios.Restore, 6),
+    "vintage": (scenarios.Vintage, 4),
     "prune": (scenarios.Prune, 6),
     "purge": (scenarios.Purge, 30),
     "copy": (scenarios.Copy, 40),
