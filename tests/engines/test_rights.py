@@ -123,6 +123,28 @@ def test_vintages_start_with_the_rights_of_their_table(site):
     assert {"t_vintages.known_until", "t_vintages.more", "t_vintage_dates.as_of"} < readable(site)
 
 
+@pytest.mark.parametrize(
+    ("change", "role"),
+    [
+        ("revoke select on t from analyst", "analyst"),
+        ("revoke select on t from analyst; grant select (id) on t to analyst", "analyst"),
+        ("grant select (value) on t_vintages to public", "public"),
+        ("revoke select on t, t_vintages from analyst", None),
+    ],
+)
+def test_status_names_who_can_read_more_of_the_vintages_than_of_the_table(
+    site, tmp_path, change, role
+):
+    site.sql("alter default privileges for role etl grant select on tables to analyst")
+    with tw.open(site.url("etl")) as store:
+        simple(store, vintages=True).replace(pairs((1, 1)))
+    site.sql(change)
+    (tmp_path / "pipelines").mkdir()
+    found = tw.load(tmp_path, store=site.url("etl")).standing().problems
+    expected = [("t", "exposed", "problem", role)] if role else []
+    assert [(f.name, f.condition, f.severity, f.brief.split()[0]) for f in found] == expected
+
+
 def test_an_edited_query_and_a_quarantine_widen_no_rights(site):
     with tw.open(site.url("etl")) as store:
         simple(store).replace(pairs((1, 1), (2, -1)))

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from tablewright.declarations.conditions import from_json
 from tablewright.declarations.labels import Labels
-from tablewright.declarations.names import fold
+from tablewright.declarations.names import fold, vintage_tables
 from tablewright.storage.commits import Commit, read_log
+from tablewright.storage.reads import rows_sql
 from tablewright.storage.tables import StoredTable
+from tablewright.storage.views import view_name
+from tablewright.storage.vintages import moment_in, spelled
 
 if TYPE_CHECKING:
     from tablewright.api.store import Store
@@ -48,6 +52,17 @@ class TableDetails(NamedTuple):
     rules: dict[str, dict[str, int]]
 
 
+class VintageFacts(NamedTuple):
+    """A table's latest vintage, and the roles that can read more of its vintages than of itself.
+
+    `latest` is a date or a time as a user would write it, and `began` its first instant.
+    """
+
+    latest: str = ""
+    began: float = 0.0
+    other_readers: Sequence[str] = ()
+
+
 def list_tables(store: Store) -> list[TableInfo]:
     with store.database.read() as snap:
         return [_info(table) for table in snap.tables() if not table.hidden]
@@ -81,6 +96,18 @@ def masters_behind(store: Store) -> list[Behind]:
 
     with store.database.read() as snap:
         return corrections_behind(snap)
+
+
+def vintage_facts(store: Store, name: str) -> VintageFacts:
+    with store.database.read() as snap:
+        table = snap.table(name)
+        archive, dates = map(snap.table, vintage_tables(name))
+        readers = snap.session.other_readers(view_name(snap, archive), view_name(snap, table))
+        latest = snap.session.value(f"select max(as_of) from ({rows_sql(dates, snap.dialect)}) q")
+        if latest is None:
+            return VintageFacts(other_readers=readers)
+        began = cast(datetime, moment_in("timestamptz", snap.tz, latest))
+        return VintageFacts(spelled(table, latest), began.timestamp(), readers)
 
 
 def _info(table: StoredTable) -> TableInfo:

@@ -177,7 +177,7 @@ class TableHandle(TableReader):
             if chosen is None:
                 raise DefinitionError("Say what to restore: a version, a release or a time.")
             tx.remarks.append(f"{table.name}: restored version {chosen}")
-            return restore(tx, table, chosen, as_of)
+            return restore(tx, table, chosen, self._as_of(table, as_of))
 
         return self._done("restore", self._change(work, message, force))
 

@@ -195,6 +195,10 @@ class Session(ABC):
         """Statements that give `onto` a view's privileges. `columns` maps old names to new ones."""
         return []
 
+    def other_readers(self, view: str, than: str) -> list[str]:
+        """The roles that may read a column of `view`, and not the column of that name in `than`."""
+        return []
+
     def analyze(self, columns: Mapping[str, Sequence[str]]) -> None:  # noqa: B027
         """Update the planner's statistics for these columns, or if none, all, of these tables."""
 

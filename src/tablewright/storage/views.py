@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from tablewright.declarations.names import split_name
 from tablewright.engines.dialect import quote
 from tablewright.storage.labels import labels_of
+from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import Column, Layout, StoredTable, physical_names
 from tablewright.storage.transaction import Transaction
 
 
-def view_name(tx: Transaction, table: StoredTable) -> str:
-    return _names(tx, table)[1]
+def view_name(snap: Snapshot, table: StoredTable) -> str:
+    return _names(snap, table)[1]
 
 
 def create_view(tx: Transaction, table: StoredTable, grants: Sequence[str] = ()) -> None:
@@ -82,11 +83,11 @@ def comment(tx: Transaction, table: StoredTable, had_label: Collection[str] = ()
         tx.session.execute(";".join(statements))
 
 
-def _names(tx: Transaction, table: StoredTable) -> tuple[str, str]:
-    dialect = tx.dialect
+def _names(snap: Snapshot, table: StoredTable) -> tuple[str, str]:
+    dialect = snap.dialect
     schema, own = split_name(table.name)
     quoted = quote(dialect.public_name(schema or dialect.default_schema))
-    qualified = tx.session.qualified_schema(quoted)
+    qualified = snap.session.qualified_schema(quoted)
     return qualified, f"{qualified}.{quote(dialect.public_name(own))}"
 
 

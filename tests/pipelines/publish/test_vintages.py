@@ -5,6 +5,7 @@ import datetime as dt
 import pytest
 
 import tablewright as tw
+from tablewright.cli import main
 from tests.api.helpers import rows_of
 
 FLU = """
@@ -90,3 +91,40 @@ def test_spellings_of_one_date_are_one_vintage_and_an_empty_one_is_an_outage(duc
     assert "'flu' as of 2025-03-08" in duck.fail(more=[{"as_of": "2025-03-08", "rows": []}])
     assert "as_of" in duck.fail(more=[{"as_of": "last week", "rows": []}])
     assert vintages(duck) == {"2025-03-01": {"east": 1, "west": 1}}
+
+
+def test_a_vintage_in_the_future_is_noticed_since_it_hides_the_writes(lab):
+    lab.write(f"""{FLU}
+    total = tw.derived("total", "select sum(n) as n from flu")
+
+    @tw.pipeline(writes=tw.replace(flu))
+    def load():
+        return [{{"county": "east", "n": 2}}]
+    """)
+
+    def ahead():
+        found = lab.project.standing(now=lab.now).problems
+        return [f for f in found if (f.name, f.condition) == ("flu", "ahead")]
+
+    with tw.open(lab.url) as store:
+        flu = store.table(lab.project.tables["flu"])
+        flu.replace([{"county": "east", "n": 1}], as_of="2204-01-27")
+    lab.succeed()
+    [finding] = ahead()
+    assert finding.commands == ("tablewright drop-vintage flu 2204-01-27",)
+    assert [part.name for part in finding.affected] == ["total"]
+    assert main([*finding.commands[0].split()[1:], "--store", str(lab.url)]) == 0
+    assert lab.table("flu") == [("east", 2)] and not ahead()
+
+
+def test_a_restore_in_a_pipeline_is_the_vintage_of_its_slot(duck):
+    duck.write(f"""{FLU}
+    @tw.pipeline(outputs=[flu])
+    def load(ctx):
+        ctx.store.table(flu).restore(version=1)
+    """)
+    with tw.open(duck.url) as store:
+        for n, day in enumerate(sorted(DAYS[:2])):
+            store.table(duck.project.tables["flu"]).replace([{"county": "east", "n": n}], as_of=day)
+    duck.succeed()
+    assert vintages(duck)[str(duck.now.date())] == {"east": 0}

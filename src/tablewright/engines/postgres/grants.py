@@ -35,6 +35,20 @@ def view_grants(session: Session, view: str, columns: Mapping[str, str], onto: s
     ]
 
 
+def other_readers(session: Session, view: str, than: str) -> list[str]:
+    found = session.fetch(
+        "select distinct r.name "
+        "from (select rolname::text from pg_roles union all select 'public') r(name), "
+        "pg_attribute a join pg_attribute b using (attname) "
+        "where a.attrelid = to_regclass($1) and b.attrelid = to_regclass($2) "
+        "and has_column_privilege(r.name, a.attrelid, a.attnum, 'select') "
+        "and not has_column_privilege(r.name, b.attrelid, b.attnum, 'select')",
+        [view, than],
+    )
+    roles = sorted(name for (name,) in found)
+    return ["public"] if "public" in roles else roles
+
+
 def view_options(session: Session, view: str, onto: str) -> list[str]:
     """Statements that give `onto` a view's options, such as `security_invoker`."""
     query = "select unnest(reloptions) from pg_class where oid = to_regclass($1)"

@@ -198,6 +198,9 @@ class PostgresSession(Session):
     def view_grants(self, view: str, columns: Mapping[str, str], onto: str) -> list[str]:
         return grants.view_grants(self, view, columns, onto)
 
+    def other_readers(self, view: str, than: str) -> list[str]:
+        return grants.other_readers(self, view, than)
+
     def analyze(self, columns: Mapping[str, Sequence[str]], detail: int = 20) -> None:
         for table in columns:
             self._limit_sampling(table)

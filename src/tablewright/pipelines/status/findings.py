@@ -21,6 +21,7 @@ CONDITIONS = {
     "held": ("problem", "is held"),
     "bad files": ("problem", "has bad files"),
     "undeclared": ("problem", "is undeclared"),
+    "exposed": ("problem", "is exposed"),
     "in use": ("notice", "is in use"),
     "not started": ("notice", "has not started"),
     "ahead": ("notice", "is ahead of the clock"),

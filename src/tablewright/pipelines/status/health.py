@@ -46,7 +46,7 @@ from tablewright.schedule.instants import DAY, local
 _TICKS_BEFORE_OVERDUE = 3
 # These leave a table as current as it should be, so they affect nothing downstream.
 _CONTAINED: tuple[str, ...] = ("quarantined", "behind", "stale corrections", "pending corrections")
-_CONTAINED += ("bad files", "missing files", "unmatched files")
+_CONTAINED += ("bad files", "missing files", "unmatched files", "exposed")
 # If the file of a table's writer does not build, that file's finding stands for these.
 _UNWRITTEN = ("orphaned", "undeclared", "missing")
 
@@ -163,6 +163,7 @@ class Health:
                 if not found and tables.is_orphaned(key, table, marks, head, had_writer):
                     found.append(tables.orphaned_finding(stored.name))
                 found += tables.stored_findings(stored)
+                found += tables.vintage_findings(stored, self.now)
             is_left_out = self._origins.tables.get(key) in unbuilt
             yield from (f for f in found if not (is_left_out and f.condition in _UNWRITTEN))
 

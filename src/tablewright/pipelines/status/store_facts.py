@@ -34,6 +34,8 @@ class TableFacts(NamedTuple):
     """By state."""
     lacks: dict[str, int]
     """For a master, the corrections that its build did not include, by parent."""
+    vintages: tuple[str, float, Sequence[str]] | None = None
+    """The fields of its `VintageFacts`, if it has vintages."""
 
 
 class StoreFacts(NamedTuple):
@@ -83,7 +85,7 @@ def read_store_if_changed(
 
 
 def _read(store: Store, graph: Graph, commits: int) -> StoreFacts:
-    from tablewright.api.catalog import masters_behind, table_details
+    from tablewright.api.catalog import masters_behind, table_details, vintage_facts
     from tablewright.api.refresh import source_notices
 
     heads = {fold(name): version for name, version in store.heads().items()}
@@ -98,6 +100,7 @@ def _read(store: Store, graph: Graph, commits: int) -> StoreFacts:
             quarantined,
             store.corrections(info.name).counts() if takes_corrections else {},
             {lag.parent: lag.corrections for lag in lags if fold(lag.child) == fold(info.name)},
+            vintage_facts(store, info.name) if info.options.get("vintages") else None,
         )
     declared = {key: node.table for key, node in graph.tables.items() if node.table}
     notices = {key: source_notices(store, t) for key, t in declared.items() if t.source}

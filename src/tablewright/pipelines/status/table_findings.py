@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
 
-from tablewright.declarations.names import suggestion
-from tablewright.declarations.wording import counted
+from tablewright.declarations.names import suggestion, vintage_tables
+from tablewright.declarations.wording import counted, first_few
 from tablewright.pipelines.definition.nodes import TableNode
 from tablewright.pipelines.status.findings import Finding, command, time_text
 from tablewright.pipelines.status.table_marks import (
@@ -17,7 +17,7 @@ from tablewright.pipelines.status.table_marks import (
     loaded_at,
     loaded_version,
 )
-from tablewright.schedule.instants import local
+from tablewright.schedule.instants import DAY, local
 
 if TYPE_CHECKING:
     from tablewright.pipelines.status.store_facts import TableFacts
@@ -85,6 +85,23 @@ def stored_findings(table: TableFacts) -> Iterator[Finding]:
             brief = f"{counted(count, 'correction')} {text}"
             commands = (command(f"correct {state}", name),)
             yield Finding("table", name, f"{state} corrections", brief, "", advice, commands)
+
+
+def vintage_findings(table: TableFacts, now: float) -> Iterator[Finding]:
+    if not table.vintages:
+        return
+    name, (latest, began, readers) = table.name, table.vintages
+    if readers:
+        archive = vintage_tables(name)[0]
+        brief = f"{first_few(readers, 10)} can read in {archive} what they cannot read in {name}"
+        advice = f"Revoke their right on {archive}, or grant it on {name} too."
+        yield Finding("table", name, "exposed", brief, "", advice)
+    # In another zone, today may be a day later.
+    if began > now + DAY:
+        brief = f"it shows a vintage of {latest}, and no write that is dated earlier"
+        advice = "If that date is a mistake, mend it where it came from, then drop the vintage:"
+        commands = (command("drop-vintage", name, latest),)
+        yield Finding("table", name, "ahead", brief, "", advice, commands)
 
 
 def missing_finding(table: TableNode, heads: Mapping[str, int]) -> Iterator[Finding]:
