@@ -73,9 +73,15 @@ class CodeUsed(NamedTuple):
 
 @lru_cache(maxsize=1_024)
 def first_digest(function: Any) -> CodeUsed:
-    """A function's digest as it was when this process first asked for it."""
+    """A digest of a function and its modules, as they were when this process first asked for it.
+
+    The modules count whole, since their other code may set a seed or prepare a connection.
+    """
     hasher = _Hasher(function)
-    return CodeUsed(hasher.hash(function), frozenset(hasher.texts))
+    hashes = [hasher.hash(function)]
+    for path in sorted(filter(os.path.isfile, hasher.files)):
+        hashes += hasher.module(path)
+    return CodeUsed(hasher.hash(hashes), frozenset(hasher.texts))
 
 
 class _Hasher:
@@ -86,6 +92,7 @@ class _Hasher:
         self._known: dict[object, tuple[object, str]] = {}
         self._depth = 0
         self.texts: set[str] = set()
+        self.files: set[str] = set()
 
     def hash(self, value: Any, names: frozenset[str] | None = None) -> str:
         """`names` are the attributes that the code which uses the value mentions."""
@@ -105,6 +112,16 @@ class _Hasher:
             text = repr(parts).encode()
             self._known[key] = value, hashlib.sha256(text).hexdigest()[:32]
         return self._known.get(key, (value, "deep"))[1]
+
+    def module(self, path: str) -> Iterator[str]:
+        """Hash a file's code, and that of the user's files that it imports."""
+        if path not in self._known:
+            self._known[path] = path, ""
+            self.texts.add(path)
+            with suppress(SyntaxError, ValueError):
+                code = module_code(path)
+                yield self.hash(code)
+                yield from self._imported(references(code).imports, path)
 
     def _parts(self, value: Any, names: frozenset[str] | None) -> Iterator[str]:
         kind = type(value)
@@ -139,6 +156,7 @@ class _Hasher:
             inner = [cell for cell in cells if isinstance(cell, FunctionType)]
             yield self.hash((function.__module__, function.__qualname__, inner))
             return
+        self.files.add(code.co_filename)
         variables, attributes, imports = references(code)
         yield self.hash((code, function.__defaults__, function.__kwdefaults__, vars(function)))
         names = None if "getattr" in variables else attributes
@@ -188,13 +206,8 @@ class _Hasher:
         """Hash the files that a function imports when it runs. To import them now could be slow."""
         for level, name in imports:
             for path in source_paths(level, name, importer):
-                if path not in self._known and self._is_own(name, path):
-                    self._known[path] = path, ""
-                    self.texts.add(path)
-                    with suppress(SyntaxError, ValueError):
-                        code = module_code(path)
-                        yield self.hash(code)
-                        yield from self._imported(references(code).imports, path)
+                if self._is_own(name, path):
+                    yield from self.module(path)
 
     def _is_own(self, module: str | None, file: str) -> bool:
         package = (module or "").partition(".")[0]

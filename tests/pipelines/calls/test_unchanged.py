@@ -89,6 +89,44 @@ def test_only_an_edit_to_what_the_function_uses_runs_the_plans(duck):
         assert duck.table("t") == [(1, 5 + 10 * edits)], name
 
 
+@pytest.mark.parametrize(
+    ("expression", "edited", "text"),
+    [
+        ("setup.db.execute('select * from v').fetchall()[0][0]", "setup.py", None),
+        ("setup.pick('text')", "setup.py", None),
+        ("read(json.loads(read('names.json'))['file'])", "pipelines/named.txt", "old"),
+        ("read(f'{week}.{EXTENSION}')", "pipelines/1.dat", "old"),
+        ("read('large.bin')", "pipelines/large.bin", "old" + " " * 2**20),
+    ],
+    ids=["connection", "dispatch", "named by a file", "built name", "large"],
+)
+def test_an_edit_that_reaches_the_function_indirectly_runs_it(duck, expression, edited, text):
+    setup = """import functools, sqlite3
+db = sqlite3.connect(":memory:", check_same_thread=False)
+db.execute("create view v as select 'old'")
+pick = functools.singledispatch(lambda value: None)
+pick.register(str, lambda value: "old")"""
+    duck.write(f"""
+        import json, pathlib, setup
+        EXTENSION = "dat"
+
+        def read(name):
+            return pathlib.Path(__file__).with_name(name).read_text().strip()
+
+        @tw.pipeline(for_each=[{{"week": 1}}], select=lambda: 0, skip_unchanged=True,
+                     writes=tw.replace("t"))
+        def analyse(week):
+            return [{{"n": {expression}}}]
+    """)
+    (duck.root / "setup.py").write_text(setup)
+    (duck.root / "pipelines/names.json").write_text('{"file": "named.txt"}')
+    for word in ("old", "newer"):
+        (duck.root / edited).write_text((text or setup).replace("old", word))
+        duck.succeed()
+        assert duck.table("t") == [(word,)]
+    assert "skipped 1" in duck.succeed()["analyse"].reason
+
+
 def test_a_new_version_of_an_input_table_or_a_new_upstream_result_runs_the_plans(duck):
     duck.write("""
         @tw.pipeline

@@ -81,6 +81,23 @@ def test_state_and_rows_agree_after_a_failed_plan(duck, timing):
     assert stored_n(duck)["1"] == (2 if "resume" in timing else 3)
 
 
+def test_a_staged_plan_is_pulled_again_if_the_cursor_was_moved_back(duck):
+    duck.write("""
+        @tw.pipeline(for_each=tw.grid(week=[1, 2]), writes=tw.insert("t", resume=True))
+        def feed(week, pull, script, ctx):
+            pull(week)
+            last, ctx.state[str(week)] = ctx.state.get(str(week), 0), script["n"]
+            return [{"week": week, "n": n + 1} for n in range(last, script["n"])]
+    """)
+    duck.succeed(1)
+    duck.fail(2, fail=[2])
+    with tw.open(duck.url) as store:
+        store.table("t").delete("true")
+    duck.project.state("feed", replace={})
+    duck.succeed(2)
+    assert duck.table("t") == [(1, 1), (1, 2), (2, 1), (2, 2)]
+
+
 def test_plans_that_wait_in_staging_keep_their_changes_waiting(duck):
     duck.write(
         by_week('resume=True, unit="half"').replace(

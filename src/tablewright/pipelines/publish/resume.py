@@ -34,6 +34,8 @@ class ResumePublisher(Publisher):
         if self._writes.unit:
             self._scopes.require_argument(self._writes.unit, "unit")
         self._fresh = self._select_fresh()
+        state = RunningTask(self._runtime, self._runtime.task()).state
+        self._cursor = digest(state) if state else None
         self._skipped_units: set[str] = set()
         if not self._job.restart:
             self._staged_plans = self._reusable([p for p in positions if p not in self._fresh])
@@ -92,7 +94,8 @@ class ResumePublisher(Publisher):
                 staged.add(part, label)
             path, slot = self._path(folder, position), self._job.slot.timestamp()
             state = self._runtime.pending_state.changes([position])
-            save_rows(staged, path, slot=slot, inputs=dict(self._job.tables.values()), state=state)
+            inputs = dict(self._job.tables.values())
+            save_rows(staged, path, slot=slot, inputs=inputs, cursor=self._cursor, state=state)
             staged.delete_files()
 
     def _stage_saved(self) -> None:
@@ -124,7 +127,8 @@ class ResumePublisher(Publisher):
         return list(rows) if any(rows.values()) else []
 
     def _is_usable(self, saved: SavedRows | None, spec: TableSpec) -> bool:
-        if saved is None:
+        # Rows that were pulled from another cursor may leave a gap.
+        if saved is None or saved.metadata.get("cursor") != self._cursor:
             return False
         age = max(saved.age, self._job.slot.timestamp() - saved.metadata["slot"])
         if age > self._writes.max_age or not saved.fits(spec):

@@ -33,7 +33,6 @@ class RetryPublisher(Publisher):
             staged.add(self._scopes.as_of(target, 0), saved.rows, "")
         metadata = found[0].metadata
         self._staged_plans, self._has_rows = metadata["positions"], metadata["has_rows"]
-        self._runtime.pending_state.shared = metadata.get("state", [])
         self._log("Publishing the rows that the last attempt staged.")
         return []
 
@@ -44,7 +43,6 @@ class RetryPublisher(Publisher):
             if isinstance(error, QueryError) or (run := self._run_key()) is None:
                 raise
             metadata = {"run": run, "positions": self._staged_plans, "has_rows": self._has_rows}
-            metadata["state"] = self._runtime.pending_state.changes()
             for target, staged, path in zip(self._targets, self._staging, self._paths, strict=True):
                 if not path.exists():
                     save_rows(staged[self._scopes.as_of(target, 0)], path, **metadata)
@@ -59,6 +57,9 @@ class RetryPublisher(Publisher):
     def _run_key(self) -> str | None:
         """Identify the run. None if its rows cannot be saved, as those of several vintages."""
         if any(len(set(dates)) > 1 for dates in self._scopes.dates.values()):
+            return None
+        # A store that comes back from a backup has an older cursor, which these rows would pass.
+        if self._runtime.pending_state.changes():
             return None
         try:
             return digest([self._job.token, self._scopes.plans, dict(self._job.pipeline.work.args)])
