@@ -1,4 +1,4 @@
-"""Random writes at random dates, against a model that replays them all in the order of their dates.
+"""Random writes, purges and prunes, against a model that replays the writes in date order.
 
 TABLEWRIGHT_VINTAGE_SEEDS=0:500 runs more.
 """
@@ -21,11 +21,14 @@ ARROW = {"integer": pa.int32(), "bigint": pa.int64(), "text": pa.string()}
 
 
 class Model:
-    """`writes` has each date's (how, the groups or rows that it removes, the rows that it adds)."""
+    """`writes` has each date's (how, the groups or rows that it removes, the rows that it adds).
+
+    `stored` has the rows of every commit since the last prune.
+    """
 
     def __init__(self):
         self.types = dict.fromkeys(("place", "week", "source", "a"), "integer")
-        self.writes = {}
+        self.writes, self.stored = {}, []
 
     def states(self):
         rows, states = [], {}
@@ -46,10 +49,35 @@ class Model:
         return any(len(set(map(key, rows))) < len(rows) for rows in self.states().values())
 
     def change_rows(self, change, groups_too=True):
+        self.stored = list(map(change, self.stored))
         for writes in self.writes.values():
             for n, (how, groups, rows) in enumerate(writes):
                 groups = list(map(change, groups)) if groups_too else groups
                 writes[n] = (how, groups, list(map(change, rows)))
+
+    def commit(self):
+        self.stored += [r for rows in self.states().values() for r in rows if r not in self.stored]
+
+    def purge(self, name, value):
+        """Erase the rows with a value, and the scopes that name it or had only erased rows."""
+        states = self.states()
+        last = {key(row): row for rows in states.values() for row in rows}
+
+        def goes(row):
+            return value in (row[name], last.get(key(row), row)[name])
+
+        gone = list(filter(goes, self.stored))
+        kept = [row for rows in states.values() for row in rows if not goes(row)]
+
+        def stays(scope):
+            had, has = (any(scope.items() <= r.items() for r in rows) for rows in (gone, kept))
+            return scope.get(name) != value and (has or not had)
+
+        for day, writes in self.writes.items():
+            for n, (how, groups, rows) in enumerate(writes):
+                groups = list(filter(stays, groups)) if how == "scoped" else groups
+                writes[n] = (how, groups, [r for r in rows if r in states[day] and not goes(r)])
+        self.stored = [row for row in self.stored if not goes(row)]
 
     def archive(self):
         found, known = [], {}
@@ -216,11 +244,22 @@ class Run:
             self.table.alter(types={name: model.types[name]})
             model.change_rows(lambda row: {n: self.value(n, v) for n, v in row.items()})
 
+    def purge(self):
+        name = self.random.choice(list(self.model.types))
+        value = self.value(name, 2)
+        self.table.purge(f'"{name}" = ?', [value])
+        self.model.purge(name, value)
+
+    def prune(self):
+        self.store.prune(keep="0 seconds")
+        self.model.stored = []
+
     def step(self):
         steps = [self.whole] * 2 + [self.scoped] * 7 + [self.drop, self.alter]
         self.random.choice(steps + [self.edit] * 2 * self.has_edits)()
 
     def compare(self):
+        self.model.commit()
         for name, expected in (
             ("t", self.model.as_of(date.max)),
             ("t_vintages", self.model.archive()),
@@ -244,4 +283,7 @@ def test_the_archive_is_that_of_the_writes_replayed_in_order(store, seed, monkey
             run.compare()
             run.step()
         run.compare()
+        if run.random.random() < 0.2:
+            run.random.choice([run.purge, run.purge, run.prune])()
+            run.compare()
     store.check()
