@@ -100,3 +100,8 @@ def test_batches_outlive_later_writes(store):
     t.replace([])
     store.close()
     assert rows_of(reader.read_all()) == [(1, 1)]
+
+
+def test_a_query_never_drops_the_offset_of_a_time(store):
+    with pytest.raises(tw.SchemaError, match="TIME WITH TIME ZONE"):
+        store.sql("select timetz '10:00:00+02' as at_clock")

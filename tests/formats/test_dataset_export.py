@@ -1,6 +1,6 @@
 """Files for Stata, SPSS and SAS, as pyreadstat and pandas read them."""
 
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 import pandas as pd
@@ -77,7 +77,7 @@ def test_display_formats_stay_in_their_program_and_decimals_cross_over(local, tm
     pyreadstat.write_sav(frame, tmp_path / "in.sav", variable_format=formats)
     table = local.table("t")
     table.insert(tmp_path / "in.sav")
-    for suffix, expected in [("sav", [*formats.values()]), ("dta", ["%8.1f", "%td", "%10.0g"])]:
+    for suffix, expected in [("sav", [*formats.values()]), ("dta", ["%8.1f", "%td", "%8.0f"])]:
         table.export(tmp_path / f"out.{suffix}")
         assert [*read(tmp_path / f"out.{suffix}")[1].original_variable_types.values()] == expected
 
@@ -88,6 +88,7 @@ def test_display_formats_stay_in_their_program_and_decimals_cross_over(local, tm
         (ALL, "bigint", 2**53 + 1, "2\\^53"),
         (ALL, "decimal(20,2)", Decimal("12345678901234.56"), "15 digits"),
         (ALL, "double", float("nan"), "NaN"),
+        (ALL, "double", float("-inf"), "this large"),
         (ALL, "text", "", "empty string"),
         (ALL, "text", "a ", "trailing spaces"),
         (ALL, "text", "a\0b", "NUL"),
@@ -126,17 +127,83 @@ def test_a_zone_is_dropped_only_for_a_named_clock(local, tmp_path):
     assert read(tmp_path / "t.dta")[0]["at"] == [datetime(2026, 7, 1, 2), datetime(2050, 7, 1, 2)]
 
 
-def test_labels_that_do_not_fit_are_refused_with_a_way_out(local, tmp_path):
+def test_codes_that_the_format_cannot_label_are_written_with_a_warning(local, tmp_path, caplog):
     codes = {"sex": SEXES, "county": {"0301": "Oslo"}}
     table = local.table("t", columns={"sex": "integer", "county": "text"}, value_labels=codes)
     table.insert({"sex": [1], "county": ["0301"]})
     path = tmp_path / "t.dta"
-    with pytest.raises(tw.LimitError, match=r"decode=\['county'\].*labels=False"):
-        table.export(path)
+    table.export(path)
+    assert pd.read_stata(path).to_dict("list") == {"sex": ["Mann"], "county": ["0301"]}
     table.export(path, decode=["county"])
     assert pd.read_stata(path).to_dict("list") == {"sex": ["Mann"], "county": ["Oslo"]}
     table.export(path, labels=False)
     assert pd.read_stata(path).to_dict("list") == {"sex": [1], "county": ["0301"]}
+    table.export(tmp_path / "t.xpt")
+    assert [message.partition(" without")[0] for message in caplog.messages] == [
+        "t.dta has the codes of 'county'",
+        "t.xpt has the codes of 'sex', 'county'",
+    ]
+
+
+@pytest.mark.parametrize("suffix", READERS)
+def test_all_problems_are_told_at_once_and_approximate_settles_them(local, tmp_path, suffix):
+    table = local.table("t", key="id")
+    late = datetime(1959, 12, 31, 23, 59, 59, 999_999)
+    rows = {"id": [1, 2], "a": ["", "x  "], "b": [float("nan"), 1.5], "at": [late, None]}
+    table.insert(pa.table(rows))
+    path = tmp_path / f"t.{suffix}"
+    with pytest.raises(tw.LimitError, match=r"'a'.*option approximate.\n.*'b'.*option approximate"):
+        table.export(path)
+    table.export(path, approximate=True)
+    values = read(path)[0]
+    assert (values["a"], values["b"]) == (["", "x"], [None, 1.5])
+    assert timedelta(0) <= late - values["at"][0] < timedelta(milliseconds=1)
+
+
+def test_doubles_that_are_all_whole_show_no_decimals(local, tmp_path):
+    local.table("t").insert({"fnr": [31_129_912_345.0], "sex": [1.0], "bmi": [21.5]})
+    local.table("t").export(tmp_path / "t.sav")
+    formats = read(tmp_path / "t.sav")[1].original_variable_types
+    assert formats == {"fnr": "F11.0", "sex": "F8.0", "bmi": "F8.2"}
+
+
+def test_special_missing_values_go_back_to_stata(store, tmp_path, caplog):
+    codes = {"n": {1: "One", "a": "Refused", "b": "Not asked"}}
+    frame = pd.DataFrame({"id": [1, 2, 3, 4], "n": [1, "a", None, "z"]})
+    letters = {"n": ["a", "b", "z"]}
+    path = tmp_path / "t.dta"
+    pyreadstat.write_dta(frame, path, missing_user_values=letters, variable_value_labels=codes)
+    table = store.table("t", key="id")
+    table.insert(path)
+    table.upsert([{"id": 5, "n": 7, "n_missing": ".a"}, {"id": 6, "n": None, "n_missing": ".A"}])
+    table.export(tmp_path / "t.csv", decode=True)
+    assert (tmp_path / "t.csv").read_text().splitlines()[1:3] == ["1.0,One,", "2.0,,Refused"]
+    table.export(path)
+    found = pd.read_stata(path, convert_missing=True, convert_categoricals=False)["n"]
+    assert list(map(str, found)) == ["1", ".a", ".", ".z", "7", ".a"]
+    assert pyreadstat.read_dta(path, user_missing=True)[1].variable_value_labels == codes
+    assert not caplog.messages
+    assert table.diff(path).added == table.diff(path).changed == 0
+
+
+@pytest.mark.parametrize(
+    ("real", "codes", "ranges"),
+    [
+        (40, [8, 999], [(8, 8), (999, 999)]),
+        (40, [96, 97, 98, 99], [(96, 99)]),
+        (5, [1, 2, 3, 9], []),
+    ],
+)
+def test_special_missing_values_go_back_to_spss(local, tmp_path, real, codes, ranges):
+    labels = {"n": {code: f"Reason {code}" for code in codes}}
+    table = local.table("t", columns={"n": "integer", "n_missing": "text"}, value_labels=labels)
+    table.insert({"n": [real, *[None] * len(codes)], "n_missing": [None, *map(str, codes)]})
+    path = tmp_path / "t.sav"
+    table.export(path)
+    values, found = pyreadstat.read_sav(path, user_missing=True, output_format="dict")
+    assert [(each["lo"], each["hi"]) for each in found.missing_ranges.get("n", ())] == ranges
+    assert set(values["n"]) == {real, *(codes if ranges else [None])}
+    assert table.diff(path).added == table.diff(path).changed == 0
 
 
 def test_stata_never_gets_two_sets_of_labels_under_one_name(local, tmp_path):

@@ -8,6 +8,8 @@ import zipfile
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
+import duckdb
+import polars
 import pyarrow as pa
 import pytest
 import python_calamine
@@ -45,9 +47,8 @@ def test_every_type_reads_back(tmp_path, suffix):
     assert export_rows(TABLE.to_reader(2), path) == 3
     assert read(path, COLUMNS)[1] == read(TABLE, COLUMNS)[1]
     assert os.listdir(path.parent) == [path.name]
-    if suffix != "jsonl":
-        assert export_rows(TABLE[:0].to_reader(), path) == 0
-        assert read(path, COLUMNS)[1] == []
+    assert export_rows(TABLE[:0].to_reader(), path) == 0
+    assert read(path, COLUMNS)[1] == []
 
 
 def test_json_lines_are_valid_json(tmp_path):
@@ -140,11 +141,15 @@ def test_an_edited_workbook_is_read_like_any_other(tmp_path):
     assert [read(tmp_path / name)[1] for name in ("a.xlsx", "b.xlsx")] == [[(" a ",)], [("a",)]]
 
 
-def test_a_signature_survives_windows_line_ends(tmp_path):
+@pytest.mark.parametrize("names", [["phone"], ["id", "phone"], ["2025", "2026"]])
+def test_a_signed_file_suits_other_readers_and_survives_windows_line_ends(tmp_path, names):
     path = tmp_path / "a.csv"
-    export_rows(pa.table({"id": [1], "phone": ["+47"]}).to_reader(), path)
+    export_rows(pa.table(dict.fromkeys(names, ("+47", "x"))).to_reader(), path)
+    seen = {name: ["'+47", "x"] for name in names}
+    assert duckdb.read_csv(str(path), header=True).to_arrow_table().to_pydict() == seen
+    assert polars.read_csv(path).to_dict(as_series=False) == seen
     path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
-    assert read(path)[1] == [(1, "+47")]
+    assert read(path)[1] == [("+47",) * len(names), ("x",) * len(names)]
 
 
 def test_decoding_keeps_distinct_codes_distinct(store, tmp_path):
@@ -226,13 +231,13 @@ def test_several_tables_become_the_sheets_of_one_workbook(store, tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv.gz", "json", "jsonl", "xlsx"])
-@pytest.mark.parametrize("names", [["v"], ["id", "v"]])
+@pytest.mark.parametrize("names", [["v"], ["id", "v"], ["id", "2026"]])
 def test_hard_text_loads_back_unchanged(tmp_path, suffix, names):
     path = tmp_path / f"a.{suffix}"
     hard = [*FORMULAS, "+4712345678", "'=1", "'-5", " a ", "", "e\u0301", "1.23457E+11", "Total"]
     for last in [*hard, None, "v"]:
         rows = [(None, "NA"), ("x", "y"), (None, last)]
-        table = pa.table(list(zip(*rows, strict=True)), ["id", "v"]).select(names)
+        table = pa.table(list(zip(*rows, strict=True)), ["id", names[-1]]).select(names)
         export_rows(table.to_reader(), path)
         assert read(path, dict.fromkeys(names, "text"))[1] == [row[-len(names) :] for row in rows]
 
@@ -244,3 +249,8 @@ def test_other_peoples_files_keep_their_apostrophes(tmp_path, header):
     row = "1," * ("," in header) + "'=x " + header[len(header.rstrip()) :]
     (tmp_path / "a.csv").write_bytes((header + row).encode())
     assert read(tmp_path / "a.csv")[1][0][-1] == "'=x"
+
+
+def test_a_file_with_quotes_on_everything_is_not_signed(tmp_path):
+    (tmp_path / "a.csv").write_text('"v"\n"\'=x"')
+    assert read(tmp_path / "a.csv")[1] == [("'=x",)]

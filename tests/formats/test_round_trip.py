@@ -187,8 +187,6 @@ def label_reasons(case, name, suffix):
         yield "column's label"
     if suffix == "sav" and any(len(text.encode()) > 120 for text in codes.values()):
         yield "120 bytes"
-    if suffix == "dta" and any(isinstance(code, str) or code % 1 for code in codes):
-        yield "only for whole numbers"
     if suffix == "dta" and codes and len(name) == 32:
         yield "longer than 32"
 
@@ -199,7 +197,7 @@ def value_reason(value, type_name, suffix):
             return "trailing spaces" if value else "empty string"
         return suffix != "dta" and len(value.encode()) > 32_767 and "32,767 bytes"
     if isinstance(value, float):
-        if not math.isfinite(value):
+        if math.isnan(value):
             return "NaN"
         if abs(value) >= {"dta": 8.9884656e307, "sav": 1.797e308, "xpt": 9.046e74}[suffix]:
             return "this large"
@@ -230,11 +228,16 @@ def check_labels(case, path, suffix):
     found = READERS[suffix](path, output_format="dict", disable_datetime_conversion=True)[1]
     assert found.column_names == list(case.columns)
     assert {k: v for k, v in found.column_names_to_labels.items() if v} == case.comments
-    assert found.variable_value_labels == ({} if suffix == "xpt" else case.codes)
+    held = {} if suffix == "xpt" else case.codes
+    if suffix == "dta":
+        whole = lambda code: not isinstance(code, str) and code % 1 == 0  # noqa: E731
+        held = {name: {c: codes[c] for c in filter(whole, codes)} for name, codes in held.items()}
+        held = {name: codes for name, codes in held.items() if codes}
+    assert found.variable_value_labels == held
     if suffix == "dta":
         with pd.read_stata(path, iterator=True) as reader:
             assert {k: v for k, v in reader.variable_labels().items() if v} == case.comments
-            assert list(reader.value_labels().values()) == list(case.codes.values())
+            assert list(reader.value_labels().values()) == list(held.values())
 
 
 def round_trip(store, seed, folder, refused):
@@ -259,9 +262,8 @@ def round_trip(store, seed, folder, refused):
             assert not path.exists()
             refused[suffix] += 1
             continue
-        if expected or suffix != "jsonl":  # Without rows that file has no bytes, and is refused.
-            (copy.replace if expected else copy.insert)(tw.file(path, **options))
-            assert contents(copy) == expected, path.name
+        (copy.replace if expected else copy.insert)(tw.file(path, **options))
+        assert contents(copy) == expected, path.name
         if suffix in READERS:
             check_labels(case, path, suffix)
         path.unlink()

@@ -153,7 +153,7 @@ class TableReader:
     ) -> int:
         """Write a file in the format of its suffix, sorted by key; return the row count.
 
-        Options are `format`, `decode`, `labels`, `tz` and `escape_formulas`.
+        Options are `format`, `decode`, `labels`, `tz`, `approximate` and `escape_formulas`.
         """
         from tablewright.formats.export import export_rows
 

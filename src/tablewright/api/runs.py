@@ -21,6 +21,7 @@ from tablewright.errors import DataError, DefinitionError
 from tablewright.kinds.registry import kind_of
 from tablewright.schedule.instants import Moment
 from tablewright.storage import schema
+from tablewright.storage.commits import read_log
 from tablewright.storage.label_writes import require_fitting_codes
 from tablewright.storage.labels import OPTIONS
 from tablewright.storage.vintages import moment_in
@@ -68,6 +69,17 @@ def has_versions(store: Store, versions: Versions) -> bool:
     """Whether the store has these versions still, as it may not after a restore or a drop."""
     with store.database.read() as snap:
         return all(snap.has_version(name, version) for name, version in versions.items())
+
+
+def was_only_relabelled(store: Store, name: str, since: int, until: int) -> bool:
+    """Whether a table's commits after `since` all changed its labels, and none of its rows."""
+    with store.database.read() as snap:
+        table = snap.table(name)
+        commits = [c for c in read_log(snap, table, until - since) if c.version > since]
+    return bool(commits) and all(
+        f"{table.name}: labels changed" in commit.remarks and not any(commit.tables[table.name])
+        for commit in commits
+    )
 
 
 def staging_folders(store: Store, tables: Sequence[str]) -> list[Path]:

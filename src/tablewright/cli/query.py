@@ -42,6 +42,9 @@ class Writing:
         Store no labels or display formats.
     tz
         Write times with a zone as this zone's clock times.
+    approximate
+        For Stata, SPSS and SAS: write empty text and NaN as missing, drop trailing spaces, and
+        round fractions and times as they require.
     raw
         Put no apostrophe before CSV text that a spreadsheet would run as a formula.
     """
@@ -51,6 +54,7 @@ class Writing:
     decode_columns: list[str] | None = None
     no_labels: bool = False
     tz: str | None = None
+    approximate: bool = False
     raw: bool = False
 
     def options(self) -> dict[str, Any]:
@@ -59,6 +63,7 @@ class Writing:
             "decode": split_names(self.decode_columns) or self.decode,
             "labels": not self.no_labels,
             "tz": self.tz,
+            "approximate": self.approximate,
             "escape_formulas": not self.raw,
         }
 

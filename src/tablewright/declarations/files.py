@@ -29,7 +29,7 @@ _SUFFIXES = {
 WORKBOOKS = ("xlsx", "xls", "ods")
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zip": "zip"}
 
-_WRITING = ("overwrite", "decode", "labels", "escape_formulas")
+_WRITING = ("overwrite", "decode", "labels", "approximate", "escape_formulas")
 _VALUES = {"nulls", "tz"}
 _SPELLING = _VALUES | {"decimal", "date_format", "century", "zero_padded", "verbatim"}
 _LAYOUT = _SPELLING | {"header", "names", "first_row", "skip_footer"}

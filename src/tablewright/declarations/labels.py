@@ -103,6 +103,11 @@ def file_labels(
     return Labels(label or None, codes, special, format or None, language if format else None)
 
 
+def missing_column(name: str) -> str:
+    """Return the name of the column for the codes of a column's special missing values."""
+    return f"{name}_missing"
+
+
 def label_options(table: str, comments: Any, value_labels: Any) -> dict[str, Any]:
     """Check `comments=` and `value_labels=`, and return those that were given as JSON values."""
     options: dict[str, Any] = {}

@@ -74,7 +74,7 @@ class Conformer:
                     arrays = self._settle((piece, positions), number)
                 if piece.batch.num_rows and arrays:
                     yield pa.RecordBatch.from_arrays(arrays, schema=self._schema)
-        if source.sparse:
+        if source.sparse and written:  # JSON without objects is no rows of whatever columns.
             self._matcher.require(seen, source.label)
             _require_formatted(source, written)
 

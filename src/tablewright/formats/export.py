@@ -32,6 +32,7 @@ def export_rows(
     decode: bool | Names = False,
     labels: bool = True,
     tz: str | None = None,
+    approximate: bool = False,
     escape_formulas: bool = True,
 ) -> int:
     """Write the rows, with the labels on their schema, and return their count.
@@ -41,6 +42,8 @@ def export_rows(
         decode: Write value labels in place of codes: in every column, or in those named.
         labels: Whether to store labels and display formats, in a format that has them.
         tz: Write `timestamptz` columns as this zone's clock times, without the zone.
+        approximate: For Stata, SPSS and SAS, write empty text and NaN as missing, drop trailing
+            spaces, and round fractions and times as they require. Otherwise these are refused.
         escape_formulas: In CSV and TSV, put an apostrophe before text that a spreadsheet would
             run as a formula.
     """
@@ -59,7 +62,7 @@ def export_rows(
             return write_workbook([("Sheet1", batches)], draft)[0]
         from tablewright.formats.writers.datasets import write_dataset
 
-        return write_dataset(batches, draft, format, path)
+        return write_dataset(batches, draft, format, path, approximate)
 
 
 def export_sheets(
@@ -70,6 +73,7 @@ def export_sheets(
     decode: bool = False,
     labels: bool = True,
     tz: str | None = None,
+    approximate: bool = False,
     escape_formulas: bool = True,
 ) -> dict[str, int]:
     """Write a workbook from each sheet's name and the function that reads its rows.
@@ -153,8 +157,11 @@ def _write_text(
             _output(signed, packing) as stream,
         ):
             source.read(len(writer.start))
-            stream.write(writer.signed_start)
-            shutil.copyfileobj(source, stream)
+            block = writer.signed_start
+            while following := source.read(2**20):
+                stream.write(block)
+                block = following
+            stream.write(block[:-1] if writer.signed_without_line_end else block)
     return count
 
 

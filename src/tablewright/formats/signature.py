@@ -25,7 +25,7 @@ _SIGNED_NUMBER = r"^-?\d*\.?\d*$"
 _SPECIAL = r'[,;\t|"\r\n]|^[\s\x{feff}]|\s$|^$'
 _MISREAD = r"^$|^[\pZ\pC]|[\pZ\pC]$|\dE\+\d\d$"
 _MAX_HEADER = 2**23
-_RECORD = re.compile(rb'(?:"[^"]*+"|[^"\r\n]++)*+(\r?\n)')
+_RECORD = re.compile(rb'((?:"[^"]*+"|[^"\r\n]++)*+)(?:\r?\n|\Z)')
 _NEVER_EDITED = re.compile(
     rb"<cp:lastModifiedBy>Tablewright</cp:lastModifiedBy>"
     rb"<dcterms:created [^>]*>([^<]+)</dcterms:created><dcterms:modified [^>]*>\1<"
@@ -98,19 +98,30 @@ def cells(text: pa.Array) -> pa.Array:
 
 
 def header_line(names: Sequence[str], delimiter: str, *, signed: bool) -> str:
-    """Return a CSV header. Its signature is needless quotes on the last simple name alone.
+    """Return a CSV header, without a line end.
 
-    Where no other name would show that, all are quoted, and this one line ends in CR LF.
+    Its signature is needless quotes on the last simple name alone, or else on all names.
     """
     parts: list[str] = cells(texts(names)).to_pylist()
-    if signed:
-        words = [n for n, part in enumerate(parts) if part[0].isalpha()]
-        if len(words) < 2:
-            return delimiter.join(p if p[0] == '"' else f'"{p}"' for p in parts) + "\r\n"
+    if signed and signs_at_end(names):
+        parts = [part if part[0] == '"' else f'"{part}"' for part in parts]
+    elif signed:
         # Other programs quote a name for its spaces or accents, or because the first is ID.
-        last = max(words, key=lambda n: (parts[n].isidentifier(), parts[n].isascii(), n))
+        last = max(_simple(names), key=lambda n: (names[n].isidentifier(), names[n].isascii(), n))
         parts[last] = f'"{parts[last]}"'
-    return delimiter.join(parts) + "\n"
+    return delimiter.join(parts)
+
+
+def signs_at_end(names: Sequence[str]) -> bool:
+    """Return whether there are too few simple names for quotes on one of them to stand out.
+
+    Such a file also leaves out its last line end, unless that would lose a row of one NULL.
+    """
+    return len(_simple(names)) < 2
+
+
+def _simple(names: Sequence[str]) -> list[int]:
+    return [n for n, part in enumerate(cells(texts(names)).to_pylist()) if part[0].isalpha()]
 
 
 def _is_signed_workbook(path: Path) -> bool:
@@ -125,20 +136,35 @@ def _is_signed_workbook(path: Path) -> bool:
 
 
 def _signed_delimiter(file: File) -> str | None:
-    """Return the delimiter of a CSV file whose header is just what `header_line` would sign."""
+    """Return the delimiter of a CSV file that is written just as a signed export is."""
     with (
         file.path.open("rb") as stream,
         mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data,
     ):
-        if not (header := _RECORD.match(data, 0, _MAX_HEADER)) or b'"' not in header[0]:
+        if not (header := _RECORD.match(data, 0, _MAX_HEADER)) or b'"' not in header[1]:
             return None
-        row = _RECORD.match(data, header.end())
-        line = header[0].decode("utf-8-sig", "replace")
-        if header.end() < len(data) and not (row and row[1] == b"\n"):
-            line = line.rstrip("\r\n") + "\n"  # Windows may have changed every line end.
+        row = _RECORD.match(data, header.end(), header.end() + _MAX_HEADER)
+        line = header[1].decode("utf-8-sig", "replace")
+        first = row[1].decode("utf-8", "replace") if row else ""
+        end = data[-4:].replace(b"\r\n", b"\n")
     for delimiter in "\t," if file.format == "tsv" else ",\t":
-        parts = re.findall(f'(?:"[^"]*")+|[^{delimiter}\r\n]+', line)
-        names = [p[1:-1].replace('""', '"') if p[0] == '"' else p for p in parts]
-        if header_line(names, delimiter, signed=True) == line:
+        names = _unquoted(_parts(line, delimiter))
+        if header_line(names, delimiter, signed=True) != line:
+            continue
+        if not signs_at_end(names):
+            return delimiter
+        ends_oddly = not end.endswith(b"\n") or (len(names) == 1 and end.endswith(b"\n\n"))
+        # Other programs that quote every name also quote every text.
+        parts = _parts(first, delimiter)
+        if ends_oddly and cells(texts(_unquoted(parts))).to_pylist() == parts:
             return delimiter
     return None
+
+
+def _parts(line: str, delimiter: str) -> list[str]:
+    """Return a line's cells that are not NULL, as they are written."""
+    return re.findall(f'(?:"[^"]*")+|[^{delimiter}]+', line)
+
+
+def _unquoted(parts: Sequence[str]) -> list[str]:
+    return [part[1:-1].replace('""', '"') if part[0] == '"' else part for part in parts]

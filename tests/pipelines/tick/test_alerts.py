@@ -71,3 +71,21 @@ def test_the_heartbeat_follows_every_tick_but_a_dry_one(folder, receiver):
     assert receiver.take() == ["/secret-key"] * 2
     receiver.status = 404
     assert folder.tick("2026-05-01").trouble() == "The heartbeat could not be called: 404."
+
+
+def test_an_edit_of_labels_is_no_load(folder):
+    declared = 'tw.Table("t", stale_after="2 days", comments={"n": "%s"})'
+    folder.write(declared % "Cases")
+
+    def load(n):
+        with tw.load(folder.root).open_store() as store:
+            store.table("t").replace({"n": [n]})
+
+    load(1)
+    folder.tick("2026-05-01")
+    folder.write(declared % "New cases")
+    assert not folder.tick("2026-05-02").notices
+    assert "is stale" in folder.tick("2026-05-03T12:00").notices[0]
+    load(2)
+    folder.write(declared % "Confirmed cases")
+    assert not folder.tick("2026-05-04").notices

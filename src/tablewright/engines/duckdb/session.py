@@ -131,7 +131,14 @@ class DuckDBSession(Session):
     def arrow(
         self, sql: str, params: Params = (), columns: Mapping[str, str] | None = None
     ) -> pa.Table:
-        table = self._guarded(lambda: self._relation(sql, params).to_arrow_table())
+        relation = self._guarded(lambda: self._relation(sql, params))
+        for name, kind in zip(relation.columns, relation.types, strict=True) if not columns else ():
+            if "TIME WITH TIME ZONE" in str(kind):
+                raise SchemaError(
+                    f"Column {name!r} has the type {kind}, whose offset a result cannot hold. "
+                    "Cast it to time or text."
+                )
+        table = self._guarded(relation.to_arrow_table)
         return _conform(table, _schema(table.schema, columns))
 
     def set_zone(self, name: str) -> None:

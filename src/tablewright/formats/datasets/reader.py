@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tablewright.declarations.files import File
-from tablewright.declarations.labels import Labels, file_labels
+from tablewright.declarations.labels import Code, Labels, file_labels
 from tablewright.errors import DataError
 from tablewright.formats.datasets.cells import Cells, Decoder, UnreadableFile, pyreadstat
 from tablewright.formats.datasets.sas import Sas7bdat, Xport, catalog_labels
@@ -64,6 +64,7 @@ class Dataset:
             if not self.columns or not all(found.column_names):
                 raise UnreadableFile("it has no columns, or one without a name")
             self._value_labels = found.variable_value_labels
+            self._missing_ranges = found.missing_ranges
             self._scales: dict[str, Scale] = {}
             self._choose_time_types(decoder)
 
@@ -79,6 +80,16 @@ class Dataset:
         values = self._value_labels.get(column.name)
         is_text = column.type == "text"
         return file_labels(self.language, column.label, values, column.format, text=is_text)
+
+    def missing_labels(self, column: Variable) -> dict[Code, str]:
+        """Return the labels of a column's special missing values, by their codes as text."""
+        labels, ranges = self.labels(column), self._missing_ranges.get(column.name, ())
+        spelled = str.upper if self.language == "sas" else str.lower
+        found: dict[Code, str] = {spelled(mark): text for mark, text in labels.special.items()}
+        for code, text in labels.values.items():
+            if any(each["lo"] <= code <= each["hi"] for each in ranges):
+                found[str(code)] = text
+        return found
 
     def value_labels(self, catalog: str | PathLike[str]) -> dict[str, dict[object, str]]:
         """Take the value labels of the columns' formats from a sas7bcat file, and return them."""

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tablewright.declarations.files import File
-from tablewright.declarations.labels import Labels
+from tablewright.declarations.labels import Labels, missing_column
 from tablewright.declarations.names import fold
 from tablewright.errors import DataError, DefinitionError
 from tablewright.formats.datasets.cells import Cells
@@ -56,30 +56,33 @@ class _DatasetBatches:
         self._taken = {fold(name) for name in self._fields}
 
     def read(self) -> Iterator[pa.RecordBatch]:
-        declared = [_code_field(column) for column in self._columns if self._has_codes(column)]
+        declared = [self._code_field(column) for column in self._columns if self._has_codes(column)]
         yield no_rows(pa.schema([*self._schema, *declared]))
         first_row = 1
         for piece in self._dataset.cells({column.name for column in self._columns}):
             arrays = [(self._fields[name], cells.values) for name, cells in piece.items()]
             for column in self._columns:
-                if (codes := self._codes(column, piece[column.name], first_row)) is not None:
-                    arrays.append((_code_field(column), codes))
+                if (codes := self._codes(column, piece, first_row)) is not None:
+                    arrays.append((self._code_field(column), codes))
             batch = batch_of(arrays)
             first_row += batch.num_rows
             yield batch
 
     def _has_codes(self, column: Variable) -> bool:
         """Return whether the table has a column for the codes, which the file itself lacks."""
-        name = _code_column(column)
+        name = missing_column(column.name)
         return self._matcher.type_of(name) == "text" and fold(name) not in self._taken
 
-    def _codes(self, column: Variable, cells: Cells, first_row: int) -> pa.Array | None:
+    def _codes(self, column: Variable, piece: dict[str, Cells], first_row: int) -> pa.Array | None:
+        cells = piece[column.name]
         codes = None if self._file.special_missing else cells.special
         if self._has_codes(column):
             return pa.nulls(len(cells.values), pa.string()) if codes is None else codes
-        name = _code_column(column)
+        name = missing_column(column.name)
         if codes is None or (self._matcher.extra == "add" and fold(name) not in self._taken):
             return codes
+        if self._repeats(piece, name, codes):
+            return None
         row = first_row + pc.index(codes.is_valid(), True).as_py()
         keep = f'add the text column {name!r} to the table, or set extra to "add"'
         if fold(name) in self._taken:
@@ -91,12 +94,14 @@ class _DatasetBatches:
             + ('; as ordinary values, to "value".' if self._file.format == "spss" else ".")
         )
 
+    def _repeats(self, piece: dict[str, Cells], name: str, codes: pa.Array) -> bool:
+        """Return whether the file's own column has these codes, as in a file that we exported."""
+        own = next((cells.values for key, cells in piece.items() if fold(key) == fold(name)), None)
+        if own is None or own.type != pa.string():
+            return False
+        given = own.filter(codes.is_valid())
+        return bool(pc.ascii_lower(given) == pc.ascii_lower(codes.drop_null()))
 
-def _code_column(column: Variable) -> str:
-    return f"{column.name}_missing"
-
-
-def _code_field(column: Variable) -> pa.Field:
-    # The codes' labels stay with the column itself, as Stata cannot label text.
-    field = pa.field(_code_column(column), pa.string())
-    return with_labels(field, Labels(f"Why {column.name} is missing"))
+    def _code_field(self, column: Variable) -> pa.Field:
+        labels = Labels(f"Why {column.name} is missing", self._dataset.missing_labels(column))
+        return with_labels(pa.field(missing_column(column.name), pa.string()), labels)

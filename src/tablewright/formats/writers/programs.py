@@ -46,6 +46,18 @@ class Program:
             "a query that does."
         )
 
+    def held_labels(self, labels: Labels) -> Labels:
+        """Return the labels without those of codes that the format cannot label at all."""
+        if self.language == "sas":  # SAS keeps them outside the dataset.
+            return labels._replace(values={}, special={})
+        if self.language == "spss":
+            return labels._replace(special={})
+        codes = labels.values.items()
+        return labels._replace(
+            values={c: text for c, text in codes if isinstance(c, int) and int(c) in STATA_LONG},
+            special={mark: text for mark, text in labels.special.items() if mark != "._"},
+        )
+
     def fixed_format(self, width: int, decimals: int) -> str:
         decimals = min(decimals, 15)
         return self.number_format.format(min(max(width, decimals + 2, 8), 32), decimals)
@@ -135,14 +147,12 @@ def _label_problem(program: Program, label: str) -> str | None:
 
 
 def _value_label_problem(program: Program, set_name: str, labels: Labels, width: int) -> str | None:
-    if program.language == "sas" or not labels.values:  # SAS keeps them outside the dataset.
+    if not (meanings := [*labels.values.values(), *labels.special.values()]):
         return None
     size = 32_000 if program.language == "stata" else 120
-    if any(len(label.encode()) > size or "\0" in label for label in labels.values.values()):
+    if any(len(label.encode()) > size or "\0" in label for label in meanings):
         return f"holds {size:,} bytes of a value label, and no NUL character"
     if program.language == "stata":
-        if not all(isinstance(code, int) and int(code) in STATA_LONG for code in labels.values):
-            return "has labels only for whole numbers of up to 32 bits"
         if len(set_name) > 32:
             return f"would call its value labels {set_name!r}, which is longer than 32 characters"
         return None

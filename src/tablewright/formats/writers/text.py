@@ -28,6 +28,7 @@ class JsonWriter:
         self._is_first, self._decomposed = True, False
         self.start = b"[" if array else b""
         self.signed_start = signature.JSON_START + self.start
+        self.signed_without_line_end = False
         stream.write(self.start)
 
     def write(self, batch: pa.RecordBatch) -> None:
@@ -48,6 +49,8 @@ class JsonWriter:
         """End the file, and return whether it needs a signature."""
         if self._array:
             self._stream.write(b"\n]\n")
+        elif self._is_first:
+            self._stream.write(b"\n")  # Zero bytes are what a failed export leaves.
         return self._decomposed
 
 
@@ -60,17 +63,19 @@ class CsvWriter:
         names = signature.escaped(texts(schema.names)).to_pylist() if escape else schema.names
         self.start = signature.header_line(names, self._delimiter, signed=False).encode()
         self.signed_start = signature.header_line(names, self._delimiter, signed=True).encode()
+        self.signed_without_line_end = self._signs_at_end = signature.signs_at_end(names)
         self._misread = names != schema.names or signature.is_misread(texts(names))
         self._head: list[str] = []
         self._tail: deque[str] = deque(maxlen=_SAMPLE_ROWS)
         self._sums = dict.fromkeys(range(len(schema)), 0.0)
         self._has_total = False
-        stream.write(self.start)
+        stream.write(self.start + b"\n")
 
     def write(self, batch: pa.RecordBatch) -> None:
         cells = [self._cells(column).fill_null(constant("")) for column in batch.columns]
         lines = pc.binary_join_element_wise(*cells, constant(self._delimiter))
         self._stream.write(_joined([lines, constant("\n")]))
+        self.signed_without_line_end = self._signs_at_end and lines[-1].as_py() != ""
         if self._escape and not self._misread:
             self._observe(batch, lines)
 
@@ -95,7 +100,7 @@ class CsvWriter:
         self._tail.extend(lines[room:][-_SAMPLE_ROWS:].to_pylist())
         if batch.num_columns == 1:
             return
-        dropped = texts([self.start[:-1].decode(), self._delimiter * (batch.num_columns - 1)])
+        dropped = texts([self.start.decode(), self._delimiter * (batch.num_columns - 1)])
         self._misread = any_true(pc.is_in(lines, value_set=dropped))
         self._has_total = False
         for position, column in enumerate(batch.columns):
@@ -112,7 +117,7 @@ class CsvWriter:
         declared = {field.name: _rough_type(field.type) for field in self._schema}
         with TemporaryFolder() as folder:
             path = folder / f"sample.{self._format}"
-            path.write_bytes(self.start + "".join(f"{line}\n" for line in lines).encode())
+            path.write_bytes("\n".join([self.start.decode(), *lines, ""]).encode())
             try:
                 for known in (declared, {}):
                     read = [piece.batch for piece in delimited_source(file(path), known).pieces()]

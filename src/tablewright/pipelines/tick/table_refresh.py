@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tablewright.declarations.names import fold, vintage_tables
 from tablewright.engines.heads import TableVersion, Versions, cached_heads
 from tablewright.engines.location import name_digest
-from tablewright.errors import Error, StoreError
+from tablewright.errors import Error, NotFoundError, StoreError
 from tablewright.ledger.records import backoff_seconds
 from tablewright.ledger.writer import Ledger
 from tablewright.pipelines.definition.nodes import TableNode
@@ -150,15 +150,24 @@ class TableRefresher:
                     self._set_mark(f"labels {key}", declared)
 
     def _note_new_version(self, table: TableNode) -> None:
-        """Count a new version as a load for `stale_after`, whoever wrote it."""
+        """Count a new version as a load for `stale_after`, unless only labels have changed."""
         key, head = f"loaded {table.key}", list(self.heads().get(table.key, ()))
         loaded, *noted = self.marks.get(key, [self._now])
         # A backup that was put back is no load.
         is_undone = bool(head and noted) and head[0] < noted[0]
         if (key not in self.marks or noted != head) and not is_undone:
             # A pipeline's load is noted by its number alone, and gets its commit's id here.
+            is_load = noted != (head[:1] or [None]) and not self._is_relabelling(table, noted, head)
             with self._ledger.transaction():
-                self._set_mark(key, [loaded if noted == (head[:1] or [None]) else self._now, *head])
+                self._set_mark(key, [self._now if is_load else loaded, *head])
+
+    def _is_relabelling(self, table: TableNode, noted: list[Any], head: list[Any]) -> bool:
+        if noted and head and noted[0] and noted[0] < head[0]:
+            from tablewright.api.runs import was_only_relabelled
+
+            with suppress(StoreError, NotFoundError):
+                return was_only_relabelled(self._store(), table.name, noted[0], head[0])
+        return False
 
     def _confirm_undeclared(self, table: TableNode) -> None:
         """Clear a table's mark if it has since been dropped, or replaced by a loaded table."""
