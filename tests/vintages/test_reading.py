@@ -228,3 +228,13 @@ def test_dates_and_times_together(url):
         }
         for query in (both, "from together"):
             assert {at: rows(store.sql(query, as_of=at))[0] for at in expected} == expected
+
+
+def test_a_transaction_reads_the_first_vintage_that_it_has_by_then(store):
+    table = store.table("t", key="k", columns={"k": "integer"}, vintages=True)
+    with store.transaction():
+        table.replace([{"k": 1}], as_of=JAN[20])
+        assert table.count(as_of=JAN[20]) == 1
+        table.drop_vintage(JAN[20])
+        table.replace([{"k": 1}, {"k": 2}], as_of=JAN[6])
+        assert table.count(as_of=JAN[13]) == 2

@@ -108,13 +108,17 @@ def spelled(table: StoredTable, moment: date) -> str:
 def _first_date(archive: StoredTable, dates: StoredTable, version: int | None) -> date | None:
     """The date of the first vintage. It is cached, since finding it is a fifth of a small read."""
     snap, key = dates.snapshot, (dates.id, dates.head, archive.epoch, version)
-    if key not in _first_dates:
-        if version is None or dates.readable(version):
-            listed = rows_sql(dates, snap.dialect, version, ["as_of"])
-        else:  # a purge keeps the dates only at releases
-            listed = rows_sql(archive, snap.dialect, version, [KNOWN_FROM])
-        _first_dates[key] = snap.session.value(f"select min(moment) from ({listed}) q(moment)")
-    return _first_dates[key]
+    if key in _first_dates:
+        return _first_dates[key]
+    if version is None or dates.readable(version):
+        listed = rows_sql(dates, snap.dialect, version, ["as_of"])
+    else:  # a purge keeps the dates only at releases
+        listed = rows_sql(archive, snap.dialect, version, [KNOWN_FROM])
+    first: date | None = snap.session.value(f"select min(moment) from ({listed}) q(moment)")
+    # Until the commit, the same head can come with other dates.
+    if dates.head.version <= snap.version:
+        _first_dates[key] = first
+    return first
 
 
 def _is_day(as_of: Moment) -> bool:
