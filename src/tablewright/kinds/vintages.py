@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 from functools import partial
 
 from tablewright.kinds.base import TableKind
-from tablewright.kinds.dependants import require_unneeded
 from tablewright.schedule.instants import Moment
 from tablewright.storage import schema
 from tablewright.storage.erasure import Match
@@ -70,6 +69,8 @@ class VintageTable(TableKind):
         return self._inner.beyond_erasure(match)
 
     def drop(self, tx: Transaction) -> None:
+        from tablewright.kinds.dependants import require_unneeded
+
         tables = self._own_tables()
         for table in tables:
             require_unneeded(tx, table)

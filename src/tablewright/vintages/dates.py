@@ -1,10 +1,11 @@
 """`NAME_vintage_dates`: each vintage, how it was written, and its counts against the one before."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date
 from typing import NamedTuple
 
 from tablewright.engines.dialect import Dialect
+from tablewright.storage.commits import Counts
 from tablewright.storage.reads import rows_sql
 from tablewright.storage.transaction import Transaction
 from tablewright.storage.vintages import KNOWN_FROM, KNOWN_UNTIL
@@ -50,38 +51,45 @@ def dates_around(archive: Archive, moment: date) -> list[VintageDate]:
 
 
 def recounted(
-    archive: Archive,
-    dates: Sequence[VintageDate],
-    stale: Collection[date] | None = None,
-    version: int | None = None,
+    archive: Archive, dates: Sequence[VintageDate], version: int | None = None
 ) -> list[VintageDate]:
-    """Count again the changes at the `stale` dates, or at all, and the rows from the first on."""
+    """Count the changes and the rows of every vintage again."""
+    counted = count_changes(archive, [each.as_of for each in dates], version)
+    return with_counts(dates, counted)
+
+
+def count_changes(
+    archive: Archive, moments: Collection[date], version: int | None = None
+) -> dict[date, Counts]:
+    """Count the keys that the archive adds, changes and removes at each of these dates."""
+    if not moments:
+        return {}
     dialect, names = archive.table.snapshot.dialect, archive.rows.layout_at(version).key[:-1]
-    stored = rows_sql(archive.rows, dialect, version, [*names, KNOWN_FROM, KNOWN_UNTIL])
-    key = ", ".join(f"k{number}" for number in range(len(names)))
-    listed = ", ".join(map(archive.literal, stale or ()))
-    events = " union all ".join(
-        f"select {key}, {column} as moment, {sign} as sign from ({stored}) a({key}, starts, ends) "
-        f"where {column} {f'in ({listed})' if listed else 'is not null'}"
-        for column, sign in (("starts", 1), ("ends", -1))
+    key = [f"k{number}" for number in range(len(names))]
+    starts, ends = (
+        f"select * from ({rows_sql(archive.rows, dialect, version, [*names, column])}) "
+        f"q({', '.join(key)}, moment) where moment in ({', '.join(map(archive.literal, moments))})"
+        for column in (KNOWN_FROM, KNOWN_UNTIL)
     )
-    counted = archive.table.snapshot.session.fetch(
-        "select moment, count(*) filter (where net > 0), count(*) filter (where net = 0), "
-        "count(*) filter (where net < 0) "
-        f"from (select moment, sum(sign) as net from ({events}) e group by moment, {key}) q "
-        "group by moment"
+    found = archive.table.snapshot.session.fetch(
+        "select moment, count(s.moment), count(e.moment), count(*) "
+        f"from ({starts}) s full join ({ends}) e using ({', '.join(key)}, moment) group by 1"
     )
-    counts, rows, result = {moment: rest for moment, *rest in counted}, 0, []
-    first = min(stale or (), default=None)
-    for each in dates:
-        _, _, added, changed, removed, _ = each
-        if first and each.as_of < first:
-            rows = each.rows
-        else:
-            if not stale or each.as_of in stale:
-                added, changed, removed = counts.get(each.as_of, (0, 0, 0))
-            rows += added - removed
-        result.append(VintageDate(each.as_of, rows, added, changed, removed, each.written))
+    return dict.fromkeys(moments, Counts(0, 0, 0)) | {
+        moment: Counts(keys - ended, started + ended - keys, keys - started)
+        for moment, started, ended, keys in found
+    }
+
+
+def with_counts(
+    dates: Iterable[VintageDate], counted: Mapping[date, Counts], rows: int = 0
+) -> list[VintageDate]:
+    """Give some vintages new counts, and all their number of rows, going on from `rows`."""
+    result = []
+    for moment, _, added, changed, removed, written in dates:
+        added, changed, removed = counted.get(moment, (added, changed, removed))
+        rows += added - removed
+        result.append(VintageDate(moment, rows, added, changed, removed, written))
     return result
 
 

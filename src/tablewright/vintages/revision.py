@@ -9,14 +9,13 @@ from collections.abc import Sequence
 from datetime import date
 from itertools import takewhile
 
-from tablewright.engines.base import Relation
 from tablewright.errors import DataError
 from tablewright.storage import writes
 from tablewright.storage.changesets import Changeset
 from tablewright.storage.commits import Counts
 from tablewright.storage.key_checks import refuse
 from tablewright.storage.reads import select_list
-from tablewright.storage.tables import Column, equal_keys, physical_names, same_values
+from tablewright.storage.tables import Column, equal_keys, physical_names
 from tablewright.storage.transaction import Transaction
 from tablewright.storage.vintages import spelled
 from tablewright.vintages import scopes
@@ -51,7 +50,11 @@ class Revision:
         shapes = scopes.shapes(archive, between) if self._partial else []
         self._next, self._joins = scopes.first_covering(archive, shapes, between, self._whole)
         self._is_repeat = any(each.as_of == moment for each in dates)
-        self._gone, self._new = self._leaving(), self._arriving()
+        added, changed, removed = changeset.counts
+        self._gone, self._new = changed + removed, added + changed
+        # The equal rows that a new one may merge with: `a` just after it, and `b` just before.
+        self._sides = ["a"] * bool(self._later) + ["b"] * self._is_repeat
+        self._moved = self._moved_rows()
         # The dates at which the changes end. None stands for those that do not.
         self.ends = self._ends()
         self._require_no_edit_reached()
@@ -62,56 +65,62 @@ class Revision:
     def apply(self) -> None:
         if None in self.ends:
             self._write_table()
-        self._write_archive()
+        if self._gone or self._new:
+            self._write_archive()
 
-    def _leaving(self) -> Relation | None:
-        _, changed, removed = self._changeset.counts
-        if not changed + removed:
-            return None
+    def _moved_rows(self) -> str:
+        """A relation of the rows that leave and those that are new, each with its dates.
+
+        `rid0`, and `rid1` if there are two sides, are the archive's rows that it replaces.
+        """
+        parts = [self._leaving()] * bool(self._gone) + [self._arriving()] * bool(self._new)
+        query = " union all ".join(parts)
+        reads_archive = self._gone or (self._new and self._sides)
+        return self._tx.session.temp(query).sql if reads_archive else f"({query})"
+
+    def _leaving(self) -> str:
         dialect = self._tx.dialect
-        return self._tx.session.temp(
-            f"select t.{dialect.row_id} as rid, {self._columns}, t.{FROM}, t.{UNTIL}, "
-            f"{self._next} as next from {self._archive.rows.current} t {self._joins} "
+        ids = [f"t.{dialect.row_id}"] * (len(self._sides) or 1)
+        return (
+            f"{self._select(ids, f't.{FROM}', f't.{UNTIL}', new=False)} "
+            f"from {self._archive.rows.current} t {self._joins} "
             f"where {dialect.among_rows('t', self._changeset.leaving)}"
         )
 
-    def _arriving(self) -> Relation | None:
+    def _arriving(self) -> str:
         """The new rows, each merged with an equal one just before or just after it."""
-        added, changed, _ = self._changeset.counts
-        if not added + changed:
-            return None
-        new = (
-            f"select {self._columns}, {self._next} as next "
-            f"from ({self._changeset.arriving}) t {self._joins}"
-        )
-        rows, rid = self._archive.rows.current, self._tx.dialect.row_id
-        start, end, selected, joins = self._at, "t.next", ["t.*"], []
-        if self._is_repeat:
-            start = f"coalesce(b.{FROM}, {self._at})"
-            selected.append(f"b.{rid} as earlier")
-            joins.append(f"left join {rows} b on b.{UNTIL} = {self._at} and {self._same('b')}")
+        rows, start, end, joins = self._archive.rows.current, self._at, self._next, self._joins
         if self._later:
-            end = f"case when a.{FROM} is null then t.next else a.{UNTIL} end"
-            selected.append(f"a.{rid} as later")
-            joins.append(f"left join {rows} a on a.{FROM} = t.next and {self._same('a')}")
-        query = (
-            f"select {', '.join(selected)}, {start} as {FROM}, {end} as {UNTIL} "
-            f"from ({new}) t {' '.join(joins)}"
+            end = f"case when a.{FROM} is null then {end} else a.{UNTIL} end"
+            joins += f" left join {rows} a on a.{FROM} = {self._next} and {self._same('a')}"
+        if self._is_repeat:
+            start = f"coalesce(b.{FROM}, {start})"
+            joins += f" left join {rows} b on b.{UNTIL} = {self._at} and {self._same('b')}"
+        ids = [f"{side}.{self._tx.dialect.row_id}" for side in self._sides] or ["null"]
+        selected = self._select(ids, start, end, new=True)
+        return f"{selected} from ({self._changeset.arriving}) t {joins}"
+
+    def _select(self, ids: Sequence[str], start: str, end: str, *, new: bool) -> str:
+        numbered = ", ".join(f"{rid} as rid{number}" for number, rid in enumerate(ids))
+        return (
+            f"select {numbered}, {self._columns}, {start} as {FROM}, {end} as {UNTIL}, "
+            f"{self._next} as next, {new} as is_new"
         )
-        return self._tx.session.temp(query) if joins else Relation(f"({query})", added + changed)
 
     def _same(self, alias: str) -> str:
         target = self._archive.target
         key = target.key_columns
-        others = [column for column in target.columns if column not in key]
-        values = same_values(self._tx.dialect, alias, "t", others)
-        return f"{equal_keys(alias, 't', key)} and {values or 'true'}"
+        # Only the key is worth hashing, so this is not `same_values`.
+        others = (column.physical for column in target.columns if column not in key)
+        values = (f"{alias}.{name} is not distinct from t.{name}" for name in others)
+        return " and ".join([equal_keys(alias, "t", key), *values])
 
     def _ends(self) -> set[date | None]:
-        parts = [f"select next from {part.sql} q" for part in (self._gone, self._new) if part]
-        if not parts or not self._joins:
-            return {self._whole} if parts else set()
-        query = f"select distinct next from ({' union all '.join(parts)}) q"
+        if not (self._gone or self._new):
+            return set()
+        if not self._joins:
+            return {self._whole}
+        query = f"select distinct next from {self._moved} q"
         return {end for (end,) in self._tx.session.fetch(query)}
 
     def _require_no_edit_reached(self) -> None:
@@ -130,14 +139,13 @@ class Revision:
         """Scopes by columns outside the key can give a key two rows at a later date."""
         if not self._new:
             return
-        target, start, gone = self._archive.target, f"a.{FROM}", ""
-        if self._gone:
-            start = f"case when g.rid is null then a.{FROM} else g.next end"
-            gone = f"left join {self._gone.sql} g on g.rid = a.{self._tx.dialect.row_id}"
+        target = self._archive.target
+        start = f"case when g.rid0 is null then a.{FROM} else g.next end"
         clashing = (
-            f"select distinct {self._columns} from {self._new.sql} t "
+            f"select distinct {self._columns} from {self._moved} t "
             f"join {self._archive.rows.current} a on {equal_keys('a', 't', target.key_columns)} "
-            f"{gone} where {start} is not null and (t.next is null or {start} < t.next) "
+            f"left join {self._moved} g on g.rid0 = a.{self._tx.dialect.row_id} and not g.is_new "
+            f"where t.is_new and {start} is not null and (t.next is null or {start} < t.next) "
             f"and (a.{UNTIL} is null or a.{UNTIL} > greatest({self._at}, {start}))"
         )
         fault = (
@@ -149,51 +157,47 @@ class Revision:
     def _write_table(self) -> None:
         tx, target = self._tx, self._archive.target
         dialect, key = tx.dialect, target.key_columns
-        gone, new = self._gone, self._new
         is_direct = not self._later and not target.options.get("tolerance")
-        if gone:
-            leaving = f"select {physical_names(key)} from {gone.sql} g where next is null"
-            if new and not is_direct:
-                stays = f"n.next is null and {equal_keys('n', 'g', key)}"
-                leaving += f" and not exists (select 1 from {new.sql} n where {stays})"
+        if self._gone:
+            leaving = (
+                f"select {physical_names(key)} from {self._moved} g "
+                "where next is null and not is_new"
+            )
+            if self._new and not is_direct:
+                stays = f"n.is_new and n.next is null and {equal_keys('n', 'g', key)}"
+                leaving += f" and not exists (select 1 from {self._moved} n where {stays})"
             pairs = ", ".join(f"k{column.id}" for column in key)
             same = " and ".join(f"t.{column.physical} = g.k{column.id}" for column in key)
             removed = tx.retire(target, same, f"({leaving}) g({pairs})")
             if not is_direct:
                 writes.recorded(tx, target, Counts(0, 0, removed))
         if is_direct:
-            if new:
+            if self._new:
                 tx.append(target, self._changeset.arriving)
             writes.recorded(tx, target, self._changeset.counts)
-        elif new:
+        elif self._new:
             named = select_list(target, dialect, target.columns)
-            rows = tx.session.temp(f"select {named} from {new.sql} t where next is null")
-            writes.upsert(tx, target, rows)
+            rows = f"select {named} from {self._moved} t where is_new and next is null"
+            writes.upsert(tx, target, tx.session.temp(rows))
 
     def _write_archive(self) -> None:
-        tx, rows, gone, new = self._tx, self._archive.rows, self._gone, self._new
-        leaving, arriving = [], []
+        tx, rows, moved, at = self._tx, self._archive.rows, self._moved, self._at
 
-        def part(relation: Relation, start: str, end: str, where: str) -> str:
+        def part(start: str, end: str, where: str) -> str:
             values = {FROM: start, UNTIL: end}
-            listed = (f"{values.get(c.physical, c.physical)} as {c.physical}" for c in rows.columns)
-            return f"select {', '.join(listed)} from {relation.sql} q where {where}"
+            listed = (values.get(c.physical, c.physical) for c in rows.columns)
+            return f"select {', '.join(listed)} from {moved} q where {where}"
 
-        if gone:
-            leaving.append(f"select rid from {gone.sql}")
-            arriving.append(part(gone, FROM, self._at, f"q.{FROM} < {self._at}"))
-            if self._later:
-                goes_on = f"next is not null and (q.{UNTIL} is null or next < q.{UNTIL})"
-                arriving.append(part(gone, "next", UNTIL, goes_on))
-        if new:
-            arriving.append(part(new, FROM, UNTIL, "true"))
-            for side, is_joined in (("earlier", self._is_repeat), ("later", self._later)):
-                if is_joined:
-                    leaving.append(f"select {side} from {new.sql} where {side} is not null")
-        if leaving:
-            tx.retire(rows, tx.dialect.among_rows("t", " union all ".join(leaving)))
-        if arriving:
-            tx.append(rows, " union all ".join(arriving))
-            change = tx.change(rows)
-            change.writes += 1
-            change.changed = None if self._is_repeat else gone.count if gone else 0
+        if self._gone or self._sides:
+            ids = (f"select rid{number} from {moved}" for number in range(len(self._sides) or 1))
+            tx.retire(rows, tx.dialect.among_rows("t", " union all ".join(ids)))
+        # A row that leaves keeps its time before this date, and any from the next vintage on.
+        end = f"case when is_new then q.{UNTIL} else {at} end"
+        arriving = part(FROM, end, f"is_new or q.{FROM} < {at}")
+        if self._gone and self._later:
+            goes_on = f"next is not null and (q.{UNTIL} is null or next < q.{UNTIL})"
+            arriving += f" union all {part('next', UNTIL, f'not is_new and {goes_on}')}"
+        tx.append(rows, arriving)
+        change = tx.change(rows)
+        change.writes += 1
+        change.changed = None if self._is_repeat else self._gone

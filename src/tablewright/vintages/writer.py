@@ -21,8 +21,9 @@ from tablewright.vintages.dates import (
     SCOPED,
     WHOLE,
     VintageDate,
+    count_changes,
     dates_around,
-    recounted,
+    with_counts,
     write_dates,
 )
 from tablewright.vintages.revision import Revision
@@ -172,10 +173,14 @@ class VintageWriter(TableWriter):
             if check not in tx.before_commit:
                 tx.before_commit.append(check)
         revision.apply()
-        new = sorted(filter(None, [*(each for each in old if each.as_of != moment), entry]))
-        if revision.ends and not is_last:
-            new = recounted(archive, new, {moment, *filter(None, revision.ends)})
-        write_dates(tx, archive, old, new)
+        # A new date's entry has the changeset's counts already.
+        stale = set(filter(None, revision.ends))
+        if self._same_date and entry and revision.ends:
+            stale.add(moment)
+        rows = next((each.rows for each in reversed(old) if each.as_of < moment), 0)
+        after = filter(None, [entry, *(each for each in old if each.as_of > moment)])
+        new = with_counts(after, count_changes(archive, stale), rows)
+        write_dates(tx, archive, [each for each in old if each.as_of >= moment], new)
 
     def _result(self, changeset: Changeset) -> Write:
         tx, archive = self.tx, self._archive
