@@ -129,6 +129,21 @@ def _with_whole_keys(
     }
 
 
+def left_with_a_match(
+    table: StoredTable, match: Match, key: Mapping[str, ColumnHistory]
+) -> Relation:
+    """The keys that are no longer in the table, and whose last row in it matches."""
+    session, names = table.snapshot.session, ", ".join(key)
+    rid = f"t.{session.dialect.row_id} as rid"
+    past = across_history(table, table.past, key, f"{rid}, t.valid_to")
+    hits = session.temp(match.row_ids(table, table.past))
+    return session.temp(
+        f"select {names} from ({past}) p left join {hits.sql} h on h.rid = p.rid "
+        f"group by {names} having max(valid_to) = max(valid_to) filter (where h.rid is not null) "
+        f"except select {names} from ({across_history(table, table.current, key, rid)}) q"
+    )
+
+
 def erase_rows(tx: Transaction, table: StoredTable, current: str, past: str) -> int:
     """Erase the current and the past rows that match two predicates on the alias `t`."""
     session = tx.session

@@ -29,7 +29,7 @@ def erase_with_vintages(
     later = f"cast(extract(epoch from t.{FROM}) * 1000000 as bigint)"
     found = erasure.find(archive.rows, match, distinct_keys(target), later)
     named = tx.session.temp(_naming(archive, match).row_ids(archive.scopes, archive.scopes.current))
-    left = _left_with_a_match(target, match)
+    left = erasure.left_with_a_match(target, match, _key_columns(target))
     shown = erase_table(match)
     archived = erasure.erase_rows(tx, archive.rows, *found)
     if keys := _lost_keys(target, archive.rows, erased):
@@ -38,7 +38,7 @@ def erase_with_vintages(
     settled = []
     if archived:
         tested = _keys(target, archive.rows, erased[archive.rows.id])
-        settled.append(f"(select * from {left.sql} intersect {tested})")
+        settled.append(f"(select 1, * from {left.sql} intersect {tested})")
     if keys := _lost_keys(target, target, erased, *settled):
         archived += erasure.erase(tx, archive.rows, keys)
     if archived:
@@ -55,19 +55,6 @@ def _key_columns(target: StoredTable) -> dict[str, ColumnHistory]:
 def _keys(target: StoredTable, table: StoredTable, relation: str) -> str:
     """A query for the keys of `target`, in a relation with the stored columns of `table`."""
     return across_history(table, relation, _key_columns(target), "1 as one")
-
-
-def _left_with_a_match(target: StoredTable, match: Match) -> Relation:
-    """The keys that are no longer in the table, and whose last row in it matches."""
-    session, key = target.snapshot.session, physical_names(target.key_columns)
-    leading = f"t.{session.dialect.row_id} as rid, t.valid_to"
-    past = across_history(target, target.past, _key_columns(target), leading)
-    hits = session.temp(match.row_ids(target, target.past))
-    return session.temp(
-        f"select 1 as one, {key} from ({past}) p left join {hits.sql} h on h.rid = p.rid "
-        f"group by {key} having max(valid_to) = max(valid_to) filter (where h.rid is not null) "
-        f"except {_keys(target, target, target.current)}"
-    )
 
 
 def _lost_keys(
