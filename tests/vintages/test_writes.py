@@ -229,9 +229,9 @@ def test_a_tolerance_spares_the_table_and_leaves_the_archive_exact(store):
 
 def test_checks_on_rows_hold_in_any_order_from_when_they_are_declared(store, t):
     store.table("t", checks=["value > 10", tw.no_drop()])
-    with pytest.raises(tw.ContractError, match="An earlier vintage of t"):
+    with pytest.raises(tw.ContractError, match="Its earlier vintages"):
         t.replace(pairs((1, 5)), as_of=FEB)
-    with pytest.raises(tw.ContractError, match="An earlier vintage of t"), store.transaction():
+    with pytest.raises(tw.ContractError, match="Its earlier vintages"), store.transaction():
         t.replace(pairs((1, 5), (2, 20)), as_of=APR)
         t.replace(pairs((1, 12), (2, 20)), as_of="2024-05-01")
     t.replace(pairs((1, 12)), as_of=FEB)

@@ -129,13 +129,13 @@ def validate(tx: Transaction, table: StoredTable, *, clock: bool = True) -> None
     tx.set_entry(_state_key(table), {"epoch": table.epoch, "watermarks": marks} if checks else None)
 
 
-def validate_rows(rows: StoredTable, what: str) -> None:
+def validate_rows(rows: StoredTable, remark: str) -> None:
     """Check rows that are not in the table against its checks that take one row at a time."""
     checks = [c for c in checks_of(rows) if isinstance(c, Predicate) and not depends_on_clock(c)]
     checker = Checker(rows.snapshot.session, subject(rows, None), lambda _: subject(rows, None))
     if breaches := checker.check(checks):
         raise ContractError(
-            f"{breach_message(what, breaches)} Nothing was written.",
+            f"{breach_message(rows.name, breaches)} {remark} Nothing was written.",
             rows=checker.offenders(breaches),
         )
 

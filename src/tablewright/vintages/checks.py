@@ -31,4 +31,4 @@ class OlderRowsCheck:
             f"except {removed_at(rows, values, tx.next_version)}"
         )
         if new.count:
-            validate_rows(stand_in(table, new), f"An earlier vintage of {table.name}")
+            validate_rows(stand_in(table, new), "Its earlier vintages must keep the check too.")
