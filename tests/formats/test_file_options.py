@@ -5,12 +5,15 @@ import gzip
 import io
 import tempfile
 import zipfile
+from dataclasses import fields
+from datetime import date
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import tablewright as tw
+from tablewright.declarations.files import Reading, ReadingOptions
 from tablewright.formats import unpack
 from tests.formats.reading import read
 
@@ -180,3 +183,26 @@ def test_files_without_a_row_remove_rows_only_if_allowed(store, saved):
     assert towns.replace([], {"id": 1}).removed == 1
     assert towns.replace(empty, allow_empty=True).removed == 1
     assert not towns.replace(empty)
+
+
+def test_a_glob_without_a_match_empties_nothing(store, tmp_path):
+    table = store.table("t")
+    table.replace([{"a": 1}])
+    with pytest.raises(tw.DataError, match="allow_empty"):
+        table.replace(tmp_path.glob("*.csv"))
+    assert table.replace(tmp_path.glob("*.csv"), allow_empty=True).removed == 1
+
+
+@pytest.mark.parametrize("date_format", ["%d/%m/%y", {"seen": "%d/%m/%y", "day": "%d/%m/%y"}])
+@pytest.mark.parametrize("declared", [False, True])
+def test_date_format_reads_text_in_a_typed_file(tmp_path, date_format, declared):
+    (part := tmp_path / "day=05%2F06%2F26").mkdir()
+    pq.write_table(pa.table({"code": ["12", "NA"], "seen": ["03/04/26", None]}), part / "a.parquet")
+    columns = {"code": "text", "seen": "date", "day": "date"}
+    found = read(tw.file(tmp_path, date_format=date_format, century=2000), declared and columns)
+    day = date(2026, 6, 5)
+    assert found == (columns, [("12", date(2026, 4, 3), day), ("NA", None, day)])
+
+
+def test_type_checkers_are_shown_every_option():
+    assert list(ReadingOptions.__annotations__) == [each.name for each in fields(Reading)]

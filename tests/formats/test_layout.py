@@ -87,6 +87,12 @@ def test_a_total_of_many_chunks_is_noticed(saved, monkeypatch, total):
         "age,share\nyoung,33.3\nmiddle,33.3\nold,33.3\nall,100.0\n",
         "ward,n\nNorth,412\nSouth,<5\nEast,380\nWest,205\nAll,1000\n",
         "year,n\n2023,12\n2024,*\n2025,7\nTotal,23\n",
+        "ward,n\nA,10\nB,*\nC,30\nTotal,47\n",
+        "ward,n\nA,10\nB,<5\nC,33\nInsgesamt*,46\n",
+        "ward,rate\nA,1.5\nB,2.5\nGrand total:,2.2\n",
+        "year,ward,n\n2026,A,10\n2026,B,*\n2026,合計,14\n",
+        "ward,n\nA,10\nTotal,\n",
+        "ward\nA\nB\nTotal\n",
     ],
 )
 def test_a_total_of_rounded_or_suppressed_numbers_is_noticed(table, text):
@@ -115,6 +121,12 @@ def test_a_total_of_rounded_or_suppressed_numbers_is_noticed(table, text):
         "place,2026-01-05,2026-01-12\nA,1,2\nB,3,4\n",
         "age,0-4,5-9\nA,1,2\nB,3,4\n",
         "id,total,mean,1\nA,1,2,3\nB,3,4,5\n",
+        "sex,year,n\nTotal,2025,9\nMen,2025,4\nMen,2026,5\nTotal,2026,11\n",
+        "grade,n\nGood,10\nPoor,3\nBad,2\nAverage,7\n",
+        "code,label\n1,Men\n2,Women\n9,Total\n",
+        "operation,n\nStent,4\nBypass,9\nTotal knee,7\n",
+        "age,n\n0-4,1\n5-9,2\n>=10,\n",
+        "ward,25%,50%\nA,1,2\nB,3,4\n",
     ],
 )
 def test_a_clean_file_needs_no_option(table, text):
@@ -128,6 +140,8 @@ def test_a_clean_file_needs_no_option(table, text):
     [
         (HEADER + ",-,-\n" + BODY, "first_row to 3"),
         (HEADER + ",n,%\n" + BODY, "first_row to 3"),
+        (HEADER + "------,--,--\n" + BODY, "first_row to 3"),
+        (HEADER + "East,x,x\n" + BODY, "option nulls"),
         ("Where,Count\nregion,cases\nNorth,10\nSouth,31\n", "header to 2"),
         ("Weekly cases,Norway\n\nregion,cases\nNorth,10\nSouth,31\n", "header to 3"),
         ("North,NA\nSouth,31\n", "header to its number, or to False"),
@@ -136,6 +150,45 @@ def test_a_clean_file_needs_no_option(table, text):
 def test_a_doubt_about_the_top_rows_names_its_option(table, text, option):
     with pytest.raises(tw.DataError, match=option):
         read(table(text))
+
+
+@pytest.mark.parametrize(
+    ("footer", "count"),
+    [
+        ("Average,21\n", 1),
+        ("Moyenne,21.3\n", 1),
+        ("Mean,21.33\nTotal,64\n", 2),
+        ("Total,64\nAverage,21.33\n", 2),
+    ],
+)
+def test_a_row_of_averages_is_noticed(table, footer, count):
+    with pytest.raises(tw.DataError, match=rf" 5 looks like a row of .*skip_footer to {count}\b"):
+        read(table("ward,n\nA,10\nB,0\nC,54\n" + footer))
+
+
+@EITHER
+def test_a_total_at_the_top_is_noticed(table, declared):
+    text = HEADER + "Total,45,6\n" + BODY
+    with pytest.raises(tw.DataError, match=r"totals\. Set the option first_row to 3 .* or to 2"):
+        read(table(text), declared)
+    assert read(table(text, first_row=3), declared)[1] == ROWS
+    assert read(table(text, first_row=2), declared)[1] == [("Total", 45, 6), *ROWS]
+
+
+def test_a_cross_table_has_numbers_for_names(table):
+    columns, rows = read(table(",0,1,2\n0,27,29,10\n1,59,53,14\n"))
+    assert list(columns) == ["0", "1", "2", "column1"]
+    assert rows == [(27, 29, 10, 0), (59, 53, 14, 1)]
+    assert read(table(",0\n0,27\n1,59\n"))[1] == [(27, 0), (59, 1)]
+    with pytest.raises(tw.DataError, match="option header"):
+        read(table(",27,29,10\n1,59,53,14\n"))
+
+
+def test_a_column_without_a_name_loads_again(store, table):
+    cases = store.table("cases")
+    cases.replace(table(",n,,m,k\nA,1,x,2,3\nB,2,,3,4\n"))
+    cases.replace(table(",n,,m,k\nC,3,,4,5\n"))
+    assert cases.read().to_pylist() == [{"column1": "C", "n": 3, "m": 4, "k": 5, "column3": None}]
 
 
 def test_a_title_above_years(table):
@@ -210,6 +263,7 @@ def test_an_empty_cell_in_the_only_column_is_null(table, saved):
     assert values(table("a\n1\n\n2\n\n\n"), "integer") == [1, None, 2]
     assert values(table("a\n1\n\n2\n\nSource\n", skip_footer=1), "integer") == [1, None, 2]
     assert values(saved('a\n\n1\n""\n'), "integer") == [None, 1, None]
+    assert values(saved('a\r\r\n1\r\r\n""\r\r\n2\r\r\n'), "integer") == [1, None, 2]
 
 
 @pytest.mark.parametrize(

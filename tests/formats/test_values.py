@@ -69,6 +69,25 @@ def test_numbers_typed_into_a_workbook_as_text_cast_doubt_on_each_other(workbook
     assert read(workbook(("1", "17,5"), ("2", "1.234,5")))[1] == [(1, 17.5), (2, 1234.5)]
 
 
+@pytest.mark.parametrize("text", ["a\tb\n3.401\tx\n987\ty\n", "a,b\n3.400,x\n987,y\n"])
+def test_a_point_among_whole_numbers_may_mark_thousands(saved, text):
+    with pytest.raises(tw.DataError, match="option decimal"):
+        read(saved(text))
+    assert read(saved(text, decimal=","))[1][0][0] in (3400, 3401)
+    assert read(saved(text.replace("987", "9.87")))[1][0][0] in (3.4, 3.401)
+    assert read(saved(text), {"a": "double", "b": "text"})[1][0][0] in (3.4, 3.401)
+
+
+def test_a_true_number_has_no_last_zero(workbook):
+    with pytest.raises(tw.DataError, match="option decimal"):
+        read(workbook(("3.400", "x"), (987, "y")))
+    assert [row[0] for row in read(workbook((3.401, 1), (987, 2), ("NA", 3)))[1]] == [
+        3.401,
+        987,
+        None,
+    ]
+
+
 def test_codes_with_points_say_nothing_about_decimals(saved):
     with pytest.raises(tw.DataError, match="option decimal"):
         read(saved("a;b\n1.234;250.0\n7;250.00\n"))

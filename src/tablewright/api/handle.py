@@ -82,13 +82,15 @@ class TableHandle(TableReader):
         `scope=["country", "year"]` covers the groups that occur in `rows`; and a list of dicts
         covers exactly those combinations.
 
-        Files without a row look like a failed export, so they remove rows only with
-        `allow_empty=True`. `False` holds frames and lists to that too.
+        Files without a row look like a failed export, as does a generator that yields nothing,
+        such as a `Path.glob` without a match. They remove rows only with `allow_empty=True`.
+        `False` holds frames and lists to that too.
         """
         from tablewright.formats.read import files_of, listed_if_paths
 
-        rows = listed_if_paths(rows)
-        may_empty = not files_of(rows) if allow_empty is None else allow_empty
+        given, rows = rows, listed_if_paths(rows)
+        are_files = bool(files_of(rows)) or (rows is not given and rows == [])
+        may_empty = not are_files if allow_empty is None else allow_empty
 
         def write(to: TableWriter, new: Relation) -> Write:
             result = to.replace(new, scope)

@@ -101,6 +101,8 @@ class ReadingFlags(Reading):
 
     Parameters
     ----------
+    delimiter
+        The character between cells. A tab is \\t.
     header
         The line that holds the column names.
     no_header
@@ -120,7 +122,10 @@ class ReadingFlags(Reading):
     nulls: Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, show_default=False)] = ()
 
     def file(self, path: Path) -> File:
-        options = self.options() | {"names": split_names(self.names)}
+        options = self.options()
+        options["names"] = split_names(self.names)
+        if self.delimiter == r"\t":
+            options["delimiter"] = "\t"
         if self.no_header:
             if self.header is not None:
                 raise DefinitionError("Give --header or --no-header, not both.")

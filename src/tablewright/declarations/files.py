@@ -2,10 +2,10 @@
 
 import codecs
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal, TypedDict, Unpack
 from zoneinfo import ZoneInfo
 
 from tablewright.declarations.names import suggestion
@@ -29,15 +29,13 @@ _SUFFIXES = {
 WORKBOOKS = ("xlsx", "xls", "ods")
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zip": "zip"}
 
-_WRITING = ("overwrite", "decode", "labels", "approximate", "escape_formulas")
-_VALUES = {"nulls", "tz"}
-_SPELLING = _VALUES | {"decimal", "date_format", "century", "zero_padded", "verbatim"}
+_VALUES = {"nulls", "tz", "date_format", "century", "zero_padded"}
+_SPELLING = _VALUES | {"decimal", "verbatim"}
 _LAYOUT = _SPELLING | {"header", "names", "first_row", "skip_footer"}
 OPTIONS = {
     **dict.fromkeys(("csv", "tsv"), _LAYOUT | {"encoding", "delimiter", "quote"}),
     **dict.fromkeys(("jsonl", "json"), _SPELLING | {"encoding"}),
-    "parquet": _VALUES | {"zero_padded"},  # For a folder such as month=01.
-    "arrow": _VALUES,
+    **dict.fromkeys(("parquet", "arrow"), _VALUES),
     **dict.fromkeys(WORKBOOKS, _LAYOUT | {"sheet"}),
     **dict.fromkeys(("sas", "xpt"), _VALUES | {"encoding", "special_missing", "catalog"}),
     **dict.fromkeys(("stata", "spss"), _VALUES | {"encoding", "special_missing"}),
@@ -122,14 +120,50 @@ class File(Reading):
         return self.label
 
 
-def file(path: str | os.PathLike[str] | IO[Any], **options: Any) -> File:
+class ReadingOptions(TypedDict, total=False):
+    """The fields of `Reading` as callers may give them, for editors and type checkers."""
+
+    format: str | None
+    sheet: str | int | None
+    encoding: str | None
+    delimiter: str | None
+    quote: bool | None
+    header: int | None
+    names: Iterable[str] | None
+    first_row: int | None
+    skip_footer: int | None
+    decimal: str | None
+    date_format: str | Mapping[str, str] | None
+    century: int | None
+    tz: str | None
+    nulls: str | float | Iterable[str | float] | None
+    zero_padded: bool
+    verbatim: bool
+    special_missing: Literal["null", "value"] | None
+    catalog: str | os.PathLike[str] | None
+
+
+class FileOptions(ReadingOptions, total=False):
+    """The options of `tw.file`: those for reading, and those of a sink."""
+
+    overwrite: bool
+    decode: bool | str | Sequence[str]
+    labels: bool
+    approximate: bool
+    escape_formulas: bool
+
+
+_WRITING = FileOptions.__optional_keys__ - ReadingOptions.__optional_keys__
+
+
+def file(path: str | os.PathLike[str] | IO[Any], **keywords: Unpack[FileOptions]) -> File:
     """A path or an open file, with reading options. Most files need none.
 
     As a `sink=`, it takes `overwrite=True` to replace a file that something else wrote, and the
     options of `export`.
     """
-    writing = {name: options.pop(name) for name in _WRITING if name in options}
-    options = checked_options(options)
+    writing = {name: value for name, value in keywords.items() if name in _WRITING}
+    options = checked_options({name: v for name, v in keywords.items() if name not in _WRITING})
     given, stream = options.pop("format", None), None
     if isinstance(path, str | os.PathLike):
         path = Path(path).expanduser()
@@ -190,7 +224,7 @@ def _check_layout(given: Reading) -> None:
     ):
         raise DefinitionError(
             "header and first_row are lines counted from 1, in that order. "
-            "For a file without column names, header is False."
+            "For a file without column names, header is False (--no-header)."
         )
     if given.skip_footer is not None and given.skip_footer < 0:
         raise DefinitionError("skip_footer is a number of rows, 0 or more.")

@@ -3,11 +3,14 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Unpack
 
 from tablewright.declarations.file_pattern import AS_OF, FILE, FilePattern, stamp
 from tablewright.declarations.names import fold, suggestion
 from tablewright.errors import DefinitionError
+
+if TYPE_CHECKING:
+    from tablewright.declarations.files import ReadingOptions
 
 OnMissing = Literal["keep", "ignore", "delete"]
 
@@ -102,7 +105,10 @@ class FileSink(NamedTuple):
 
 
 def folder(
-    pattern: str | os.PathLike[str], *, on_missing: OnMissing = "keep", **options: Any
+    pattern: str | os.PathLike[str],
+    *,
+    on_missing: OnMissing = "keep",
+    **options: "Unpack[ReadingOptions]",
 ) -> FileSource:
     """The files to give as a table's `source=`. A refresh loads those that are new or changed.
 
@@ -118,10 +124,11 @@ def folder(
     if on_missing not in ("keep", "ignore", "delete"):
         raise DefinitionError(f"on_missing is 'keep', 'ignore' or 'delete', not {on_missing!r}.")
     path = os.path.expanduser(pattern)
+    checked: dict[str, Any] = {}
     if options:
         from tablewright.declarations.files import checked_options, file
 
-        options = checked_options(options)
-        if "format" in options or Path(path).suffix[1:].isalnum():
-            file(path, **options)  # refuses an option of another format
-    return FileSource(path, options, on_missing)
+        checked = checked_options(options)
+        if "format" in checked or Path(path).suffix[1:].isalnum():
+            file(path, **checked)  # refuses an option of another format
+    return FileSource(path, checked, on_missing)

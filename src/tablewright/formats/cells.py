@@ -19,6 +19,7 @@ from tablewright.formats.signature import SignedFile
 from tablewright.formats.source import Piece, batch_of
 from tablewright.formats.text_arrays import composed, trimmed
 from tablewright.formats.text_files import count_line_ends
+from tablewright.formats.totals import is_called_total
 
 Block = tuple[Sequence[pa.Array], Sequence[int]]
 """Columns, and the line number of each of their rows. Only a sheet has any that are not text."""
@@ -36,6 +37,8 @@ def cell_pieces(
         for block in cleaner.blocks():
             if last:
                 yield cleaner.piece(last[-1])
+            else:
+                cleaner.refuse_total_on_top(block)
             last = [*last[-1:], block]
     except UnevenRow as error:
         raise cleaner.uneven_error(error, last) from None
@@ -84,6 +87,17 @@ class _Cleaner:
             if name or array.null_count < len(array)
         ]
         return Piece(batch_of(named), lambda index: f"{self.unit} {block.line(index)}")
+
+    def refuse_total_on_top(self, block: _CleanBlock) -> None:
+        if self.file.first_row or self.file.skip_footer == 0 or len(block.columns[0]) < 3:
+            return
+        row = [as_cells(column[:1])[0].as_py() or "" for column in block.columns]
+        if "number" in self.header.contents and is_called_total(row, self._columns):
+            raise DataError(
+                f"{self.label}: {self.unit} {block.line(0)} looks like a row of totals. Set the "
+                f"option first_row to {block.line(1)} to skip it, or to {block.line(0)} to read "
+                "it as data."
+            )
 
     def refuse_footer(self, last: Sequence[_CleanBlock]) -> None:
         if self.file.skip_footer is None and (found := self._footer(last)):
@@ -160,8 +174,8 @@ class _Cleaner:
         )
         apart = [b > a + 1 + more for (a, b), more in zip(pairwise(lines), heights, strict=False)]
         is_all = len(last) == 1 and len(rows) < TAIL_ROWS
-        again = None if is_all else self._columns
-        found = Tail(rows, [False, *apart], self.header.contents, self.file, again).footer()
+        tail = Tail(rows, [False, *apart], self.header.contents, self.file, self._columns, is_all)
+        found = tail.footer()
         return found and (lines[found[0]], found[1], len(rows) - found[0])
 
     def _columns(self) -> Iterator[Sequence[pa.Array]]:

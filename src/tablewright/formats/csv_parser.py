@@ -46,7 +46,8 @@ class Chunk:
 class CsvParser:
     """Parses one file's text with one delimiter. A record is a row's text, of one line or more."""
 
-    def __init__(self, file: File, delimiter: str) -> None:
+    def __init__(self, file: File, delimiter: str, double_spaced: bool = False) -> None:
+        self._double_spaced = double_spaced
         self._file, self.delimiter, self.mark = file, delimiter, delimiter.encode()
         self._quoting = file.quote is not False
         mark = rf"\x{ord(delimiter):02x}"
@@ -89,6 +90,10 @@ class CsvParser:
                 yield line, match[1]
                 line += 1 + (count_line_ends(match[1]) if b'"' in match[1] else 0)
 
+    def empty_line_is_row(self, width: int) -> bool:
+        """Return whether an empty line is an empty cell of the only column."""
+        return width == 1 and not self._double_spaced
+
     def is_filled(self, data: bytes) -> bool:
         """Return whether records have any cell that is not empty."""
         return not self._blank.fullmatch(data)
@@ -115,7 +120,7 @@ class CsvParser:
                 delimiter=self.delimiter,
                 quote_char=self._has_quotes(data) and '"',
                 newlines_in_values=self._has_quotes(data),
-                ignore_empty_lines=width > 1,
+                ignore_empty_lines=not self.empty_line_is_row(width),
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
@@ -163,8 +168,8 @@ class CsvParser:
     def quote_error(self, line: int) -> DataError:
         return DataError(
             f"{self._file}, line {line}: a quote is not closed, or text follows its closing. If "
-            "quotes are plain characters in this file, set the option quote to False. Otherwise "
-            'put the whole cell in quotes, and write a quote inside it as "".'
+            "quotes are plain characters in this file, set the option quote to False (--no-quote). "
+            'Otherwise put the whole cell in quotes, and write a quote inside it as "".'
         )
 
     def _has_quotes(self, data: bytes) -> bool:
@@ -193,7 +198,7 @@ class CsvParser:
         widths = [self.width(record) for record in records]
         if (most := max(widths, default=1)) > _MAX_CELLS:
             raise LimitError(f"{self._file}: over {MAX_COLUMNS:,} columns, the most in a table.")
-        pairs = zip(records, widths, strict=True)
+        pairs, most = zip(records, widths, strict=True), max(most, 2)  # No line is then empty.
         even = b"".join(record + self.mark * (most - width) + b"\n" for record, width in pairs)
         rows = zip(*(column.to_pylist() for column in self.columns(even, most)), strict=True)
         return ([c or "" for c in row[:width]] for row, width in zip(rows, widths, strict=True))

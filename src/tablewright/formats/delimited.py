@@ -66,10 +66,11 @@ def _parsed_head(
 ) -> tuple[CsvParser, list[Line], set[int]]:
     """Parse with the delimiter that gives the table's column names, or the most even lines."""
     usual = "\t" if file.format == "tsv" else ","
+    double_spaced = "".join(first[:2]).endswith("\r\r\n")  # As text mode writes CSV on Windows.
     found = []
     for delimiter in given or _DELIMITERS:
         if given or delimiter == usual or any(delimiter in line for line in first):
-            parser = CsvParser(file, delimiter)
+            parser = CsvParser(file, delimiter, double_spaced)
             head, stray = parser.head(first)
             rows = [cells for number, cells in head if number not in stray and any(cells)]
             widths = Counter(len(cells) for cells in rows if len(cells) > 1)
@@ -124,6 +125,7 @@ class _DelimitedReader:
     def __init__(self, file: File, parser: CsvParser, header: Header) -> None:
         self._file, self._parser, self._header = file, parser, header
         self._width = len(header.names)
+        self._keeps_empty = parser.empty_line_is_row(self._width)
         self._named_width = max((n for n, name in enumerate(header.names, 1) if name), default=0)
 
     def blocks(self) -> Iterator[Block]:
@@ -152,15 +154,15 @@ class _DelimitedReader:
             return range(chunk.line, chunk.line + count)
         self._refuse_merged(chunk)
         records = self._parser.records(chunk.data, chunk.line)
-        return _LineNumbers(line for line, record in records if record or self._width == 1)
+        return _LineNumbers(line for line, record in records if record or self._keeps_empty)
 
     def _refuse_merged(self, chunk: Chunk) -> None:
         in_doubt = self._file.quote is None and self._width > 1
         if in_doubt and (line := self._parser.merged_rows(chunk, self._width)):
             raise DataError(
                 f"{self._file}, line {line}: a quote joins lines that each look like a whole row. "
-                "Set the option quote to False if it is a plain character, as a ditto mark is, "
-                "or to True if they are one row."
+                "Set the option quote to False (--no-quote) if it is a plain character, as a "
+                "ditto mark is, or to True (--quote) if they are one row."
             )
 
     def _without_footer(self, chunks: Iterator[Chunk]) -> Iterator[tuple[Chunk, bool]]:
@@ -189,7 +191,7 @@ class _DelimitedReader:
         """Fit records to the header's width. Raise unless only empty cells at the end differ."""
         parser, mark = self._parser, self._parser.mark
         found = parser.records(chunk.data, chunk.line)
-        records = [each for each in found if self._width == 1 or parser.is_filled(each[1])]
+        records = [each for each in found if self._keeps_empty or parser.is_filled(each[1])]
         even = []
         for _, record in records:
             width = parser.width(record)
@@ -214,7 +216,7 @@ class _DelimitedReader:
         else:
             cause = "A cell that holds the delimiter needs quotes."
         if b'"' in record and self._file.quote is None:
-            cause += " If quotes are plain characters in this file, set the option quote to False."
+            cause += " If quotes are plain characters, set the option quote to False (--no-quote)."
         return (
             f"{self._file}, line {line}: {width} cell{'s' * (width != 1)}, but "
             f"{'the option names' if self._file.names else expected} has {self._width}, "

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from tablewright.engines.types import column_type
 from tablewright.formats.arrays import texts
-from tablewright.formats.conversion import without_missing
+from tablewright.formats.conversion import convert, without_missing
 from tablewright.formats.notation import Notation
 from tablewright.formats.objects import cell_role
 from tablewright.formats.patterns import NUMBERS, formatted_type, patterns_of
@@ -54,9 +54,11 @@ def of_values(column: pa.Field, values: pa.Array, given: Notation) -> ColumnEvid
         return ColumnEvidence(empty_types={"text[]"})
     found = column_type(column)
     found = "timestamptz" if found == "timestamp" and given.tz else found
-    if values.null_count < len(values):
-        return ColumnEvidence(types={found})
-    return ColumnEvidence(empty_types={found})
+    if values.null_count == len(values):
+        return ColumnEvidence(empty_types={found})
+    if found == "text" and given.date_format:
+        return ColumnEvidence({"text"}, _formatted(without_missing(convert(values, found)), given))
+    return ColumnEvidence(types={found})
 
 
 def of_cells(column: pa.Field, cells: pa.Array, given: Notation, declared: bool) -> ColumnEvidence:
@@ -113,6 +115,8 @@ class DistinctNumbers:
 
 
 def _formatted(cells: pa.Array, given: Notation) -> set[str]:
+    if cells.null_count == len(cells):
+        return set()
     if found := formatted_type(cells, given):
         return {found}
     first = cells.drop_null().slice(0, _TRIED_ALONE)

@@ -1,7 +1,7 @@
-"""Notices totals and notes below a table, by their arithmetic and layout, not by their words."""
+"""Notices totals and notes below a table, by their arithmetic, layout or label."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -9,13 +9,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tablewright.declarations.files import File
-from tablewright.formats.arrays import null_where, texts
+from tablewright.formats.arrays import texts
 from tablewright.formats.contents import content_of, count_fits, num_filled
+from tablewright.formats.totals import (
+    Blocks,
+    as_numbers,
+    has_summary_label,
+    is_average,
+    is_called_total,
+)
 
 TAIL_ROWS = 50
 
 _MAX_SUMS = 20
-_NUMBER = r"^-?\d+(\.\d+)?$"
 
 
 class UnevenRow(Exception):
@@ -30,14 +36,15 @@ class UnevenRow(Exception):
 class Tail:
     """A table's last rows, and for each whether an empty row is above it.
 
-    `blocks` reads the whole table's columns again, or is None if these rows are all of it.
+    `is_all` says that these rows are the whole table.
     """
 
     rows: Sequence[Sequence[str]]
     apart: Sequence[bool]
     contents: Sequence[str | None]
     file: File
-    blocks: Callable[[], Iterable[Sequence[pa.Array]]] | None
+    blocks: Blocks
+    is_all: bool
 
     def footer(self) -> tuple[int, str] | None:
         """Return the position of the first row that seems not to be data, and what it seems."""
@@ -45,6 +52,13 @@ class Tail:
         last = (notes or len(self.rows)) - 1
         while last > 0 and num_filled(self.rows[last]) == 1 and self.rows[last][0]:
             last -= 1
+        # A row of averages may stand above or below the totals, and a total may have no numbers.
+        first = last - 1 if has_summary_label(self.rows[last]) else last
+        for at in sorted({first, last, len(self.rows) - 1} - {-1, 0}):
+            if is_average(self.rows[at:], self.blocks):
+                return at, "a row of averages"
+            if is_called_total(self.rows[at], self.blocks):
+                return at, "a row of totals"
         if last > 1 and self._has_label(last) and self._adds_up(last):
             return last, "a row of totals"
         return (notes, "a note below the table") if notes else None
@@ -76,7 +90,7 @@ class Tail:
         """Return whether a row's first cell reads as a remark, unlike the cells above it."""
         position, cell = next((n, cell) for n, cell in enumerate(self.rows[at]) if cell)
         above = [row[position] for row in self.rows[:at]]
-        marks = re.compile(r"[:：]|^[^\w\s]|\s.*[.。]$")
+        marks = re.compile(r"[:：]|^[^\w\s<>≤≥]|\s.*[.。]$")
         marked = bool(marks.search(cell)) and not any(map(marks.search, above))
         long = " " in cell and len(cell) > 2 * max(map(len, above)) + 10
         misfits = count_fits(self.rows[at], self.contents, self.file)[1]
@@ -123,12 +137,12 @@ class Tail:
         sums = []
         for position, cells in columns.items():
             for mark in ".," if re.search("[.,]", "".join(cells)) else ".":
-                *above, total = _numbers(texts(cells), mark).to_pylist()
+                *above, total = as_numbers(texts(cells), mark).to_pylist()
                 terms = [each for each in above if each]
                 if total:
                     is_counting = terms == [total / 3, total * 2 / 3]
                     sums.append(_Sum(position, mark, total, sum(terms), len(terms), is_counting))
-        if self.blocks is None:
+        if self.is_all:
             return sums
         # Only if the last rows alone do not exceed the total is the table read again.
         sums = [each for each in sums if abs(each.found) <= abs(each.total) * 1.01]
@@ -153,7 +167,7 @@ class _Sum:
     is_counting: bool  # That 1 and 2 make 3 shows nothing.
 
     def add(self, cells: pa.Array, sign: int) -> None:
-        numbers = _numbers(cells, self.mark)
+        numbers = as_numbers(cells, self.mark)
         self.found += sign * (pc.sum(numbers).as_py() or 0)
         self.terms += sign * len(pc.indices_nonzero(numbers))
 
@@ -161,12 +175,3 @@ class _Sum:
         # Rounded and suppressed cells leave a small difference. With two, that is often chance.
         slack = abs(self.total) * (0.005 if self.terms > 2 else 1e-9)
         return self.terms > 1 and abs(self.found - self.total) <= slack
-
-
-def _numbers(cells: pa.Array, mark: str) -> pa.Array:
-    """Read cells as numbers with this decimal mark. Any other cell is NULL."""
-    other = "," if mark == "." else "."
-    plain = pc.replace_substring_regex(cells, rf"[{other}'%\pZ]", "")
-    plain = pc.replace_substring(pc.replace_substring(plain, mark, "."), "−", "-")
-    is_number = pc.match_substring_regex(plain, _NUMBER)
-    return null_where(pc.invert(is_number), plain).cast(pa.float64())

@@ -17,6 +17,7 @@ from tablewright.formats.text_files import count_line_ends
 
 _HEAD_ROWS = 100
 _WORD = re.compile(r"\D{3,}|.*[^\x00-\x7f].*")
+_RULE = re.compile(r"\s*[-=]{2,}\s*")
 _YEAR = re.compile(r"\s*(18|19|20|21)\d\d\s*")
 
 Line = tuple[int, Sequence[str]]
@@ -92,8 +93,8 @@ class _HeaderFinder:
         if named is None and (file.names or not self._types) and not self._is_header(position):
             raise DataError(
                 f"{self._label}: cannot tell which {self._unit} has the column names. Set the "
-                "option header to its number, or to False if there is none. The option names "
-                "gives the columns their names."
+                "option header to its number, or to False (--no-header) if there is none. The "
+                "option names gives the columns their names."
             )
         (number, cells), below = lines[position], lines[position + 1 :]
         contents = self.contents(cells, below) if position else []
@@ -118,7 +119,11 @@ class _HeaderFinder:
                 )
             return [name.strip() for name in given] + [""] * (width - len(given))
         if written:
-            return list(written)
+            # Without a name a column counts only where it has values, unless the table has it.
+            return [
+                name or (f"column{n}" if f"column{n}" in self._types else "")
+                for n, name in enumerate(written, 1)
+            ]
         names = [f"column{position + 1}" for position in range(width or 1)]
         if self._types and not num_known(names, self._types):
             raise DataError(f"{self._label} has no header. List its columns in the option names.")
@@ -142,6 +147,7 @@ class _HeaderFinder:
             return
         first, rest = body[0][1], [cells for _, cells in body[1:]]
         sparser = num_filled(first) < min(map(num_filled, rest))
+        is_rule = all(_RULE.fullmatch(cell) for cell in first)
         unnamed = sparser and not first[0].strip()
         words = []
         for position, content in enumerate(column_contents(rest, len(names), file)[: len(first)]):
@@ -158,12 +164,13 @@ class _HeaderFinder:
                 words.append(cell)
         # A single short word may be a code, such as US above 01 and 02.
         is_name = len(words) == 1 and len(rest) > 1 and _WORD.fullmatch(words[0])
-        if len(words) > 1 or (words and sparser) or is_name:
+        if len(words) > 1 or (words and sparser) or is_name or is_rule:
             raise DataError(
                 f"{self._label}: {self._unit} {body[0][0]} has text above columns of numbers, like "
                 f"a row of units or a second header. Set the option first_row to {body[1][0]} to "
                 f"skip it, or to {body[0][0]} to read it as data. If it has the column names, set "
-                f"the option header to {body[0][0]}; for a header of two rows, also set names."
+                f"the option header to {body[0][0]}; for a header of two rows, also set names. "
+                "If the text marks missing values, name it in the option nulls."
             )
 
     def _by_names(self) -> int | None:
@@ -203,10 +210,12 @@ class _HeaderFinder:
         return len(lines) - 1
 
     def _is_names(self, position: int) -> bool:
-        """Return whether a line has more words than numbers above numbers, or has years."""
+        """Return whether a line has more words than numbers above numbers, or is a scale."""
         cells, below = self._lines[position][1], self._lines[position + 1 :]
         fits, misfits = count_fits(cells, self.contents(cells, below), self._file)
-        return misfits > fits or _are_years(cells, below, self._file)
+        if misfits > fits or _are_years(cells, below, self._file):
+            return True
+        return bool(below) and (_is_axis(cells, below) or _are_percentiles(cells, below))
 
     def _is_header(self, position: int) -> bool:
         """Return whether a line is surely the header. A wrong guess would lose rows."""
@@ -260,3 +269,21 @@ def _are_years(cells: Sequence[str], below: Sequence[Line], file: File) -> bool:
     is_run = all(0 < step <= 10 for step in steps) or all(-10 <= step < 0 for step in steps)
     under = [cell for n, cell in enumerate(below[0][1]) if n in numbers]
     return is_run and not all(map(_YEAR.fullmatch, under))
+
+
+def _is_axis(cells: Sequence[str], below: Sequence[Line]) -> bool:
+    """Return whether a line tops a cross table: an empty corner, then numbers that rise."""
+    if cells[0].strip() or not all(row[0].strip() for _, row in below):
+        return False
+    try:
+        numbers = [float(cell) for cell in cells[1:]]
+    except ValueError:
+        return False
+    is_numbering = numbers == list(range(len(numbers)))  # pandas' own names
+    return is_numbering or (len(numbers) > 2 and all(a < b for a, b in pairwise(numbers)))
+
+
+def _are_percentiles(cells: Sequence[str], below: Sequence[Line]) -> bool:
+    """Return whether a line has several cells like 25%, and no cell below it has that sign."""
+    count = sum(cell.strip().endswith("%") for cell in cells)
+    return count > 1 and not any("%" in cell for _, row in below for cell in row)

@@ -152,6 +152,14 @@ class Profile:
             and name not in self._matcher.known
         )
 
+    def _may_be_counts(self, name: str) -> bool:
+        """Return whether whole numbers beside 3.400 suggest that its point marks thousands."""
+        if name in self._matcher.known or "12" not in self._patterns(name):
+            return False
+        # Offices that write 3400 so seldom put commas between cells, and a true number has no
+        # last zero. Whatever pads 3.4 to three decimals would pad the whole numbers too.
+        return self.source.delimiter not in (",", None) or 3 in self.columns[name].padded
+
     def _signs(self) -> set[str]:
         """Return the decimal marks of all columns of numbers, and the orders of all dates."""
         found: set[str] = set()
@@ -185,7 +193,7 @@ class Profile:
         # With any other delimiter, 1.234 is a fraction unless another cell suggests otherwise.
         if "1.234" in own:
             lists = not delimiter and any(map(self._holds_lists, self.columns))
-            doubt = "1,234" in own or is_count or lists
+            doubt = "1,234" in own or is_count or lists or self._may_be_counts(name)
             return None if comma or (doubt and not (point and delimiter)) else "."
         if comma:
             return None if point else ","

@@ -100,12 +100,12 @@ def _has_columns(rows: Rows, matcher: Matcher) -> bool:
 
 
 def listed_if_paths(source: Any) -> Any:
-    """Turn a generator of paths, such as `Path.glob` returns, into a list."""
+    """Turn a generator of paths, such as `Path.glob` returns, or of nothing, into a list."""
     if not isinstance(source, Generator | map | filter):
         return source
     first = list(islice(source, 1))
     items = chain(first, source)
-    return list(items) if first and _is_file(first[0]) else items
+    return list(items) if all(map(_is_file, first)) else items
 
 
 def files_of(source: Any) -> list[File]:
