@@ -159,3 +159,13 @@ def test_a_dropped_table_leaves_no_labels(store):
     assert store.notes("labels/1")
     store.drop("patients")
     assert store.notes("labels/1") == {}
+
+
+def test_a_sas_file_without_its_catalog_keeps_the_value_labels_of_its_format(store):
+    named = tw.Labels(format="SEX.", language="sas")
+    table = store.table("patients", key="id")
+    table.replace(labelled(sex=named._replace(values={1: "Male"})))
+    table.replace(labelled(sex=named))
+    assert table.labels["sex"].values == {1: "Male"}
+    table.replace(labelled(sex=named._replace(format="GENDER.")))
+    assert table.labels["sex"].values == {}

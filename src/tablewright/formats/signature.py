@@ -1,6 +1,6 @@
 """Signs an exported file, so that it is read back exactly, and other people's files are not.
 
-A signature is invisible to other programs, and saving the file in one of them drops it.
+Other programs read a signed file like any other, and saving it there drops the signature.
 """
 
 import mmap

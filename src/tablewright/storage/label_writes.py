@@ -87,7 +87,8 @@ def _arriving(
     for name, labels in given:
         if column := table.layout.by_name.get(fold(name.strip())):
             earlier = arrived.get(column, Labels() if whole else loaded.get(column, Labels()))
-            earlier, labels = earlier.fitted(column.type), labels.fitted(column.type)
+            earlier = earlier.fitted(column.type)
+            labels = _with_catalog_of(loaded.get(column, Labels()), labels).fitted(column.type)
             if labels == shown.get(column.name) and column not in arrived:
                 # Rows that were read from this table have its declared labels among theirs.
                 arrived[column] = loaded.get(column, Labels())
@@ -96,6 +97,14 @@ def _arriving(
                 _require_agreement(table, column, earlier, labels)
             arrived[column] = _merged(labels, earlier) if is_older else _merged(earlier, labels)
     return loaded | arrived
+
+
+def _with_catalog_of(earlier: Labels, later: Labels) -> Labels:
+    """A SAS file only names its value labels, by their format. The same name keeps them."""
+    is_same = later.format_in("sas") and later.format == earlier.format
+    if is_same and not (later.values or later.special):
+        return later._replace(values=earlier.values, special=earlier.special)
+    return later
 
 
 def _merged(earlier: Labels, later: Labels) -> Labels:

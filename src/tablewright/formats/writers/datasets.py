@@ -42,14 +42,13 @@ def write_dataset(
     codes = {each.name: dict(each.labels.values) for each in variables}
     reasons = {fold(each.name): each.values for each in variables if each.width}
     missing = {}
-    for each in variables if format != "xpt" else ():
-        restore = for_stata if format == "stata" else for_spss
-        if not each.width and (
-            found := restore(each, reasons.get(fold(missing_column(each.name))))
-        ):
+    restore = {"stata": for_stata, "spss": for_spss}.get(format)
+    for each in variables:
+        beside = fold(missing_column(each.name))
+        if restore and not each.width and (found := restore(each, reasons.get(beside))):
             columns[each.name], missing[each.name], codes[each.name] = found
-            # The labels of its codes are then on the column itself.
-            unlabelled.pop(fold(missing_column(each.name)), None)
+        if codes[each.name]:  # The column itself has the labels of its missing codes too.
+            unlabelled.pop(beside, None)
     frame = polars.DataFrame(columns)
     codes = {name: labels for name, labels in codes.items() if labels}
     options: dict[str, Any] = {
