@@ -99,3 +99,11 @@ def test_a_tables_checks_and_unnamed_columns(store):
         weeks.replace([{"day": dt.date(2021, 1, 3)}])
     found = store.sql("select mmwr_week(max(day)), max(season(day, 40)) as season from weeks")
     assert found.to_pylist() == [{'mmwr_week(max("day"))': 53, "season": "2020/21"}]
+
+
+def test_they_outlast_the_transaction_that_first_calls_them(store):
+    query = "select mmwr_week(date '2021-01-01') as week"
+    with pytest.raises(KeyError), store.transaction():
+        assert rows(store.sql(query)) == [(53,)]
+        raise KeyError
+    assert rows(store.sql(query)) == rows(store.sql(query)) == [(53,)]

@@ -1,6 +1,7 @@
 """The functions that Tablewright adds to DuckDB's SQL: epidemiological weeks and seasons.
 
-Each DuckDB connection gets them as macros. For another engine, their bodies are translated.
+A DuckDB connection gets them as macros when it first needs them. For another engine, their bodies
+are translated.
 """
 
 from typing import NamedTuple
@@ -36,6 +37,12 @@ MACROS = {
     ),
 }
 CREATE_MACROS = ";".join(
-    f"create temp macro {name}({', '.join(parameters)}) as {body}"
+    f"create or replace temp macro {name}({', '.join(parameters)}) as {body}"
     for name, (parameters, body) in MACROS.items()
 )
+
+
+def may_need_macros(sql: str) -> bool:
+    """Whether a statement may call one of the macros, or list them."""
+    lowered = sql.lower()
+    return any(name in lowered for name in (*MACROS, "duckdb_functions"))

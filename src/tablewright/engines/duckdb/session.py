@@ -15,7 +15,7 @@ import duckdb
 
 from tablewright.engines.base import Limits, LockMode, Params, Relation, Session
 from tablewright.engines.dialect import DUCKDB, described_type, quote
-from tablewright.engines.macros import BAD_FIRST_WEEK, CREATE_MACROS
+from tablewright.engines.macros import BAD_FIRST_WEEK, CREATE_MACROS, may_need_macros
 from tablewright.engines.temporary import TemporaryFolder
 from tablewright.errors import DefinitionError, Error, QueryError, SchemaError, StoreError
 
@@ -102,7 +102,8 @@ class DuckDBSession(Session):
         self._parameters: dict[int, str] = {}
         self._first_number = 0
         self._zone = "UTC"
-        self.execute(f"{_SETTINGS};{CREATE_MACROS}")
+        self._has_macros = self._macros_are_committed = False
+        self.execute(_SETTINGS)
 
     def execute(self, sql: str, params: Params = ()) -> int:
         result = self.fetch(sql, params)
@@ -171,6 +172,10 @@ class DuckDBSession(Session):
         self._numbers = itertools.count(self._first_number)
         self._parameters.clear()
         self.failed = False
+        if self._has_macros and not self._macros_are_committed:
+            # The transaction that made them may have been rolled back, as every read is.
+            self.execute(CREATE_MACROS)
+            self._macros_are_committed = True
         self.execute("begin")
 
     def finish(self, *, commit: bool) -> None:
@@ -238,6 +243,7 @@ class DuckDBSession(Session):
 
     def _parsed(self, sql: str) -> Any:
         """Parse through a cache, since parsing is a sixth of a small statement's time."""
+        self._provide_macros(sql)
         if len(sql) > _LONGEST_CACHED_SQL or not sql.startswith(_CACHED_KINDS):
             return sql
         if sql not in self._statements:
@@ -254,7 +260,14 @@ class DuckDBSession(Session):
         except duckdb.Error:
             self.failed = True
 
+    def _provide_macros(self, sql: str) -> None:
+        """Create them on first use, since that adds nearly a tenth to opening a store."""
+        if not self._has_macros and may_need_macros(sql):
+            self.connection.execute(CREATE_MACROS)
+            self._has_macros = True
+
     def _relation(self, sql: str, params: Params) -> Any:
+        self._provide_macros(sql)
         return self.connection.sql(sql, params=list(params) or None)
 
     def _load(self, rows: Rows) -> Relation:
