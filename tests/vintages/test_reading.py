@@ -2,6 +2,8 @@
 
 import datetime as dt
 import json
+import subprocess
+import sys
 
 import pyarrow as pa
 import pytest
@@ -238,3 +240,15 @@ def test_a_transaction_reads_the_first_vintage_that_it_has_by_then(store):
         table.drop_vintage(JAN[20])
         table.replace([{"k": 1}, {"k": 2}], as_of=JAN[6])
         assert table.count(as_of=JAN[13]) == 2
+
+
+def test_loading_and_reading_a_vintage_does_not_import_the_sql_parser(duckdb_url):
+    script = (
+        "import sys, tablewright as tw\n"
+        "with tw.open(sys.argv[1]) as store:\n"
+        "    table = store.table('t', key='k', vintages=True)\n"
+        "    table.replace([{'k': 1}], as_of='2024-01-06')\n"
+        "    print(table.count(as_of='2024-01-06'), 'sqlglot' in sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, duckdb_url], text=True)
+    assert printed.strip() == "1 False"

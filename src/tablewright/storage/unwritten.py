@@ -8,9 +8,10 @@ from tablewright.storage.tables import UNSTORED, Column, Layout, StoredTable
 
 def table_to_read(snap: Snapshot, name: str) -> StoredTable:
     # It is not created here, so that its declaration can still be edited freely.
-    declared = None if snap.find(name) else snap.declared.get(fold(table_name(name)))
+    table = snap.find(name)
+    declared = None if table else snap.declared.get(fold(table_name(name)))
     if declared is None:
-        table = snap.table(name)
+        table = table or snap.table(name)
         if table.hidden:
             raise NotFoundError(f"There is no table {name!r} in this store.")
         return table
