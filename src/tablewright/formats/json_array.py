@@ -5,28 +5,21 @@ import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-import pyarrow as pa
-
 from tablewright.declarations.files import File
 from tablewright.errors import DataError, LimitError
 from tablewright.formats import json_lines
-from tablewright.formats.matching import Matcher
-from tablewright.formats.source import Piece, Source, no_rows, place_by_number
+from tablewright.formats.source import Piece, Source, place_by_number
 from tablewright.formats.text_files import MAX_LINE, open_text
 
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 
 
-def json_array_source(file: File, matcher: Matcher) -> Source:
+def json_array_source(file: File) -> Source:
     def pieces() -> Iterator[Piece]:
-        empty = True
         with open_text(file) as stream, json_lines.json_limits(file):
             for records in _ArrayReader(stream, file).records():
-                empty = False
                 batch = json_lines.record_batch(list(records.values()), file)
                 yield Piece(batch, place_by_number("object", list(records)))
-        if empty:  # Like an empty list, [] is no rows of whatever columns.
-            yield Piece(no_rows(pa.schema(dict.fromkeys(matcher.known, pa.null()))), str)
 
     return Source(str(file), pieces, file, sparse=True)
 

@@ -143,7 +143,7 @@ def file_source(file: File, matcher: Matcher) -> Source:
         case "json":
             from tablewright.formats.json_array import json_array_source
 
-            return json_array_source(file, matcher)
+            return json_array_source(file)
         case "parquet" if file.path.is_dir():
             from tablewright.formats.parquet_folder import parquet_folder_source
 
