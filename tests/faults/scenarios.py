@@ -89,6 +89,26 @@ class Refresh(Scenario):
         store.refresh(self.totals, self.busy, strategy="incremental")
 
 
+class FolderLoad(Scenario):
+    """A changed file, a new one, a bad one and one that has gone."""
+
+    def prepare(self, store):
+        (self.folder / "inbox").mkdir()
+        source = tw.folder(self.folder / "inbox/{county}.csv", on_missing="delete")
+        self.table = tw.Table("cases", key="id", source=source)
+        self._deliver(Oslo="1", Bergen="2", Molde="3")
+        store.refresh(self.table)
+        self._deliver(Oslo="4", Bodø="5", Bergen="x")
+        (self.folder / "inbox/Molde.csv").unlink()
+
+    def work(self, store):
+        store.refresh(self.table)
+
+    def _deliver(self, **ids):
+        for county, text in ids.items():
+            (self.folder / f"inbox/{county}.csv").write_text(f"id\n{text}\n")
+
+
 class Decision(Scenario):
     def then(self, store):
         store.table("cases", corrections=True)
@@ -266,6 +286,15 @@ class Resumable(Tick):
 
     def judge(self, before, now, after):
         assert now in (before, after)
+
+
+class Cursor(Resumable):
+    """Each plan counts its runs in `ctx.state`, which must agree with the rows."""
+
+    ending = "ctx.state[str(week)] = ctx.state.get(str(week), 0) + 1\n    return rows"
+
+    def state(self):
+        return super().state() | {"cursor": self.project.state("load")}
 
 
 class PlanByPlan(Resumable):

@@ -19,6 +19,8 @@ SCENARIOS = {
     "publish": (scenarios.Tick, 6),
     "publish_resumable": (scenarios.Resumable, 25),
     "publish_by_plan": (scenarios.PlanByPlan, 25),
+    "cursor": (scenarios.Cursor, 25),
+    "folder": (scenarios.FolderLoad, 12),
     "recovery_before_commit": (scenarios.RecoveryBeforeCommit, 25),
     "recovery_after_commit": (scenarios.RecoveryAfterCommit, 12),
     "refresh": (scenarios.Refresh, 1),

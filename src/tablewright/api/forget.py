@@ -110,8 +110,8 @@ def undo_forget(db: Database, identity: Mapping[str, object], message: str | Non
         tx.remarks.append(f"lifted the bar on a person by {', '.join(person.columns)}")
         forgotten.mark_unbarred(tx, tables)
         for table in tables:
-            # A new version, so that a mirror or a lift compares its whole source again.
-            tx.change(table).noted = tx.change(kind_of(table).write_target()).altered = True
+            # A new version, so that a tick, a mirror or a lift compares the whole source again.
+            tx.change(table).altered = tx.change(kind_of(table).write_target()).altered = True
 
 
 def _is_corrected(table: StoredTable) -> bool:

@@ -27,8 +27,9 @@ class FileSource:
         on_missing: OnMissing = "keep",
         *,
         single: bool = False,
+        allow_empty: bool = False,
     ) -> None:
-        self.path, self.on_missing = path, on_missing
+        self.path, self.on_missing, self.allow_empty = path, on_missing, allow_empty
         self.options = {
             name: options[name] for name in sorted(options) if options[name] is not None
         }
@@ -36,6 +37,7 @@ class FileSource:
 
     def __repr__(self) -> str:
         options = self.options | ({} if self.pattern.single else {"on_missing": self.on_missing})
+        options |= {"allow_empty": True} if self.allow_empty else {}
         given = [repr(self.path), *(f"{name}={value!r}" for name, value in options.items())]
         return f"{'file' if self.pattern.single else 'folder'}({', '.join(given)})"
 
@@ -62,6 +64,10 @@ class FileSource:
                 f"{table}: {{as_of}} makes each file a vintage. Declare it with vintages=True."
             )
         if declared is None:
+            if self.allow_empty:
+                raise DefinitionError(
+                    f"{table}: allow_empty=True needs columns=, since an empty file gives no types."
+                )
             return None
         folded = set(map(fold, declared))
         for name in self.pattern.names:
@@ -108,6 +114,7 @@ def folder(
     pattern: str | os.PathLike[str],
     *,
     on_missing: OnMissing = "keep",
+    allow_empty: bool = False,
     **options: "Unpack[ReadingOptions]",
 ) -> FileSource:
     """The files to give as a table's `source=`. A refresh loads those that are new or changed.
@@ -117,6 +124,7 @@ def folder(
             the column `file`, and `{as_of}` makes each file a vintage. `**` is any subfolders.
         on_missing: For the rows of a file that has gone: "keep" them with a notice, keep them and
             "ignore" it, or "delete" them.
+        allow_empty: Whether a file with column names and no rows is a nil return, and not bad.
         options: How to read each file, as for `tw.file`.
     """
     if not isinstance(pattern, str | os.PathLike) or "://" in os.fspath(pattern):
@@ -131,4 +139,4 @@ def folder(
         checked = checked_options(options)
         if "format" in checked or Path(path).suffix[1:].isalnum():
             file(path, **checked)  # refuses an option of another format
-    return FileSource(path, checked, on_missing)
+    return FileSource(path, checked, on_missing, allow_empty=allow_empty)

@@ -8,9 +8,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def first_few(items: Sequence[str], most: int) -> str:
+def first_few(items: Sequence[str], most: int, separator: str = ", ") -> str:
     """Return the first `most` items and a count of the rest, such as "a, b and 3 more"."""
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if items[most:] else "")
+    return separator.join(items[:most]) + (f" and {len(items) - most} more" if items[most:] else "")
 
 
 def left_out(barred: int) -> str:

@@ -130,3 +130,18 @@ def test_a_forgotten_persons_files_leave_no_name(inbox):
     inbox.store.forget({"site": "K7001"}, undo=True)
     inbox.load()
     assert inbox.rows("id") == [(1,), (3,), (4,)]
+
+
+def test_a_file_without_rows_is_a_nil_return_once_that_is_allowed(inbox):
+    inbox.put("a.csv", "1,1")
+    inbox.put("b.csv", "2,2")
+    inbox.load()
+    inbox.put("a.csv")
+    inbox.put("c.csv")
+    assert "allow_empty=True" in inbox.load().set_aside["a.csv"] and len(inbox.rows()) == 2
+    files = inbox.declare(options={"allow_empty": True}).load()
+    assert (files.loaded, files.set_aside, inbox.rows("id")) == (["a.csv", "c.csv"], {}, [(2,)])
+    inbox.remove("c.csv")
+    assert not inbox.refresh().notices
+    with pytest.raises(tw.DefinitionError, match="needs columns="):
+        inbox.declare(options={"allow_empty": True}, columns=None)

@@ -29,6 +29,23 @@ def test_a_sink_is_written_only_when_it_differs(store, tmp_path):
     assert os.listdir(path.parent) == ["t.csv"] and store.version == 2
 
 
+def test_a_sink_is_not_written_in_place_of_a_share_that_is_not_mounted(duck, tmp_path, monkeypatch):
+    share = tmp_path / "share"
+    table = tw.Table("t", sink=tw.file(share / "t.csv"))
+    duck.store.table("t").insert([{"id": 1}])
+    with monkeypatch.context() as patch:
+        patch.setattr(os.path, "ismount", share.resolve().__eq__)
+        duck.store.refresh(table)
+    (share / "t.csv").unlink()
+    with pytest.raises(tw.Error, match="is not mounted"):
+        duck.store.refresh(table)
+    assert not os.listdir(share)
+    (share / "t.csv").touch()
+    assert write(duck.store, table) == "replace"
+    (share / "t.csv").unlink()
+    assert write(duck.store, table) == "created"
+
+
 def test_a_sink_follows_labels(duck, tmp_path):
     path = tmp_path / "t.csv"
     duck.store.table("t").insert([{"sex": 1}])

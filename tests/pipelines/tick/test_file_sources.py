@@ -57,6 +57,27 @@ def test_only_a_delivery_counts_for_stale_after(folder):
     assert not folder.tick("2026-05-05").notices
 
 
+def test_a_pattern_that_never_matched_and_a_missing_inbox_get_a_notice(folder):
+    folder.write(PROJECT.replace('.csv"), stale', '.csv", on_missing="ignore"), stale'))
+    (inbox := folder.root / "inbox").mkdir()
+    assert "no file matches inbox/{site}.csv" in folder.tick("2026-05-01").notices[0]
+    deliver(folder, "a", 1)
+    assert not folder.tick("2026-05-01").notices
+    (inbox / "a.csv").unlink()
+    assert not folder.tick("2026-05-01").notices
+    inbox.rmdir()
+    assert "the folder inbox is missing" in folder.tick("2026-05-01").notices[0]
+
+
+def test_a_tick_loads_the_rows_of_a_person_whose_bar_is_lifted(folder):
+    deliver(folder.write(PROJECT.replace('key="id"', 'key="id", corrections=True')), "a", 1, 2)
+    for undo, expected in ((False, 1), (True, 2)):
+        folder.tick("2026-05-01")
+        with tw.load(folder.root, store=folder.url).open_store() as store:
+            store.forget({"id": 1}, undo=undo)
+        assert folder.tick("2026-05-01").ok and total(folder) == expected
+
+
 def test_a_moved_project_loads_nothing(folder, tmp_path):
     folder.write(PROJECT).configure(store="w.duckdb")
     deliver(folder, "a", 1)

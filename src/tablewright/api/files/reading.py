@@ -28,6 +28,7 @@ from tablewright.formats.spool import (
 )
 
 _FAULTS = (DataError, DefinitionError, LimitError)
+_NO_ROWS = f"{THE_FILE} has column names, but no rows. Did its export fail?"
 _MERGED_BYTES = 8 * 2**20
 
 
@@ -76,7 +77,11 @@ class FileReader:
         try:
             with ExitStack() as own:
                 rows = own.enter_context(self._rows(self._file(each), self._fill(each, blank)))
-                _require_scope(rows, each)
+                if rows.count:
+                    _require_scope(rows, each)
+                elif not (source := self._survey.source).allow_empty:
+                    option = "" if source.pattern.single else " If not, give allow_empty=True."
+                    raise DataError(f"{_NO_ROWS}{option}")
                 if isinstance(rows.data, tuple):
                     self._stack.enter_context(own.pop_all())
                 each.rows = self._bounded(rows)
@@ -117,8 +122,6 @@ class FileReader:
 
 
 def _require_scope(rows: Rows, each: Delivery) -> None:
-    if not rows.count:
-        raise DataError(f"{THE_FILE} has column names, but no rows. Did its export fail?")
     for batch in rows.batches() if each.scope else ():
         for name in rows.columns:
             value = each.scope.get(fold(name))

@@ -39,7 +39,8 @@ def publish(store: Store, name: str, sink: FileSink, label: str) -> StageRefresh
             return StageRefresh(label, reason=f"{name} has not been written yet")
         state, head = _state(table), table.head
     found = _hash(path)
-    place = {"declared": sink.path, "path": str(path)}
+    mount = next(filter(os.path.ismount, path.parents), path.anchor)
+    place = {"declared": sink.path, "path": str(path), "mount": str(mount)}
     is_claimed = entry.get("path") == str(path)
     is_intact = found is not None and found == entry.get("hash")
     if found and not (is_claimed or is_intact or sink.overwrite):
@@ -47,12 +48,17 @@ def publish(store: Store, name: str, sink: FileSink, label: str) -> StageRefresh
             f"{sink.path} was not written by {name} in this store, and is left as it is. Choose "
             "another path, remove the file, or give tw.file overwrite=True to replace it."
         )
+    if is_claimed and not found and Path(mount) in Path(entry["mount"]).parents:
+        raise RefreshError(
+            f"{sink.path} was on a drive at {entry['mount']}, which is not mounted now. Mount it, "
+            "or make an empty file at that path to have the sink written there."
+        )
     if not is_claimed:
         entry = _claim(db, key, entry, entry | place)
     options = json.loads(json.dumps(sink.options))
     if is_intact and (entry["state"], entry["options"]) == (state, options):
         return StageRefresh(label, write=SinkWrite("skipped", head.version))
-    rows = _write(db, name, entry, entry | {"state": state, "options": options})
+    rows = _write(db, name, entry, entry | place | {"state": state, "options": options})
     write = SinkWrite("replace" if found else "created", head.version, rows)
     return StageRefresh(label, strategy="full", write=write)
 

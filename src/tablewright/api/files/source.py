@@ -218,7 +218,7 @@ class _FolderLoad:
             stage.write = SinkWrite(
                 "merge" if any(writes) else "skipped", version, rows_in, rows_out
             )
-        elif not any(record.content for record in survey.memory.records.values()):
+        elif not survey.has_loaded:
             # What reads the table must not take it for empty.
             if survey.is_missing:
                 place = survey.source.path if survey.source.pattern.single else survey.folder
@@ -238,7 +238,8 @@ def _notices(survey: Survey, report: FileReport) -> list[Notice]:
     source, found = survey.source, []
 
     def add(condition: str, brief: str, items: list[str], advice: str) -> None:
-        detail = f"{brief}: {first_few(items, _MAX_NAMES)}"
+        listed = first_few(items, _MAX_NAMES, "; " if condition == "bad files" else ", ")
+        detail = f"{brief}: {listed}" if items else brief
         # A table with corrections is about people, and its files may be named after them.
         shown = brief if survey.options.get("corrections") else detail
         found.append(Notice(condition, shown, detail, advice))
@@ -253,6 +254,11 @@ def _notices(survey: Survey, report: FileReport) -> list[Notice]:
         elif source.on_missing == "keep" and not source.pattern.single:
             advice = 'Put them back, delete their rows, or set on_missing to "delete" or "ignore".'
         add("missing files", brief, report.gone, advice)
+    elif survey.is_missing:
+        if survey.has_loaded and not source.pattern.single:
+            add("missing files", f"the folder {source.pattern.base} is missing", [], "Put it back.")
+    elif not (survey.has_loaded or survey.present or found or report.unmatched):
+        add("missing files", f"no file matches {source.path}", [], "Check the pattern.")
     if report.unmatched:
         brief = f"{counted(len(report.unmatched), 'name')} almost matching {source.pattern.text}"
         add("unmatched files", brief, report.unmatched, "Rename them, or move them elsewhere.")

@@ -90,11 +90,16 @@ class Survey:
             return record.rules not in (self.rules, self.rules + self.versions)
         return record.reading != self.reading
 
+    @property
+    def has_loaded(self) -> bool:
+        return any(record.content for record in self.memory.records.values())
+
     def rules_in(self, snap: Snapshot) -> str:
         """A hash of all that a file must fit."""
         table = snap.find(self.declaration.name)
         shape = (table.types, table.key) if table else self.declaration.key
-        return digest(self.reading, shape, sorted(self.options.items()), __version__)
+        options = sorted(self.options.items())
+        return digest(self.reading, shape, options, self.source.allow_empty, __version__)
 
     def versions_in(self, snap: Snapshot) -> str:
         """A hash of the versions of all that a write's success depends on."""
