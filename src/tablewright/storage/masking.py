@@ -46,7 +46,8 @@ def still_quoting(snap: Snapshot, mentions: Mentions) -> list[str]:
         f"select 'the notes ' || space, key || ' ' || value from {NOTES} union all "
         f"select 'the token of version ' || version, token from {COMMITS} where token is not null"
     )
-    found += [place for place, text in quoted if mentions.mask(text) != text]
+    places = (place for place, text in quoted if mentions.mask(text) != text)
+    found += [place.replace("the notes state/", "the state of the pipeline ") for place in places]
     return sorted(set(map(mentions.mask, found)))
 
 

@@ -312,3 +312,13 @@ def test_a_backup_and_a_table_made_anew_load_what_they_lack(inbox, tmp_path):
 def test_a_wrong_declaration_is_refused(declare, message):
     with pytest.raises(tw.DefinitionError, match=message):
         declare()
+
+
+def test_rows_from_before_the_source_are_not_doubled_by_its_files(inbox):
+    table = inbox.store.table("t")
+    table.insert(inbox.put("a.csv", "1,1"))
+    inbox.declare("*.csv", columns=None, key=None)
+    with pytest.raises(tw.DataError, match="1 row with no value in the column file"):
+        inbox.load()
+    table.delete("true")
+    assert inbox.load().loaded == ["a.csv"] and inbox.rows("id") == [(1,)]

@@ -2,6 +2,7 @@
 
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -107,6 +108,22 @@ def test_a_body_is_plain_text_unless_it_is_said_to_be_html(duck, mailbox):
         "<b>" in p.get_content() for p in text.walk() if p.get_content_subtype() == "html"
     )
     assert "<b>rising</b>" in page.get_body("html").get_content()
+
+
+def test_plans_that_run_side_by_side_send_a_key_once(lab, mailbox):
+    lab.write("""
+        import threading
+        both = threading.Barrier(2, timeout=20)
+
+        @tw.pipeline(for_each=tw.grid(n=range(4)))
+        def mail(n, script, ctx):
+            if not (ctx.first or ctx.last):
+                both.wait()
+                tw.notify(script["url"], title="Outbreak", key="A")
+    """)
+    with ThreadPoolExecutor(2) as pool:
+        lab.succeed(url=mailbox.url(), options={"executor": pool, "workers": 2})
+    assert len(mailbox.messages) == 1
 
 
 def test_a_key_is_sent_once_for_good_and_a_refused_url_is_tried_again(lab, mailbox):

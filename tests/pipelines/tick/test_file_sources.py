@@ -105,14 +105,16 @@ def test_the_command_loads_and_status_and_the_report_show_what_is_wrong(folder, 
         assert "secret" not in text
 
 
-def test_alerts_tell_of_a_bad_file_once(folder, mailbox):
+def test_alerts_tell_of_each_bad_file_once(folder, mailbox):
     folder.write(PROJECT).configure(alerts=[mailbox.url()])
     deliver(folder, "a", 1)
-    for ids in (["x"], ["x"], [2]):
-        deliver(folder, "b", *ids)
+    for b, c in (("x", 3), ("x", 3), ("x", "x"), (2, 3)):
+        deliver(folder, "b", b)
+        deliver(folder, "c", c)
         folder.tick("2026-05-01")
-    began, ended = (message.get_body().get_content() for message in mailbox.messages)
-    assert "b.csv: some values" in began and "recovered" in ended
+    first, second, ended = (message.get_body().get_content() for message in mailbox.messages)
+    assert "b.csv: some values" in first and "c.csv" not in first
+    assert "(also c.csv)" in second and "no longer" not in second and "recovered" in ended
 
 
 def test_an_idle_tick_imports_no_engine(folder):

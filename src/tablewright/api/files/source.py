@@ -10,15 +10,17 @@ from typing import TYPE_CHECKING
 from tablewright.api.files.arrival import finished_hash, has_changed, let_settle
 from tablewright.api.files.memory import FileRecord, scope_key, stored_rows
 from tablewright.api.files.names import THE_FILE
+from tablewright.api.files.notices import notices_of
 from tablewright.api.files.reading import FileReader
 from tablewright.api.files.survey import Delivery, Survey, digest
 from tablewright.api.files.writing import FileWriter, Refusal
+from tablewright.declarations.file_pattern import FILE
 from tablewright.declarations.names import fold
 from tablewright.declarations.table import Table
-from tablewright.declarations.wording import counted, first_few
+from tablewright.declarations.wording import counted
 from tablewright.errors import Conflict, DataError, NotFoundError, RefreshError
 from tablewright.kinds.registry import kind_of
-from tablewright.refresh.report import FileReport, Notice, SinkWrite, StageRefresh
+from tablewright.refresh.report import Notice, SinkWrite, StageRefresh
 from tablewright.storage.transaction import Transaction
 from tablewright.storage.writes import Write
 
@@ -26,23 +28,31 @@ if TYPE_CHECKING:
     from tablewright.api.store import Store
 
 _PURGED = f"{THE_FILE} has rows that were purged, so it is not read. Take them out of it."
-_MAX_NAMES = 10
 
 
 def load(store: Store, declaration: Table, *, full: bool) -> StageRefresh:
     """Bring the table up to date. With `full`, unchanged files are read too."""
-    store.table(declaration)
+    handle = store.table(declaration)
     with store.database.read(before_write=True) as snap:
         if table := snap.find(declaration.name):
             kind_of(table).require_writable()
-    return _FolderLoad(store, Survey(store, declaration, before_write=True), full).run()
+    survey = Survey(store, declaration, before_write=True)
+    # With a key, a file that repeats a row of the table is set aside.
+    if table and not table.key and not survey.has_loaded and survey.source.pattern.has_star:
+        loose = handle.count(f"{FILE} is null" if FILE in table.layout.by_name else None)
+        if loose:
+            raise DataError(
+                f"{table.name} has {counted(loose, 'row')} with no value in the column {FILE}, "
+                "which the files could double. Delete them, give them one, or declare a key."
+            )
+    return _FolderLoad(store, survey, full).run()
 
 
 def notices(store: Store, declaration: Table) -> list[Notice] | None:
     """What is wrong with the source now, or None if its folder cannot be seen from here."""
     with suppress(RefreshError):
         if not (survey := Survey(store, declaration, before_write=False)).is_missing:
-            return _notices(survey, survey.report({}))
+            return notices_of(survey, survey.report({}))
     return None
 
 
@@ -205,7 +215,7 @@ class _FolderLoad:
             survey.declaration.name,
             transform=survey.source.path,
             files=report,
-            notices=_notices(survey, report),
+            notices=notices_of(survey, report),
             barred=sum(write.barred for write in writes),
             is_load=self._is_load or any(each.rows for each in self._written),
             is_settled=not (self._waiting or any(r and r.error and not r.rules for r in records)),
@@ -232,34 +242,3 @@ class _FolderLoad:
 
 def _modified(stamp: str) -> str:
     return stamp and stamp.split()[1]
-
-
-def _notices(survey: Survey, report: FileReport) -> list[Notice]:
-    source, found = survey.source, []
-
-    def add(condition: str, brief: str, items: list[str], advice: str) -> None:
-        listed = first_few(items, _MAX_NAMES, "; " if condition == "bad files" else ", ")
-        detail = f"{brief}: {listed}" if items else brief
-        # A table with corrections is about people, and its files may be named after them.
-        shown = brief if survey.options.get("corrections") else detail
-        found.append(Notice(condition, shown, detail, advice))
-
-    if errors := [" ".join(error.split()).rstrip(".") for error in report.set_aside.values()]:
-        advice = "Rows that such a file loaded earlier are kept. It is read again when it changes."
-        add("bad files", f"{counted(len(errors), 'file')} set aside", errors, advice)
-    if report.gone:
-        brief, advice = f"the rows of {counted(len(report.gone), 'file')} are kept", "Put it back."
-        if survey.is_missing and not source.pattern.single:
-            brief = f"the folder {source.pattern.base} is missing, and {brief}"
-        elif source.on_missing == "keep" and not source.pattern.single:
-            advice = 'Put them back, delete their rows, or set on_missing to "delete" or "ignore".'
-        add("missing files", brief, report.gone, advice)
-    elif survey.is_missing:
-        if survey.has_loaded and not source.pattern.single:
-            add("missing files", f"the folder {source.pattern.base} is missing", [], "Put it back.")
-    elif not (survey.has_loaded or survey.present or found or report.unmatched):
-        add("missing files", f"no file matches {source.path}", [], "Check the pattern.")
-    if report.unmatched:
-        brief = f"{counted(len(report.unmatched), 'name')} almost matching {source.pattern.text}"
-        add("unmatched files", brief, report.unmatched, "Rename them, or move them elsewhere.")
-    return found

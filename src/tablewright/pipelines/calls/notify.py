@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -67,13 +68,15 @@ def notify(
     sent, refused = 0, []
     for number, (url, service) in enumerate(services.items(), 1):
         note = _note(running, [url, title, body, files]) if key is None else digest(url)
-        if note in recorded:
-            pipeline_log.info("The message %r was sent to URL %d before.", title, number)
-        elif _send(apprise, service, title, body, html, paths):
-            store.set_notes(space, {note: job.run_id})
-            sent += 1
-        else:
-            refused.append(f"URL {number} ({url.partition(':')[0]})")
+        # Plans that run side by side may have the same key, so they take turns.
+        with nullcontext() if key is None else store.transaction():
+            if note in (recorded if key is None else store.notes(space)):
+                pipeline_log.info("The message %r was sent to URL %d before.", title, number)
+            elif _send(apprise, service, title, body, html, paths):
+                store.set_notes(space, {note: job.run_id})
+                sent += 1
+            else:
+                refused.append(f"URL {number} ({url.partition(':')[0]})")
     if key is not None:
         store.set_notes(space, {_SENT_TO_ALL: None if refused else job.token})
     if refused:

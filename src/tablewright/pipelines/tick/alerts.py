@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from tablewright.declarations.extras import needs_extra
 from tablewright.engines.heads import Versions
+from tablewright.engines.location import name_digest
 from tablewright.errors import Error
 from tablewright.ledger.history import LAST_TICK
 from tablewright.ledger.writer import Ledger
@@ -20,7 +21,9 @@ from tablewright.pipelines.status.store_facts import StoreFacts, read_store_if_c
 _HEARTBEAT_SECONDS = 10
 # A tick cannot report that ticks do not come, and a store is in use whenever a pipeline writes.
 _NEVER_SENT = ("overdue", "not started", "in use")
-# The conditions of each subject, such as {"table visits": ["stale"]}.
+# These are sent again when their files change, so that one bad file does not hide the next.
+_ABOUT_FILES = ("bad files", "missing files", "unmatched files")
+# The conditions of each subject, such as {"table visits": ["stale", "bad files#9f3c"]}.
 Conditions = dict[str, list[str]]
 
 
@@ -63,7 +66,7 @@ def send_alerts(ledger: Ledger, health: Health) -> Iterator[str]:
         began = [
             " ".join(finding.describe(private=False))
             for finding in findings
-            if finding.condition not in sent.get(str(finding.subject), ())
+            if _marked(finding) not in sent.get(str(finding.subject), ())
         ]
         if not (lines := began + list(_endings(sent, current, health))):
             continue
@@ -81,13 +84,23 @@ def _conditions(findings: list[Finding], sent: Conditions, health: Health) -> Co
     """Return what an address should now believe. What could not be looked at has not cleared."""
     current: Conditions = {}
     for text, conditions in sent.items():
-        if unseen := [each for each in conditions if not health.could_see(_subject(text), each)]:
+        if unseen := [c for c in conditions if not health.could_see(_subject(text), _plain(c))]:
             current[text] = unseen
     for finding in findings:
         conditions = current.setdefault(str(finding.subject), [])
-        if finding.condition not in conditions:
-            conditions.append(finding.condition)
+        if _marked(finding) not in conditions:
+            conditions.append(_marked(finding))
     return current
+
+
+def _marked(finding: Finding) -> str:
+    if finding.condition not in _ABOUT_FILES:
+        return finding.condition
+    return f"{finding.condition}#{name_digest(finding.detail)[:4]}"
+
+
+def _plain(marked: str) -> str:
+    return marked.partition("#")[0]
 
 
 def _endings(sent: Conditions, current: Conditions, health: Health) -> Iterator[str]:
@@ -99,7 +112,8 @@ def _endings(sent: Conditions, current: Conditions, health: Health) -> Iterator[
         elif text not in current and subject not in affected and "orphaned" not in conditions:
             yield f"The {text} has recovered."
         else:
-            for ended in (each for each in conditions if each not in current.get(text, ())):
+            lasting = set(map(_plain, current.get(text, ())))
+            for ended in (each for each in map(_plain, conditions) if each not in lasting):
                 phrase = CONDITIONS[ended][1]
                 was = f"is no longer {phrase[3:]}" if phrase[:3] == "is " else f"no longer {phrase}"
                 yield f"The {text} {was}."
