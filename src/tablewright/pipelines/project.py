@@ -195,7 +195,7 @@ class Project:
         with self.open_store() as store:
             if replace is not None:
                 write_state(store, node.name, state_text(replace), node.pipeline.work.tables)
-            return json.loads(read_state(store, node.name))
+            return json.loads(read_state(store, node.name, node.pipeline.work.tables))
 
     def doubts(self) -> list[BuildError]:
         """Return what builds but looks wrong, such as a parameter that nothing declared fills."""

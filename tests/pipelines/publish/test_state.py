@@ -149,6 +149,15 @@ def test_a_pipeline_without_tables_saves_its_state_when_it_succeeds(duck):
     assert duck.project.state("feed") == {"seen": 1}
 
 
+def test_a_table_under_a_new_name_is_fed_from_the_start(duck):
+    duck.write(FEED)
+    duck.succeed()
+    duck.write(FEED.replace("tw.insert(cases)", 'tw.insert("renamed")'))
+    duck.succeed()
+    duck.succeed()
+    assert sorted({week for week, *_ in duck.table("renamed")}) == [1, 2]
+
+
 def test_the_state_starts_again_with_its_table_or_when_it_is_set(duck, capsys):
     duck.write(FEED)
     duck.succeed(), duck.succeed()

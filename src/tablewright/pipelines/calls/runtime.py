@@ -82,7 +82,7 @@ class JobRuntime:
             return "{}"
         from tablewright.api.pipeline_state import read_state
 
-        return read_state(self.job.store(), self.job.pipeline.name)
+        return read_state(self.job.store(), self.job.pipeline.name, self.job.pipeline.work.tables)
 
     def save_state(self, changes: Sequence[Change]) -> None:
         """Make changes to the stored state, in the open transaction if there is one."""
@@ -92,7 +92,8 @@ class JobRuntime:
 
         store, pipeline = self.job.store(), self.job.pipeline
         with store.transaction():
-            state = applied(json.loads(read_state(store, pipeline.name)), changes)
+            stored = read_state(store, pipeline.name, pipeline.work.tables)
+            state = applied(json.loads(stored), changes)
             write_state(store, pipeline.name, state_text(state), pipeline.work.tables)
 
     def task(self, position: int = 0, plan: Arguments | None = None) -> Task:
