@@ -98,6 +98,21 @@ def test_a_staged_plan_is_pulled_again_if_the_cursor_was_moved_back(duck):
     assert duck.table("t") == [(1, 1), (1, 2), (2, 1), (2, 2)]
 
 
+def test_a_retry_after_an_unreachable_store_starts_from_the_cursor_it_has_now(duck, monkeypatch):
+    def unreachable(*_):
+        raise tw.StoreError("The server is gone.")
+
+    duck.write(FEED)
+    duck.succeed()
+    with monkeypatch.context() as patch:
+        patch.setattr(Publisher, "_write", unreachable)
+        duck.fail()
+    duck.project.state("feed", replace={"week": 3})
+    script = {"n": 1, "calls": duck.root / "calls"}
+    assert duck.project.retry("feed", resources={"script": script}, quiet=True).ok
+    assert (duck.project.state("feed"), weeks_in(duck)) == ({"week": 4}, [1, 4])
+
+
 def test_plans_that_wait_in_staging_keep_their_changes_waiting(duck):
     duck.write(
         by_week('resume=True, unit="half"').replace(
