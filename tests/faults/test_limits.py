@@ -28,7 +28,7 @@ STATED = {
     "Plans in a run": "declarations.limits.MAX_PLANS",
     "Slots in a backfill": "pipelines.tick.scheduler.MAX_BACKFILL_SLOTS",
     "Runs in a listing": "pipelines.status.forecast.MAX_ENTRIES",
-    "Characters in a line": "formats.text_files.MAX_LINE",
+    "A line of a CSV": "formats.text_files.MAX_LINE",
     "Levels of nesting in JSON": "formats.json_lines.MAX_DEPTH",
     "Different keys": "formats.json_lines.MAX_COLUMNS",
     "Proposals in a file": "corrections.proposal_files.MAX_PROPOSALS",

@@ -143,6 +143,7 @@ def test_a_clean_file_needs_no_option(table, text):
         (HEADER + "------,--,--\n" + BODY, "first_row to 3"),
         (HEADER + "East,x,x\n" + BODY, "option nulls"),
         ("Where,Count\nregion,cases\nNorth,10\nSouth,31\n", "header to 2"),
+        ("Office,Oslo\nregion,n\nNorth,10\nSouth,31\n", "header to 2"),
         ("Weekly cases,Norway\n\nregion,cases\nNorth,10\nSouth,31\n", "header to 3"),
         ("North,NA\nSouth,31\n", "header to its number, or to False"),
     ],

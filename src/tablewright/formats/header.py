@@ -16,7 +16,7 @@ from tablewright.formats.notation import MISSING
 from tablewright.formats.text_files import count_line_ends
 
 _HEAD_ROWS = 100
-_WORD = re.compile(r"\D{3,}|.*[^\x00-\x7f].*")
+_WORD = re.compile(r"\D{3,}|[a-z]+|.*[^\x00-\x7f].*")
 _RULE = re.compile(r"\s*[-=]{2,}\s*")
 _YEAR = re.compile(r"\s*(18|19|20|21)\d\d\s*")
 
@@ -162,7 +162,7 @@ class _HeaderFinder:
                 and self._types.get(fold(names[position])) != "text"
             ):
                 words.append(cell)
-        # A single short word may be a code, such as US above 01 and 02.
+        # A single short word in capitals may be a code, such as US above 01 and 02.
         is_name = len(words) == 1 and len(rest) > 1 and _WORD.fullmatch(words[0])
         if len(words) > 1 or (words and sparser) or is_name or is_rule:
             raise DataError(
