@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import IO, Any, Literal, TypedDict, Unpack
-from zoneinfo import ZoneInfo
 
 from tablewright.declarations.names import suggestion
 from tablewright.errors import DefinitionError
@@ -249,6 +248,8 @@ def _check_spelling(given: Reading) -> None:
         raise DefinitionError(f'{given.encoding!r} is not an encoding, as "cp1252" is.') from None
     try:
         if given.tz is not None:
+            from zoneinfo import ZoneInfo  # slow to import, for every command
+
             ZoneInfo(given.tz)
     except (KeyError, ValueError, OSError):
         raise DefinitionError(f'{given.tz!r} is not a time zone, as "Europe/Oslo" is.') from None
