@@ -177,7 +177,9 @@ def _keyed(
         for within in key_ranges(session, table, count)
     ]
     united = " union all ".join(f"select * from {part.sql}" for part in parts)
-    diff = Relation(f"({united}) d", sum(part.count for part in parts))
+    # Each subquery takes time to plan, in every statement that reads the difference.
+    whole = f"({united}) d" if len(parts) > 1 else parts[0].sql
+    diff = Relation(whole, sum(part.count for part in parts))
     leaving, arriving = 0, 0
     if diff.count:
         leaving, arriving = session.fetch(f"select count(rid), count(present) from {diff.sql}")[0]

@@ -39,11 +39,14 @@ class Revision:
         scope: Sequence[Column] = (),
     ) -> None:
         self._tx, self._archive, self._changeset = tx, archive, changeset
+        self._rows = archive.rows
         self._moment, self._at = moment, archive.literal(moment)
         self._columns = ", ".join(f"t.{c.physical}" for c in archive.target.columns)
         self._later = [each for each in dates if each.as_of > moment]
         self._partial = list(takewhile(lambda each: each.written != WHOLE, self._later))
         self._whole = next((each.as_of for each in self._later if each.written == WHOLE), None)
+        # The later vintages whose counts may change: none beyond the next whole one.
+        self.reached = self._later[: len(self._partial) + 1]
         between = f"{SCOPE_DATE} > {self._at}"
         if self._whole:
             between += f" and {SCOPE_DATE} < {archive.literal(self._whole)}"
@@ -83,13 +86,13 @@ class Revision:
         ids = [f"t.{dialect.row_id}"] * (len(self._sides) or 1)
         return (
             f"{self._select(ids, f't.{FROM}', f't.{UNTIL}', new=False)} "
-            f"from {self._archive.rows.current} t {self._joins} "
+            f"from {self._rows.current} t {self._joins} "
             f"where {dialect.among_rows('t', self._changeset.leaving)}"
         )
 
     def _arriving(self) -> str:
         """The new rows, each merged with an equal one just before or just after it."""
-        rows, start, end, joins = self._archive.rows.current, self._at, self._next, self._joins
+        rows, start, end, joins = self._rows.current, self._at, self._next, self._joins
         if self._later:
             end = f"case when a.{FROM} is null then {end} else a.{UNTIL} end"
             joins += f" left join {rows} a on a.{FROM} = {self._next} and {self._same('a')}"
@@ -143,7 +146,7 @@ class Revision:
         start = f"case when g.rid0 is null then a.{FROM} else g.next end"
         clashing = (
             f"select distinct {self._columns} from {self._moved} t "
-            f"join {self._archive.rows.current} a on {equal_keys('a', 't', target.key_columns)} "
+            f"join {self._rows.current} a on {equal_keys('a', 't', target.key_columns)} "
             f"left join {self._moved} g on g.rid0 = a.{self._tx.dialect.row_id} and not g.is_new "
             f"where t.is_new and {start} is not null and (t.next is null or {start} < t.next) "
             f"and (a.{UNTIL} is null or a.{UNTIL} > greatest({self._at}, {start}))"
@@ -181,7 +184,7 @@ class Revision:
             writes.upsert(tx, target, tx.session.temp(rows))
 
     def _write_archive(self) -> None:
-        tx, rows, moved, at = self._tx, self._archive.rows, self._moved, self._at
+        tx, rows, moved, at = self._tx, self._rows, self._moved, self._at
 
         def part(start: str, end: str, where: str) -> str:
             values = {FROM: start, UNTIL: end}

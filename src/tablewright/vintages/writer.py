@@ -178,9 +178,9 @@ class VintageWriter(TableWriter):
         if self._same_date and entry and revision.ends:
             stale.add(moment)
         rows = next((each.rows for each in reversed(old) if each.as_of < moment), 0)
-        after = filter(None, [entry, *(each for each in old if each.as_of > moment)])
-        new = with_counts(after, count_changes(archive, stale), rows)
-        write_dates(tx, archive, [each for each in old if each.as_of >= moment], new)
+        new = filter(None, [entry, *revision.reached])
+        counted = with_counts(new, count_changes(archive, stale), rows)
+        write_dates(tx, archive, [*filter(None, [self._same_date]), *revision.reached], counted)
 
     def _result(self, changeset: Changeset) -> Write:
         tx, archive = self.tx, self._archive
