@@ -89,7 +89,8 @@ class TableHandle(TableReader):
         from tablewright.formats.read import files_of, listed_if_paths
 
         given, rows = rows, listed_if_paths(rows)
-        are_files = bool(files_of(rows)) or (rows is not given and rows == [])
+        files = files_of(rows)
+        are_files = bool(files) or (rows is not given and rows == [])
         may_empty = not are_files if allow_empty is None else allow_empty
 
         def write(to: TableWriter, new: Relation) -> Write:
@@ -102,7 +103,7 @@ class TableHandle(TableReader):
                 )
             return result
 
-        return self._load("replace", write, rows, as_of, message, force)
+        return self._load("replace", write, files or rows, as_of, message, force)
 
     def insert(
         self,

@@ -44,5 +44,4 @@ CREATE_MACROS = ";".join(
 
 def may_need_macros(sql: str) -> bool:
     """Whether a statement may call one of the macros, or list them."""
-    lowered = sql.lower()
-    return any(name in lowered for name in (*MACROS, "duckdb_functions"))
+    return any(map(sql.lower().__contains__, (*MACROS, "duckdb_functions")))

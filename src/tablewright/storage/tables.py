@@ -153,8 +153,7 @@ class StoredTable:
 
     @property
     def private_schema(self) -> str:
-        schema = fold(split_name(self.name)[0] or "main")
-        return quote(portable_name(f"_tw_{schema}"))
+        return _private_schema(self.name)
 
     @property
     def current(self) -> str:
@@ -219,6 +218,12 @@ class StoredTable:
         layouts = [{"since": x.since, "columns": x.columns, "key": x.key} for x in self.layouts]
         plain = ("id", "name", "kind", "hidden", "options", "states", "oldest", "kept", "epoch")
         return {name: getattr(self, name) for name in plain} | {"layouts": layouts}
+
+
+@lru_cache(maxsize=4_096)
+def _private_schema(table: str) -> str:
+    schema = fold(split_name(table)[0] or "main")
+    return quote(portable_name(f"_tw_{schema}"))
 
 
 @lru_cache(maxsize=4_096)

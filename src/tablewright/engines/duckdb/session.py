@@ -243,14 +243,15 @@ class DuckDBSession(Session):
 
     def _parsed(self, sql: str) -> Any:
         """Parse through a cache, since parsing is a sixth of a small statement's time."""
+        if sql in self._statements:
+            return self._statements[sql]
         self._provide_macros(sql)
         if len(sql) > _LONGEST_CACHED_SQL or not sql.startswith(_CACHED_KINDS):
             return sql
-        if sql not in self._statements:
-            if len(self._statements) >= _MAX_CACHED_STATEMENTS:
-                self._statements.clear()
-            found = self.connection.extract_statements(sql)
-            self._statements[sql] = found[0] if len(found) == 1 else sql
+        if len(self._statements) >= _MAX_CACHED_STATEMENTS:
+            self._statements.clear()
+        found = self.connection.extract_statements(sql)
+        self._statements[sql] = found[0] if len(found) == 1 else sql
         return self._statements[sql]
 
     def _quietly(self, call: Any, *arguments: object) -> None:
