@@ -38,6 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             quiet = "--quiet" in arguments
             with in_project(read_settings()) as project:
                 return exit_code(project.run(quiet=quiet), quiet=quiet)
+        if owns_process:
+            _import_without_gc("tablewright.cli.commands")
         from tablewright.cli.commands import dispatch
 
         return dispatch(arguments)

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from tablewright.cli.options import DEFAULT_READING, HERE, Json, ReadingFlags, Where
+from tablewright.cli.options import HERE, Json, Where
 from tablewright.cli.output import print_rows, progress, say
+from tablewright.cli.reading_flags import DEFAULT_READING, ReadingFlags
 from tablewright.corrections.corrections import Corrections
 from tablewright.declarations.wording import counted, left_out
 from tablewright.errors import CorrectionError

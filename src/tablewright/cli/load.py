@@ -9,17 +9,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from tablewright.cli.options import (
-    DEFAULT_READING,
     HERE,
     Force,
     JsonCounts,
     Message,
-    ReadingFlags,
     Where,
     split_names,
     split_pairs,
 )
 from tablewright.cli.output import print_result, progress
+from tablewright.cli.reading_flags import DEFAULT_READING, ReadingFlags
 from tablewright.declarations.files import File
 from tablewright.declarations.names import fold, table_name
 from tablewright.declarations.table import Extra, Table, checked_columns
