@@ -10,7 +10,7 @@ from tablewright.api.as_of import is_as_of_slot, refuse_in_backfill, viewpoint_o
 from tablewright.declarations.labels import Labels
 from tablewright.declarations.names import name_list
 from tablewright.declarations.table import Names
-from tablewright.errors import DefinitionError, NotFoundError
+from tablewright.errors import DefinitionError
 from tablewright.storage import history
 from tablewright.storage.commits import Commit, read_log
 from tablewright.storage.database import Database
@@ -20,7 +20,7 @@ from tablewright.storage.reads import Viewpoint, no_rows_sql
 from tablewright.storage.releases import Moment, releases, resolve_version
 from tablewright.storage.snapshot import Snapshot
 from tablewright.storage.tables import StoredTable
-from tablewright.storage.unwritten import table_to_read
+from tablewright.storage.unwritten import table_to_read, visible
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -209,10 +209,7 @@ class TableReader:
         return f"<table {self.name}{'' if self._pin is None else f'@v{self._pin}'}>"
 
     def _stored(self, snap: Snapshot) -> StoredTable:
-        table = snap.table(self.name)
-        if table.hidden:
-            raise NotFoundError(f"There is no table {self.name!r} in this store.")
-        return table
+        return visible(snap.table(self.name), self.name)
 
     def _labels(self, snap: Snapshot, *when: Any) -> dict[str, Labels]:
         version = resolve_version(snap, *when)

@@ -1,6 +1,5 @@
 """Hashes the part of a project that a pipeline's rows depend on, for `skip_unchanged`."""
 
-import hashlib
 import re
 from itertools import chain
 from pathlib import Path, PurePath
@@ -11,7 +10,7 @@ from tablewright.pipelines.calls.files import source_files
 from tablewright.pipelines.calls.job import Job
 from tablewright.pipelines.definition.importer import PACKAGE
 from tablewright.pipelines.definition.loader import visible_files
-from tablewright.pipelines.digests import digest
+from tablewright.pipelines.digests import digest, file_digest
 
 # Code that uses one of these may run any module.
 _RUNS_BY_NAME = {"import_module", "__import__", "run_module", "exec", "eval"}
@@ -26,7 +25,11 @@ def code_digest(job: Job) -> str:
     used = [first_digest(f) for f in (function, *job.resources.factories_for(function))]
     files = [
         # A file edited since loading matches neither its old nor its new hash.
-        (path.relative_to(job.root).as_posix(), _hash(path), path.stat().st_mtime > job.loaded_at)
+        (
+            path.relative_to(job.root).as_posix(),
+            file_digest(path),
+            path.stat().st_mtime > job.loaded_at,
+        )
         for path in _files_named(job.root, _words(work, used))
     ]
     declared = [target.declaration for target in work.writes.tables]
@@ -64,8 +67,3 @@ def _may_be_read(name: Path, words: set[str]) -> bool:
         endings.add(name.suffix[1:])
     ways = _RUNS_BY_NAME if name.suffix == ".py" else {*_LISTS_FILES, *name.parent.parts}
     return not words.isdisjoint((endings | ways) - {PACKAGE, ""})
-
-
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
